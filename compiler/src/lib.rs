@@ -1,0 +1,1 @@
+//! Compiles MLIR contractions for Arm SME, Power10 MMA and Vulkan cooperative matrices.

@@ -1,0 +1,1 @@
+//! A safe layer over MLIR, and the ppc_mma and Arm ZA operations.

@@ -1,0 +1,1 @@
+//! Recognises contractions in MLIR and lowers them to matrix engines.

@@ -1,0 +1,1 @@
+//! Loads and launches kernels compiled by matrix-opt, without MLIR or LLVM.

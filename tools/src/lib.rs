@@ -1,0 +1,1 @@
+//! matrix-opt, matrix-translate, matrix-compile and matrix-run.
