@@ -1,0 +1,110 @@
+//! Writing output files so that a failure leaves the old ones as they were.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Array, Error, ParameterKind, Result, Signature, npy};
+
+/// Replaces the file at `path` with `bytes`, wholly or not at all.
+///
+/// A symbolic link is followed. A device or a pipe, which cannot be replaced, is written to.
+pub fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_all(&[(path, bytes)])
+}
+
+/// Like [`write`] for several files, none of which is replaced until all have been written.
+pub fn write_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<()> {
+    let mut staged = Vec::new();
+    for (path, bytes) in files {
+        let path = path.as_ref();
+        staged.extend(stage(path, bytes.as_ref()).map_err(Error::io(path))?);
+    }
+    for (file, path) in staged {
+        file.persist(&path)
+            .map_err(|failure| Error::io(&path)(failure.error))?;
+    }
+    Ok(())
+}
+
+/// Writes `argN.npy` for each memref argument and `resultN.npy` for each result into `folder`,
+/// which is made if it is missing.
+pub fn write_outputs(
+    folder: impl AsRef<Path>,
+    signature: &Signature,
+    arguments: &[Array],
+    results: &[Array],
+) -> Result<()> {
+    let folder = folder.as_ref();
+    let memrefs = signature
+        .arguments
+        .iter()
+        .zip(arguments)
+        .enumerate()
+        .filter(|(_, (parameter, _))| parameter.kind == ParameterKind::Memref)
+        .map(|(i, (_, array))| (format!("arg{i}.npy"), array));
+    let results = results
+        .iter()
+        .enumerate()
+        .map(|(i, array)| (format!("result{i}.npy"), array));
+    let files: Vec<_> = memrefs
+        .chain(results)
+        .map(|(name, array)| (folder.join(name), npy::encode(array)))
+        .collect();
+    fs::create_dir_all(folder).map_err(Error::io(folder))?;
+    write_all(&files)
+}
+
+/// Writes a temporary file, and returns it with the path that it is to replace.
+fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
+    let old = fs::metadata(path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fs::write(path, bytes).map(|()| None);
+    }
+    let path = if old.is_some() {
+        path.canonicalize()?
+    } else {
+        std::path::absolute(path)?
+    };
+    let folder = path.parent().unwrap_or(&path);
+    // Made by hand so that it gets the usual permissions, and errors that do not name it.
+    let mut file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
+    file.as_file_mut().write_all(bytes)?;
+    if let Some(old) = old {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(Some((file, path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_failure_keeps_every_old_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let (kept, impossible) = (folder.path().join("a"), folder.path().join("no/b"));
+        write(&kept, "old").unwrap();
+        let error = write_all(&[(&kept, "new"), (&impossible, "new")]).unwrap_err();
+        assert!(error.to_string().contains("no/b: No such file"), "{error}");
+        assert_eq!(fs::read_to_string(&kept).unwrap(), "old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn links_and_sockets_stay_what_they_are() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, link, socket] = ["file", "link", "socket"].map(|name| folder.path().join(name));
+        write(&file, "old").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        write(&link, "new").unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+
+        let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        assert!(write(&socket, "new").is_err());
+        assert!(!socket.is_file());
+    }
+}

@@ -1,0 +1,174 @@
+//! What a compiled function takes and returns.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::array::describe;
+use crate::{Array, ElementType, Error, Result};
+
+/// A function's name and types, as its source wrote them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signature {
+    /// The symbol, without its `@`.
+    pub name: String,
+    /// The arguments, in order.
+    pub arguments: Vec<Parameter>,
+    /// The results, in order.
+    pub results: Vec<Parameter>,
+}
+
+/// The type of one argument or result.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parameter {
+    /// How the value is passed.
+    pub kind: ParameterKind,
+    /// The type of its elements.
+    pub element: ElementType,
+    /// The size of each dimension, or `None` where it is dynamic.
+    pub shape: Vec<Option<usize>>,
+    /// A memref's layout, or `None` where it is dense and row-major.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
+}
+
+/// How a value is passed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ParameterKind {
+    /// One number, by value.
+    Scalar,
+    /// A fixed-size vector, by value.
+    Vector,
+    /// A buffer that the function may change.
+    Memref,
+    /// A buffer that the function leaves as it is.
+    Tensor,
+}
+
+/// Where a memref's elements lie, counted in elements. `None` is dynamic.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// The position of the first element.
+    pub offset: Option<i64>,
+    /// The step along each dimension.
+    pub strides: Vec<Option<i64>>,
+}
+
+impl Signature {
+    /// Checks the number, the types and the static sizes of `arguments`.
+    pub fn check(&self, arguments: &[Array]) -> Result<()> {
+        self.check_count(arguments.len())?;
+        let mut arguments = arguments.iter().enumerate();
+        arguments.try_for_each(|(i, array)| self.check_argument(i, array.element(), array.shape()))
+    }
+
+    /// Checks that the function takes `count` arguments.
+    pub fn check_count(&self, count: usize) -> Result<()> {
+        let (name, wanted) = (&self.name, self.arguments.len());
+        if count == wanted {
+            return Ok(());
+        }
+        let plural = if wanted == 1 { "" } else { "s" };
+        Err(Error::Argument(format!(
+            "@{name} takes {wanted} argument{plural}, but got {count}"
+        )))
+    }
+
+    pub(crate) fn check_argument(
+        &self,
+        index: usize,
+        element: ElementType,
+        shape: &[usize],
+    ) -> Result<()> {
+        let wanted = &self.arguments[index];
+        if wanted.accepts(element, shape) {
+            return Ok(());
+        }
+        let (name, given) = (&self.name, describe(element, shape));
+        Err(Error::Argument(format!(
+            "argument {index} of @{name} is {wanted}, but got {given}"
+        )))
+    }
+}
+
+impl Parameter {
+    /// A dense, row-major parameter.
+    pub fn new(kind: ParameterKind, element: ElementType, shape: Vec<Option<usize>>) -> Self {
+        Self {
+            kind,
+            element,
+            shape,
+            layout: None,
+        }
+    }
+
+    /// Whether an array of this type and shape can be passed.
+    pub fn accepts(&self, element: ElementType, shape: &[usize]) -> bool {
+        let fits =
+            |(wanted, size): (&Option<usize>, &usize)| wanted.is_none_or(|wanted| wanted == *size);
+        element == self.element
+            && shape.len() == self.shape.len()
+            && self.shape.iter().zip(shape).all(fits)
+    }
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            ParameterKind::Scalar => return self.element.fmt(f),
+            ParameterKind::Vector => "vector",
+            ParameterKind::Memref => "memref",
+            ParameterKind::Tensor => "tensor",
+        };
+        let sizes: String = self
+            .shape
+            .iter()
+            .map(|size| or_dynamic(size) + "x")
+            .collect();
+        write!(f, "{kind}<{sizes}{}", self.element)?;
+        if let Some(Layout { offset, strides }) = &self.layout {
+            let strides: Vec<_> = strides.iter().map(or_dynamic).collect();
+            write!(
+                f,
+                ", strided<[{}], offset: {}>",
+                strides.join(", "),
+                or_dynamic(offset)
+            )?;
+        }
+        f.write_str(">")
+    }
+}
+
+fn or_dynamic(number: &Option<impl ToString>) -> String {
+    number.as_ref().map_or("?".into(), ToString::to_string)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mismatch_names_the_argument_and_both_shapes() {
+        let matrix = Parameter::new(ParameterKind::Memref, ElementType::F32, vec![None, Some(8)]);
+        let signature = Signature {
+            name: "f".into(),
+            arguments: vec![matrix],
+            results: vec![],
+        };
+        let check = |shape: &[usize]| signature.check(&[Array::zeros(ElementType::F32, shape)]);
+        assert!(check(&[3, 8]).is_ok());
+        assert_eq!(
+            check(&[3, 7]).unwrap_err().to_string(),
+            "argument 0 of @f is memref<?x8xf32>, but got 3x7xf32"
+        );
+        assert!(check(&[8]).is_err());
+        assert_eq!(
+            signature.check(&[]).unwrap_err().to_string(),
+            "@f takes 1 argument, but got 0"
+        );
+    }
+}
