@@ -1,0 +1,44 @@
+// Queries and edits on IR that MLIR's C API lacks.
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+extern "C" {
+
+MlirModule matrixParseModule(MlirContext context, MlirStringRef source, MlirStringRef name) {
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name)), {});
+  return wrap(parseSourceFile<ModuleOp>(sources, ParserConfig(unwrap(context))).release());
+}
+
+void matrixEmitWarning(MlirLocation location, MlirStringRef message) {
+  emitWarning(unwrap(location), unwrap(message));
+}
+
+void matrixEmitRemark(MlirLocation location, MlirStringRef message) {
+  emitRemark(unwrap(location), unwrap(message));
+}
+
+void matrixDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
+
+bool matrixIsTriviallyDead(MlirOperation op) { return isOpTriviallyDead(unwrap(op)); }
+
+bool matrixIsElementwise(MlirOperation op) { return OpTrait::hasElementwiseMappableTraits(unwrap(op)); }
+
+// Reports each read, write and free, nested ones too. Returns false if the op doesn't declare its effects.
+bool matrixVisitEffects(MlirOperation op, void (*visit)(void *, MlirValue, bool writes), void *state) {
+  auto effects = getEffectsRecursively(unwrap(op));
+  if (!effects)
+    return false;
+  for (auto &effect : *effects)
+    if (!isa<MemoryEffects::Allocate>(effect.getEffect()))
+      visit(state, wrap(effect.getValue()), !isa<MemoryEffects::Read>(effect.getEffect()));
+  return true;
+}
+}

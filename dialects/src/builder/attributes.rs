@@ -1,0 +1,152 @@
+//! Types and attributes that need a context.
+
+use crate::{AffineMap, Attribute, Builder, Type, capi::string_ref};
+use mlir_sys::*;
+
+macro_rules! simple_types {
+    ($($name:ident: $get:ident,)*) => {$(
+        pub fn $name(self) -> Type<'c> {
+            Type::new(capi!($get(self.context())))
+        }
+    )*};
+}
+
+impl<'c> Builder<'c> {
+    simple_types! {
+        index_type: mlirIndexTypeGet,
+        f16_type: mlirF16TypeGet,
+        bf16_type: mlirBF16TypeGet,
+        f32_type: mlirF32TypeGet,
+        f64_type: mlirF64TypeGet,
+    }
+
+    /// A signless integer type.
+    pub fn int_type(self, bits: u32) -> Type<'c> {
+        Type::new(capi!(mlirIntegerTypeGet(self.context(), bits)))
+    }
+
+    /// `!llvm.ptr`.
+    pub fn pointer_type(self) -> Type<'c> {
+        Type::new(capi!(mlirLLVMPointerTypeGet(self.context(), 0)))
+    }
+
+    /// `!llvm.struct<(…)>`.
+    pub fn struct_type(self, fields: &[Type<'c>]) -> Type<'c> {
+        Type::new(capi!(mlirLLVMStructTypeLiteralGet(
+            self.context(),
+            fields.len() as isize,
+            fields.as_ptr().cast(),
+            false
+        )))
+    }
+
+    pub fn function_type(self, inputs: &[Type<'c>], results: &[Type<'c>]) -> Type<'c> {
+        Type::new(capi!(mlirFunctionTypeGet(
+            self.context(),
+            inputs.len() as isize,
+            inputs.as_ptr().cast(),
+            results.len() as isize,
+            results.as_ptr().cast()
+        )))
+    }
+
+    /// A dialect's type for which the C API has no constructor, such as `!ppc_mma.acc`.
+    #[track_caller]
+    pub fn dialect_type(self, spelling: &str) -> Type<'c> {
+        Type::new(capi!(mlirTypeParseGet(
+            self.context(),
+            string_ref(spelling)
+        )))
+    }
+
+    /// A dialect's attribute for which the C API has no constructor, such as `#vector.kind<add>`.
+    #[track_caller]
+    pub fn dialect_attr(self, spelling: &str) -> Attribute<'c> {
+        let spelling = string_ref(spelling);
+        Attribute::new(capi!(mlirAttributeParseGet(self.context(), spelling)))
+    }
+
+    pub fn unit_attr(self) -> Attribute<'c> {
+        Attribute::new(capi!(mlirUnitAttrGet(self.context())))
+    }
+
+    pub fn bool_attr(self, value: bool) -> Attribute<'c> {
+        Attribute::new(capi!(mlirBoolAttrGet(self.context(), value.into())))
+    }
+
+    pub fn int_attr(self, ty: Type<'c>, value: i64) -> Attribute<'c> {
+        assert!(ty.is_integer() || ty.is_index());
+        Attribute::new(capi!(mlirIntegerAttrGet(ty.raw, value)))
+    }
+
+    pub fn i32_attr(self, value: i32) -> Attribute<'c> {
+        self.int_attr(self.int_type(32), value.into())
+    }
+
+    pub fn i64_attr(self, value: i64) -> Attribute<'c> {
+        self.int_attr(self.int_type(64), value)
+    }
+
+    pub fn float_attr(self, ty: Type<'c>, value: f64) -> Attribute<'c> {
+        assert!(ty.is_float());
+        Attribute::new(capi!(mlirFloatAttrDoubleGet(self.context(), ty.raw, value)))
+    }
+
+    /// A dense constant of a shaped type with all elements equal.
+    pub fn splat_attr(self, ty: Type<'c>, element: Attribute<'c>) -> Attribute<'c> {
+        assert!(ty.is_shaped());
+        Attribute::new(capi!(mlirDenseElementsAttrSplatGet(ty.raw, element.raw)))
+    }
+
+    pub fn string_attr(self, text: &str) -> Attribute<'c> {
+        Attribute::new(capi!(mlirStringAttrGet(self.context(), string_ref(text))))
+    }
+
+    pub fn symbol_attr(self, name: &str) -> Attribute<'c> {
+        let name = string_ref(name);
+        Attribute::new(capi!(mlirFlatSymbolRefAttrGet(self.context(), name)))
+    }
+
+    pub fn array_attr(self, elements: &[Attribute<'c>]) -> Attribute<'c> {
+        let (count, elements) = (elements.len() as isize, elements.as_ptr().cast());
+        Attribute::new(capi!(mlirArrayAttrGet(self.context(), count, elements)))
+    }
+
+    pub fn i32_array_attr(self, values: &[i32]) -> Attribute<'c> {
+        let (count, values) = (values.len() as isize, values.as_ptr());
+        Attribute::new(capi!(mlirDenseI32ArrayGet(self.context(), count, values)))
+    }
+
+    pub fn i64_array_attr(self, values: &[i64]) -> Attribute<'c> {
+        let (count, values) = (values.len() as isize, values.as_ptr());
+        Attribute::new(capi!(mlirDenseI64ArrayGet(self.context(), count, values)))
+    }
+
+    pub fn dictionary_attr(self, entries: &[(&str, Attribute<'c>)]) -> Attribute<'c> {
+        let named: Vec<_> =
+            (entries.iter().map(|&(name, value)| self.named(name, value))).collect();
+        let (count, named) = (named.len() as isize, named.as_ptr());
+        Attribute::new(capi!(mlirDictionaryAttrGet(self.context(), count, named)))
+    }
+
+    pub(crate) fn named(self, name: &str, value: Attribute<'c>) -> MlirNamedAttribute {
+        MlirNamedAttribute {
+            name: capi!(mlirIdentifierGet(self.context(), string_ref(name))),
+            attribute: value.raw,
+        }
+    }
+
+    /// The map that picks the loops `picked` out of `loops`.
+    pub fn projection(self, loops: usize, picked: &[usize]) -> AffineMap<'c> {
+        let mut results: Vec<_> = (picked.iter())
+            .map(|&i| capi!(mlirAffineDimExprGet(self.context(), i as isize)))
+            .collect();
+        AffineMap::new(capi!(mlirAffineMapGet(
+            self.context(),
+            loops as isize,
+            0,
+            results.len() as isize,
+            results.as_mut_ptr()
+        )))
+    }
+}

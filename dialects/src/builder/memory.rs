@@ -1,0 +1,93 @@
+//! Memrefs: their sizes and strides, views of them, and new ones.
+
+use crate::{Builder, Index, Layout, Type, Value, ir::DYNAMIC};
+
+impl<'c> Builder<'c> {
+    /// The size of each of a memref's dimensions.
+    pub fn sizes(self, memref: Value<'c>) -> Vec<Index<'c>> {
+        let size = |(dimension, size): (i64, Option<i64>)| match size {
+            Some(size) => self.index(size),
+            None => {
+                let operands = [memref, self.index(dimension).value()];
+                self.index((self.op("memref.dim").operands(&operands)).value(self.index_type()))
+            }
+        };
+        (0..).zip(memref.ty().shape()).map(size).collect()
+    }
+
+    /// A strided memref's underlying buffer, offset and strides.
+    pub fn strided_layout(self, memref: Value<'c>) -> (Value<'c>, Index<'c>, Vec<Index<'c>>) {
+        let (ty, rank) = (memref.ty(), memref.ty().rank());
+        let layout = ty.layout().expect("the memref is strided");
+        let metadata = (self
+            .op("memref.extract_strided_metadata")
+            .operands(&[memref]))
+        .results(&[ty.base_buffer()])
+        .results(&vec![self.index_type(); 1 + 2 * rank])
+        .build()
+        .results();
+        let index = |known: Option<i64>, computed: Value<'c>| {
+            known.map_or_else(|| self.index(computed), |number| self.index(number))
+        };
+        let strides = layout.strides.iter().zip(&metadata[2 + rank..]);
+        let strides = strides.map(|(&known, &computed)| index(known, computed));
+        (
+            metadata[0],
+            index(layout.offset, metadata[1]),
+            strides.collect(),
+        )
+    }
+
+    /// A view of a memref's underlying buffer. The offset counts from the start of that buffer.
+    pub fn strided_view(
+        self,
+        memref: Value<'c>,
+        offset: Index<'c>,
+        sizes: &[Index<'c>],
+        strides: &[Index<'c>],
+    ) -> Value<'c> {
+        let layout = Layout {
+            offset: offset.known(),
+            strides: statics(strides),
+        };
+        let marked = |indices: &[Index]| {
+            let numbers = indices.iter().map(|i| i.known().unwrap_or(DYNAMIC));
+            self.i64_array_attr(&numbers.collect::<Vec<_>>())
+        };
+        let operands = [&[offset], sizes, strides].map(dynamics);
+        self.op("memref.reinterpret_cast")
+            .operand_groups(&[&[memref], &operands[0], &operands[1], &operands[2]])
+            .attribute("static_offsets", marked(&[offset]))
+            .attribute("static_sizes", marked(sizes))
+            .attribute("static_strides", marked(strides))
+            .value(memref.ty().strided_view(&statics(sizes), &layout))
+    }
+
+    /// A row-major buffer on the heap, to be freed by [`dealloc`](Self::dealloc).
+    pub fn alloc(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
+        self.allocate("memref.alloc", element, sizes)
+    }
+
+    /// A row-major buffer on the stack, which lasts until the function returns.
+    pub fn alloca(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
+        self.allocate("memref.alloca", element, sizes)
+    }
+
+    fn allocate(self, op: &str, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
+        (self.op(op).operand_groups(&[&dynamics(sizes), &[]]))
+            .value(element.memref(&statics(sizes)))
+    }
+
+    pub fn dealloc(self, memref: Value<'c>) {
+        self.op("memref.dealloc").operands(&[memref]).build();
+    }
+}
+
+fn statics(indices: &[Index]) -> Vec<Option<i64>> {
+    indices.iter().map(|index| index.known()).collect()
+}
+
+fn dynamics<'c>(indices: &[Index<'c>]) -> Vec<Value<'c>> {
+    let dynamic = indices.iter().filter(|index| index.known().is_none());
+    dynamic.map(|index| index.value()).collect()
+}

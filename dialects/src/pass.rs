@@ -1,0 +1,147 @@
+//! Passes written in Rust, registered with MLIR by name so that any pipeline can hold them.
+
+use crate::{
+    Builder, Failed, Op, Options,
+    capi::{string_ref, text},
+    context::load_emitted_dialects,
+};
+use melior::{ir::Module, utility::register_all_passes};
+use mlir_sys::*;
+use std::{
+    ffi::c_void,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+/// The name under which upstream's `convert-vector-to-llvm` stays available.
+pub const UPSTREAM_VECTOR_TO_LLVM: &str = "upstream-convert-vector-to-llvm";
+
+/// A named pass.
+#[derive(Debug)]
+pub struct Pass {
+    /// Its flag, and its name in a pipeline.
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The names of the options that it takes.
+    pub options: &'static [&'static str],
+    pub body: PassBody,
+}
+
+/// What a pass does to the op that it runs on.
+#[derive(Debug)]
+pub enum PassBody {
+    /// Edits it.
+    Rewrite(for<'c> fn(Builder<'c>, Op<'c>, &Options) -> Result<(), Failed>),
+    /// Chooses other passes to run on it, as a textual pipeline.
+    Pipeline(for<'c> fn(Op<'c>, &Options) -> Result<String, Failed>),
+}
+
+/// The same layout as `MatrixPassHooks` in the bridge.
+#[repr(C)]
+struct Hooks {
+    pass: *const c_void,
+    name: MlirStringRef,
+    summary: MlirStringRef,
+    load_dialects: extern "C" fn(MlirContext),
+    check_options: extern "C" fn(*const c_void, MlirStringRef, Reply, *mut c_void) -> bool,
+    run: extern "C" fn(*const c_void, MlirStringRef, MlirOperation, Reply, *mut c_void) -> bool,
+}
+
+type Reply = unsafe extern "C" fn(MlirStringRef, *mut c_void);
+
+unsafe extern "C" {
+    fn matrixRegisterPass(hooks: Hooks);
+    fn matrixRegisterUpstreamVectorToLLVM(name: MlirStringRef);
+}
+
+/// Registers these passes and then upstream's, so that ours keep a name that both use.
+/// MLIR's registry is global and unlocked: call this once, before any pipeline is parsed.
+pub fn register_passes(passes: impl IntoIterator<Item = &'static Pass>) {
+    for pass in passes {
+        capi!(matrixRegisterPass(Hooks {
+            pass: std::ptr::from_ref(pass).cast(),
+            name: string_ref(pass.name),
+            summary: string_ref(pass.summary),
+            load_dialects: load_emitted_dialects,
+            check_options,
+            run,
+        }));
+    }
+    capi!(matrixRegisterUpstreamVectorToLLVM(string_ref(
+        UPSTREAM_VECTOR_TO_LLVM
+    )));
+    register_all_passes();
+}
+
+/// Runs a textual pipeline such as `canonicalize,func.func(cse)` on a module.
+pub fn run_pipeline(module: &mut Module, pipeline: &str) -> Result<(), Failed> {
+    let root = Op::of_module(module);
+    let manager = capi!(mlirPassManagerCreate(root.context()));
+    let passes = capi!(mlirPassManagerGetAsOpPassManager(manager));
+    let mut parsed = false;
+    let complaint = crate::capi::printed(|print, output| {
+        let pipeline = string_ref(pipeline);
+        parsed = capi!(mlirOpPassManagerAddPipeline(
+            passes, pipeline, print, output
+        ))
+        .value
+            != 0;
+    });
+    let result = if !parsed {
+        Err(root.error(String::from_utf8_lossy(&complaint)))
+    } else if capi!(mlirPassManagerRunOnOp(manager, root.raw)).value == 0 {
+        Err(Failed)
+    } else {
+        Ok(())
+    };
+    capi!(mlirPassManagerDestroy(manager));
+    result
+}
+
+fn registered(pass: *const c_void) -> &'static Pass {
+    // SAFETY: the bridge gives back the `&'static Pass` that `register_passes` gave it.
+    unsafe { &*pass.cast() }
+}
+
+extern "C" fn check_options(
+    pass: *const c_void,
+    options: MlirStringRef,
+    reply: Reply,
+    state: *mut c_void,
+) -> bool {
+    let pass = registered(pass);
+    let Err(complaint) = Options::parse(&text(options), pass.options) else {
+        return true;
+    };
+    let complaint = format!("{}: {complaint}\n", pass.name);
+    capi!(reply(string_ref(&complaint), state));
+    false
+}
+
+extern "C" fn run(
+    pass: *const c_void,
+    options: MlirStringRef,
+    op: MlirOperation,
+    reply: Reply,
+    state: *mut c_void,
+) -> bool {
+    let (pass, op) = (registered(pass), Op::new(op));
+    let body = || {
+        let options = Options::parse(&text(options), pass.options).map_err(|e| op.error(e))?;
+        match pass.body {
+            PassBody::Rewrite(rewrite) => {
+                Builder::session(op, |b, op| rewrite(b, op, &options)).map(|()| String::new())
+            }
+            PassBody::Pipeline(choose) => choose(op, &options),
+        }
+    };
+    // Unwinding into C++ would abort the host.
+    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let message = (panic.downcast_ref::<String>().map(String::as_str))
+            .or(panic.downcast_ref::<&str>().copied())
+            .unwrap_or("a panic");
+        Err(op.error(format!("internal fault in {}: {message}", pass.name)))
+    });
+    outcome
+        .map(|next| capi!(reply(string_ref(&next), state)))
+        .is_ok()
+}
