@@ -29,6 +29,29 @@ pub enum Error {
     /// The arguments do not suit the function.
     #[error("{0}")]
     Argument(String),
+    /// A launch plan, its SPIR-V or a device profile is damaged or too new.
+    #[error("{0}")]
+    Format(String),
+    /// The device lacks something that the plan needs.
+    #[error("{device} cannot run this: {reason}")]
+    Unsuited {
+        /// The device's name.
+        device: String,
+        /// What it lacks.
+        reason: String,
+    },
+    /// There is no usable Vulkan driver. The text says how to get one.
+    #[error("{0}")]
+    NoDevice(String),
+    /// A call to the driver failed.
+    #[error("Vulkan: {0}")]
+    Vulkan(#[from] ash::vk::Result),
+    /// The validation layer was asked for, and objected.
+    #[error("the Vulkan validation layer reports: {0}")]
+    Validation(String),
+    /// A kernel's result differs from its reference's.
+    #[error("{0}")]
+    WrongResult(String),
 }
 
 impl Error {

@@ -4,8 +4,12 @@ mod array;
 mod element;
 mod error;
 pub mod files;
+mod json;
 pub mod npy;
+pub mod plan;
+pub mod profile;
 mod signature;
+pub mod vulkan;
 
 pub use array::Array;
 pub use element::ElementType;

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::array::describe;
+use crate::array::{byte_count, describe};
 use crate::{Array, ElementType, Error, Result};
+
+const MOST_RANDOM_BYTES: u64 = 1 << 32;
 
 /// A function's name and types, as its source wrote them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +67,28 @@ impl Signature {
         self.check_count(arguments.len())?;
         let mut arguments = arguments.iter().enumerate();
         arguments.try_for_each(|(i, array)| self.check_argument(i, array.element(), array.shape()))
+    }
+
+    /// Arguments drawn by [`Array::random`]. Dynamic sizes, and scalars of type `index`, are `size`.
+    pub fn random_arguments(&self, size: usize, rng: &mut impl Rng) -> Result<Vec<Array>> {
+        let arguments = self.arguments.iter().map(|parameter| {
+            let shape: Vec<_> = parameter.shape.iter().map(|x| x.unwrap_or(size)).collect();
+            if byte_count(parameter.element, &shape)
+                .is_none_or(|bytes| bytes as u64 > MOST_RANDOM_BYTES)
+            {
+                let array = describe(parameter.element, &shape);
+                return Err(Error::Argument(format!(
+                    "a {array} array is too large to draw at random"
+                )));
+            }
+            Ok(match (parameter.kind, parameter.element) {
+                (ParameterKind::Scalar, ElementType::Index) => {
+                    Array::from_i64(ElementType::Index, &shape, |_| size as i64)
+                }
+                (_, element) => Array::random(element, &shape, rng),
+            })
+        });
+        arguments.collect()
     }
 
     /// Checks that the function takes `count` arguments.

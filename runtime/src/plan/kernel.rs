@@ -1,0 +1,65 @@
+//! What an entry point needs from the device and from a dispatch.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ElementType;
+use crate::profile::Multiply;
+
+/// An entry point of the module.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kernel {
+    /// Its name.
+    pub name: String,
+    /// The invocations of a workgroup, in X, Y and Z.
+    pub workgroup_size: [u32; 3],
+    /// The bytes of workgroup memory that it uses.
+    pub workgroup_memory: u64,
+    /// The bytes of push constants that it declares.
+    pub push_constant_bytes: u64,
+    /// The storage buffers that it uses, in order.
+    pub slots: Vec<Slot>,
+    /// The types of its cooperative matrices.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matrices: Vec<MatrixType>,
+    /// Its cooperative-matrix multiplications.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub multiplies: Vec<Multiply>,
+}
+
+/// A place at which a kernel expects a buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slot {
+    /// The descriptor set.
+    pub set: u32,
+    /// The binding within the set.
+    pub binding: u32,
+}
+
+/// The type of a cooperative matrix at subgroup scope.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MatrixType {
+    /// Its rows.
+    pub rows: u32,
+    /// Its columns.
+    pub columns: u32,
+    /// The type of its elements.
+    pub element: ElementType,
+    /// Its place in a multiplication.
+    #[serde(rename = "use")]
+    pub usage: MatrixUse,
+}
+
+/// A cooperative matrix's place in a multiplication.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MatrixUse {
+    /// The left operand.
+    A,
+    /// The right operand.
+    B,
+    /// The addend or the result.
+    Accumulator,
+}

@@ -1,0 +1,391 @@
+//! Evaluates a function's steps for one call, so that every refusal comes before any dispatch.
+
+use std::collections::BTreeMap;
+
+use super::{Buffer, Dispatch, Expr, Function, Kernel, LaunchPlan, Step, Word, damaged};
+use crate::array::byte_count;
+use crate::profile::Profile;
+use crate::{Error, ParameterKind, Result};
+
+/// The host unrolls loops into one command buffer, so their length needs a bound.
+const MOST_STEPS: usize = 1 << 20;
+
+/// What expressions can ask about an argument.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ArgumentView {
+    pub shape: Vec<usize>,
+    pub strides: Vec<i64>,
+    pub offset: i64,
+    pub scalar: Option<i64>,
+    pub buffer_bytes: u64,
+}
+
+/// The dispatches of one call, and the memory that they need.
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    pub launches: Vec<Launch>,
+    pub result_shapes: Vec<Vec<usize>>,
+    /// The size of each scratch buffer. Temporaries whose uses do not overlap share one.
+    pub scratch_bytes: Vec<u64>,
+}
+
+/// A dispatch with its numbers worked out.
+#[derive(Debug)]
+pub(crate) struct Launch {
+    pub kernel: usize,
+    pub grid: [u32; 3],
+    /// One for each of the kernel's slots.
+    pub buffers: Vec<Storage>,
+    pub push_constants: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Storage {
+    Argument(usize),
+    Result(usize),
+    Scratch(usize),
+    Constant(usize),
+    Bytes(Vec<u8>),
+}
+
+impl Schedule {
+    pub fn new(
+        plan: &LaunchPlan,
+        function: &Function,
+        arguments: &[ArgumentView],
+        device: &Profile,
+    ) -> Result<Self> {
+        let mut call = Call {
+            plan,
+            function,
+            arguments,
+            device,
+            variables: BTreeMap::new(),
+            temporary_bytes: BTreeMap::new(),
+            launches: Vec::new(),
+            steps_taken: 0,
+        };
+        call.run(&function.steps)?;
+        let result_shapes = call.result_shapes()?;
+        let scratch_bytes = share_temporaries(&mut call.launches, &call.temporary_bytes);
+        Ok(Self {
+            launches: call.launches,
+            result_shapes,
+            scratch_bytes,
+        })
+    }
+}
+
+struct Call<'a> {
+    plan: &'a LaunchPlan,
+    function: &'a Function,
+    arguments: &'a [ArgumentView],
+    device: &'a Profile,
+    variables: BTreeMap<usize, i64>,
+    temporary_bytes: BTreeMap<usize, u64>,
+    launches: Vec<Launch>,
+    steps_taken: usize,
+}
+
+impl Call<'_> {
+    fn run(&mut self, steps: &[Step]) -> Result<()> {
+        self.steps_taken += 1 + steps.len();
+        if self.steps_taken > MOST_STEPS {
+            return Err(self.refusal(format!(
+                "its loops take more than {MOST_STEPS} steps on the host"
+            )));
+        }
+        steps.iter().try_for_each(|step| self.step(step))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Require {
+                condition,
+                message,
+                values,
+            } => self.require(condition, message, values)?,
+            Step::Set { variable, value } => {
+                self.variables.insert(*variable, self.value(value)?);
+            }
+            Step::Reserve { temporary, bytes } => {
+                let bytes = self.size(bytes)? as u64;
+                self.check_bytes(bytes, "a temporary")?;
+                let reserved = self.temporary_bytes.entry(*temporary).or_default();
+                *reserved = bytes.max(*reserved);
+            }
+            Step::Dispatch(dispatch) => self.dispatch(dispatch)?,
+            Step::For {
+                variable,
+                from,
+                to,
+                by,
+                steps,
+            } => {
+                let by = self.value(by)?;
+                if by < 1 {
+                    return Err(self.refusal(format!("a loop's step is {by}")));
+                }
+                for counter in (self.value(from)?..self.value(to)?).step_by(by as usize) {
+                    self.variables.insert(*variable, counter);
+                    self.run(steps)?;
+                }
+            }
+            Step::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                self.run(if self.value(condition)? != 0 {
+                    then
+                } else {
+                    otherwise
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn require(&self, condition: &Expr, message: &str, values: &[Expr]) -> Result<()> {
+        if self.value(condition)? != 0 {
+            return Ok(());
+        }
+        let mut message = message.to_owned();
+        for value in values {
+            message = message.replacen("{}", &self.value(value)?.to_string(), 1);
+        }
+        Err(self.refusal(message))
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let name = &dispatch.kernel;
+        let mut kernels = self.plan.kernels.iter().enumerate();
+        let (index, kernel) = kernels
+            .find(|(_, x)| x.name == *name)
+            .ok_or_else(|| damaged(format!("there is no kernel '{name}'")))?;
+        let mut grid = [0; 3];
+        for (axis, limit) in self.device.limits.workgroup_count.into_iter().enumerate() {
+            let count = self.size(&dispatch.grid[axis])?;
+            grid[axis] = u32::try_from(count).ok().filter(|&count| count <= limit).ok_or_else(|| {
+                self.device.unsuited(format!("the kernel '{name}' needs {count} workgroups along one axis, and the limit is {limit}"))
+            })?;
+        }
+        if grid.contains(&0) {
+            return Ok(());
+        }
+        let mut push_constants = self.words(&dispatch.push_constants)?;
+        if (push_constants.len() as u64) < kernel.push_constant_bytes {
+            return Err(damaged(format!(
+                "the kernel '{name}' gets too few push constants"
+            )));
+        }
+        push_constants.truncate(kernel.push_constant_bytes.next_multiple_of(4) as usize);
+        let buffers = self.buffers(kernel, dispatch)?;
+        self.launches.push(Launch {
+            kernel: index,
+            grid,
+            buffers,
+            push_constants,
+        });
+        Ok(())
+    }
+
+    fn buffers(&self, kernel: &Kernel, dispatch: &Dispatch) -> Result<Vec<Storage>> {
+        let storage = kernel.slots.iter().map(|slot| {
+            let binding = dispatch
+                .bindings
+                .iter()
+                .find(|x| (x.set, x.binding) == (slot.set, slot.binding));
+            let unbound = || {
+                damaged(format!(
+                    "the kernel '{}' gets no buffer at binding {}",
+                    kernel.name, slot.binding
+                ))
+            };
+            self.storage(&binding.ok_or_else(unbound)?.buffer)
+        });
+        storage.collect()
+    }
+
+    fn storage(&self, buffer: &Buffer) -> Result<Storage> {
+        let signature = &self.function.signature;
+        Ok(match *buffer {
+            Buffer::Argument(i)
+                if signature
+                    .arguments
+                    .get(i)
+                    .is_some_and(|x| x.kind != ParameterKind::Scalar) =>
+            {
+                self.check_bytes(self.arguments[i].buffer_bytes, &format!("argument {i}"))?;
+                Storage::Argument(i)
+            }
+            Buffer::Result(i) if i < signature.results.len() => Storage::Result(i),
+            Buffer::Temporary(i) if self.temporary_bytes.contains_key(&i) => Storage::Scratch(i),
+            Buffer::Constant(i) if i < self.plan.constants.len() => {
+                self.check_bytes(self.plan.constants[i].0.len() as u64, "a constant")?;
+                Storage::Constant(i)
+            }
+            Buffer::Words(ref words) => Storage::Bytes(self.words(words)?),
+            _ => return Err(damaged(format!("there is no buffer {buffer:?}"))),
+        })
+    }
+
+    fn words(&self, words: &[Word]) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for word in words {
+            let value = match word {
+                Word::Index(expr) => {
+                    let value = self.value(expr)?;
+                    i32::try_from(value).map_err(|_| {
+                        self.refusal(format!(
+                            "kernels index in 32 bits, and {value} does not fit"
+                        ))
+                    })?
+                }
+                Word::Low(expr) => self.value(expr)? as i32,
+                Word::High(expr) => (self.value(expr)? >> 32) as i32,
+            };
+            bytes.extend(value.to_le_bytes());
+        }
+        Ok(bytes)
+    }
+
+    fn result_shapes(&self) -> Result<Vec<Vec<usize>>> {
+        let Function {
+            signature,
+            result_shapes,
+            ..
+        } = self.function;
+        if result_shapes.len() != signature.results.len() {
+            return Err(damaged("every result needs a shape"));
+        }
+        let shapes = result_shapes
+            .iter()
+            .zip(&signature.results)
+            .map(|(sizes, result)| {
+                let shape = sizes
+                    .iter()
+                    .map(|size| self.size(size))
+                    .collect::<Result<Vec<_>>>()?;
+                if !result.accepts(result.element, &shape) {
+                    return Err(self.refusal(format!(
+                        "a result of type {result} would have the shape {shape:?}"
+                    )));
+                }
+                self.check_bytes(
+                    byte_count(result.element, &shape).unwrap_or(usize::MAX) as u64,
+                    "a result",
+                )?;
+                Ok(shape)
+            });
+        shapes.collect()
+    }
+
+    fn check_bytes(&self, bytes: u64, what: &str) -> Result<()> {
+        let limit = self.device.limits.buffer_bytes;
+        if bytes > limit {
+            return Err(self.device.unsuited(format!(
+                "{what} takes {bytes} bytes, and a buffer's limit is {limit}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn size(&self, expr: &Expr) -> Result<usize> {
+        let value = self.value(expr)?;
+        usize::try_from(value).map_err(|_| self.refusal(format!("a size is {value}")))
+    }
+
+    fn value(&self, expr: &Expr) -> Result<i64> {
+        let argument = |i: &usize| self.arguments.get(*i);
+        let leaf = match expr {
+            Expr::Number(value) => Some(*value),
+            Expr::Size(i, dimension) => argument(i)
+                .and_then(|x| x.shape.get(*dimension))
+                .map(|&size| size as i64),
+            Expr::Stride(i, dimension) => {
+                argument(i).and_then(|x| x.strides.get(*dimension)).copied()
+            }
+            Expr::Offset(i) => argument(i).map(|x| x.offset),
+            Expr::Scalar(i) => argument(i).and_then(|x| x.scalar),
+            Expr::Variable(i) => self.variables.get(i).copied(),
+            Expr::Select(operands) => {
+                let [condition, then, otherwise] = &**operands;
+                return self.value(if self.value(condition)? != 0 {
+                    then
+                } else {
+                    otherwise
+                });
+            }
+            Expr::Binary(operator, x, y) => {
+                let (x, y) = (self.value(x)?, self.value(y)?);
+                let undefined =
+                    || self.refusal(format!("{operator:?} of {x} and {y} has no 64-bit result"));
+                return operator.apply(x, y).ok_or_else(undefined);
+            }
+        };
+        leaf.ok_or_else(|| damaged(format!("{expr:?} has no value")))
+    }
+
+    fn refusal(&self, reason: String) -> Error {
+        Error::Argument(format!(
+            "@{} cannot take these arguments: {reason}",
+            self.function.signature.name
+        ))
+    }
+}
+
+/// Renumbers the temporaries as scratch buffers, and returns those buffers' sizes.
+fn share_temporaries(launches: &mut [Launch], temporary_bytes: &BTreeMap<usize, u64>) -> Vec<u64> {
+    let mut last_use = BTreeMap::new();
+    for (time, launch) in launches.iter().enumerate() {
+        for storage in &launch.buffers {
+            if let Storage::Scratch(temporary) = storage {
+                last_use.insert(*temporary, time);
+            }
+        }
+    }
+    let mut assigned = BTreeMap::new();
+    // Each scratch buffer's size, and the last launch that needs it.
+    let mut scratch: Vec<(u64, usize)> = Vec::new();
+    for (time, launch) in launches.iter_mut().enumerate() {
+        for storage in &mut launch.buffers {
+            let Storage::Scratch(number) = storage else {
+                continue;
+            };
+            let (bytes, last) = (temporary_bytes[number], last_use[number]);
+            *number = *assigned.entry(*number).or_insert_with(|| {
+                let free = (0..scratch.len()).filter(|&i| scratch[i].1 < time);
+                let chosen = free
+                    .min_by_key(|&i| scratch[i].0.abs_diff(bytes))
+                    .unwrap_or(scratch.len());
+                scratch.resize(scratch.len().max(chosen + 1), (0, 0));
+                scratch[chosen] = (scratch[chosen].0.max(bytes), last);
+                chosen
+            });
+        }
+    }
+    scratch.into_iter().map(|(bytes, _)| bytes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn temporaries_share_memory_only_when_their_uses_do_not_overlap() {
+        let launch = |temporaries: [usize; 2]| Launch {
+            kernel: 0,
+            grid: [1; 3],
+            buffers: temporaries.map(Storage::Scratch).into(),
+            push_constants: Vec::new(),
+        };
+        let mut launches = [[0, 1], [1, 2], [2, 3], [3, 1]].map(launch);
+        let bytes = BTreeMap::from([(0, 8), (1, 4), (2, 16), (3, 4)]);
+        assert_eq!(share_temporaries(&mut launches, &bytes), [16, 4, 4]);
+        assert_eq!(
+            launches.map(|x| x.buffers),
+            [[0, 1], [1, 0], [0, 2], [2, 1]].map(|x| launch(x).buffers)
+        );
+    }
+}

@@ -1,0 +1,136 @@
+//! Whether a device can run a plan.
+
+use super::{Kernel, LaunchPlan, MatrixType, MatrixUse};
+use crate::profile::{Multiply, Profile};
+use crate::{Error, Result};
+
+/// Every Vulkan device can bind this many descriptor sets.
+const SETS: u32 = 4;
+/// Some drivers allocate for every binding up to the highest.
+const BINDINGS: u32 = 1 << 16;
+
+impl LaunchPlan {
+    /// Checks the plan's features and kernels against a device.
+    pub fn check(&self, device: &Profile) -> Result<()> {
+        let missing = self.features.difference(&device.features).next();
+        let reason = missing
+            .map(|feature| format!("it lacks the feature {feature}"))
+            .or_else(|| {
+                self.kernels.iter().find_map(|kernel| {
+                    let reason = lacks_matrices(kernel, self.subgroup_size, device)
+                        .or_else(|| exceeds_limits(kernel, device))?;
+                    Some(format!("the kernel '{}' {reason}", kernel.name))
+                })
+            });
+        reason.map_or(Ok(()), |reason| Err(device.unsuited(reason)))
+    }
+}
+
+impl Profile {
+    pub(crate) fn unsuited(&self, reason: String) -> Error {
+        Error::Unsuited {
+            device: self.name.clone(),
+            reason,
+        }
+    }
+}
+
+fn lacks_matrices(kernel: &Kernel, subgroup_size: u32, device: &Profile) -> Option<String> {
+    if kernel.matrices.is_empty() {
+        return None;
+    }
+    let listed = || {
+        let listed: Vec<_> = device.multiplies.iter().map(Multiply::to_string).collect();
+        format!("and the device lists only {}", listed.join(", "))
+    };
+    if let Some(multiply) = kernel
+        .multiplies
+        .iter()
+        .find(|x| !device.multiplies.contains(x))
+    {
+        return Some(format!("multiplies {multiply}, {}", listed()));
+    }
+    if let Some(x) = kernel
+        .matrices
+        .iter()
+        .find(|x| !device.multiplies.iter().any(|multiply| takes(multiply, x)))
+    {
+        return Some(format!(
+            "uses a {}x{}x{} matrix as {:?}, {}",
+            x.rows,
+            x.columns,
+            x.element,
+            x.usage,
+            listed()
+        ));
+    }
+    let [least, greatest] = device.subgroup_sizes;
+    if !subgroup_size.is_power_of_two() || !(least..=greatest).contains(&subgroup_size) {
+        return Some(format!(
+            "needs subgroups of {subgroup_size}, and the device's have {}",
+            device.subgroup_size
+        ));
+    }
+    let width = kernel.workgroup_size[0];
+    (!width.is_multiple_of(subgroup_size)).then(|| {
+        format!("has workgroups {width} wide, and cooperative matrices need whole subgroups of {subgroup_size}")
+    })
+}
+
+fn takes(multiply: &Multiply, matrix: &MatrixType) -> bool {
+    let Multiply {
+        m,
+        n,
+        k,
+        a,
+        b,
+        c,
+        result,
+    } = *multiply;
+    let given = (matrix.rows, matrix.columns, matrix.element);
+    match matrix.usage {
+        MatrixUse::A => given == (m, k, a.element()),
+        MatrixUse::B => given == (k, n, b.element()),
+        MatrixUse::Accumulator => given == (m, n, c.element()) || given == (m, n, result.element()),
+    }
+}
+
+fn exceeds_limits(kernel: &Kernel, device: &Profile) -> Option<String> {
+    let limits = &device.limits;
+    let size = kernel.workgroup_size.map(u64::from);
+    let count = |number: fn(&super::Slot) -> u32| {
+        kernel
+            .slots
+            .iter()
+            .map(|slot| u64::from(number(slot)) + 1)
+            .max()
+            .unwrap_or(0)
+    };
+    let needs = [
+        (size[0], limits.workgroup_size[0], "invocations in X"),
+        (size[1], limits.workgroup_size[1], "invocations in Y"),
+        (size[2], limits.workgroup_size[2], "invocations in Z"),
+        (
+            size.into_iter().fold(1, u64::saturating_mul),
+            limits.workgroup_invocations,
+            "invocations in a workgroup",
+        ),
+        (
+            kernel.workgroup_memory,
+            limits.workgroup_memory,
+            "bytes of workgroup memory",
+        ),
+        (
+            kernel.push_constant_bytes,
+            limits.push_constant_bytes,
+            "bytes of push constants",
+        ),
+        (kernel.slots.len() as u64, limits.storage_buffers, "buffers"),
+        (count(|slot| slot.set), SETS, "descriptor sets"),
+        (count(|slot| slot.binding), BINDINGS, "bindings"),
+    ];
+    let (need, limit, what) = needs
+        .into_iter()
+        .find(|(need, limit, _)| *need > u64::from(*limit))?;
+    Some(format!("needs {need} {what}, and the limit is {limit}"))
+}

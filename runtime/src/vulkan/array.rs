@@ -1,0 +1,233 @@
+//! Arrays that stay on the device between calls.
+
+use std::sync::Arc;
+
+use super::Device;
+use super::buffer::Buffer;
+use crate::array::{byte_count, positions};
+use crate::plan::ArgumentView;
+use crate::{Array, ElementType, Error, Layout, Parameter, ParameterKind, Result};
+
+/// A strided array in the device's memory. Clones and views share the memory.
+#[derive(Clone)]
+pub struct DeviceArray {
+    pub(super) buffer: Arc<Buffer>,
+    element: ElementType,
+    shape: Vec<usize>,
+    strides: Vec<i64>,
+    offset: i64,
+}
+
+/// An argument of [`Program::call`](super::Program::call).
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    /// For a memref, a tensor or a vector.
+    Array(&'a DeviceArray),
+    /// For a scalar: an array without dimensions.
+    Scalar(&'a Array),
+}
+
+impl Device {
+    /// Copies an array to the device.
+    pub fn upload(&self, array: &Array) -> Result<DeviceArray> {
+        Ok(DeviceArray::dense(
+            Buffer::upload(self, array.bytes())?,
+            array.element(),
+            array.shape(),
+        ))
+    }
+
+    /// Copies an array to the device, laid out as `parameter` says.
+    pub fn upload_for(&self, array: &Array, parameter: &Parameter) -> Result<DeviceArray> {
+        let Some(layout) = &parameter.layout else {
+            return self.upload(array);
+        };
+        let (element, shape, size) = (array.element(), array.shape(), array.element().bytes());
+        let unfit = || {
+            Error::Argument(format!(
+                "cannot lay out an array of shape {shape:?} as {parameter}"
+            ))
+        };
+        let strides = complete_strides(layout, shape).ok_or_else(unfit)?;
+        let (below, above) = reach(shape, &strides).ok_or_else(unfit)?;
+        let offset = layout.offset.unwrap_or(-below);
+        let count = offset
+            .checked_add(above)
+            .filter(|_| offset >= -below)
+            .and_then(|last| byte_count(element, &[last as usize + 1]));
+        let count = count.filter(|&count| count as u64 <= self.profile().limits.buffer_bytes);
+        let mut bytes = vec![0; count.ok_or_else(unfit)?];
+        for (position, value) in positions(shape, &strides, offset).zip(array.bytes().chunks(size))
+        {
+            bytes[position * size..][..size].copy_from_slice(value);
+        }
+        DeviceArray::dense(Buffer::upload(self, &bytes)?, element, &[])
+            .view(offset, shape, &strides)
+    }
+}
+
+impl DeviceArray {
+    pub(super) fn dense(buffer: Buffer, element: ElementType, shape: &[usize]) -> Self {
+        Self {
+            buffer: buffer.into(),
+            element,
+            shape: shape.to_vec(),
+            strides: dense_strides(shape),
+            offset: 0,
+        }
+    }
+
+    /// The type of the elements.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The same memory under another layout, counted in elements from the start of the buffer.
+    pub fn view(&self, offset: i64, shape: &[usize], strides: &[i64]) -> Result<Self> {
+        let count = (self.buffer.bytes / self.element.bytes() as u64) as i64;
+        let inside = |(below, above): (i64, i64)| offset >= -below && offset < count - above;
+        if shape.len() != strides.len()
+            || !(shape.contains(&0) || reach(shape, strides).is_some_and(inside))
+        {
+            return Err(Error::Argument(format!(
+                "a view with offset {offset}, shape {shape:?} and strides {strides:?} does not fit in {count} elements"
+            )));
+        }
+        Ok(Self {
+            offset,
+            shape: shape.to_vec(),
+            strides: strides.to_vec(),
+            ..self.clone()
+        })
+    }
+
+    /// Copies the elements to the host.
+    pub fn download(&self) -> Result<Array> {
+        let (mut bytes, size) = (self.buffer.download()?, self.element.bytes());
+        if self.offset == 0 && self.strides == dense_strides(&self.shape) {
+            bytes.truncate(byte_count(self.element, &self.shape).unwrap_or(usize::MAX));
+        } else {
+            bytes = positions(&self.shape, &self.strides, self.offset)
+                .flat_map(|at| &bytes[at * size..][..size])
+                .copied()
+                .collect();
+        }
+        Array::from_bytes(self.element, &self.shape, bytes)
+    }
+
+    fn has_layout(&self, layout: Option<&Layout>) -> bool {
+        let dense = Layout {
+            offset: Some(0),
+            strides: dense_strides(&self.shape).into_iter().map(Some).collect(),
+        };
+        let Layout { offset, strides } = layout.unwrap_or(&dense);
+        let fits = |wanted: &Option<i64>, given| wanted.is_none_or(|wanted| wanted == given);
+        let stride_fits = |i: usize| {
+            self.shape[i] == 1
+                || strides
+                    .get(i)
+                    .is_some_and(|wanted| fits(wanted, self.strides[i]))
+        };
+        self.shape.contains(&0)
+            || (fits(offset, self.offset) && (0..self.shape.len()).all(stride_fits))
+    }
+}
+
+impl Argument<'_> {
+    pub(super) fn element_and_shape(&self) -> (ElementType, &[usize]) {
+        match self {
+            Self::Array(array) => (array.element, &array.shape),
+            Self::Scalar(array) => (array.element(), array.shape()),
+        }
+    }
+
+    /// What a plan can ask about the argument, or why it cannot be passed.
+    pub(super) fn describe(
+        &self,
+        parameter: &Parameter,
+        device: &Device,
+    ) -> std::result::Result<ArgumentView, &'static str> {
+        match (self, parameter.kind == ParameterKind::Scalar) {
+            (Self::Scalar(value), true) if value.len() == 1 => {
+                let scalar = if value.element().is_float() {
+                    value.get_bits(0) as i64
+                } else {
+                    value.get_i64(0)
+                };
+                Ok(ArgumentView {
+                    scalar: Some(scalar),
+                    ..Default::default()
+                })
+            }
+            (_, true) => Err("it must be a scalar on the host"),
+            (Self::Scalar(_), false) => Err("it must be an array on the device"),
+            (Self::Array(array), _) if !Arc::ptr_eq(&array.buffer.handle.device.0, &device.0) => {
+                Err("it is on another device")
+            }
+            (Self::Array(array), _) if !array.has_layout(parameter.layout.as_ref()) => {
+                Err("its offset or strides differ")
+            }
+            (Self::Array(array), _) => Ok(ArgumentView {
+                shape: array.shape.clone(),
+                strides: array.strides.clone(),
+                offset: array.offset,
+                scalar: None,
+                buffer_bytes: array.buffer.bytes,
+            }),
+        }
+    }
+}
+
+impl<'a> From<&'a DeviceArray> for Argument<'a> {
+    fn from(array: &'a DeviceArray) -> Self {
+        Self::Array(array)
+    }
+}
+
+fn dense_strides(shape: &[usize]) -> Vec<i64> {
+    (1..=shape.len())
+        .map(|i| {
+            shape[i..]
+                .iter()
+                .fold(1i64, |product, &size| product.saturating_mul(size as i64))
+        })
+        .collect()
+}
+
+/// Fills in dynamic strides, innermost first, each just beyond all that the others cover so far.
+fn complete_strides(layout: &Layout, shape: &[usize]) -> Option<Vec<i64>> {
+    let mut strides: Vec<_> = layout
+        .strides
+        .iter()
+        .map(|stride| stride.unwrap_or(0))
+        .collect();
+    for i in (0..strides.len())
+        .rev()
+        .filter(|&i| layout.strides[i].is_none())
+    {
+        let (below, above) = reach(shape, &strides)?;
+        strides[i] = above.checked_sub(below)?.checked_add(1)?;
+    }
+    (strides.len() == shape.len()).then_some(strides)
+}
+
+/// How far below and above its first element a layout reaches.
+fn reach(shape: &[usize], strides: &[i64]) -> Option<(i64, i64)> {
+    shape
+        .iter()
+        .zip(strides)
+        .try_fold((0i64, 0i64), |(below, above), (&size, &stride)| {
+            let span = i64::try_from(size.saturating_sub(1))
+                .ok()?
+                .checked_mul(stride)?;
+            Some((
+                below.checked_add(span.min(0))?.max(-i64::MAX),
+                above.checked_add(span.max(0))?,
+            ))
+        })
+}

@@ -1,0 +1,213 @@
+//! What a physical device says about itself.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+
+use ash::{khr::cooperative_matrix, vk};
+
+use super::features::{BFLOAT16_COMPONENT, BFLOAT16_EXTENSION, Features};
+use super::instance::Instance;
+use crate::Result;
+use crate::profile::{Component, Feature, Limits, Multiply, Profile};
+
+/// PCI and Khronos vendor ids, and the built-in profiles whose tilings their devices start from.
+const VENDORS: [(u32, &str); 4] = [
+    (0x10de, "nvidia"),
+    (0x1002, "amd"),
+    (0x8086, "intel"),
+    (0x10005, "lavapipe"),
+];
+
+pub(super) struct Physical<'i> {
+    pub instance: &'i Instance,
+    pub raw: vk::PhysicalDevice,
+    pub properties: vk::PhysicalDeviceProperties,
+    extensions: Vec<vk::ExtensionProperties>,
+}
+
+impl<'i> Physical<'i> {
+    /// `raw` must come from `instance`.
+    pub fn new(instance: &'i Instance, raw: vk::PhysicalDevice) -> Result<Self> {
+        // SAFETY: both only read from a device of this instance.
+        let (properties, extensions) = unsafe {
+            (
+                instance.raw.get_physical_device_properties(raw),
+                instance.raw.enumerate_device_extension_properties(raw)?,
+            )
+        };
+        Ok(Self {
+            instance,
+            raw,
+            properties,
+            extensions,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        self.properties
+            .device_name_as_c_str()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
+    }
+
+    /// Sorts the best device last: one with cooperative matrices, and then the most like a GPU.
+    pub fn rank(&self) -> impl Ord + use<> {
+        use vk::PhysicalDeviceType as Kind;
+        let kinds = [Kind::VIRTUAL_GPU, Kind::INTEGRATED_GPU, Kind::DISCRETE_GPU];
+        (
+            self.has(cooperative_matrix::NAME),
+            kinds
+                .iter()
+                .position(|&kind| kind == self.properties.device_type),
+        )
+    }
+
+    /// Those that the runtime can use and the device has.
+    pub fn useful_extensions(&self) -> Vec<&'static CStr> {
+        [cooperative_matrix::NAME, BFLOAT16_EXTENSION]
+            .into_iter()
+            .filter(|name| self.has(name))
+            .collect()
+    }
+
+    pub fn queue_families(&self) -> Vec<vk::QueueFamilyProperties> {
+        // SAFETY: it only reads from a device of this instance.
+        unsafe {
+            self.instance
+                .raw
+                .get_physical_device_queue_family_properties(self.raw)
+        }
+    }
+
+    /// The device must have Vulkan 1.3.
+    pub fn profile(&self) -> Result<Profile> {
+        let vendor = VENDORS
+            .iter()
+            .find(|(id, _)| *id == self.properties.vendor_id);
+        let family =
+            vendor.map_or_else(|| Ok(Profile::default()), |(_, name)| Profile::find(name))?;
+        let (subgroup_sizes, compute_units) = self.subgroups_and_units();
+        let features = self.features();
+        Ok(Profile {
+            name: self.name(),
+            subgroup_size: family
+                .subgroup_size
+                .min(subgroup_sizes[1])
+                .max(subgroup_sizes[0]),
+            subgroup_sizes,
+            compute_units: compute_units.unwrap_or(family.compute_units),
+            limits: self.limits(),
+            multiplies: self.multiplies(&features)?,
+            features,
+            ..family
+        })
+    }
+
+    fn has(&self, extension: &CStr) -> bool {
+        self.extensions
+            .iter()
+            .any(|x| x.extension_name_as_c_str() == Ok(extension))
+    }
+
+    fn features(&self) -> BTreeSet<Feature> {
+        let mut features = Features::default();
+        let mut chain = features.chain(&self.useful_extensions());
+        // SAFETY: the chain holds only structures that this device knows.
+        unsafe {
+            self.instance
+                .raw
+                .get_physical_device_features2(self.raw, &mut chain)
+        };
+        features.base = chain.features;
+        features.into_set()
+    }
+
+    fn subgroups_and_units(&self) -> ([u32; 2], Option<u32>) {
+        let mut v11 = vk::PhysicalDeviceVulkan11Properties::default();
+        let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
+        let mut nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
+        let mut chain = vk::PhysicalDeviceProperties2::default()
+            .push_next(&mut v11)
+            .push_next(&mut v13);
+        if self.has(ash::nv::shader_sm_builtins::NAME) {
+            chain = chain.push_next(&mut nvidia);
+        }
+        // SAFETY: the chain holds only structures that this device knows.
+        unsafe {
+            self.instance
+                .raw
+                .get_physical_device_properties2(self.raw, &mut chain)
+        };
+        let can_pin = v13
+            .required_subgroup_size_stages
+            .contains(vk::ShaderStageFlags::COMPUTE);
+        let sizes = if can_pin {
+            [v13.min_subgroup_size, v13.max_subgroup_size]
+        } else {
+            [v11.subgroup_size; 2]
+        };
+        (
+            sizes,
+            Some(nvidia.shader_sm_count).filter(|&count| count > 0),
+        )
+    }
+
+    fn limits(&self) -> Limits {
+        let limits = &self.properties.limits;
+        Limits {
+            workgroup_memory: limits.max_compute_shared_memory_size,
+            workgroup_invocations: limits.max_compute_work_group_invocations,
+            workgroup_size: limits.max_compute_work_group_size,
+            workgroup_count: limits.max_compute_work_group_count,
+            push_constant_bytes: limits.max_push_constants_size,
+            storage_buffers: limits.max_per_stage_descriptor_storage_buffers,
+            buffer_bytes: limits.max_storage_buffer_range.into(),
+        }
+    }
+
+    fn multiplies(&self, features: &BTreeSet<Feature>) -> Result<Vec<Multiply>> {
+        if !features.contains(&Feature::CooperativeMatrix) {
+            return Ok(Vec::new());
+        }
+        let extension = cooperative_matrix::Instance::new(&self.instance.entry, &self.instance.raw);
+        // SAFETY: the device has the extension.
+        let listed =
+            unsafe { extension.get_physical_device_cooperative_matrix_properties(self.raw) }?;
+        let wrapping = listed
+            .iter()
+            .filter(|x| x.scope == vk::ScopeKHR::SUBGROUP && x.saturating_accumulation == 0);
+        Ok(wrapping.filter_map(multiply).collect())
+    }
+}
+
+fn multiply(listed: &vk::CooperativeMatrixPropertiesKHR) -> Option<Multiply> {
+    Some(Multiply {
+        m: listed.m_size,
+        n: listed.n_size,
+        k: listed.k_size,
+        a: component(listed.a_type)?,
+        b: component(listed.b_type)?,
+        c: component(listed.c_type)?,
+        result: component(listed.result_type)?,
+    })
+}
+
+fn component(ty: vk::ComponentTypeKHR) -> Option<Component> {
+    use vk::ComponentTypeKHR as Vk;
+    Some(match ty {
+        Vk::FLOAT16 => Component::F16,
+        BFLOAT16_COMPONENT => Component::BF16,
+        Vk::FLOAT32 => Component::F32,
+        Vk::FLOAT64 => Component::F64,
+        Vk::SINT8 => Component::S8,
+        Vk::SINT16 => Component::S16,
+        Vk::SINT32 => Component::S32,
+        Vk::SINT64 => Component::S64,
+        Vk::UINT8 => Component::U8,
+        Vk::UINT16 => Component::U16,
+        Vk::UINT32 => Component::U32,
+        Vk::UINT64 => Component::U64,
+        _ => return None,
+    })
+}
