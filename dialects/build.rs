@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-const SOURCES: &[&str] = &["bridge/ir.cpp", "bridge/passes.cpp"];
+const SOURCES: &[&str] = &["bridge/ir.cpp", "bridge/passes.cpp", "bridge/spirv.cpp"];
 
 fn main() {
     println!("cargo:rerun-if-changed=bridge");

@@ -12,6 +12,7 @@ mod diagnostics;
 mod ir;
 mod options;
 mod pass;
+pub mod spirv;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};
 pub use context::{new_context, parse_module, register_dialects};

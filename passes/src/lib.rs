@@ -2,11 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+pub mod vulkan;
+
 use matrix_dialects::Pass;
 use std::sync::Once;
 
 /// Every pass of this crate.
-pub static PASSES: &[&Pass] = &[];
+pub static PASSES: &[&Pass] = &[&vulkan::DEDUCE_REQUIREMENTS];
 
 /// Makes this crate's passes, and upstream's, known to pipelines. Later calls do nothing.
 pub fn register_passes() {

@@ -43,7 +43,7 @@ pub struct Profile {
     pub tilings: Vec<PreferredTiling>,
 }
 
-/// An optional Vulkan feature, under its name in Vulkan's feature structures.
+/// An optional Vulkan feature or property, under the name that Vulkan gives it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -72,6 +72,18 @@ pub enum Feature {
     ShaderBFloat16Type,
     /// `bf16` cooperative matrices.
     ShaderBFloat16CooperativeMatrix,
+    /// `f16` keeps signed zeros, infinities and NaNs when a kernel asks.
+    ShaderSignedZeroInfNanPreserveFloat16,
+    /// `f32` keeps signed zeros, infinities and NaNs when a kernel asks.
+    ShaderSignedZeroInfNanPreserveFloat32,
+    /// `f64` keeps signed zeros, infinities and NaNs when a kernel asks.
+    ShaderSignedZeroInfNanPreserveFloat64,
+    /// `f16` rounds to the nearest even when a kernel asks.
+    ShaderRoundingModeRTEFloat16,
+    /// `f32` rounds to the nearest even when a kernel asks.
+    ShaderRoundingModeRTEFloat32,
+    /// `f64` rounds to the nearest even when a kernel asks.
+    ShaderRoundingModeRTEFloat64,
 }
 
 /// The limits that bear on compute kernels.
@@ -290,6 +302,27 @@ impl PreferredTiling {
             })
         };
         operand_bits == self.operand_bits && self.size.into_iter().zip(size).all(near)
+    }
+}
+
+impl Feature {
+    /// The float controls of one width: keeping special values, and rounding to the nearest even.
+    pub fn float_controls(bits: u32) -> Option<[Self; 2]> {
+        match bits {
+            16 => Some([
+                Self::ShaderSignedZeroInfNanPreserveFloat16,
+                Self::ShaderRoundingModeRTEFloat16,
+            ]),
+            32 => Some([
+                Self::ShaderSignedZeroInfNanPreserveFloat32,
+                Self::ShaderRoundingModeRTEFloat32,
+            ]),
+            64 => Some([
+                Self::ShaderSignedZeroInfNanPreserveFloat64,
+                Self::ShaderRoundingModeRTEFloat64,
+            ]),
+            _ => None,
+        }
     }
 }
 

@@ -22,6 +22,13 @@ pub(super) fn reflect(spirv: &[u8]) -> Result<(BTreeSet<Feature>, Vec<Kernel>)> 
         .capabilities
         .iter()
         .filter_map(|capability| feature(capability).transpose());
+    let features = features.chain(
+        module
+            .execution_modes
+            .iter()
+            .filter_map(float_control)
+            .map(Ok),
+    );
     let definitions = module
         .all_inst_iter()
         .filter_map(|inst| Some((inst.result_id?, inst)))
@@ -61,13 +68,24 @@ fn feature(instruction: &Instruction) -> Result<Option<Feature>> {
         Capability::Shader
         | Capability::Matrix
         | Capability::GroupNonUniform
-        | Capability::Linkage => return Ok(None),
+        | Capability::Linkage
+        | Capability::SignedZeroInfNanPreserve
+        | Capability::RoundingModeRTE => return Ok(None),
         other => {
             return Err(Error::Format(format!(
                 "the runtime cannot enable the SPIR-V capability {other:?}"
             )));
         }
     }))
+}
+
+fn float_control(mode: &Instruction) -> Option<Feature> {
+    let [preserve, round] = Feature::float_controls(literal(mode.operands.get(2)?)?)?;
+    match mode.operands[1] {
+        Operand::ExecutionMode(ExecutionMode::SignedZeroInfNanPreserve) => Some(preserve),
+        Operand::ExecutionMode(ExecutionMode::RoundingModeRTE) => Some(round),
+        _ => None,
+    }
 }
 
 struct Reader<'m> {

@@ -105,9 +105,11 @@ impl Device {
     pub unsafe fn from_raw(raw: RawDevice) -> Result<Self> {
         let instance = Instance::borrowed(raw.entry, raw.instance);
         let mut profile = Physical::new(&instance, raw.physical)?.profile()?;
+        // Only features have to be turned on; properties are there anyway.
+        let switches = Features::enabling(&profile.features).into_set();
         profile
             .features
-            .retain(|feature| raw.features.contains(feature));
+            .retain(|feature| raw.features.contains(feature) || !switches.contains(feature));
         let queue = (raw.queue, raw.queue_family);
         Ok(Self(
             Shared::new(instance, raw.physical, raw.device, profile, queue)?.into(),

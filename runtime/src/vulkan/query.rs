@@ -120,7 +120,38 @@ impl<'i> Physical<'i> {
                 .get_physical_device_features2(self.raw, &mut chain)
         };
         features.base = chain.features;
-        features.into_set()
+        features
+            .into_set()
+            .into_iter()
+            .chain(self.float_controls())
+            .collect()
+    }
+
+    fn float_controls(&self) -> impl Iterator<Item = Feature> {
+        let mut has = vk::PhysicalDeviceFloatControlsProperties::default();
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut has);
+        // SAFETY: the chain holds only structures that this device knows.
+        unsafe {
+            self.instance
+                .raw
+                .get_physical_device_properties2(self.raw, &mut chain)
+        };
+        let flags = [
+            has.shader_signed_zero_inf_nan_preserve_float16,
+            has.shader_rounding_mode_rte_float16,
+            has.shader_signed_zero_inf_nan_preserve_float32,
+            has.shader_rounding_mode_rte_float32,
+            has.shader_signed_zero_inf_nan_preserve_float64,
+            has.shader_rounding_mode_rte_float64,
+        ];
+        let controls = [16, 32, 64]
+            .into_iter()
+            .filter_map(Feature::float_controls)
+            .flatten();
+        controls
+            .zip(flags)
+            .filter(|(_, flag)| *flag != 0)
+            .map(|(control, _)| control)
     }
 
     fn subgroups_and_units(&self) -> ([u32; 2], Option<u32>) {

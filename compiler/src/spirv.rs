@@ -1,0 +1,23 @@
+//! SPIR-V binaries and their assembly.
+
+use matrix_dialects::{Failed, Op, melior::ir::Module};
+use rspirv::binary::Disassemble;
+
+/// The binary form of the one `spirv.module` in `module`. A failure is reported as a diagnostic.
+pub fn serialize(module: &Module) -> Result<Vec<u8>, Failed> {
+    let root = Op::of_module(module);
+    match root.find_all("spirv.module")[..] {
+        [only] if only.attribute("vce_triple").is_none() => Err(only
+            .error("the module declares no capabilities; --spirv-deduce-requirements adds them")),
+        [only] => matrix_dialects::spirv::serialize(only),
+        [] => Err(root.error("there is no spirv.module to serialise")),
+        [_, second, ..] => Err(second.error("only one spirv.module can be serialised at a time")),
+    }
+}
+
+/// A binary as the text that `spirv-as` reads.
+pub fn disassemble(binary: &[u8]) -> Result<String, String> {
+    let module = rspirv::dr::load_bytes(binary)
+        .map_err(|error| format!("cannot disassemble the SPIR-V: {error}"))?;
+    Ok(module.disassemble() + "\n")
+}
