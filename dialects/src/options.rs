@@ -65,3 +65,13 @@ fn split_value(text: &str) -> Option<(&str, &str)> {
         _ => Some(split_before(text, char::is_whitespace)),
     }
 }
+
+/// The options as a pipeline spells them.
+impl std::fmt::Display for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.iter().try_for_each(|(name, value)| {
+            let quote = if value.contains('"') { '\'' } else { '"' };
+            write!(f, " {name}={quote}{value}{quote}")
+        })
+    }
+}

@@ -2,13 +2,30 @@
 
 #![forbid(unsafe_code)]
 
+pub mod contraction;
+pub mod element;
+pub mod memory;
+mod prepare;
+mod target;
 pub mod vulkan;
+
+pub use target::{LOWER_CONTRACTIONS, target_names};
 
 use matrix_dialects::Pass;
 use std::sync::Once;
 
 /// Every pass of this crate.
-pub static PASSES: &[&Pass] = &[&vulkan::DEDUCE_REQUIREMENTS];
+pub static PASSES: &[&Pass] = &[
+    &contraction::SPLIT_CONTRACTIONS,
+    &prepare::BUFFERIZE,
+    &prepare::DECOMPOSE,
+    &prepare::MARK_OWNERSHIP,
+    &prepare::PREPARE,
+    &prepare::RAISE_VECTORS,
+    &target::EMIT_KERNELS,
+    &target::LOWER_CONTRACTIONS,
+    &vulkan::DEDUCE_REQUIREMENTS,
+];
 
 /// Makes this crate's passes, and upstream's, known to pipelines. Later calls do nothing.
 pub fn register_passes() {

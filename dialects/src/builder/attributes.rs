@@ -1,6 +1,6 @@
 //! Types and attributes that need a context.
 
-use crate::{AffineMap, Attribute, Builder, Type, capi::string_ref};
+use crate::{AffineMap, Attribute, Builder, LinearForm, Type, capi::string_ref};
 use mlir_sys::*;
 
 macro_rules! simple_types {
@@ -136,11 +136,17 @@ impl<'c> Builder<'c> {
         }
     }
 
-    /// The map that picks the loops `picked` out of `loops`.
-    pub fn projection(self, loops: usize, picked: &[usize]) -> AffineMap<'c> {
-        let mut results: Vec<_> = (picked.iter())
-            .map(|&i| capi!(mlirAffineDimExprGet(self.context(), i as isize)))
-            .collect();
+    /// The map from `loops` indices to these subscripts.
+    pub fn linear_map(self, loops: usize, subscripts: &[LinearForm]) -> AffineMap<'c> {
+        let constant = |number| capi!(mlirAffineConstantExprGet(self.context(), number));
+        let expression = |form: &LinearForm| {
+            form.inputs().fold(constant(form.constant), |sum, i| {
+                let index = capi!(mlirAffineDimExprGet(self.context(), i as isize));
+                let term = capi!(mlirAffineMulExprGet(index, constant(form.coefficients[i])));
+                capi!(mlirAffineAddExprGet(sum, term))
+            })
+        };
+        let mut results: Vec<_> = subscripts.iter().map(expression).collect();
         AffineMap::new(capi!(mlirAffineMapGet(
             self.context(),
             loops as isize,

@@ -58,6 +58,10 @@ impl<'c> Builder<'c> {
         value.into_index(self)
     }
 
+    pub fn indices(self, numbers: &[i64]) -> Vec<Index<'c>> {
+        numbers.iter().map(|&number| self.index(number)).collect()
+    }
+
     pub fn known_condition(self, holds: bool) -> Condition<'c> {
         let (builder, staged) = (self, Known(holds));
         Condition { builder, staged }

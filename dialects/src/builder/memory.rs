@@ -15,8 +15,8 @@ impl<'c> Builder<'c> {
         (0..).zip(memref.ty().shape()).map(size).collect()
     }
 
-    /// A strided memref's underlying buffer, offset and strides.
-    pub fn strided_layout(self, memref: Value<'c>) -> (Value<'c>, Index<'c>, Vec<Index<'c>>) {
+    /// A strided memref's offset and strides.
+    pub fn strided_layout(self, memref: Value<'c>) -> (Index<'c>, Vec<Index<'c>>) {
         let (ty, rank) = (memref.ty(), memref.ty().rank());
         let layout = ty.layout().expect("the memref is strided");
         let metadata = (self
@@ -31,11 +31,7 @@ impl<'c> Builder<'c> {
         };
         let strides = layout.strides.iter().zip(&metadata[2 + rank..]);
         let strides = strides.map(|(&known, &computed)| index(known, computed));
-        (
-            metadata[0],
-            index(layout.offset, metadata[1]),
-            strides.collect(),
-        )
+        (index(layout.offset, metadata[1]), strides.collect())
     }
 
     /// A view of a memref's underlying buffer. The offset counts from the start of that buffer.
@@ -76,6 +72,12 @@ impl<'c> Builder<'c> {
     fn allocate(self, op: &str, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
         (self.op(op).operand_groups(&[&dynamics(sizes), &[]]))
             .value(element.memref(&statics(sizes)))
+    }
+
+    /// The address at which a memref's underlying buffer starts.
+    pub fn address(self, memref: Value<'c>) -> Index<'c> {
+        let address = self.op("memref.extract_aligned_pointer_as_index");
+        self.index(address.operands(&[memref]).value(self.index_type()))
     }
 
     pub fn dealloc(self, memref: Value<'c>) {

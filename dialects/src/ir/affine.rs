@@ -14,6 +14,14 @@ pub struct LinearForm {
 }
 
 impl LinearForm {
+    /// The form that is just one of `count` inputs.
+    pub fn input(input: usize, count: usize) -> Self {
+        Self {
+            coefficients: (0..count).map(|i| (i == input).into()).collect(),
+            constant: 0,
+        }
+    }
+
     /// The input that the form equals, if it is exactly one.
     pub fn as_input(&self) -> Option<usize> {
         let mut used = self.inputs();

@@ -121,6 +121,28 @@ impl<'c> Op<'c> {
         ));
     }
 
+    /// An attribute of a function's argument.
+    pub fn argument_attribute(self, position: usize, name: &str) -> Option<Attribute<'c>> {
+        let all = self.attribute("arg_attrs")?.elements()?;
+        all.get(position)?.entry(name)
+    }
+
+    /// Sets an attribute of a `func.func`'s argument.
+    pub fn set_argument_attribute(self, position: usize, name: &str, value: Attribute<'c>) {
+        assert!(
+            self.is("func.func")
+                && self
+                    .body()
+                    .is_some_and(|it| position < it.arguments().len())
+        );
+        capi!(mlirFuncSetArgAttr(
+            self.raw,
+            position as isize,
+            string_ref(name),
+            value.raw
+        ));
+    }
+
     /// The name of the symbol that it defines.
     pub fn symbol_name(self) -> Option<String> {
         self.attribute("sym_name")?.string()

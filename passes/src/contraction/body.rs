@@ -1,0 +1,221 @@
+//! Finds the multiply and add in a loop nest's body.
+
+use super::{Number, Reason, Role};
+use crate::{
+    element::element_type,
+    memory::{Access, LoopNest, Operand},
+};
+use matrix_dialects::{Op, Value};
+use matrix_runtime::ElementType;
+use std::collections::HashSet;
+
+/// A nest that computes `sum += lhs · rhs`, where the factors are any values of its body.
+pub struct Product<'c> {
+    pub nest: LoopNest<'c>,
+    pub sum: Access<'c>,
+    pub factors: [Value<'c>; 2],
+    /// The products are subtracted instead.
+    pub negated: bool,
+}
+
+/// A product whose factors are elements of two operands, at most extended.
+#[derive(Clone)]
+pub struct Recognised<'c> {
+    pub nest: LoopNest<'c>,
+    pub factors: [(Access<'c>, Number); 2],
+    pub sum: Access<'c>,
+    pub sum_type: ElementType,
+}
+
+/// The value before its extensions, and whether they amount to a signed one.
+pub fn unextended(mut value: Value) -> (Value, bool) {
+    let mut signed = true;
+    while let Some(op) = value.definition() {
+        match op.name() {
+            "arith.extui" => signed = false,
+            // Zero-extending what was sign-extended is neither kind of extension.
+            "arith.extsi" if signed => {}
+            "arith.extf" => {}
+            _ => break,
+        }
+        value = op.operand(0);
+    }
+    (value, signed)
+}
+
+/// The ops of the body from which a value is computed, in order, and the arguments that they use.
+pub fn slice<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> (Vec<Op<'c>>, Vec<Value<'c>>) {
+    let mut needed = HashSet::from([value]);
+    let mut ops = nest.computation();
+    ops.reverse();
+    ops.retain(|op| {
+        let is_needed = op.results().iter().any(|result| needed.contains(result));
+        if is_needed {
+            needed.extend(op.operands().into_iter().chain(op.captures()));
+        }
+        is_needed
+    });
+    ops.reverse();
+    let mut arguments = nest.body.arguments();
+    arguments.retain(|argument| needed.contains(argument));
+    (ops, arguments)
+}
+
+/// The loops with which a value of the body varies.
+pub fn loops_of<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> Vec<usize> {
+    let (ops, arguments) = slice(nest, value);
+    let indices = ops.iter().flat_map(|op| op.find_all("linalg.index"));
+    let indices: Vec<_> = indices
+        .filter_map(|op| op.attribute("dim")?.integer())
+        .collect();
+    let accesses = || (arguments.iter()).filter_map(|&value| nest.operand_of(value)?.access());
+    (0..nest.loops)
+        .filter(|&i| indices.contains(&(i as i64)) || accesses().any(|at| at.varies_with(i)))
+        .collect()
+}
+
+/// `None` for an op that is no contraction at all; a reason for one that no engine could compute.
+pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
+    let Some(nest) = LoopNest::of(op) else {
+        return multiplies_into_output(op).then_some(Err(Reason::Layout));
+    };
+    let sum = nest.only_output()?.clone();
+    match match_product(&nest) {
+        Ok((factors, negated)) => {
+            let [lhs, rhs] = factors.map(|factor| loops_of(&nest, factor));
+            let own = |these: &[usize], other: &[usize]| these.iter().any(|i| !other.contains(i));
+            let reduces = (0..nest.loops).any(|i| !sum.varies_with(i));
+            let is_outer_product = own(&lhs, &rhs) && own(&rhs, &lhs);
+            let [from_lhs, from_rhs] = factors.map(|factor| slice(&nest, factor).1);
+            let two_operands = from_lhs != from_rhs && !lhs.is_empty() && !rhs.is_empty();
+            (two_operands && (reduces || is_outer_product)).then_some(Ok(Product {
+                nest,
+                sum,
+                factors,
+                negated,
+            }))
+        }
+        Err(reason) => has_matmul_shape(&nest, &sum).then_some(Err(reason)),
+    }
+}
+
+/// For ops that aren't loop nests as we know them, a guess from the body alone.
+fn multiplies_into_output(op: Op) -> bool {
+    let Some(body) = op.body().filter(|_| op.dialect() == "linalg") else {
+        return false;
+    };
+    let multiplies = |op: &Op| op.is("arith.mulf") || op.is("arith.muli");
+    let arguments = body.arguments();
+    arguments.len() > 2
+        && arguments[arguments.len() - 1].is_used()
+        && body.ops().iter().any(multiplies)
+}
+
+fn has_matmul_shape<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> bool {
+    let used = nest.body.arguments().into_iter().take(nest.input_count());
+    let inputs: Vec<_> = (used.filter(|argument| argument.is_used()))
+        .filter_map(|argument| nest.operand_of(argument)?.access())
+        .collect();
+    let is_matmul = |lhs: &Access, rhs: &Access| {
+        let has =
+            |wanted| (0..nest.loops).any(|i| [lhs, rhs, sum].map(|at| at.varies_with(i)) == wanted);
+        has([true, false, true]) && has([false, true, true]) && has([true, true, false])
+    };
+    (inputs.iter()).any(|lhs| inputs.iter().any(|rhs| is_matmul(lhs, rhs)))
+}
+
+fn match_product<'c>(nest: &LoopNest<'c>) -> Result<([Value<'c>; 2], bool), Reason> {
+    let old = nest.body.arguments()[nest.input_count()];
+    let combiner = nest.body.yielded()[0].definition().ok_or(Reason::Terms)?;
+    if combiner.is("arith.select") {
+        return Err(Reason::Selected);
+    }
+    let is_pure = nest.computation().iter().all(|op| op.effects().is_empty());
+    let position = old.only_use().filter(|at| at.op == combiner && is_pure);
+    let term = |i| product_factors(combiner.operand(i));
+    match (combiner.name(), position.ok_or(Reason::Terms)?.operand) {
+        ("math.fma", 2) => Ok(([combiner.operand(0), combiner.operand(1)], false)),
+        ("arith.addf" | "arith.addi", position) => Ok((term(1 - position)?, false)),
+        ("arith.subf" | "arith.subi", 0) => Ok((term(1)?, true)),
+        (other, _) => Err(Reason::Combiner(other.to_owned())),
+    }
+}
+
+fn product_factors(term: Value<'_>) -> Result<[Value<'_>; 2], Reason> {
+    let (product, signed) = unextended(term);
+    let op = (product.defined_by("arith.mulf"))
+        .or(product.defined_by("arith.muli"))
+        .ok_or(Reason::Terms)?;
+    let factors = [op.operand(0), op.operand(1)];
+    if product == term || op.is("arith.muli") && fits(factors, signed) {
+        return Ok(factors);
+    }
+    Err(Reason::NarrowProducts)
+}
+
+/// Whether the integer product can't wrap in its own type, read as signed or unsigned.
+fn fits(factors: [Value; 2], signed: bool) -> bool {
+    let bits = |value: Value| value.ty().bits().unwrap_or(64);
+    let [(lhs, lhs_signed), (rhs, rhs_signed)] = factors.map(unextended);
+    let can_be_negative = lhs_signed || rhs_signed;
+    let needed = bits(lhs) + bits(rhs) + u32::from(signed && !can_be_negative);
+    needed <= bits(factors[0]) && (signed || !can_be_negative)
+}
+
+impl<'c> Product<'c> {
+    /// The operand that a factor reads, if nothing but extension lies between.
+    pub fn operand(&self, factor: Value<'c>) -> Option<&Access<'c>> {
+        self.nest
+            .operand_of(unextended(factor).0)
+            .and_then(Operand::access)
+    }
+
+    pub fn recognise(self) -> Result<Recognised<'c>, Reason> {
+        let narrow = self.factors.map(unextended);
+        let sum = self.sum.memref.ty().element();
+        let unsupported = || Reason::Types {
+            lhs: narrow[0].0.ty().to_string(),
+            rhs: narrow[1].0.ty().to_string(),
+            sum: sum.to_string(),
+        };
+        let arithmetic = |ty| element_type(ty).filter(|&element| element != ElementType::Index);
+        let factor = |i: usize| {
+            let access = self.operand(self.factors[i]).filter(|_| !self.negated);
+            let number = Number {
+                element: arithmetic(narrow[i].0.ty()).ok_or_else(unsupported)?,
+                signed: narrow[i].1,
+            };
+            Ok((access.ok_or(Reason::Terms)?.clone(), number))
+        };
+        let loops_per_subscript = self.sum.subscripts.iter().map(|at| at.inputs().count());
+        // Under `m + n`, several results would share one element.
+        if loops_per_subscript.max() > Some(1) {
+            return Err(Reason::Layout);
+        }
+        Ok(Recognised {
+            factors: [factor(0)?, factor(1)?],
+            sum_type: (arithmetic(sum).filter(|sum| sum.bits() >= 8)).ok_or_else(unsupported)?,
+            nest: self.nest,
+            sum: self.sum,
+        })
+    }
+}
+
+impl Recognised<'_> {
+    /// The role of each loop.
+    pub fn roles(&self) -> Vec<Role> {
+        let varying = |i| self.factors.each_ref().map(|(at, _)| at.varies_with(i));
+        let has_m =
+            (0..self.nest.loops).any(|i| self.sum.varies_with(i) && varying(i) == [true, false]);
+        let role = |i| match varying(i) {
+            _ if !self.sum.varies_with(i) => Role::K,
+            [true, true] => Role::Batch,
+            [true, false] => Role::M,
+            [false, true] => Role::N,
+            // Both factors are broadcast along it, so it can belong to either.
+            [false, false] if has_m => Role::N,
+            [false, false] => Role::M,
+        };
+        (0..self.nest.loops).map(role).collect()
+    }
+}

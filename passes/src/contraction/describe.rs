@@ -1,0 +1,149 @@
+//! Turns a group of ops into a [`Contraction`] with as few dimensions as its strides allow.
+
+use super::{Contraction, Dimension, Epilogue, Factor, Role, Start, fuse::Group};
+use crate::memory::{Access, Operand, is_only_used_by};
+use matrix_dialects::{Builder, Index};
+
+/// Emits nothing but index arithmetic.
+pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
+    let core = &group.core;
+    let view = |access: &Access<'c>| access.view(b, core.nest.loops);
+    let [lhs, rhs] = core.factors.each_ref().map(|(access, number)| Factor {
+        view: view(access),
+        number: *number,
+    });
+    let sum = view(&core.sum);
+    let view = |access: &Access<'c>| match *access == core.sum {
+        true => sum.clone(),
+        false => view(access),
+    };
+    let (ops, last) = (group.ops(), group.written.len() - 1);
+    let kept = (group.written.iter().enumerate())
+        .filter(|(i, (access, _))| *i == last || !is_only_used_by(access.memref, &ops));
+    let (outputs, results) = kept
+        .map(|(_, (access, source))| (view(access), *source))
+        .unzip();
+    let dimensions = core.roles().into_iter().zip(core.nest.sizes(b));
+    let mut contraction = Contraction {
+        dimensions: dimensions
+            .map(|(role, size)| Dimension { role, size })
+            .collect(),
+        lhs,
+        rhs,
+        start: match &group.start {
+            Some((_, Operand::Scalar(value))) => Start::Fill(*value),
+            Some((_, Operand::Memory(access))) => Start::Read(view(access)),
+            None => Start::Read(sum.clone()),
+        },
+        sum: sum.clone(),
+        sum_type: core.sum_type,
+        epilogue: Epilogue {
+            inputs: group.inputs.iter().map(view).collect(),
+            outputs,
+            stages: group.stages.clone(),
+            results,
+        },
+    };
+    contraction.sort_dimensions(b, &core.factors[0].0, &group.written[last].0);
+    contraction.merge_dimensions();
+    contraction
+}
+
+impl<'c> Contraction<'c> {
+    /// Orders the dimensions as the result, or for K the left factor, has them in memory.
+    fn sort_dimensions(&mut self, b: Builder<'c>, lhs: &Access<'c>, result: &Access<'c>) {
+        let result_strides = self.epilogue.outputs[self.epilogue.outputs.len() - 1]
+            .strides
+            .clone();
+        let lhs_strides = self.lhs.view.strides.clone();
+        let innerness = |i: usize, role| {
+            let (access, stride) = match role {
+                Role::K => (lhs, lhs_strides[i]),
+                _ => (result, result_strides[i]),
+            };
+            let subscript = access
+                .subscripts
+                .iter()
+                .rposition(|at| at.coefficients[i] != 0);
+            let stride = stride.known().filter(|&stride| stride != 0);
+            (stride.map(|stride| -stride.abs()), subscript)
+        };
+        let mut order: Vec<_> = (0..self.dimensions.len()).collect();
+        order.retain(|&i| !self.dimensions[i].size.is(1));
+
+        let innermost = |role| {
+            let of_role = order.iter().filter(|&&i| self.dimensions[i].role == role);
+            of_role.map(|&i| innerness(i, role)).max()
+        };
+        if innermost(Role::N).is_some() && innermost(Role::M) > innermost(Role::N) {
+            self.transpose();
+        }
+        order.sort_by_key(|&i| {
+            (
+                self.dimensions[i].role,
+                innerness(i, self.dimensions[i].role),
+            )
+        });
+        let mut order: Vec<_> = order
+            .into_iter()
+            .map(|i| (self.dimensions[i].role, Some(i)))
+            .collect();
+        for role in [Role::M, Role::N, Role::K] {
+            if !order.iter().any(|&(present, _)| present == role) {
+                order.push((role, None));
+            }
+        }
+        order.sort_by_key(|&(role, _)| role);
+
+        let size = |old: Option<usize>| old.map_or(b.index(1), |i| self.dimensions[i].size);
+        let dimensions = order.iter().map(|&(role, old)| Dimension {
+            role,
+            size: size(old),
+        });
+        self.dimensions = dimensions.collect();
+        for view in self.views_mut() {
+            let stride =
+                |&(_, old): &(_, Option<usize>)| old.map_or(b.index(0), |i| view.strides[i]);
+            view.strides = order.iter().map(stride).collect();
+        }
+    }
+
+    /// Exchanges the factors, and so M and N.
+    fn transpose(&mut self) {
+        std::mem::swap(&mut self.lhs, &mut self.rhs);
+        for dimension in &mut self.dimensions {
+            dimension.role = match dimension.role {
+                Role::M => Role::N,
+                Role::N => Role::M,
+                other => other,
+            };
+        }
+    }
+
+    /// Joins neighbours that every view walks through as one.
+    fn merge_dimensions(&mut self) {
+        for inner in (1..self.dimensions.len()).rev() {
+            let outer = inner - 1;
+            let Dimension { role, size } = self.dimensions[inner];
+            let continues =
+                |strides: &[Index<'c>]| is_product(strides[outer], size, strides[inner]);
+            if self.dimensions[outer].role == role
+                && self.views_mut().iter().all(|view| continues(&view.strides))
+            {
+                self.dimensions[inner].size = self.dimensions[outer].size * size;
+                self.dimensions.remove(outer);
+                for view in self.views_mut() {
+                    view.strides.remove(outer);
+                }
+            }
+        }
+    }
+}
+
+/// Whether `product` is known to be `x · y`.
+fn is_product<'c>(product: Index<'c>, x: Index<'c>, y: Index<'c>) -> bool {
+    let b = product.builder();
+    let multiplication = product.value().defined_by("arith.muli");
+    let factors = multiplication.map(|op| [0, 1].map(|i| b.index(op.operand(i))));
+    product == x * y || factors == Some([x, y]) || factors == Some([y, x])
+}

@@ -1,0 +1,175 @@
+//! Takes each contraction of a module from recognition through its target's plan to code.
+
+use super::{
+    Contraction, Problem, Reason,
+    body::{Product, find_product},
+    describe::describe,
+    fuse::Group,
+    report,
+};
+use crate::{
+    element::element_bytes,
+    memory::{Aliasing, View},
+};
+use matrix_dialects::{Attribute, Builder, Condition, Failed, Index, Op, Options, Value};
+use std::collections::HashMap;
+
+/// A target's part in lowering contractions.
+pub trait Lowering {
+    type Plan;
+
+    const ALIASING: Aliasing;
+
+    /// What remarks call the engine.
+    fn engine(&self) -> String;
+
+    /// How the engine computes a contraction, or why it doesn't.
+    fn plan(&self, problem: &Problem) -> Result<Self::Plan, Reason>;
+
+    /// A kernel for what the engine doesn't compute. Without one, the linalg ops stay.
+    fn plan_without_engine(&self, _: &Problem) -> Option<Self::Plan> {
+        None
+    }
+
+    /// The instruction that a plan from [`plan`](Self::plan) multiplies with.
+    fn instruction(&self, plan: &Self::Plan) -> String;
+
+    /// Emits the contraction at the insertion point. The ops that it stands for are erased after.
+    fn emit<'c>(
+        &self,
+        b: Builder<'c>,
+        contraction: &Contraction<'c>,
+        plan: &Self::Plan,
+    ) -> Result<(), Failed>;
+}
+
+/// Lowers every contraction in prepared IR. Reads the options `require-engine` and `report`.
+pub fn lower_contractions<'c>(
+    b: Builder<'c>,
+    module: Op<'c>,
+    lowering: &impl Lowering,
+    options: &Options,
+) -> Result<(), Failed> {
+    let flag = |name| options.flag(name).map_err(|error| module.error(error));
+    let mut driver = Driver {
+        b,
+        lowering,
+        require_engine: flag("require-engine")?,
+        outcomes: Vec::new(),
+    };
+    let mut result = Ok(());
+    for op in module
+        .walk()
+        .into_iter()
+        .filter(|op| op.dialect() == "linalg")
+    {
+        // An op that was fused into an earlier kernel is gone.
+        if module.contains(op)
+            && let Some(product) = find_product(op)
+        {
+            result = result.and(driver.lower(op, product));
+        }
+    }
+    if flag("report")? {
+        report::attach(b, module, &driver.outcomes);
+    }
+    b.erase_dead_ops(module);
+    result
+}
+
+struct Driver<'a, 'c, L> {
+    b: Builder<'c>,
+    lowering: &'a L,
+    require_engine: bool,
+    outcomes: Vec<Attribute<'c>>,
+}
+
+impl<'c, L: Lowering> Driver<'_, 'c, L> {
+    fn lower(&mut self, op: Op<'c>, product: Result<Product<'c>, Reason>) -> Result<(), Failed> {
+        let b = self.b;
+        let group = match product.and_then(Product::recognise) {
+            Ok(core) => Group::fused(core, L::ALIASING),
+            Err(reason) => return self.record(op, Err(&reason), None),
+        };
+        b.move_before(group.last_op());
+        b.set_location(op.location());
+        let contraction = describe(b, &group);
+        let problem = contraction.problem();
+        let plan = self.lowering.plan(&problem);
+        self.record(op, plan.as_ref(), problem.k)?;
+        let Some(plan) = plan
+            .ok()
+            .or_else(|| self.lowering.plan_without_engine(&problem))
+        else {
+            return Ok(());
+        };
+        let hazards = group.hazards(L::ALIASING).into_iter();
+        let disjoint = hazards.fold(b.known_condition(true), |all, pair| all & disjoint(b, pair));
+        let (mut fused, mut unfused) = (Ok(()), Ok(()));
+        b.if_else(
+            disjoint,
+            || fused = self.lowering.emit(b, &contraction, &plan),
+            || unfused = self.emit_unfused(&group),
+        );
+        group.ops().into_iter().for_each(|op| b.erase(op));
+        fused.and(unfused)
+    }
+
+    fn emit_unfused(&self, group: &Group<'c>) -> Result<(), Failed> {
+        let (b, lowering) = (self.b, self.lowering);
+        for op in group.ops() {
+            if op == group.core.nest.op {
+                let contraction = describe(b, &Group::alone(group.core.clone()));
+                let problem = contraction.problem();
+                let plan = lowering.plan(&problem).ok();
+                if let Some(plan) = plan.or_else(|| lowering.plan_without_engine(&problem)) {
+                    lowering.emit(b, &contraction, &plan)?;
+                    continue;
+                }
+            }
+            b.clone_op(op, &mut HashMap::new());
+        }
+        Ok(())
+    }
+
+    fn record(
+        &mut self,
+        op: Op<'c>,
+        plan: Result<&L::Plan, &Reason>,
+        depth: Option<i64>,
+    ) -> Result<(), Failed> {
+        if let Err(reason) = plan {
+            let message = format!(
+                "contraction does not use {}: {reason}",
+                self.lowering.engine()
+            );
+            if self.require_engine {
+                return Err(op.error(message));
+            }
+            op.location().remark(message);
+        }
+        let instruction = plan.map(|plan| self.lowering.instruction(plan));
+        let instruction = instruction.map_err(Reason::to_string);
+        self.outcomes
+            .push(report::entry(self.b, op, instruction, depth));
+        Ok(())
+    }
+}
+
+/// Whether two memrefs lie in separate ranges of addresses.
+fn disjoint<'c>(b: Builder<'c>, memrefs: [Value<'c>; 2]) -> Condition<'c> {
+    let [(first_start, first_end), (second_start, second_end)] = memrefs.map(|m| extent(b, m));
+    first_end.at_most(second_start) | second_end.at_most(first_start)
+}
+
+fn extent<'c>(b: Builder<'c>, memref: Value<'c>) -> (Index<'c>, Index<'c>) {
+    let view = View::of(b, memref);
+    let (mut first, mut last) = (view.offset, view.offset);
+    for (&stride, size) in view.strides.iter().zip(b.sizes(memref)) {
+        let span = stride * (size - 1);
+        (first, last) = (first + span.min(0), last + span.max(0));
+    }
+    let bytes = element_bytes(view.element());
+    let base = b.address(memref);
+    (base + first * bytes, base + (last + 1) * bytes)
+}

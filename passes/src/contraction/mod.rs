@@ -1,0 +1,112 @@
+//! The one description of a contraction that every target works from, and the way to it.
+
+mod body;
+mod describe;
+mod epilogue;
+mod fuse;
+mod lower;
+mod problem;
+mod report;
+mod split;
+
+pub use epilogue::Epilogue;
+pub use lower::{Lowering, lower_contractions};
+pub use problem::{Number, Problem, Reason};
+pub use report::{Outcome, take_outcomes};
+pub use split::SPLIT_CONTRACTIONS;
+
+use crate::memory::View;
+use matrix_dialects::{Index, Value};
+use matrix_runtime::ElementType;
+
+/// Which operands a dimension runs along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// Both factors and the sum.
+    Batch,
+    /// The left factor and the sum.
+    M,
+    /// The right factor and the sum.
+    N,
+    /// The factors alone: it is summed over.
+    K,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dimension<'c> {
+    pub role: Role,
+    pub size: Index<'c>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Factor<'c> {
+    pub view: View<'c>,
+    pub number: Number,
+}
+
+/// The value to which the products are added.
+#[derive(Clone, Debug)]
+pub enum Start<'c> {
+    Fill(Value<'c>),
+    /// For a plain `C += A·B`, this is the sum's own view.
+    Read(View<'c>),
+}
+
+/// `outputs = epilogue(start + Σ lhs·rhs, inputs)`. Every view has a stride for each dimension.
+///
+/// What is written overlaps nothing else here, except that a written view may be exactly one of the
+/// views that is read element by element. An emitter reads such an element before it writes it.
+#[derive(Clone, Debug)]
+pub struct Contraction<'c> {
+    /// Ordered by role, and within a role from the outermost in memory to the innermost.
+    /// There is at least one M, N and K. If the result is contiguous along M or N, it is along N.
+    pub dimensions: Vec<Dimension<'c>>,
+    pub lhs: Factor<'c>,
+    pub rhs: Factor<'c>,
+    pub start: Start<'c>,
+    /// Room for partial sums. Only the epilogue's outputs have to be written.
+    pub sum: View<'c>,
+    pub sum_type: ElementType,
+    pub epilogue: Epilogue<'c>,
+}
+
+impl<'c> Contraction<'c> {
+    /// The positions in `dimensions` of those with a role.
+    pub fn positions(&self, role: Role) -> Vec<usize> {
+        (0..self.dimensions.len())
+            .filter(|&i| self.dimensions[i].role == role)
+            .collect()
+    }
+
+    /// The position of the innermost M, N or K dimension.
+    pub fn innermost(&self, role: Role) -> usize {
+        *self.positions(role).last().expect("M, N and K are present")
+    }
+
+    pub fn problem(&self) -> Problem {
+        let extent = |role| {
+            let sizes = self.positions(role).into_iter();
+            let mut sizes = sizes.map(|i| self.dimensions[i].size.known());
+            sizes.try_fold(1_i64, |product, size| product.checked_mul(size?))
+        };
+        Problem {
+            lhs: self.lhs.number,
+            rhs: self.rhs.number,
+            sum: self.sum_type,
+            batch: extent(Role::Batch),
+            m: extent(Role::M),
+            n: extent(Role::N),
+            k: extent(Role::K),
+        }
+    }
+
+    fn views_mut(&mut self) -> Vec<&mut View<'c>> {
+        let mut views = vec![&mut self.lhs.view, &mut self.rhs.view, &mut self.sum];
+        if let Start::Read(view) = &mut self.start {
+            views.push(view);
+        }
+        views.extend(&mut self.epilogue.inputs);
+        views.extend(&mut self.epilogue.outputs);
+        views
+    }
+}

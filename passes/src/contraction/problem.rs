@@ -1,0 +1,107 @@
+//! What a target plans from, free of MLIR.
+
+use matrix_runtime::ElementType;
+use std::fmt;
+
+/// An element type with the sign that an integer has when it is extended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Number {
+    pub element: ElementType,
+    /// Always set for floats.
+    pub signed: bool,
+}
+
+/// A contraction's types, and the product of the sizes in each role where that is static.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub lhs: Number,
+    pub rhs: Number,
+    pub sum: ElementType,
+    pub batch: Option<i64>,
+    pub m: Option<i64>,
+    pub n: Option<i64>,
+    pub k: Option<i64>,
+}
+
+/// Why a contraction is computed without the engine.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("no instruction takes {lhs} × {rhs} → {sum}")]
+    Types {
+        lhs: String,
+        rhs: String,
+        sum: String,
+    },
+    #[error("{0} is statically 1, so there is no outer product")]
+    Thin(&'static str),
+    #[error("its terms are combined by {0}, not added")]
+    Combiner(String),
+    #[error("its terms are selected one by one, as by a mask that is not a box")]
+    Selected,
+    #[error("its terms are not products of two operands")]
+    Terms,
+    #[error("its products are rounded or wrapped in a narrower type than the sum")]
+    NarrowProducts,
+    #[error("its operands are not strided buffers under linear subscripts")]
+    Layout,
+}
+
+impl Number {
+    pub const fn signed(element: ElementType) -> Self {
+        Self {
+            element,
+            signed: true,
+        }
+    }
+
+    pub const fn unsigned(element: ElementType) -> Self {
+        Self {
+            element,
+            signed: false,
+        }
+    }
+
+    /// Whether every value of `other` is a value of this type.
+    pub fn holds(self, other: Self) -> bool {
+        let wider = self.element.bits() > other.element.bits();
+        self == other
+            || wider
+                && self.element.is_float() == other.element.is_float()
+                && (self.signed || !other.signed)
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.element.is_float(), self.signed) {
+            (true, _) => self.element.fmt(f),
+            (false, true) => write!(f, "s{}", self.element.bits()),
+            (false, false) => write!(f, "u{}", self.element.bits()),
+        }
+    }
+}
+
+impl Problem {
+    /// Refuses the one kind of shape that a matrix engine isn't used for.
+    pub fn require_outer_product(&self) -> Result<(), Reason> {
+        match (self.m, self.n) {
+            (Some(1), _) => Err(Reason::Thin("M")),
+            (_, Some(1)) => Err(Reason::Thin("N")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether sums kept in `accumulator` give the IR's result: wrapped alike, or no less precise.
+    pub fn can_accumulate_in(&self, accumulator: ElementType) -> bool {
+        Number::signed(accumulator).holds(Number::signed(self.sum))
+    }
+
+    /// The reason for a target that has no instruction for these types.
+    pub fn unsupported_types(&self) -> Reason {
+        Reason::Types {
+            lhs: self.lhs.to_string(),
+            rhs: self.rhs.to_string(),
+            sum: self.sum.to_string(),
+        }
+    }
+}

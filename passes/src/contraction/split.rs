@@ -1,0 +1,254 @@
+//! Rewrites contractions with work on their factors into plain ones, with that work beside them.
+
+use super::body::{Product, find_product, loops_of, slice, unextended};
+use crate::memory::{Access, LoopNest, Operand, fill, generic};
+use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value};
+use std::collections::HashMap;
+
+pub static SPLIT_CONTRACTIONS: Pass = Pass {
+    name: "matrix-split-contractions",
+    summary: "Move zero points and element-wise work on factors out of contractions",
+    options: &[],
+    body: PassBody::Rewrite(split_all),
+};
+
+fn split_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.walk() {
+        if let Some(Ok(product)) = op.block().and_then(|_| find_product(op)) {
+            b.move_before(op);
+            Splitter::split(b, &product);
+        }
+    }
+    Ok(())
+}
+
+/// A factor as `extend(memory) - zero_point`.
+struct Split<'c> {
+    access: Access<'c>,
+    signed: bool,
+    /// A value of the old body that doesn't vary along K.
+    zero_point: Option<Value<'c>>,
+}
+
+struct Splitter<'a, 'c> {
+    b: Builder<'c>,
+    product: &'a Product<'c>,
+    nest: &'a LoopNest<'c>,
+    sizes: Vec<Index<'c>>,
+    temporaries: Vec<Value<'c>>,
+}
+
+impl<'a, 'c> Splitter<'a, 'c> {
+    fn split(b: Builder<'c>, product: &'a Product<'c>) {
+        let nest = &product.nest;
+        let is_plain = |factor| product.operand(factor).is_some();
+        // A factor that varies with every loop would need as much memory as there are products.
+        let [lhs, rhs] = product.factors.map(|factor| loops_of(nest, factor));
+        let is_dense = |loops: &[usize]| loops.len() == nest.loops;
+        let uses_indices = !nest.op.find_all("linalg.index").is_empty();
+        if !product.negated && product.factors.into_iter().all(is_plain)
+            || is_dense(&lhs)
+            || is_dense(&rhs)
+            || uses_indices
+        {
+            return;
+        }
+        let mut splitter = Self {
+            b,
+            product,
+            nest,
+            sizes: nest.sizes(b),
+            temporaries: Vec::new(),
+        };
+        splitter.rewrite();
+        splitter
+            .temporaries
+            .iter()
+            .for_each(|&buffer| b.dealloc(buffer));
+        b.erase(nest.op);
+    }
+
+    fn sum_type(&self) -> Type<'c> {
+        self.product.sum.memref.ty().element()
+    }
+
+    fn is_k(&self, index: usize) -> bool {
+        !self.product.sum.varies_with(index)
+    }
+
+    fn rewrite(&mut self) {
+        let (b, product, ty) = (self.b, self.product, self.sum_type());
+        let factors = product.factors.map(|factor| self.split_factor(factor));
+        // Σ(a - y)(b - z) = Σab - zΣa - yΣb + Kyz, and `totals` holds the Σa and Σb that are needed.
+        let totals = [0, 1].map(|i| factors[1 - i].zero_point.map(|_| self.total(&factors[i])));
+        let raw = match product.negated {
+            true => self.zeroed(ty, &self.loops(|i| !self.is_k(i))),
+            false => product.sum.clone(),
+        };
+        let mut inputs = vec![factors[0].access.clone(), factors[1].access.clone()];
+        inputs.extend(self.size_givers(&[&inputs[0], &inputs[1], &raw]));
+        generic(b, self.nest.loops, &inputs, &raw, |elements, sum| {
+            let [lhs, rhs] = [0, 1].map(|i| b.resize(elements[i], ty, factors[i].signed));
+            b.add(sum, b.mul(lhs, rhs))
+        });
+        if product.negated {
+            self.pointwise(&[], &[raw], &product.sum, |_, raw, old| b.sub(old, raw[0]));
+        } else if totals.iter().any(Option::is_some) {
+            self.correct(&factors, totals);
+        }
+    }
+
+    fn loops(&self, keep: impl Fn(usize) -> bool) -> Vec<usize> {
+        (0..self.nest.loops).filter(|&i| keep(i)).collect()
+    }
+
+    /// The old operands that must stay because none of `accesses` gives some loop its size.
+    fn size_givers(&self, accesses: &[&Access<'c>]) -> Vec<Access<'c>> {
+        let gives = |at: &Access, i| at.subscripts.iter().any(|s| s.as_input() == Some(i));
+        let unsized_loops = self.loops(|i| !accesses.iter().any(|at| gives(at, i)));
+        let old = self.nest.operands.iter().filter_map(Operand::access);
+        (old.filter(|at| unsized_loops.iter().any(|&i| gives(at, i)))
+            .cloned())
+        .collect()
+    }
+
+    fn split_factor(&mut self, factor: Value<'c>) -> Split<'c> {
+        let (value, zero_point) = match self.zero_point(factor) {
+            Some((value, zero_point)) => (value, Some(zero_point)),
+            None => (factor, None),
+        };
+        let (narrow, signed) = unextended(value);
+        let access = self.product.operand(value).cloned().unwrap_or_else(|| {
+            let temporary = self.temporary(narrow.ty(), &loops_of(self.nest, narrow));
+            self.pointwise(&[narrow], &[], &temporary, |values, _, _| values[0]);
+            temporary
+        });
+        Split {
+            access,
+            signed,
+            zero_point,
+        }
+    }
+
+    /// Splits `x - zero_point` where the identity above holds exactly.
+    fn zero_point(&self, factor: Value<'c>) -> Option<(Value<'c>, Value<'c>)> {
+        let op = factor.defined_by("arith.subi")?;
+        let has_whole_k = |factor| {
+            let (loops, arguments) = (loops_of(self.nest, factor), slice(self.nest, factor).1);
+            let mut accesses = arguments
+                .iter()
+                .filter_map(|&at| self.nest.operand_of(at)?.access());
+            accesses.all(|at| at.plain_loops().is_some())
+                && self
+                    .loops(|i| self.is_k(i))
+                    .iter()
+                    .all(|i| loops.contains(i))
+        };
+        (factor.ty() == self.sum_type()
+            && !self.product.negated
+            && self.product.factors.into_iter().all(has_whole_k)
+            && !loops_of(self.nest, op.operand(1))
+                .iter()
+                .any(|&i| self.is_k(i)))
+        .then(|| (op.operand(0), op.operand(1)))
+    }
+
+    fn temporary(&mut self, element: Type<'c>, loops: &[usize]) -> Access<'c> {
+        let sizes: Vec<_> = loops.iter().map(|&i| self.sizes[i]).collect();
+        let buffer = self.b.alloc(element, &sizes);
+        self.temporaries.push(buffer);
+        Access::along(buffer, self.nest.loops, loops)
+    }
+
+    fn zeroed(&mut self, element: Type<'c>, loops: &[usize]) -> Access<'c> {
+        let temporary = self.temporary(element, loops);
+        fill(self.b, temporary.memref, self.b.zero(element));
+        temporary
+    }
+
+    /// A factor's memory summed along K.
+    fn total(&mut self, factor: &Split<'c>) -> Access<'c> {
+        let (b, ty) = (self.b, self.sum_type());
+        let total = self.zeroed(
+            ty,
+            &self.loops(|i| !self.is_k(i) && factor.access.varies_with(i)),
+        );
+        let input = std::slice::from_ref(&factor.access);
+        self.pointwise(&[], input, &total, |_, element, sum| {
+            b.add(sum, b.resize(element[0], ty, factor.signed))
+        });
+        total
+    }
+
+    fn correct(&self, factors: &[Split<'c>; 2], totals: [Option<Access<'c>>; 2]) {
+        let b = self.b;
+        let zero_points: Vec<_> = factors.iter().filter_map(|f| f.zero_point).collect();
+        let totals: Vec<_> = totals.into_iter().rev().flatten().collect();
+        let k_sizes = self
+            .loops(|i| self.is_k(i))
+            .into_iter()
+            .map(|i| self.sizes[i]);
+        let depth = k_sizes.fold(b.index(1), |product, size| product * size);
+        let depth = b.cast("arith.index_cast", depth.value(), self.sum_type());
+        self.pointwise(
+            &zero_points,
+            &totals,
+            &self.product.sum,
+            |zero_points, totals, sum| {
+                let terms = zero_points.iter().zip(totals);
+                let sum = terms.fold(sum, |sum, (&zero, &total)| b.sub(sum, b.mul(zero, total)));
+                match *zero_points {
+                    [lhs, rhs] => b.add(sum, b.mul(depth, b.mul(lhs, rhs))),
+                    _ => sum,
+                }
+            },
+        );
+    }
+
+    /// A nest over just the loops that it needs. Its body gets `values` of the old body computed
+    /// anew, the elements of `inputs`, and the output's element.
+    fn pointwise(
+        &self,
+        values: &[Value<'c>],
+        inputs: &[Access<'c>],
+        output: &Access<'c>,
+        body: impl FnOnce(&[Value<'c>], &[Value<'c>], Value<'c>) -> Value<'c>,
+    ) {
+        let (b, mut renames) = (self.b, HashMap::new());
+        let slices: Vec<_> = values
+            .iter()
+            .map(|&value| slice(self.nest, value))
+            .collect();
+        let (mut accesses, mut loaded) = (inputs.to_vec(), Vec::new());
+        for &argument in slices.iter().flat_map(|(_, arguments)| arguments) {
+            match &self.nest.operands[argument.position()] {
+                Operand::Scalar(scalar) => _ = renames.insert(argument, *scalar),
+                Operand::Memory(access) => {
+                    accesses.push(access.clone());
+                    loaded.push(argument);
+                }
+            }
+        }
+        let loops = self.loops(|i| accesses.iter().chain([output]).any(|at| at.varies_with(i)));
+        let narrowed = |access: &Access<'c>| access.renumbered(loops.len(), |new| Some(loops[new]));
+        let accesses: Vec<_> = accesses.iter().map(narrowed).collect();
+        generic(
+            b,
+            loops.len(),
+            &accesses,
+            &narrowed(output),
+            |elements, old| {
+                let (own, of_old_body) = elements.split_at(inputs.len());
+                renames.extend(loaded.into_iter().zip(of_old_body.iter().copied()));
+                for &op in slices.iter().flat_map(|(ops, _)| ops) {
+                    b.clone_op(op, &mut renames);
+                }
+                let values: Vec<_> = values
+                    .iter()
+                    .map(|v| *renames.get(v).unwrap_or(v))
+                    .collect();
+                body(&values, own, old)
+            },
+        );
+    }
+}

@@ -1,0 +1,114 @@
+//! Whether two memrefs can share memory.
+
+use matrix_dialects::{Op, Value};
+
+/// The ops whose first result shows the memory of their first operand.
+const VIEWS: &[&str] = &[
+    "memref.assume_alignment",
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.reinterpret_cast",
+    "memref.subview",
+    "memref.transpose",
+];
+
+/// What a target's calling convention says about a function's buffer arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aliasing {
+    /// They may overlap, and generated code can compare their addresses.
+    CheckedAtRunTime,
+    /// Each is a buffer of its own.
+    Distinct,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    Never,
+    Possible,
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    Allocation,
+    Global(Option<String>),
+    Argument { noalias: bool },
+    Unknown,
+}
+
+/// The memref of which this one is a view, or itself.
+pub fn underlying_buffer(mut memref: Value) -> Value {
+    while let Some(view) = memref.definition().filter(|op| VIEWS.contains(&op.name())) {
+        if !view.operand(0).ty().is_memref() {
+            break;
+        }
+        memref = view.operand(0);
+    }
+    memref
+}
+
+fn origin(buffer: Value) -> Origin {
+    let Some(op) = buffer.definition() else {
+        let function = buffer.block().parent();
+        if !function.is("func.func") || function.body() != Some(buffer.block()) {
+            return Origin::Unknown;
+        }
+        let noalias = function.argument_attribute(buffer.position(), "llvm.noalias");
+        return Origin::Argument {
+            noalias: noalias.is_some(),
+        };
+    };
+    match op.name() {
+        "memref.alloc" | "memref.alloca" => Origin::Allocation,
+        "memref.get_global" => Origin::Global(op.attribute("name").and_then(|n| n.string())),
+        _ => Origin::Unknown,
+    }
+}
+
+impl Aliasing {
+    pub fn overlap(self, first: Value, second: Value) -> Overlap {
+        use Origin::*;
+        let (first, second) = (underlying_buffer(first), underlying_buffer(second));
+        let distinct = match (origin(first), origin(second)) {
+            _ if first == second => false,
+            (Unknown, _) | (_, Unknown) => false,
+            (Global(first), Global(second)) => first != second,
+            (Allocation, _) | (_, Allocation) => true,
+            (Argument { noalias: true }, _) | (_, Argument { noalias: true }) => true,
+            _ => self == Self::Distinct,
+        };
+        match distinct {
+            true => Overlap::Never,
+            false => Overlap::Possible,
+        }
+    }
+
+    /// Whether `op` may write to a memref or, with `reads` set, read it.
+    pub fn touches(self, op: Op, memref: Value, reads: bool) -> bool {
+        op.effects().iter().any(|effect| {
+            let hits = |buffer| self.overlap(buffer, memref) == Overlap::Possible;
+            (effect.writes || reads) && effect.buffer.is_none_or(hits)
+        })
+    }
+
+    pub fn may_write(self, op: Op, memref: Value) -> bool {
+        self.touches(op, memref, false)
+    }
+}
+
+/// Whether a memref shows an allocation whose contents nothing but these ops can see.
+pub fn is_only_used_by<'c>(memref: Value<'c>, ops: &[Op<'c>]) -> bool {
+    let buffer = underlying_buffer(memref);
+    let mut pending = vec![buffer];
+    while let Some(view) = pending.pop() {
+        for user in view.uses().into_iter().map(|at| at.op) {
+            if VIEWS.contains(&user.name()) {
+                pending.push(user.result());
+            } else if !(ops.contains(&user) || user.is("memref.dealloc") || user.is("memref.dim")) {
+                return false;
+            }
+        }
+    }
+    origin(buffer) == Origin::Allocation
+}

@@ -1,0 +1,89 @@
+//! Strided windows on buffers.
+
+use super::underlying_buffer;
+use matrix_dialects::{Builder, Index, Op, Type, Value};
+
+/// The elements at `offset + Σ index[i] · strides[i]`, counted from the start of a buffer's storage.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View<'c> {
+    /// An argument, an allocation or a global, rather than a view of one.
+    pub buffer: Value<'c>,
+    pub offset: Index<'c>,
+    pub strides: Vec<Index<'c>>,
+}
+
+impl<'c> View<'c> {
+    /// The view that a strided memref is, with as much of it static as its definition shows.
+    pub fn of(b: Builder<'c>, memref: Value<'c>) -> Self {
+        let buffer = underlying_buffer(memref);
+        match memref.definition().map(|op| (op, op.name())) {
+            Some((op, "memref.cast")) if op.operand(0).ty().layout().is_some() => {
+                Self::of(b, op.operand(0))
+            }
+            Some((op, "memref.reinterpret_cast")) => Self {
+                buffer,
+                offset: mixed_indices(b, op, "static_offsets", 1)[0],
+                strides: mixed_indices(b, op, "static_strides", 3),
+            },
+            _ => {
+                let (offset, strides) = b.strided_layout(memref);
+                Self {
+                    buffer,
+                    offset,
+                    strides,
+                }
+            }
+        }
+    }
+
+    pub fn element(&self) -> Type<'c> {
+        self.buffer.ty().element()
+    }
+
+    /// The position of one element.
+    pub fn position(&self, indices: &[Index<'c>]) -> Index<'c> {
+        let steps = indices.iter().zip(&self.strides);
+        steps.fold(self.offset, |sum, (&index, &stride)| sum + index * stride)
+    }
+
+    /// The view that starts at this element.
+    pub fn from(&self, indices: &[Index<'c>]) -> Self {
+        let offset = self.position(indices);
+        Self {
+            offset,
+            ..self.clone()
+        }
+    }
+
+    /// The view that starts this many elements further on.
+    pub fn shifted(&self, elements: Index<'c>) -> Self {
+        let offset = self.offset + elements;
+        Self {
+            offset,
+            ..self.clone()
+        }
+    }
+
+    /// A memref of these sizes over the view.
+    pub fn to_memref(&self, sizes: &[Index<'c>]) -> Value<'c> {
+        let b = self.offset.builder();
+        let is_whole = self.buffer.ty().layout().is_some()
+            && b.sizes(self.buffer) == sizes
+            && Self::of(b, self.buffer) == *self;
+        match is_whole {
+            true => self.buffer,
+            false => b.strided_view(self.buffer, self.offset, sizes, &self.strides),
+        }
+    }
+}
+
+/// A list of which an op keeps the static entries in an attribute, and the rest in an operand group.
+pub fn mixed_indices<'c>(b: Builder<'c>, op: Op<'c>, list: &str, group: usize) -> Vec<Index<'c>> {
+    let mut dynamic = op.operand_groups().swap_remove(group).into_iter();
+    let numbers = op.attribute(list).and_then(|list| list.integers());
+    let entry = |number| match number {
+        i64::MIN => b.index(dynamic.next().expect("each dynamic entry has an operand")),
+        number => b.index(number),
+    };
+    numbers.into_iter().flatten().map(entry).collect()
+}

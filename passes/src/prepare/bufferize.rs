@@ -1,0 +1,68 @@
+//! Tensors to buffers. A function leaves its tensor arguments as they are, and its caller owns
+//! the buffers that it returns.
+
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+
+pub static BUFFERIZE: Pass = Pass {
+    name: "matrix-bufferize",
+    summary: "Turn tensors into row-major buffers, function boundaries included",
+    options: &[],
+    body: PassBody::Pipeline(pipeline),
+};
+
+pub static MARK_OWNERSHIP: Pass = Pass {
+    name: "matrix-mark-ownership",
+    summary: "Keep bufferization away from arguments and from buffers that the input manages",
+    options: &[],
+    body: PassBody::Rewrite(mark_ownership),
+};
+
+fn pipeline(module: Op, _: &Options) -> Result<String, Failed> {
+    let has_tensors = |op: &Op| {
+        let signature = op
+            .attribute("function_type")
+            .and_then(|ty| ty.ty()?.signature());
+        let (inputs, results) = signature.unwrap_or_default();
+        let values = op.operands().into_iter().chain(op.results());
+        (values.map(|value| value.ty()).chain(inputs).chain(results)).any(|ty| ty.is_tensor())
+    };
+    if !module.walk().iter().any(has_tensors) {
+        return Ok(String::new());
+    }
+    Ok([
+        MARK_OWNERSHIP.name,
+        "convert-elementwise-to-linalg",
+        "convert-tensor-to-linalg",
+        "canonicalize",
+        "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
+         function-boundary-type-conversion=identity-layout-map}",
+        "canonicalize",
+        "buffer-deallocation-pipeline",
+        "convert-bufferization-to-memref",
+    ]
+    .join(","))
+}
+
+fn mark_ownership<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in module.walk() {
+        match op.name() {
+            "memref.alloc" | "memref.dealloc" => {
+                op.set_attribute("bufferization.manual_deallocation", b.unit_attr());
+            }
+            "func.func" => protect_tensor_arguments(b, op),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn protect_tensor_arguments<'c>(b: Builder<'c>, function: Op<'c>) {
+    const WRITABLE: &str = "bufferization.writable";
+    let arguments = function.body().map(|body| body.arguments());
+    for argument in arguments.into_iter().flatten() {
+        let position = argument.position();
+        if argument.ty().is_tensor() && function.argument_attribute(position, WRITABLE).is_none() {
+            function.set_argument_attribute(position, WRITABLE, b.bool_attr(false));
+        }
+    }
+}

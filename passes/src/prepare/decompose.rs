@@ -1,0 +1,70 @@
+//! Spells copies and softmax as plain loop nests, which can be fused, dispatched, and compiled
+//! without a run-time library.
+
+use crate::memory::{Access, copy, fill, generic};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+
+pub static DECOMPOSE: Pass = Pass {
+    name: "matrix-decompose",
+    summary: "Spell memref.copy and linalg.softmax as linalg.generic",
+    options: &[],
+    body: PassBody::Rewrite(decompose),
+};
+
+fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.walk() {
+        let on_buffers = || op.operands().iter().all(|value| value.ty().is_memref());
+        if matches!(op.name(), "memref.copy" | "linalg.softmax") && on_buffers() {
+            b.move_before(op);
+            match op.name() {
+                "memref.copy" => copy(b, op.operand(0), op.operand(1)),
+                _ => softmax(b, op),
+            }
+            b.erase(op);
+        }
+    }
+    Ok(())
+}
+
+fn softmax<'c>(b: Builder<'c>, op: Op<'c>) {
+    let (ty, sizes) = (op.operand(0).ty().element(), b.sizes(op.operand(0)));
+    let loops = sizes.len();
+    let all: Vec<usize> = (0..loops).collect();
+    let reduced = op.attribute("dimension").and_then(|it| it.integer());
+    let others: Vec<usize> = (0..loops).filter(|&i| Some(i as i64) != reduced).collect();
+    let [input, output] = [0, 1].map(|i| Access::along(op.operand(i), loops, &all));
+    let per_row = |start: f64| {
+        let buffer = b.alloc(ty, &others.iter().map(|&i| sizes[i]).collect::<Vec<_>>());
+        fill(b, buffer, b.float(ty, start));
+        Access::along(buffer, loops, &others)
+    };
+
+    let largest = per_row(f64::NEG_INFINITY);
+    generic(
+        b,
+        loops,
+        std::slice::from_ref(&input),
+        &largest,
+        |x, largest| b.binary("arith.maxnumf", x[0], largest),
+    );
+    generic(b, loops, &[input, largest.clone()], &output, |x, _| {
+        b.op("math.exp").operands(&[b.sub(x[0], x[1])]).value(ty)
+    });
+    let total = per_row(0.0);
+    generic(
+        b,
+        loops,
+        std::slice::from_ref(&output),
+        &total,
+        |x, total| b.add(x[0], total),
+    );
+    generic(
+        b,
+        loops,
+        std::slice::from_ref(&total),
+        &output,
+        |total, x| b.binary("arith.divf", x, total[0]),
+    );
+    b.dealloc(largest.memref);
+    b.dealloc(total.memref);
+}

@@ -1,0 +1,170 @@
+//! Finds or makes the memory that holds a vector's elements.
+
+use super::{
+    Raiser,
+    expression::{Expression, Leaf},
+    indexed::{Indexed, copy, nest},
+    temporaries::unpacked_element,
+    transfer::{Transfer, read_whole, write_whole},
+};
+use crate::memory::{View, fill};
+use matrix_dialects::{Attribute, Builder, Index, Op, Point, Type, Value};
+
+impl<'c> Raiser<'c> {
+    /// Memory that holds a vector's elements when `user` runs, and that `user` doesn't write.
+    pub(super) fn contents(&mut self, vector: Value<'c>, user: Op<'c>) -> View<'c> {
+        let b = self.b;
+        if let Some(copy) = self.copies.get(&vector) {
+            return copy.clone();
+        }
+        let read = vector.definition().and_then(|op| Transfer::read(b, op));
+        if let Some(read) = &read
+            && read.is_whole()
+            && !self.aliasing.may_write(user, read.memref)
+            && self.is_unchanged(read, user)
+        {
+            return read.view(b);
+        }
+        let copy = b.at(Point::after_definition(vector), || {
+            if let Some(read) = &read {
+                self.snapshot(read)
+            } else if Expression::is_uniform(vector) {
+                View::of(b, self.materialise(vector, user))
+            } else if let Some(elements) = vector.constant().and_then(Attribute::to_dense_tensor) {
+                View::of(b, constant_buffer(b, vector.ty(), elements))
+            } else if let Some(cast) = vector.defined_by("vector.shape_cast") {
+                row_major(
+                    b,
+                    self.materialise(cast.operand(0), cast),
+                    &vector.ty().vector_shape(),
+                )
+            } else {
+                self.spill(vector)
+            }
+        });
+        self.copies.insert(vector, copy.clone());
+        copy
+    }
+
+    /// Whether nothing can write what was read until `user` starts.
+    fn is_unchanged(&self, read: &Transfer<'c>, user: Op<'c>) -> bool {
+        let Some(outermost) = user.ancestors().find(|op| op.block() == read.op.block()) else {
+            return false;
+        };
+        let between = read.op.following().take_while(|&op| op != outermost);
+        let mut could_run = between.chain((outermost != user).then_some(outermost));
+        !could_run.any(|op| self.aliasing.may_write(op, read.memref))
+    }
+
+    /// The temporary that a vector was read from, if it is still all that is in it at `user`.
+    pub(super) fn temporary_holding(&self, vector: Value<'c>, user: Op<'c>) -> Option<Value<'c>> {
+        let read = Transfer::read(self.b, vector.definition()?)?;
+        (self.temporaries.owns(read.memref) && self.is_unchanged(&read, user))
+            .then_some(read.memref)
+    }
+
+    pub(super) fn snapshot(&mut self, read: &Transfer<'c>) -> View<'c> {
+        let (b, ty) = (self.b, read.op.result().ty());
+        let buffer = self
+            .temporaries
+            .allocate(b, ty.element(), &ty.vector_shape());
+        if let Some(padding) = read.padding.filter(|_| !read.is_whole()) {
+            fill(b, buffer, padding);
+        }
+        copy(b, &read.extents(b), read.view(b), View::of(b, buffer));
+        View::of(b, buffer)
+    }
+
+    fn spill(&mut self, vector: Value<'c>) -> View<'c> {
+        let (b, element) = (self.b, unpacked_element(self.b, vector.ty()));
+        let buffer = self
+            .temporaries
+            .allocate(b, element, &vector.ty().vector_shape());
+        write_whole(b, b.resize(vector, element, true), buffer);
+        View::of(b, buffer)
+    }
+
+    pub(super) fn resolve(&mut self, leaf: &Leaf<'c>, user: Op<'c>) -> Indexed<'c> {
+        let b = self.b;
+        Indexed::of_leaf(&self.contents(leaf.vector, user), leaf, |index| {
+            b.index(index)
+        })
+    }
+
+    /// Computes one node of an expression into memory.
+    pub(super) fn evaluate(
+        &mut self,
+        expression: &Expression<'c>,
+        root: usize,
+        sizes: &[Index<'c>],
+        target: &Indexed<'c>,
+        user: Op<'c>,
+    ) {
+        let b = self.b;
+        let inputs: Vec<_> = expression
+            .leaves
+            .iter()
+            .map(|leaf| self.resolve(leaf, user))
+            .collect();
+        nest(b, sizes, &inputs, target, |elements, _| {
+            expression.emit(b, elements)[root]
+        });
+    }
+
+    /// A new temporary with the elements of a vector or a scalar.
+    pub(super) fn materialise(&mut self, value: Value<'c>, user: Op<'c>) -> Value<'c> {
+        let (b, shape) = (self.b, value.ty().vector_shape());
+        let buffer = self.temporaries.allocate(b, value.ty().element(), &shape);
+        let (expression, root) = Expression::of(value);
+        let target = Indexed::whole(View::of(b, buffer));
+        self.evaluate(&expression, root, &b.indices(&shape), &target, user);
+        buffer
+    }
+
+    /// The vector or scalar that a temporary holds now.
+    pub(super) fn read_back(&mut self, mut buffer: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        let (b, shape) = (self.b, ty.vector_shape());
+        if !ty.is_vector() {
+            return b.op("memref.load").operands(&[buffer]).value(ty);
+        }
+        let element = unpacked_element(b, ty);
+        if element != buffer.ty().element() {
+            let narrow = View::of(b, buffer);
+            buffer = self.temporaries.allocate(b, element, &shape);
+            copy(b, &b.indices(&shape), narrow, View::of(b, buffer));
+        }
+        b.resize(
+            read_whole(b, buffer, ty.with_element(element)),
+            ty.element(),
+            true,
+        )
+    }
+}
+
+fn row_major<'c>(b: Builder<'c>, buffer: Value<'c>, shape: &[i64]) -> View<'c> {
+    let stride = |i: usize| b.index(shape[i + 1..].iter().product::<i64>());
+    View {
+        buffer,
+        offset: b.index(0),
+        strides: (0..shape.len()).map(stride).collect(),
+    }
+}
+
+fn constant_buffer<'c>(b: Builder<'c>, vector: Type<'c>, elements: Attribute<'c>) -> Value<'c> {
+    let (name, ty) = (
+        b.fresh_symbol("matrix_constant"),
+        vector.element().memref(&vector.shape()),
+    );
+    b.at(b.end_of_module(), || {
+        (b.op("memref.global")
+            .attribute("sym_name", b.string_attr(&name)))
+        .attribute("sym_visibility", b.string_attr("private"))
+        .attribute("type", ty.to_attribute())
+        .attribute("initial_value", elements)
+        .attribute("constant", b.unit_attr())
+        .build()
+    });
+    b.op("memref.get_global")
+        .attribute("name", b.symbol_attr(&name))
+        .value(ty)
+}

@@ -1,0 +1,61 @@
+//! The registry of targets, and the passes that take a target by name.
+
+use crate::prepare::PREPARE;
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+
+/// A machine that contractions are compiled for.
+pub(crate) trait Target: Sync {
+    /// What `--target` calls it.
+    fn name(&self) -> &'static str;
+
+    /// Whether its kernels run on a device, where arguments are distinct buffers.
+    fn has_device_memory(&self) -> bool {
+        false
+    }
+
+    /// Lowers the contractions in prepared IR, by way of `contraction::lower_contractions`.
+    fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed>;
+}
+
+static TARGETS: &[&dyn Target] = &[];
+
+/// The names of all targets.
+pub fn target_names() -> impl Iterator<Item = &'static str> {
+    TARGETS.iter().map(|target| target.name())
+}
+
+/// The options that every target's lowering is handed.
+const OPTIONS: &[&str] = &["target", "require-engine", "report", "big-endian", "device"];
+
+pub static LOWER_CONTRACTIONS: Pass = Pass {
+    name: "matrix-lower-contractions",
+    summary: "Replace every contraction with a kernel for a target's engine",
+    options: OPTIONS,
+    body: PassBody::Pipeline(pipeline),
+};
+
+pub static EMIT_KERNELS: Pass = Pass {
+    name: "matrix-emit-kernels",
+    summary: "Replace the contractions in prepared IR with kernels",
+    options: OPTIONS,
+    body: PassBody::Rewrite(|b, module, options| {
+        chosen(module, options)?.lower(b, module, options)
+    }),
+};
+
+fn chosen(module: Op, options: &Options) -> Result<&'static dyn Target, Failed> {
+    let name = options.value("target").unwrap_or_default();
+    let target = TARGETS.iter().find(|target| target.name() == name);
+    target.copied().ok_or_else(|| {
+        let names = target_names().collect::<Vec<_>>().join(", ");
+        module.error(format!("unknown target '{name}'; the targets are: {names}"))
+    })
+}
+
+fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
+    let device_memory = chosen(module, options)?.has_device_memory();
+    let (prepare, emit) = (PREPARE.name, EMIT_KERNELS.name);
+    Ok(format!(
+        "{prepare}{{device-memory={device_memory}}},{emit}{{{options}}},canonicalize,cse"
+    ))
+}
