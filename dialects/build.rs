@@ -1,11 +1,52 @@
-//! Compiles the C++ bridge.
+//! Generates the dialects from ods/, and compiles them with the C++ bridge.
 
-use std::{env, path::PathBuf, process::Command};
+use serde_json::Value;
+use std::{env, fs, path::PathBuf, process::Command};
 
-const SOURCES: &[&str] = &["bridge/ir.cpp", "bridge/passes.cpp", "bridge/spirv.cpp"];
+/// The slowest comes first, since they compile in parallel.
+const SOURCES: &[&str] = &[
+    "bridge/dialects.cpp",
+    "bridge/upstream.cpp",
+    "bridge/ir.cpp",
+    "bridge/passes.cpp",
+    "bridge/spirv.cpp",
+];
+
+/// Each ODS file with the parts that `mlir-tblgen` makes from it.
+const GENERATED: &[(&str, &[&str])] = &[
+    ("PpcMma", &["dialect", "typedef", "op"]),
+    ("ArmZa", &["op"]),
+];
 
 fn main() {
     println!("cargo:rerun-if-changed=bridge");
+    println!("cargo:rerun-if-changed=ods");
+    println!("cargo:rerun-if-env-changed=MLIR_SYS_220_PREFIX");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let headers = llvm_tool("llvm-config", &["--includedir"]);
+    let headers = headers.trim();
+    let tablegen = |tool, action: &str, file| {
+        llvm_tool(tool, &["-I", headers, action, &format!("ods/{file}.td")])
+    };
+    let write = |name: &str, text| fs::write(out.join(name), text).expect("OUT_DIR is writable");
+
+    for &(file, parts) in GENERATED {
+        for part in parts
+            .iter()
+            .flat_map(|part| [format!("{part}-decls"), format!("{part}-defs")])
+        {
+            write(
+                &format!("{file}.{part}.inc"),
+                tablegen("mlir-tblgen", &format!("-gen-{part}"), file),
+            );
+        }
+    }
+    let records = tablegen("llvm-tblgen", "--dump-json", "PpcMma");
+    write(
+        "ppc_mma_ops.rs",
+        op_table(&serde_json::from_str(&records).expect("TableGen writes JSON")),
+    );
+
     cc::Build::new()
         .cpp(true)
         .std("c++17")
@@ -14,18 +55,70 @@ fn main() {
         .define("NDEBUG", None)
         .flag("-fno-exceptions")
         .flag("-isystem")
-        .flag(llvm_config("--includedir"))
+        .flag(headers)
+        .flag("-isystem")
+        .flag(&out)
         .files(SOURCES)
         .compile("matrix_bridge");
 }
 
-/// Asks the same `llvm-config` as mlir-sys does.
-fn llvm_config(question: &str) -> String {
-    println!("cargo:rerun-if-env-changed=MLIR_SYS_220_PREFIX");
+/// Runs a tool of the same LLVM as mlir-sys uses, and returns what it prints.
+fn llvm_tool(name: &str, arguments: &[&str]) -> String {
     let folder = env::var_os("MLIR_SYS_220_PREFIX").map(|prefix| PathBuf::from(prefix).join("bin"));
-    let output = Command::new(folder.unwrap_or_default().join("llvm-config"))
-        .arg(question)
+    let output = Command::new(folder.unwrap_or_default().join(name))
+        .args(arguments)
         .output()
-        .expect("LLVM 22's llvm-config is on PATH or under MLIR_SYS_220_PREFIX");
-    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+        .unwrap_or_else(|error| {
+            panic!("LLVM 22's {name} must be on PATH or under MLIR_SYS_220_PREFIX: {error}")
+        });
+    assert!(
+        output.status.success(),
+        "{name}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The ops among TableGen's records, as a Rust array of `OpInfo`.
+fn op_table(records: &Value) -> String {
+    let row = |name: &Value| {
+        let op = &records[text(name)];
+        let (operands, masks) = slots_and_masks(records, &op["arguments"]);
+        let (results, _) = slots_and_masks(records, &op["results"]);
+        format!(
+            "OpInfo {{ name: \"ppc_mma.{}\", intrinsic: {}, summary: {}, \
+             operands: &[{operands}], masks: &[{masks}], results: &[{results}] }},\n",
+            text(&op["opName"]),
+            op["intrinsic"],
+            op["summary"],
+        )
+    };
+    let rows: String = list(&records["!instanceof"]["Op"])
+        .iter()
+        .map(row)
+        .collect();
+    format!("[{rows}]")
+}
+
+/// The values and the attributes of an `ins` or `outs` list. A slot is named after its ODS constraint.
+fn slots_and_masks(records: &Value, dag: &Value) -> (String, String) {
+    let (mut slots, mut masks) = (String::new(), String::new());
+    for argument in list(&dag["args"]) {
+        let record = &records[text(&argument[0]["def"])];
+        if let Some(width) = record.get("width") {
+            masks += &format!("Mask {{ name: {}, width: {width} }},", argument[1]);
+        } else {
+            let constraint = record.get("constraint").unwrap_or(&argument[0]);
+            slots += &format!("Slot::{},", text(&constraint["def"]));
+        }
+    }
+    (slots, masks)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().expect("the field is a string")
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().expect("the field is a list")
 }

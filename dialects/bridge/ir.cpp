@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Parser/Parser.h"
@@ -14,7 +15,7 @@ extern "C" {
 MlirModule matrixParseModule(MlirContext context, MlirStringRef source, MlirStringRef name) {
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name)), {});
-  return wrap(parseSourceFile<ModuleOp>(sources, ParserConfig(unwrap(context))).release());
+  return wrap(parseSourceFile<ModuleOp>(sources, ParserConfig(unwrap(context), /*verify=*/false)).release());
 }
 
 void matrixEmitWarning(MlirLocation location, MlirStringRef message) {
@@ -30,6 +31,13 @@ void matrixDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences()
 bool matrixIsTriviallyDead(MlirOperation op) { return isOpTriviallyDead(unwrap(op)); }
 
 bool matrixIsElementwise(MlirOperation op) { return OpTrait::hasElementwiseMappableTraits(unwrap(op)); }
+
+bool matrixHoldsScalableVector(MlirType type) {
+  auto stopAtScalable = [](VectorType vector) {
+    return vector.isScalable() ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return unwrap(type).walk(stopAtScalable).wasInterrupted();
+}
 
 // Reports each read, write and free, nested ones too. Returns false if the op doesn't declare its effects.
 bool matrixVisitEffects(MlirOperation op, void (*visit)(void *, MlirValue, bool writes), void *state) {

@@ -57,6 +57,26 @@ impl fmt::Display for Diagnostic {
     }
 }
 
+impl Diagnostic {
+    /// An error that was found outside MLIR.
+    pub fn error(position: Option<Position>, message: impl Into<String>) -> Self {
+        Self {
+            severity: Severity::Error,
+            position,
+            message: message.into(),
+        }
+    }
+
+    /// Reports it as an error to the context's handlers.
+    pub fn emit(&self, context: &Context) -> Failed {
+        let location = match &self.position {
+            Some(at) => melior::ir::Location::new(context, &at.file, at.line, at.column),
+            None => melior::ir::Location::unknown(context),
+        };
+        Location::new(location.to_raw()).error(&self.message)
+    }
+}
+
 /// Runs `work`, and returns its result with all that was reported on the context meanwhile.
 pub fn collect_diagnostics<T>(context: &Context, work: impl FnOnce() -> T) -> (T, Vec<Diagnostic>) {
     let collected = Arc::new(Mutex::new(Vec::new()));

@@ -9,14 +9,21 @@ mod capi;
 mod builder;
 mod context;
 mod diagnostics;
+mod driver;
 mod ir;
+pub mod limits;
 mod options;
 mod pass;
+pub mod ppc_mma;
 pub mod spirv;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};
-pub use context::{new_context, parse_module, register_dialects};
+pub use context::{
+    export_llvm_module, import_llvm_module, new_context, parse_module, print_module,
+    register_dialects, without_byte_order_mark,
+};
 pub use diagnostics::{Diagnostic, Failed, Position, Severity, collect_diagnostics};
+pub use driver::OptDriver;
 pub use ir::{
     AffineMap, Attribute, Block, Effect, Layout, LinearForm, Location, Op, Type, Use, Value,
 };

@@ -50,6 +50,7 @@ type Reply = unsafe extern "C" fn(MlirStringRef, *mut c_void);
 
 unsafe extern "C" {
     fn matrixRegisterPass(hooks: Hooks);
+    fn matrixRegisterUpstreamPatterns();
     fn matrixRegisterUpstreamVectorToLLVM(name: MlirStringRef);
 }
 
@@ -69,6 +70,7 @@ pub fn register_passes(passes: impl IntoIterator<Item = &'static Pass>) {
     capi!(matrixRegisterUpstreamVectorToLLVM(string_ref(
         UPSTREAM_VECTOR_TO_LLVM
     )));
+    capi!(matrixRegisterUpstreamPatterns());
     register_all_passes();
 }
 

@@ -5,8 +5,11 @@
 pub mod contraction;
 pub mod element;
 pub mod memory;
+pub mod ppc_mma;
 mod prepare;
+pub mod sme;
 mod target;
+pub mod to_llvm;
 pub mod vulkan;
 
 pub use target::{LOWER_CONTRACTIONS, target_names};
@@ -14,8 +17,7 @@ pub use target::{LOWER_CONTRACTIONS, target_names};
 use matrix_dialects::Pass;
 use std::sync::Once;
 
-/// Every pass of this crate.
-pub static PASSES: &[&Pass] = &[
+static PASSES: &[&Pass] = &[
     &contraction::SPLIT_CONTRACTIONS,
     &prepare::BUFFERIZE,
     &prepare::DECOMPOSE,
@@ -27,8 +29,16 @@ pub static PASSES: &[&Pass] = &[
     &vulkan::DEDUCE_REQUIREMENTS,
 ];
 
+/// Every pass of this crate.
+pub fn passes() -> impl Iterator<Item = &'static Pass> {
+    [PASSES, ppc_mma::PASSES, sme::PASSES, to_llvm::PASSES]
+        .into_iter()
+        .flatten()
+        .copied()
+}
+
 /// Makes this crate's passes, and upstream's, known to pipelines. Later calls do nothing.
 pub fn register_passes() {
     static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| matrix_dialects::register_passes(PASSES.iter().copied()));
+    REGISTERED.call_once(|| matrix_dialects::register_passes(passes()));
 }

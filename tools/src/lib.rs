@@ -1,1 +1,3 @@
 //! matrix-opt, matrix-translate, matrix-compile and matrix-run.
+
+pub mod io;

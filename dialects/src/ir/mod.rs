@@ -54,6 +54,7 @@ macro_rules! handle {
 mod affine;
 mod attribute;
 mod block;
+mod function;
 mod location;
 mod op;
 mod types;

@@ -1,5 +1,9 @@
 use mlir_sys::*;
 
+unsafe extern "C" {
+    fn matrixHoldsScalableVector(ty: MlirType) -> bool;
+}
+
 handle! {
     /// A type.
     Type, MlirType, mlirTypePrint
@@ -49,6 +53,20 @@ impl<'c> Type<'c> {
 
     pub fn is_scalable(self) -> bool {
         self.is_vector() && capi!(mlirVectorTypeIsScalable(self.raw))
+    }
+
+    pub fn scalable_dimensions(self) -> usize {
+        if !self.is_scalable() {
+            return 0;
+        }
+        (0..self.rank() as isize)
+            .filter(|&i| capi!(mlirVectorTypeIsDimScalable(self.raw, i)))
+            .count()
+    }
+
+    /// Whether it is a scalable vector, or has one anywhere inside it.
+    pub fn holds_scalable_vector(self) -> bool {
+        capi!(matrixHoldsScalableVector(self.raw))
     }
 
     /// The width of an integer or a float.
@@ -142,6 +160,16 @@ impl<'c> Type<'c> {
     pub fn base_buffer(self) -> Self {
         assert!(self.is_memref());
         (self.element()).memref_with(&[], capi!(mlirAttributeGetNull()), self.memory_space())
+    }
+
+    /// A memref like this one, with other elements.
+    pub fn memref_of(self, element: Self) -> Self {
+        assert!(self.is_memref());
+        element.memref_with(
+            &self.shape(),
+            capi!(mlirMemRefTypeGetLayout(self.raw)),
+            self.memory_space(),
+        )
     }
 
     fn memory_space(self) -> MlirAttribute {

@@ -1,0 +1,37 @@
+//! LLVM IR in and out, and machine code for the CPU targets.
+
+mod codegen;
+mod fatal;
+mod machine;
+mod module;
+mod support;
+mod translate;
+mod workarounds;
+
+pub use codegen::{OptLevel, Output, initialize};
+pub use machine::Machine;
+pub use translate::{export_text, import};
+
+use llvm_sys::core::LLVMDisposeMessage;
+use std::ffi::{CStr, CString, c_char};
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+/// Copies and frees a string that LLVM allocated for its caller.
+///
+/// # Safety
+///
+/// `message` is null, or such a string and not used again.
+unsafe fn take_message(message: *mut c_char) -> String {
+    if message.is_null() {
+        return String::new();
+    }
+    // SAFETY: as the caller promises.
+    unsafe {
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeMessage(message);
+        text
+    }
+}

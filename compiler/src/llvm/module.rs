@@ -1,0 +1,281 @@
+//! An LLVM module that owns its context, and the few handles into it that this layer needs.
+
+use super::{c_string, take_message};
+use llvm_sys::{
+    LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity,
+    analysis::{LLVMVerifierFailureAction, LLVMVerifyModule},
+    core::*,
+    ir_reader::LLVMParseIRInContext2,
+    prelude::*,
+};
+use matrix_dialects::{Failed, export_llvm_module, import_llvm_module, melior};
+use std::{
+    cell::RefCell,
+    ffi::c_void,
+    iter::successors,
+    marker::PhantomData,
+    ptr::{self, null_mut},
+    rc::Rc,
+    slice,
+};
+
+pub(super) struct LlvmModule {
+    pub context: LLVMContextRef,
+    pub raw: LLVMModuleRef,
+    /// Without a handler that gathers them, LLVM ends the process at the first.
+    errors: Rc<RefCell<Vec<String>>>,
+}
+
+// SAFETY: nothing else refers to its context, and the only other pointer to `errors` is in that context.
+unsafe impl Send for LlvmModule {}
+
+impl Drop for LlvmModule {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and frees the module with it.
+        unsafe { LLVMContextDispose(self.context) }
+    }
+}
+
+extern "C" fn gather_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    // SAFETY: `errors` is the field of the module whose context calls this.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(diagnostic) == LLVMDiagnosticSeverity::LLVMDSError {
+            let message = take_message(LLVMGetDiagInfoDescription(diagnostic));
+            (*errors.cast::<RefCell<Vec<String>>>())
+                .borrow_mut()
+                .push(message);
+        }
+    }
+}
+
+impl LlvmModule {
+    fn empty() -> Self {
+        let errors = Rc::new(RefCell::new(Vec::new()));
+        // SAFETY: the context is freed before `errors`.
+        unsafe {
+            let context = LLVMContextCreate();
+            LLVMContextSetDiagnosticHandler(
+                context,
+                Some(gather_error),
+                Rc::as_ptr(&errors).cast_mut().cast(),
+            );
+            Self {
+                context,
+                raw: null_mut(),
+                errors,
+            }
+        }
+    }
+
+    pub fn from_mlir(module: &melior::ir::Module) -> Result<Self, Failed> {
+        let mut exported = Self::empty();
+        // SAFETY: the context is new.
+        exported.raw = unsafe { export_llvm_module(module, exported.context.cast()) }?.cast();
+        Ok(exported)
+    }
+
+    /// Reads text or bitcode. The error starts with `name`, and a position where there is one.
+    pub fn parse(source: &[u8], name: &str) -> Result<Self, String> {
+        let mut module = Self::empty();
+        module.raw = module.parse_sibling(source, name)?;
+        Ok(module)
+    }
+
+    /// Another module in this one's context, which frees it.
+    pub fn parse_sibling(&self, source: &[u8], name: &str) -> Result<LLVMModuleRef, String> {
+        let (mut module, mut message) = (null_mut(), null_mut());
+        // SAFETY: the buffer is a copy, and is freed once the whole module has been read from it.
+        unsafe {
+            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                source.as_ptr().cast(),
+                source.len(),
+                c_string(name).as_ptr(),
+            );
+            let failed =
+                LLVMParseIRInContext2(self.context, buffer, &raw mut module, &raw mut message) != 0;
+            LLVMDisposeMemoryBuffer(buffer);
+            if failed {
+                Err(take_message(message))
+            } else {
+                Ok(module)
+            }
+        }
+    }
+
+    /// Hands the module to upstream's importer.
+    pub fn into_mlir(
+        self,
+        context: &melior::Context,
+    ) -> Result<Result<melior::ir::Module<'_>, Failed>, String> {
+        self.verify()?;
+        // SAFETY: the module verifies. Freeing it takes it off its context's list.
+        Ok(unsafe { import_llvm_module(context, self.raw.cast()) })
+    }
+
+    pub fn verify(&self) -> Result<(), String> {
+        let mut message = null_mut();
+        // SAFETY: the module is live, and the message is ours to free.
+        unsafe {
+            let broken = LLVMVerifyModule(
+                self.raw,
+                LLVMVerifierFailureAction::LLVMReturnStatusAction,
+                &raw mut message,
+            );
+            let message = take_message(message);
+            if broken == 0 {
+                Ok(())
+            } else {
+                Err(format!("the LLVM IR is not valid: {}", message.trim_end()))
+            }
+        }
+    }
+
+    /// The first error that LLVM has reported on it.
+    pub fn check_errors(&self) -> Result<(), String> {
+        self.errors.take().into_iter().next().map_or(Ok(()), Err)
+    }
+
+    pub fn to_text(&self) -> String {
+        // SAFETY: the module is live, and the text is ours to free.
+        unsafe { take_message(LLVMPrintModuleToString(self.raw)) }
+    }
+
+    pub fn functions(&self) -> Vec<Function<'_>> {
+        // SAFETY: this follows the module's own list.
+        let all = unsafe { chain(LLVMGetFirstFunction(self.raw), |it| LLVMGetNextFunction(it)) };
+        all.map(|raw| Function {
+            raw,
+            module: PhantomData,
+        })
+        .collect()
+    }
+
+    pub fn append_assembly(&self, text: &str) {
+        // SAFETY: LLVM copies the text.
+        unsafe { LLVMAppendModuleInlineAsm(self.raw, text.as_ptr().cast(), text.len()) }
+    }
+}
+
+fn chain<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Item = *mut T> {
+    let non_null = |pointer: *mut T| (!pointer.is_null()).then_some(pointer);
+    successors(non_null(first), move |&item| non_null(next(item)))
+}
+
+/// A function of a module.
+#[derive(Clone, Copy)]
+pub(super) struct Function<'m> {
+    pub raw: LLVMValueRef,
+    module: PhantomData<&'m LlvmModule>,
+}
+
+impl Function<'_> {
+    pub fn name(self) -> String {
+        let mut length = 0;
+        // SAFETY: LLVM gives the name with its length.
+        unsafe {
+            let name = LLVMGetValueName2(self.raw, &raw mut length);
+            let name = if length == 0 {
+                ptr::dangling()
+            } else {
+                name.cast()
+            };
+            String::from_utf8_lossy(slice::from_raw_parts(name, length)).into_owned()
+        }
+    }
+
+    pub fn is_definition(self) -> bool {
+        // SAFETY: the function is live.
+        unsafe { LLVMIsDeclaration(self.raw) == 0 }
+    }
+
+    pub fn has_attribute(self, key: &str) -> bool {
+        // SAFETY: the function is live, and the key is given with its length.
+        !unsafe {
+            LLVMGetStringAttributeAtIndex(
+                self.raw,
+                LLVMAttributeFunctionIndex,
+                key.as_ptr().cast(),
+                key.len() as u32,
+            )
+        }
+        .is_null()
+    }
+
+    pub fn remove_attribute(self, key: &str) {
+        // SAFETY: as above.
+        unsafe {
+            LLVMRemoveStringAttributeAtIndex(
+                self.raw,
+                LLVMAttributeFunctionIndex,
+                key.as_ptr().cast(),
+                key.len() as u32,
+            )
+        }
+    }
+
+    pub fn set_attribute(self, key: &str, value: &str) {
+        // SAFETY: as above, and the attribute is of the function's own context.
+        unsafe {
+            let (key_length, value_length) = (key.len() as u32, value.len() as u32);
+            let context = LLVMGetValueContext(self.raw);
+            let attribute = LLVMCreateStringAttribute(
+                context,
+                key.as_ptr().cast(),
+                key_length,
+                value.as_ptr().cast(),
+                value_length,
+            );
+            LLVMAddAttributeAtIndex(self.raw, LLVMAttributeFunctionIndex, attribute);
+        }
+    }
+
+    /// Adds one of LLVM's own attributes that take no value.
+    pub fn set_flag(self, name: &str) {
+        // SAFETY: as above.
+        unsafe {
+            let attribute =
+                LLVMCreateEnumAttribute(LLVMGetValueContext(self.raw), attribute_kind(name), 0);
+            LLVMAddAttributeAtIndex(self.raw, LLVMAttributeFunctionIndex, attribute);
+        }
+    }
+
+    pub fn handles_exceptions(self) -> bool {
+        // SAFETY: the function is live.
+        unsafe { LLVMHasPersonalityFn(self.raw) != 0 }
+    }
+
+    pub fn instructions(self) -> Vec<LLVMValueRef> {
+        // SAFETY: this follows the function's own lists.
+        unsafe {
+            let blocks = chain(LLVMGetFirstBasicBlock(self.raw), |it| {
+                LLVMGetNextBasicBlock(it)
+            });
+            blocks
+                .flat_map(|block| {
+                    chain(LLVMGetFirstInstruction(block), |it| {
+                        LLVMGetNextInstruction(it)
+                    })
+                })
+                .collect()
+        }
+    }
+
+    /// The instructions that call it.
+    pub fn calls(self) -> Vec<LLVMValueRef> {
+        // SAFETY: this follows the function's own list of uses.
+        unsafe {
+            let users =
+                chain(LLVMGetFirstUse(self.raw), |it| LLVMGetNextUse(it)).map(|it| LLVMGetUser(it));
+            users
+                .filter(|&user| {
+                    !LLVMIsACallInst(user).is_null() && LLVMGetCalledValue(user) == self.raw
+                })
+                .collect()
+        }
+    }
+}
+
+pub(super) fn attribute_kind(name: &str) -> u32 {
+    // SAFETY: the name is given with its length.
+    unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
+}

@@ -1,0 +1,7 @@
+// Returns TPIDR2_EL0 in x1, and in x0 streaming mode as bit 0 and ZA as bit 1.
+// The top two bits say that SME and TPIDR2_EL0 are there, as they are on these targets.
+    mrs     x0, SVCR
+    and     x0, x0, #3
+    orr     x0, x0, #0xc000000000000000
+    mrs     x1, TPIDR2_EL0
+    ret

@@ -1,0 +1,142 @@
+//! Steers IR round faults of LLVM 22's back ends.
+
+use super::{
+    Machine,
+    module::{LlvmModule, attribute_kind},
+};
+use llvm_sys::{LLVMInlineAsmDialect, LLVMTypeKind, core::*, prelude::*};
+use matrix_dialects::ppc_mma::OPS;
+use std::{
+    collections::{HashMap, HashSet},
+    ptr::null_mut,
+};
+
+pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
+    if machine.is_power() {
+        keep_masks_out_of_mma_registers(module);
+    }
+}
+
+pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
+    if machine.is_sme() {
+        hide_constant_slices(module);
+    }
+}
+
+/// On Power10 LLVM takes every vector of 256 or 512 bits of `i1` for an MMA register, on which it
+/// can do no logic. A function in which they are masks is compiled without those registers.
+fn keep_masks_out_of_mma_registers(module: &LlvmModule) {
+    let functions = module.functions();
+    let is_mma = |name: String| OPS.iter().any(|op| op.intrinsic == name);
+    let calls = functions
+        .iter()
+        .filter(|it| is_mma(it.name()))
+        .flat_map(|it| it.calls());
+    // SAFETY: each call is live, and in a function.
+    let using_mma: HashSet<_> = calls
+        .map(|call| unsafe { LLVMGetBasicBlockParent(LLVMGetInstructionParent(call)) })
+        .collect();
+    // SAFETY: the instruction is live, and only a vector is asked for its size.
+    let is_wide_mask = |instruction| unsafe {
+        let ty = LLVMTypeOf(instruction);
+        LLVMGetTypeKind(ty) == LLVMTypeKind::LLVMVectorTypeKind
+            && LLVMGetElementType(ty) == LLVMInt1TypeInContext(module.context)
+            && LLVMGetVectorSize(ty) > 128
+    };
+    for function in functions
+        .into_iter()
+        .filter(|it| !using_mma.contains(&it.raw))
+    {
+        if function.instructions().into_iter().any(is_wide_mask) {
+            function.set_attribute("target-features", "-mma,-paired-vector-memops");
+            function.set_flag("noinline");
+        }
+    }
+}
+
+struct IrBuilder(LLVMBuilderRef);
+
+impl IrBuilder {
+    /// # Safety
+    ///
+    /// `instruction` is live, and in a block.
+    unsafe fn before(instruction: LLVMValueRef) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let builder = LLVMCreateBuilderInContext(LLVMGetValueContext(instruction));
+            LLVMPositionBuilderBefore(builder, instruction);
+            Self(builder)
+        }
+    }
+}
+
+impl Drop for IrBuilder {
+    fn drop(&mut self) {
+        // SAFETY: it is ours.
+        unsafe { LLVMDisposeBuilder(self.0) }
+    }
+}
+
+/// A small constant slice index is folded into the instruction, and the register that it is added
+/// to is never set. `arm-sme-export` hides those that are written; the optimiser finds more.
+fn hide_constant_slices(module: &LlvmModule) {
+    let (immediate, mut zeros) = (attribute_kind("immarg"), HashMap::new());
+    for intrinsic in module
+        .functions()
+        .into_iter()
+        .filter(|it| it.name().starts_with("llvm.aarch64.sme."))
+    {
+        for call in intrinsic.calls() {
+            // SAFETY: the call is live, and each index is that of one of its arguments.
+            unsafe {
+                let word = LLVMInt32TypeInContext(module.context);
+                for index in 0..LLVMGetNumArgOperands(call) {
+                    let slice = LLVMGetOperand(call, index);
+                    let is_small_constant = LLVMTypeOf(slice) == word
+                        && !LLVMIsAConstantInt(slice).is_null()
+                        && LLVMIsNull(slice) == 0;
+                    if is_small_constant
+                        && LLVMGetEnumAttributeAtIndex(intrinsic.raw, index + 1, immediate)
+                            .is_null()
+                    {
+                        let function = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
+                        let zero = *zeros
+                            .entry(function)
+                            .or_insert_with(|| opaque_zero(function, word));
+                        LLVMSetOperand(
+                            call,
+                            index,
+                            LLVMBuildAdd(IrBuilder::before(call).0, zero, slice, c"".as_ptr()),
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// `function` is a live definition, and `word` is `i32` of its context.
+unsafe fn opaque_zero(function: LLVMValueRef, word: LLVMTypeRef) -> LLVMValueRef {
+    let (code, constraints) = ("mov ${0:w}, wzr", "=r");
+    // SAFETY: as the caller promises.
+    unsafe {
+        let ty = LLVMFunctionType(word, null_mut(), 0, 0);
+        let (code_start, constraints_start) = (code.as_ptr().cast(), constraints.as_ptr().cast());
+        let dialect = LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
+        let assembly = LLVMGetInlineAsm(
+            ty,
+            code_start,
+            code.len(),
+            constraints_start,
+            constraints.len(),
+            0,
+            0,
+            dialect,
+            0,
+        );
+        let builder = IrBuilder::before(LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
+        LLVMBuildCall2(builder.0, ty, assembly, null_mut(), 0, c"".as_ptr())
+    }
+}

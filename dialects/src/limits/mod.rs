@@ -1,0 +1,91 @@
+//! Bounds on input, past which MLIR or LLVM would overflow the stack or take hours.
+
+mod text;
+
+pub use text::check_llvm_text;
+pub(crate) use text::check_text;
+
+use crate::{
+    Block, Diagnostic, Failed, Op, Type, Value, collect_diagnostics, context::parse_unverified,
+    new_context,
+};
+use std::collections::HashSet;
+
+/// How deep regions, attributes, types and expressions may nest.
+pub const MAX_NESTING: usize = 256;
+
+/// How many elements a vector may have, counting a scalable dimension at its least.
+pub const MAX_VECTOR_ELEMENTS: u64 = 1 << 16;
+
+const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+
+/// Refuses IR that is past a limit, with a located error.
+pub fn check(root: Op) -> Result<(), Failed> {
+    check_nesting(root)?;
+    check_vectors(root)
+}
+
+/// Refuses text or bytecode that is past a limit, for a caller that leaves the parsing to MLIR.
+pub fn check_source(source: &[u8], name: &str) -> Result<(), Diagnostic> {
+    if !source.starts_with(BYTECODE_MAGIC) {
+        return check_text(source, name);
+    }
+    let context = new_context();
+    context.set_allow_unregistered_dialects(true);
+    let (_, diagnostics) = collect_diagnostics(&context, || {
+        parse_unverified(&context, source, name).map(drop)
+    });
+    let is_refusal =
+        |diagnostic: &Diagnostic| [too_deep(), too_big()].contains(&diagnostic.message);
+    diagnostics.into_iter().find(is_refusal).map_or(Ok(()), Err)
+}
+
+pub(crate) fn check_nesting(root: Op) -> Result<(), Failed> {
+    let mut pending = vec![(root, 0)];
+    while let Some((op, depth)) = pending.pop() {
+        if depth > MAX_NESTING {
+            return Err(op.error(too_deep()));
+        }
+        let inside = op.regions().into_iter().flatten().flat_map(Block::ops);
+        pending.extend(inside.map(|inner| (inner, depth + 1)));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_vectors(root: Op) -> Result<(), Failed> {
+    let mut seen = HashSet::new();
+    for op in root.walk() {
+        let mut types = op.defined_values().into_iter().map(Value::ty);
+        if types.any(|ty| seen.insert(ty) && is_too_big(ty)) {
+            return Err(op.error(too_big()));
+        }
+    }
+    Ok(())
+}
+
+fn is_too_big(ty: Type) -> bool {
+    let vector = if ty.is_vector() { ty } else { ty.element() };
+    let sizes = vector.vector_shape().into_iter().map(|size| size as u64);
+    sizes.fold(1, u64::saturating_mul) > MAX_VECTOR_ELEMENTS
+}
+
+fn too_deep() -> String {
+    format!("this is nested deeper than the limit of {MAX_NESTING} levels")
+}
+
+fn too_big() -> String {
+    format!(
+        "this vector has more than the limit of {MAX_VECTOR_ELEMENTS} elements; use a tensor or a memref"
+    )
+}
+
+impl<'c> Op<'c> {
+    /// Its results, and the arguments of its own blocks.
+    pub fn defined_values(self) -> Vec<Value<'c>> {
+        let blocks = self.regions().into_iter().flatten();
+        blocks
+            .flat_map(Block::arguments)
+            .chain(self.results())
+            .collect()
+    }
+}

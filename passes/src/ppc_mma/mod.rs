@@ -1,0 +1,209 @@
+//! The `ppc_mma` dialect to and from LLVM's intrinsics.
+//!
+//! The ops count rows, lanes and mask bits in memory order. The intrinsics count as the
+//! instructions do, which depends on the byte order.
+
+mod export;
+mod import;
+mod legalize;
+
+pub use export::EXPORT;
+pub use import::{IMPORT, RENAMED_INTRINSICS};
+pub(crate) use legalize::LEGALIZE;
+
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, Type, Value,
+    ppc_mma::{Mask, Slot},
+};
+
+pub(crate) static PASSES: &[&Pass] = &[&EXPORT, &IMPORT, &LEGALIZE];
+
+const CAST: &str = "builtin.unrealized_conversion_cast";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Endian {
+    Little,
+    Big,
+}
+
+impl Endian {
+    /// The option `big-endian` where it is given, or else what the module's triple or layout says.
+    fn of(root: Op, options: &Options) -> Result<Self, Failed> {
+        let stated = |name| {
+            root.ancestors()
+                .find_map(|op| op.attribute(name)?.string())
+                .unwrap_or_default()
+        };
+        let is_big = match options.value("big-endian") {
+            Some(_) => options
+                .flag("big-endian")
+                .map_err(|error| root.error(error))?,
+            None => {
+                let triple = stated("llvm.target_triple");
+                matches!(triple.split('-').next(), Some("powerpc64" | "ppc64"))
+                    || (triple.is_empty() && stated("llvm.data_layout").starts_with('E'))
+            }
+        };
+        Ok(if is_big { Self::Big } else { Self::Little })
+    }
+
+    /// Turns an op's mask into the intrinsic's, or back.
+    fn swap_mask(self, mask: &Mask, bits: u32) -> u32 {
+        match self {
+            Self::Little => bits,
+            Self::Big => bits.reverse_bits() >> (u32::BITS - mask.width),
+        }
+    }
+
+    /// Turns an op's operands into the intrinsic's order, or back.
+    fn swap_operands(self, op_name: &str, operands: &mut [Value]) {
+        if self == Self::Little && op_name.starts_with("ppc_mma.assemble_") {
+            operands.reverse();
+        }
+    }
+}
+
+/// An accumulator or a pair.
+#[derive(Clone, Copy)]
+struct Register<'c> {
+    b: Builder<'c>,
+    ty: Type<'c>,
+    /// The vector of bits that stands for it in LLVM.
+    llvm_type: Type<'c>,
+    noun: &'static str,
+    rows: usize,
+}
+
+impl<'c> Register<'c> {
+    fn both(b: Builder<'c>) -> [Self; 2] {
+        [(Slot::Acc, "acc", 4), (Slot::Pair, "pair", 2)].map(|(slot, noun, rows)| Self {
+            b,
+            ty: slot.ty(b),
+            llvm_type: intrinsic_type(b, slot),
+            noun,
+            rows,
+        })
+    }
+
+    fn assemble(self, rows: &[Value<'c>]) -> Value<'c> {
+        self.b
+            .op(&format!("ppc_mma.assemble_{}", self.noun))
+            .operands(rows)
+            .value(self.ty)
+    }
+
+    fn disassemble(self, register: Value<'c>) -> Vec<Value<'c>> {
+        let rows = vec![Slot::Row.ty(self.b); self.rows];
+        let name = format!("ppc_mma.disassemble_{}", self.noun);
+        self.b
+            .op(&name)
+            .operands(&[register])
+            .results(&rows)
+            .build()
+            .results()
+    }
+
+    fn zero(self) -> Value<'c> {
+        self.assemble(&vec![
+            self.b.op("llvm.mlir.zero").value(Slot::Row.ty(self.b));
+            self.rows
+        ])
+    }
+
+    /// LLVM can't select between registers of this kind without optimising.
+    fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
+        let rows = self
+            .disassemble(then)
+            .into_iter()
+            .zip(self.disassemble(otherwise));
+        let select = |(then, otherwise): (Value<'c>, _)| {
+            self.b
+                .op("llvm.select")
+                .operands(&[condition, then, otherwise])
+                .value(then.ty())
+        };
+        self.assemble(&rows.map(select).collect::<Vec<_>>())
+    }
+}
+
+/// The type that the intrinsics use for a slot.
+fn intrinsic_type(b: Builder<'_>, slot: Slot) -> Type<'_> {
+    match slot {
+        Slot::Acc => b.int_type(1).vector(&[512]),
+        Slot::Pair => b.int_type(1).vector(&[256]),
+        Slot::Pointer => b.pointer_type(),
+        _ => Slot::Row.ty(b),
+    }
+}
+
+/// The same bits as another type. It looks through earlier casts, so that LLVM never has to hold
+/// a vector of `i4` or `bf16` that nothing else needs.
+fn bitcast<'c>(b: Builder<'c>, mut value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+    while value.ty() != ty
+        && let Some(cast) = value.definition()
+        && matches!(
+            cast.name(),
+            "llvm.bitcast" | "vector.bitcast" | "arith.bitcast"
+        )
+    {
+        value = cast.operand(0);
+    }
+    b.cast("llvm.bitcast", value, ty)
+}
+
+/// Turns the value of an op's slot into the intrinsic's.
+fn to_intrinsic<'c>(b: Builder<'c>, slot: Slot, value: Value<'c>) -> Value<'c> {
+    let ty = intrinsic_type(b, slot);
+    match slot {
+        Slot::Acc | Slot::Pair | Slot::Pointer => convert_register(b, value, ty),
+        // The instructions keep a bf16 in the low half of each word.
+        Slot::Bf16x4 => {
+            let halves = bitcast(b, value, b.int_type(16).vector(&[4]));
+            bitcast(
+                b,
+                b.cast("llvm.zext", halves, b.int_type(32).vector(&[4])),
+                ty,
+            )
+        }
+        _ => bitcast(b, value, ty),
+    }
+}
+
+/// Turns the value of an intrinsic's slot into the op's, which has type `ty`.
+fn from_intrinsic<'c>(b: Builder<'c>, slot: Slot, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+    match slot {
+        Slot::Acc | Slot::Pair | Slot::Pointer => convert_register(b, value, ty),
+        Slot::Bf16x4 => {
+            let words = bitcast(b, value, b.int_type(32).vector(&[4]));
+            bitcast(
+                b,
+                b.cast("llvm.trunc", words, b.int_type(16).vector(&[4])),
+                ty,
+            )
+        }
+        _ => bitcast(b, value, ty),
+    }
+}
+
+/// Between a register's own type and LLVM's.
+fn convert_register<'c>(b: Builder<'c>, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+    let source = value
+        .defined_by(CAST)
+        .and_then(|cast| cast.operands().first().copied());
+    source
+        .filter(|source| source.ty() == ty)
+        .unwrap_or_else(|| b.cast(CAST, value, ty))
+}
+
+/// Erases the conversions that [`bitcast`] and [`convert_register`] looked through.
+fn erase_unused_casts<'c>(b: Builder<'c>, root: Op<'c>) {
+    for op in root.walk().into_iter().rev() {
+        if matches!(
+            op.name(),
+            CAST | "llvm.bitcast" | "vector.bitcast" | "arith.bitcast"
+        ) && op.is_dead()
+        {
+            b.erase(op);
+        }
+    }
+}

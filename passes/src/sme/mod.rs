@@ -1,0 +1,31 @@
+//! Arm SME as people write it themselves: who owns ZA and streaming mode, tiles as values, and the
+//! way to and from LLVM IR.
+
+mod attributes;
+mod calls;
+mod ops;
+mod ownership;
+mod tiles;
+mod toggles;
+mod translate;
+
+pub use attributes::{LLVM_NAMES, UPGRADE_ATTRIBUTES};
+pub use attributes::{mark_kernel, mark_owner};
+pub(crate) use attributes::{remove_attributes, shares_za};
+pub(crate) use ops::{handles_tiles, has_scalable_signature, is_scalable};
+pub(crate) use ownership::ASSIGN_STATE;
+pub use ownership::lends_za;
+pub(crate) use tiles::LOWER_TILES;
+pub use toggles::INSERT_ZA;
+pub use translate::{EXPORT, IMPORT};
+
+use matrix_dialects::Pass;
+
+pub(crate) static PASSES: &[&Pass] = &[
+    &ASSIGN_STATE,
+    &EXPORT,
+    &IMPORT,
+    &INSERT_ZA,
+    &LOWER_TILES,
+    &UPGRADE_ATTRIBUTES,
+];

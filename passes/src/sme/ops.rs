@@ -1,0 +1,76 @@
+//! What a single op asks of ZA and of streaming mode.
+
+use matrix_dialects::{Op, Type};
+
+pub(super) const ENABLE: &str = "arm_sme.intr.za.enable";
+pub(super) const DISABLE: &str = "arm_sme.intr.za.disable";
+
+/// Ops and intrinsics that work with ZA off and in either mode.
+const STATELESS: [&str; 5] = [
+    "streaming_vl",
+    "cnts",
+    "get.tpidr2",
+    "set.tpidr2",
+    "in.streaming.mode",
+];
+
+/// Ops and intrinsics that leave ZA as it is.
+const READING: [&str; 5] = ["st1", "str", "read.", "tile_store", "store_tile_slice"];
+
+/// The name of an SME op or intrinsic, without its prefix.
+pub(super) fn mnemonic(op: Op) -> Option<String> {
+    let name = op.instruction_name();
+    let prefixes = ["arm_sme.intr.", "arm_sme.", "llvm.aarch64.sme."];
+    prefixes
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .map(str::to_owned)
+}
+
+pub(super) fn is_toggle(op: Op) -> bool {
+    op.is(ENABLE) || op.is(DISABLE)
+}
+
+pub(super) fn is_tile(ty: Type) -> bool {
+    ty.scalable_dimensions() > 1
+}
+
+fn types(op: Op) -> impl Iterator<Item = Type> {
+    op.operands()
+        .into_iter()
+        .chain(op.defined_values())
+        .map(|value| value.ty())
+}
+
+/// Whether it takes or makes tiles as values, for which the allocator finds room in ZA.
+pub(crate) fn handles_tiles(op: Op) -> bool {
+    types(op).any(is_tile)
+}
+
+/// Whether it reads or writes ZA.
+pub(super) fn uses_za(op: Op) -> bool {
+    let is_stateful = |name: String| !STATELESS.iter().any(|it| name.starts_with(it));
+    (mnemonic(op).is_some_and(is_stateful) && !is_toggle(op)) || handles_tiles(op)
+}
+
+pub(super) fn writes_za(op: Op) -> bool {
+    uses_za(op) && !mnemonic(op).is_some_and(|name| READING.iter().any(|it| name.starts_with(it)))
+}
+
+/// Whether it depends on the vector length.
+pub(crate) fn is_scalable(op: Op) -> bool {
+    matches!(op.name(), "vector.vscale" | "llvm.intr.vscale")
+        || op.instruction_name().starts_with("llvm.aarch64.sve.")
+        || types(op).any(|ty| ty.is_scalable() || ty.element().is_scalable())
+        || op
+            .attribute("elem_type")
+            .and_then(|it| it.ty())
+            .is_some_and(Type::is_scalable)
+}
+
+pub(crate) fn has_scalable_signature(function: Op) -> bool {
+    function
+        .signature_types()
+        .into_iter()
+        .any(Type::is_scalable)
+}

@@ -1,0 +1,278 @@
+//! Gives ZA and streaming mode to the functions that need them, and refuses what would corrupt ZA.
+
+use super::{
+    attributes::{self, *},
+    calls::{CallGraph, referenced_symbol},
+    ops::{self, DISABLE, has_scalable_signature},
+    toggles,
+};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use std::collections::HashSet;
+
+pub static ASSIGN_STATE: Pass = Pass {
+    name: "arm-sme-assign-state",
+    summary: "Give ZA and streaming mode to the functions that need them",
+    // With `whole-program`, every scalable vector needs streaming mode, and the SME support
+    // routines will be there for every function that turns ZA on to commit a lazy save with.
+    options: &["whole-program"],
+    body: PassBody::Rewrite(assign),
+};
+
+/// Whether a generated kernel may overwrite this function's ZA: it owns ZA, and keeps nothing there.
+pub fn lends_za(function: Op) -> bool {
+    if !owns_za(function) {
+        return false;
+    }
+    let siblings = function
+        .block()
+        .map(|block| block.ops())
+        .unwrap_or_default();
+    let sharing = siblings
+        .into_iter()
+        .filter(|&it| shares_za(it) && !it.has_attribute(KERNEL));
+    let sharing: HashSet<String> = sharing.filter_map(Op::symbol_name).collect();
+    let may_get_za = unmarked_za_users(function);
+    let keeps_data = |op: Op| {
+        ops::uses_za(op)
+            || op.is("llvm.inline_asm")
+            || referenced_symbol(op)
+                .is_some_and(|callee| sharing.contains(&callee) || may_get_za.contains(&callee))
+    };
+    !function.walk().into_iter().any(keeps_data)
+}
+
+/// The functions beside this one that [`share_or_own`] may let work on their callers' ZA.
+fn unmarked_za_users(function: Op) -> HashSet<String> {
+    let siblings = function
+        .block()
+        .map(|block| block.ops())
+        .unwrap_or_default();
+    let unmarked: Vec<Op> = siblings
+        .iter()
+        .copied()
+        .filter(|&it| it.is_function() && !has_za(it))
+        .collect();
+    let sharing: HashSet<_> = siblings
+        .iter()
+        .filter(|&&it| shares_za(it) && !it.has_attribute(KERNEL))
+        .map(|it| it.symbol_name())
+        .collect();
+    let uses = |op: Op| {
+        ops::uses_za(op) || referenced_symbol(op).is_some_and(|name| sharing.contains(&Some(name)))
+    };
+    unmarked
+        .into_iter()
+        .filter(|it| it.walk().into_iter().any(uses))
+        .filter_map(Op::symbol_name)
+        .collect()
+}
+
+/// What the ops of one function ask for.
+struct Needs {
+    toggles: bool,
+    za: bool,
+    tile_values: bool,
+    scalable: bool,
+}
+
+impl Needs {
+    fn of(function: Op) -> Self {
+        let inside = function.walk();
+        let any = |test: fn(Op) -> bool| inside.iter().any(|&op| test(op));
+        let scalable = any(ops::is_scalable) || has_scalable_signature(function);
+        Self {
+            toggles: any(ops::is_toggle),
+            za: any(ops::uses_za),
+            tile_values: scalable && any(ops::handles_tiles),
+            scalable,
+        }
+    }
+}
+
+fn assign<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let whole_program = options.flag("whole-program").map_err(|e| root.error(e))?;
+    let graph = CallGraph::of(root);
+    let (mut manual, mut working_on_za) = (HashSet::new(), Vec::new());
+    for &function in graph
+        .functions
+        .iter()
+        .filter(|it| !it.has_attribute(KERNEL))
+    {
+        attributes::check(function)?;
+        let needs = Needs::of(function);
+        check_body(function, &needs)?;
+        if needs.za || (needs.scalable && whole_program) {
+            make_streaming(b, function)?;
+        }
+        if has_za(function) {
+            continue;
+        }
+        if needs.toggles {
+            manual.insert(function);
+        } else if needs.tile_values {
+            function.set_attribute(NEW_ZA, b.unit_attr());
+        } else if needs.za {
+            working_on_za.push(function);
+        }
+    }
+    share_or_own(b, &graph, working_on_za, &manual)?;
+    protect_za_across_calls(b, &graph, &manual, whole_program)?;
+    check_addresses(&graph)
+}
+
+fn check_body(function: Op, needs: &Needs) -> Result<(), Failed> {
+    if function.signature_types().into_iter().any(ops::is_tile) {
+        return Err(function.error(
+            "a tile can't be passed to or from a function; pass a memref, or inline the function",
+        ));
+    }
+    let inside = function.walk();
+    if let Some(op) = inside
+        .iter()
+        .find(|op| shares_za(function) && op.is(DISABLE))
+    {
+        return Err(op.error("this turns off the ZA that the function shares with its caller"));
+    }
+    if let Some(op) = (needs.toggles && owns_za(function))
+        .then(|| toggles::early_disable(function))
+        .flatten()
+    {
+        return Err(op.error("this turns ZA off before the end of a function that is marked to have it on throughout"));
+    }
+    let read_only = [IN_ZA, PRESERVES_ZA]
+        .into_iter()
+        .find(|name| function.has_attribute(name));
+    match read_only.and_then(|name| Some((name, inside.iter().find(|&&op| ops::writes_za(op))?))) {
+        Some((name, op)) => Err(op.error(format!(
+            "this overwrites ZA, which an '{name}' function must leave as it is"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn make_streaming<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
+    if function.has_attribute(STREAMING) {
+        return Ok(());
+    }
+    if !has_scalable_signature(function) {
+        function.set_attribute(LOCALLY_STREAMING, b.unit_attr());
+        return Ok(());
+    }
+    let is_marked =
+        function.has_attribute(LOCALLY_STREAMING) || function.has_attribute(STREAMING_COMPATIBLE);
+    if is_marked || function.body().is_none() {
+        return Err(function.error(
+            "a function that takes or returns scalable vectors must be 'arm_streaming': there are none outside streaming mode",
+        ));
+    }
+    function.set_attribute(STREAMING, b.unit_attr());
+    Ok(())
+}
+
+/// An unmarked function that names ZA's tiles itself, or calls one that shares ZA, works on the ZA
+/// of a caller that has it. The outermost one owns ZA.
+fn share_or_own<'c>(
+    b: Builder<'c>,
+    graph: &CallGraph<'c>,
+    mut unmarked: Vec<Op<'c>>,
+    manual: &HashSet<Op<'c>>,
+) -> Result<(), Failed> {
+    let is_unmarked = |function: &Op<'c>| !has_za(*function) && !manual.contains(function);
+    let sharing_calls = graph
+        .calls
+        .iter()
+        .filter(|call| call.is_direct() && shares_za(call.callee));
+    unmarked.extend(sharing_calls.map(|call| call.caller).filter(is_unmarked));
+    let mut holders: HashSet<Op> = unmarked.iter().chain(manual).copied().collect();
+    let mut undecided = unmarked.clone();
+    // Each function that starts to share may give its other callers ZA, and those their callees.
+    loop {
+        let is_below_za = |function: &Op<'c>| {
+            graph.calls_to(*function).iter().any(|call| {
+                call.caller != *function && (has_za(call.caller) || holders.contains(&call.caller))
+            })
+        };
+        let sharing: Vec<Op> = undecided
+            .extract_if(.., |function| is_below_za(function))
+            .collect();
+        if sharing.is_empty() {
+            break;
+        }
+        for function in sharing {
+            if function.attribute("sym_visibility").is_none() && function.is("func.func") {
+                return Err(function.error(
+                    "this public function uses ZA and is called by one that has ZA; \
+                     mark it 'arm_inout_za' to share that, or 'arm_new_za' to give it its own",
+                ));
+            }
+            function.set_attribute(INOUT_ZA, b.unit_attr());
+            let callers = graph
+                .calls_to(function)
+                .iter()
+                .map(|call| call.caller)
+                .filter(is_unmarked);
+            undecided.extend(callers.filter(|&caller| holders.insert(caller)));
+        }
+    }
+    undecided
+        .into_iter()
+        .for_each(|function| function.set_attribute(NEW_ZA, b.unit_attr()));
+    Ok(())
+}
+
+/// LLVM sets up a lazy save round a call only in a function whose attributes say that it has ZA.
+fn protect_za_across_calls<'c>(
+    b: Builder<'c>,
+    graph: &CallGraph<'c>,
+    manual: &HashSet<Op<'c>>,
+    whole_program: bool,
+) -> Result<(), Failed> {
+    let endangered =
+        graph.calls_reaching(|function| owns_za(function) || manual.contains(&function));
+    for &function in graph
+        .functions
+        .iter()
+        .filter(|&it| manual.contains(it) || it.has_attribute(ARM_ZA))
+    {
+        let danger = endangered.iter().find(|call| call.caller == function);
+        if toggles::enables_throughout(function) {
+            if whole_program || danger.is_some() {
+                function.set_attribute(NEW_ZA, b.unit_attr());
+            }
+        } else if let Some(call) = danger {
+            return Err(call.op.error(
+                "this call uses ZA afresh, in a function that turns ZA on and off by hand; mark the function 'arm_za' instead",
+            ));
+        } else if whole_program {
+            for toggle in function.walk().into_iter().filter(|&op| ops::is_toggle(op)) {
+                b.move_before(toggle);
+                toggles::commit_lazy_save(b);
+            }
+        }
+    }
+    let is_read_only =
+        |function: Op| function.has_attribute(IN_ZA) || function.has_attribute(PRESERVES_ZA);
+    match graph.calls.iter().find(|call| {
+        is_read_only(call.caller) && shares_za(call.callee) && !is_read_only(call.callee)
+    }) {
+        Some(call) => Err(call
+            .op
+            .error("this call may overwrite ZA, which its function is marked to leave as it is")),
+        None => Ok(()),
+    }
+}
+
+/// A call through a pointer is compiled as one to an ordinary function.
+fn check_addresses(graph: &CallGraph) -> Result<(), Failed> {
+    let is_special = |function: Op| shares_za(function) || function.has_attribute(STREAMING);
+    match graph
+        .calls
+        .iter()
+        .find(|call| !call.is_direct() && is_special(call.callee))
+    {
+        Some(call) => Err(call
+            .op
+            .error("a function that is streaming or shares ZA can only be called by name")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,38 @@
+//! Where a tool reads and writes. The path `-` is standard input or output.
+
+use std::{
+    fs,
+    io::{self, ErrorKind, Read, Write},
+    path::Path,
+};
+
+/// The bytes of the input, and what diagnostics call it.
+pub fn read_input(path: &Path) -> Result<(Vec<u8>, String), String> {
+    let (bytes, name) = if path == "-" {
+        let mut bytes = Vec::new();
+        (
+            io::stdin().read_to_end(&mut bytes).map(|_| bytes),
+            "<stdin>".to_owned(),
+        )
+    } else {
+        (fs::read(path), path.display().to_string())
+    };
+    Ok((
+        bytes.map_err(|error| format!("cannot read {name}: {error}"))?,
+        name,
+    ))
+}
+
+/// Writes the whole output, or leaves an existing file as it was.
+pub fn write_output(path: &Path, bytes: &[u8]) -> Result<(), String> {
+    if path != "-" {
+        return matrix_runtime::files::write(path, bytes).map_err(|error| error.to_string());
+    }
+    let mut output = io::stdout().lock();
+    match output.write_all(bytes).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,3 @@
+//! The tools, tested as their users run them. It is one binary, since each links all of MLIR.
+
+mod lit;
