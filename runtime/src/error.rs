@@ -43,6 +43,12 @@ pub enum Error {
     /// There is no usable Vulkan driver. The text says how to get one.
     #[error("{0}")]
     NoDevice(String),
+    /// A linker or an emulator is missing, too old or failed. The text says how to get it.
+    #[error("{0}")]
+    Tool(String),
+    /// The process that ran the code ended during a call.
+    #[error("{0}")]
+    Crash(String),
     /// A call to the driver failed.
     #[error("Vulkan: {0}")]
     Vulkan(#[from] ash::vk::Result),

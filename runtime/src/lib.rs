@@ -1,6 +1,7 @@
 //! Loads and launches kernels compiled by matrix-opt, without MLIR or LLVM.
 
 mod array;
+pub mod cpu;
 mod element;
 mod error;
 pub mod files;
@@ -9,9 +10,14 @@ pub mod npy;
 pub mod plan;
 pub mod profile;
 mod signature;
+mod strides;
+mod view;
 pub mod vulkan;
 
 pub use array::Array;
 pub use element::ElementType;
 pub use error::{Error, Result};
 pub use signature::{Layout, Parameter, ParameterKind, Signature};
+pub use view::{Element, View};
+pub use vulkan::Timing;
+pub use {half, ndarray};

@@ -103,7 +103,8 @@ impl Signature {
         )))
     }
 
-    pub(crate) fn check_argument(
+    /// Checks the type and the static sizes of the argument at `index`, which must exist.
+    pub fn check_argument(
         &self,
         index: usize,
         element: ElementType,

@@ -51,6 +51,14 @@ impl<'c> Type<'c> {
         self.is_integer() && capi!(mlirIntegerTypeIsSignless(self.raw))
     }
 
+    /// Whether it is a ranked tensor without an encoding.
+    pub fn is_plain_tensor(self) -> bool {
+        capi!(mlirTypeIsARankedTensor(self.raw))
+            && capi!(mlirRankedTensorTypeGetEncoding(self.raw))
+                .ptr
+                .is_null()
+    }
+
     pub fn is_scalable(self) -> bool {
         self.is_vector() && capi!(mlirVectorTypeIsScalable(self.raw))
     }

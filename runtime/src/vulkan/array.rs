@@ -6,6 +6,7 @@ use super::Device;
 use super::buffer::Buffer;
 use crate::array::{byte_count, positions};
 use crate::plan::ArgumentView;
+use crate::strides::{complete_strides, dense_strides, has_layout, reach};
 use crate::{Array, ElementType, Error, Layout, Parameter, ParameterKind, Result};
 
 /// A strided array in the device's memory. Clones and views share the memory.
@@ -121,20 +122,7 @@ impl DeviceArray {
     }
 
     fn has_layout(&self, layout: Option<&Layout>) -> bool {
-        let dense = Layout {
-            offset: Some(0),
-            strides: dense_strides(&self.shape).into_iter().map(Some).collect(),
-        };
-        let Layout { offset, strides } = layout.unwrap_or(&dense);
-        let fits = |wanted: &Option<i64>, given| wanted.is_none_or(|wanted| wanted == given);
-        let stride_fits = |i: usize| {
-            self.shape[i] == 1
-                || strides
-                    .get(i)
-                    .is_some_and(|wanted| fits(wanted, self.strides[i]))
-        };
-        self.shape.contains(&0)
-            || (fits(offset, self.offset) && (0..self.shape.len()).all(stride_fits))
+        has_layout(layout, &self.shape, &self.strides, self.offset)
     }
 }
 
@@ -187,47 +175,4 @@ impl<'a> From<&'a DeviceArray> for Argument<'a> {
     fn from(array: &'a DeviceArray) -> Self {
         Self::Array(array)
     }
-}
-
-fn dense_strides(shape: &[usize]) -> Vec<i64> {
-    (1..=shape.len())
-        .map(|i| {
-            shape[i..]
-                .iter()
-                .fold(1i64, |product, &size| product.saturating_mul(size as i64))
-        })
-        .collect()
-}
-
-/// Fills in dynamic strides, innermost first, each just beyond all that the others cover so far.
-fn complete_strides(layout: &Layout, shape: &[usize]) -> Option<Vec<i64>> {
-    let mut strides: Vec<_> = layout
-        .strides
-        .iter()
-        .map(|stride| stride.unwrap_or(0))
-        .collect();
-    for i in (0..strides.len())
-        .rev()
-        .filter(|&i| layout.strides[i].is_none())
-    {
-        let (below, above) = reach(shape, &strides)?;
-        strides[i] = above.checked_sub(below)?.checked_add(1)?;
-    }
-    (strides.len() == shape.len()).then_some(strides)
-}
-
-/// How far below and above its first element a layout reaches.
-fn reach(shape: &[usize], strides: &[i64]) -> Option<(i64, i64)> {
-    shape
-        .iter()
-        .zip(strides)
-        .try_fold((0i64, 0i64), |(below, above), (&size, &stride)| {
-            let span = i64::try_from(size.saturating_sub(1))
-                .ok()?
-                .checked_mul(stride)?;
-            Some((
-                below.checked_add(span.min(0))?.max(-i64::MAX),
-                above.checked_add(span.max(0))?,
-            ))
-        })
 }

@@ -1,0 +1,239 @@
+//! Compiled code, and the forms that it can take.
+
+use std::fmt;
+
+use matrix_dialects::{Builder, Failed};
+use matrix_runtime::{
+    cpu::{self, Cpu, Guard, ProcessOptions},
+    plan::Executable,
+    vulkan::Device,
+};
+use melior::ir::Module;
+use rand::{SeedableRng, rngs::StdRng};
+
+use crate::{
+    Array, Compiler, Diagnostic, Error, Outcome, Program, Result, Signature, Target,
+    entry::add_entry,
+    header,
+    interface::Interface,
+    jit,
+    llvm::{Machine, Output},
+    melior,
+    session::{bytecode, with_module},
+    spirv,
+};
+
+/// A compiled module. It borrows nothing.
+///
+/// For a CPU target, each method that gives or loads machine code runs LLVM, so keep its result.
+#[derive(Clone)]
+pub struct Artifact {
+    pub(crate) options: Compiler,
+    pub(crate) interface: Interface,
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) remarks: Vec<Diagnostic>,
+    /// The module in the target's dialect, as bytecode.
+    pub(crate) lowered: Vec<u8>,
+    pub(crate) backend: Backend,
+}
+
+#[derive(Clone)]
+pub(crate) enum Backend {
+    Cpu(Machine),
+    #[allow(dead_code)]
+    Vulkan(Box<Executable>),
+}
+
+impl Artifact {
+    pub(crate) fn new(
+        options: &Compiler,
+        interface: Interface,
+        outcomes: Vec<Outcome>,
+        lowered: &Module,
+        backend: Backend,
+    ) -> Self {
+        Self {
+            options: options.clone(),
+            interface,
+            outcomes,
+            remarks: Vec::new(),
+            lowered: bytecode(lowered),
+            backend,
+        }
+    }
+
+    /// What it was compiled for.
+    pub fn target(&self) -> Target {
+        self.options.target
+    }
+
+    /// The public functions that a [`Program`] can call.
+    pub fn signatures(&self) -> Vec<Signature> {
+        self.interface.signatures()
+    }
+
+    /// The function called `name`. Without a name, the only function, or else `@main`.
+    pub fn signature(&self, name: Option<&str>) -> Result<&Signature> {
+        self.interface.function(name)?.signature()
+    }
+
+    /// For each contraction, the instruction that it got or why it got none.
+    pub fn outcomes(&self) -> &[Outcome] {
+        &self.outcomes
+    }
+
+    /// The remarks and warnings of the compilation.
+    pub fn remarks(&self) -> &[Diagnostic] {
+        &self.remarks
+    }
+
+    /// The module in the target's own dialect.
+    pub fn mlir(&self) -> Result<String> {
+        self.with_lowered(|module| Ok(module.as_operation().to_string()))
+    }
+
+    /// A CPU target's optimised LLVM IR.
+    pub fn llvm_ir(&self) -> Result<String> {
+        self.generate(Output::LlvmIr, false).map(text)
+    }
+
+    /// A CPU target's assembly, or SPIR-V assembly.
+    pub fn assembly(&self) -> Result<String> {
+        match &self.backend {
+            Backend::Cpu(_) => self.generate(Output::Assembly, false).map(text),
+            Backend::Vulkan(code) => spirv::disassemble(&code.spirv).map_err(Error::Internal),
+        }
+    }
+
+    /// A CPU target's position-independent ELF object. It exports each public function `f` as `_mlir_ciface_f`.
+    pub fn object(&self) -> Result<Vec<u8>> {
+        self.generate(Output::Object, false)
+    }
+
+    /// The C declarations for the [`object`](Self::object).
+    pub fn header(&self) -> Result<String> {
+        self.machine()?;
+        Ok(header::write(
+            &self.interface,
+            self.target(),
+            self.options.threads > 1,
+        ))
+    }
+
+    /// Vulkan's SPIR-V module with its launch plan, to write out or to load with [`Device::load`].
+    pub fn executable(&self) -> Result<&Executable> {
+        match &self.backend {
+            Backend::Vulkan(executable) => Ok(executable),
+            Backend::Cpu(_) => Err(Error::Usage(format!(
+                "SPIR-V is for the vulkan target, not for {}",
+                self.target()
+            ))),
+        }
+    }
+
+    /// Seeded arguments for a function: integers from the whole range, and floats from [-1, 1].
+    /// A dynamic size is `size` unless the function's ops fix it.
+    pub fn random_arguments(&self, function: &str, size: usize, seed: u64) -> Result<Vec<Array>> {
+        let signature = self
+            .interface
+            .function(Some(function))?
+            .with_implied_sizes()?;
+        Ok(signature.random_arguments(size, &mut StdRng::seed_from_u64(seed))?)
+    }
+
+    /// Makes the code callable: in this process if this CPU runs it, under QEMU if not, and for
+    /// Vulkan on the device of [`Device::open`].
+    pub fn load(&self) -> Result<Program> {
+        if self.target() == Target::Vulkan {
+            return self.load_on(&Device::open()?);
+        }
+        if !self.cpu()?.is_host() {
+            return self.load_in_child(&ProcessOptions::default());
+        }
+        let object = self.generate(Output::Object, true)?;
+        let code = jit::load(&object, &self.interface, self.options.threads)?;
+        Ok(Program::on_cpu(&self.interface, code))
+    }
+
+    /// Makes CPU code callable in a process of its own, where a crash is an error and where it can
+    /// print as under `mlir-runner`. This needs clang and lld.
+    pub fn load_in_child(&self, options: &ProcessOptions) -> Result<Program> {
+        let mut options = options.clone();
+        options.threads = options.threads.max(self.options.threads);
+        link(
+            &self.generate(Output::Object, true)?,
+            &self.interface,
+            self.cpu()?,
+            options,
+        )
+    }
+
+    /// Makes Vulkan code callable on a device.
+    pub fn load_on(&self, device: &Device) -> Result<Program> {
+        Program::on_device(&self.interface, device, self.executable()?)
+    }
+
+    fn machine(&self) -> Result<&Machine> {
+        match &self.backend {
+            Backend::Cpu(machine) => Ok(machine),
+            Backend::Vulkan(_) => Err(Error::Usage(
+                "the vulkan target gives MLIR, SPIR-V and its assembly, but no CPU code".into(),
+            )),
+        }
+    }
+
+    fn cpu(&self) -> Result<Cpu> {
+        Ok(match (self.target(), self.machine()?.is_big_endian()) {
+            (Target::PpcMma, true) => Cpu::Power10BigEndian,
+            (Target::PpcMma, false) => Cpu::Power10,
+            (Target::ArmSme, _) => Cpu::ArmSme,
+            (Target::ArmSme2, _) => Cpu::ArmSme2,
+            _ => Cpu::Host,
+        })
+    }
+
+    fn generate(&self, output: Output, with_entry: bool) -> Result<Vec<u8>> {
+        let machine = self.machine()?;
+        self.with_lowered(|module| {
+            if with_entry {
+                Builder::edit(module, |b, module| add_entry(b, module, &self.interface));
+            }
+            machine.lower(module)?;
+            machine.generate(module, self.options.level, output)
+        })
+    }
+
+    fn with_lowered<T: Send>(
+        &self,
+        work: impl FnOnce(&mut Module) -> std::result::Result<T, Failed> + Send,
+    ) -> Result<T> {
+        Ok(with_module(&self.lowered, "<lowered>", work)?.0)
+    }
+}
+
+/// Links an object that has the runtime's entry point into a child process.
+pub(crate) fn link(
+    object: &[u8],
+    interface: &Interface,
+    cpu: Cpu,
+    mut options: ProcessOptions,
+) -> Result<Program> {
+    if interface.alignment > 1 {
+        options.guard = Guard::Before;
+    }
+    let code = cpu::Program::link(interface.signatures(), object, cpu, &options)?;
+    Ok(Program::on_cpu(interface, code))
+}
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+impl fmt::Debug for Artifact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Artifact").field("target", &self.target()))
+            .field("signatures", &self.signatures())
+            .field("outcomes", &self.outcomes)
+            .finish_non_exhaustive()
+    }
+}

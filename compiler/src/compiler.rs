@@ -1,0 +1,172 @@
+//! The options of a compilation, and its first half: from source to the target's dialect.
+
+use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline};
+use matrix_passes::{LOWER_CONTRACTIONS, contraction::take_outcomes};
+use matrix_runtime::profile::Profile;
+use melior::{Context, ir::Module};
+
+use crate::{
+    Artifact, Error, OptLevel, Result, Target,
+    artifact::Backend,
+    interface::Interface,
+    llvm::Machine,
+    melior,
+    session::{bytecode, with_module},
+};
+
+/// What to compile for, and how.
+///
+/// ```
+/// use matrix_compiler::{Compiler, Error, Target};
+///
+/// let error = Compiler::new(Target::ArmSme).compile_named("func.func @f(", "f.mlir").unwrap_err();
+/// assert!(matches!(error, Error::Invalid(_)));
+/// assert!(error.to_string().starts_with("f.mlir:1:14: error: "));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Compiler {
+    pub(crate) target: Target,
+    triple: Option<String>,
+    device: Option<Profile>,
+    require_engine: bool,
+    pub(crate) threads: usize,
+    pub(crate) level: OptLevel,
+}
+
+impl Compiler {
+    /// A compiler that optimises, and makes code for one thread.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            triple: None,
+            device: None,
+            require_engine: false,
+            threads: 1,
+            level: OptLevel::default(),
+        }
+    }
+
+    /// Another LLVM triple of a CPU target's architecture, such as `powerpc64-unknown-linux-gnu`.
+    pub fn triple(self, triple: impl Into<String>) -> Self {
+        let triple = Some(triple.into());
+        Self { triple, ..self }
+    }
+
+    /// The device that Vulkan code is for. The default is the built-in profile `nvidia`.
+    pub fn device(self, device: Profile) -> Self {
+        let device = Some(device);
+        Self { device, ..self }
+    }
+
+    /// Makes it an error, not a remark, that a contraction does not use the matrix engine.
+    pub fn require_engine(self, require_engine: bool) -> Self {
+        Self {
+            require_engine,
+            ..self
+        }
+    }
+
+    /// With more than one, CPU code splits large contractions through `matrix_parallel_for`, and a
+    /// [`Program`](crate::Program) runs the parts on this many threads.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// How hard LLVM optimises CPU code.
+    pub fn opt_level(self, level: OptLevel) -> Self {
+        Self { level, ..self }
+    }
+
+    /// Compiles MLIR text or bytecode.
+    pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<Artifact> {
+        self.compile_named(source, "<source>")
+    }
+
+    /// The same, with the file name that diagnostics give.
+    pub fn compile_named(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Artifact> {
+        let machine = self.machine()?;
+        let (artifact, remarks) = with_module(source.as_ref(), name, |module| match machine {
+            Some(machine) => self.lower_for_cpu(module, machine),
+            None => self.lower_for_vulkan(module),
+        })?;
+        Ok(Artifact {
+            remarks,
+            ..artifact
+        })
+    }
+
+    /// Compiles a module of the caller's own context, and changes neither.
+    ///
+    /// ```
+    /// use matrix_compiler::melior::{Context, dialect::DialectRegistry, ir::Module};
+    /// use matrix_compiler::{Compiler, Target, register_dialects};
+    ///
+    /// let registry = DialectRegistry::new();
+    /// register_dialects(&registry);
+    /// let context = Context::new_with_registry(&registry, false);
+    /// let module = Module::parse(&context, "func.func @nothing() { return }").unwrap();
+    /// let artifact = Compiler::new(Target::PpcMma).compile_module(&context, &module)?;
+    /// assert!(artifact.object()?.starts_with(b"\x7fELF"));
+    /// # Ok::<(), matrix_compiler::Error>(())
+    /// ```
+    pub fn compile_module(&self, context: &Context, module: &Module) -> Result<Artifact> {
+        if module.context() != *context {
+            return Err(Error::Usage("the module belongs to another context".into()));
+        }
+        let root = Op::of_module(module);
+        match collect_diagnostics(context, || limits::check(root).and_then(|()| root.verify())) {
+            (Ok(()), _) => self.compile(bytecode(module)),
+            (Err(Failed), diagnostics) => Err(Error::Invalid(diagnostics)),
+        }
+    }
+
+    /// `None` for Vulkan.
+    fn machine(&self) -> Result<Option<Machine>> {
+        let misplaced = |option| {
+            Err(Error::Usage(format!(
+                "the target {} takes no {option}",
+                self.target
+            )))
+        };
+        match self.target {
+            Target::Vulkan if self.triple.is_some() => misplaced("triple"),
+            Target::Vulkan if self.threads > 1 => misplaced("thread count"),
+            Target::Vulkan => Ok(None),
+            _ if self.device.is_some() => misplaced("device"),
+            cpu => {
+                (Machine::new(cpu.name(), self.triple.as_deref()).map(Some)).map_err(Error::Usage)
+            }
+        }
+    }
+
+    fn lower_for_cpu(
+        &self,
+        module: &mut Module,
+        machine: Machine,
+    ) -> std::result::Result<Artifact, Failed> {
+        let mut interface = Interface::of(Op::of_module(module));
+        let pipeline = format!(
+            "{}{{target={} report require-engine={} big-endian={}{}}}",
+            LOWER_CONTRACTIONS.name,
+            self.target,
+            self.require_engine,
+            machine.is_big_endian(),
+            if self.threads > 1 { " threads" } else { "" },
+        );
+        run_pipeline(module, &pipeline)?;
+        interface.add_generated(Op::of_module(module));
+        let outcomes = take_outcomes(Op::of_module(module));
+        Ok(Artifact::new(
+            self,
+            interface,
+            outcomes,
+            module,
+            Backend::Cpu(machine),
+        ))
+    }
+
+    fn lower_for_vulkan(&self, module: &mut Module) -> std::result::Result<Artifact, Failed> {
+        Err(Op::of_module(module).error("the vulkan target is not built in"))
+    }
+}

@@ -1,0 +1,57 @@
+//! What can go wrong.
+
+use crate::{Diagnostic, Position, Severity};
+
+/// The result of a call into this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure. Its text is a whole message, ready to show.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input does not parse or verify, or is past a limit.
+    #[error("{}", lines(.0))]
+    Invalid(Vec<Diagnostic>),
+    /// The input is valid, but cannot be compiled for the target as was asked.
+    #[error("{}", lines(.0))]
+    Unsupported(Vec<Diagnostic>),
+    /// The arguments of a call do not suit the function.
+    #[error("{0}")]
+    Arguments(Diagnostic),
+    /// The request makes no sense, such as an object file from Vulkan code.
+    #[error("{0}")]
+    Usage(String),
+    /// The code could not be loaded or run.
+    #[error(transparent)]
+    Runtime(#[from] matrix_runtime::Error),
+    /// A result differs from the [`Reference`](crate::Reference)'s.
+    #[error("{0}")]
+    WrongResult(String),
+    /// A bug in this library.
+    #[error("internal fault: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// The messages that point into the source, if it is that kind of error.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        match self {
+            Self::Invalid(diagnostics) | Self::Unsupported(diagnostics) => diagnostics,
+            Self::Arguments(diagnostic) => std::slice::from_ref(diagnostic),
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn arguments(position: &Option<Position>, message: impl ToString) -> Self {
+        Self::Arguments(Diagnostic {
+            severity: Severity::Error,
+            position: position.clone(),
+            message: message.to_string(),
+        })
+    }
+}
+
+fn lines(diagnostics: &[Diagnostic]) -> String {
+    let lines: Vec<_> = diagnostics.iter().map(Diagnostic::to_string).collect();
+    lines.join("\n")
+}

@@ -1,0 +1,231 @@
+//! Code in a child process, which obeys the commands of `harness/main.c` over a socket.
+
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::Cpu;
+use super::call::Memory;
+use super::tools::{Emulator, link};
+use crate::{Error, Result};
+
+/// How to run code in a process of its own.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ProcessOptions {
+    /// SME's streaming vector length in bits, which makes even an SME machine use the emulator.
+    /// The emulator's is otherwise 512.
+    pub vector_length: Option<u32>,
+    /// The number of threads for code that was compiled to use several.
+    pub threads: usize,
+    /// Which end of each argument touches an inaccessible page.
+    pub guard: Guard,
+    /// Whether each buffer that the code allocates ends at an inaccessible page too, which is slow.
+    pub guard_heap: bool,
+    /// Whether to drop what the code prints.
+    pub quiet: bool,
+}
+
+/// The end of a buffer at which a stray access is caught.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Guard {
+    /// Past the last byte. The buffer is aligned only as its elements are.
+    #[default]
+    After,
+    /// Before the first byte. The buffer starts a page.
+    Before,
+}
+
+/// In the order of `enum command` in the harness.
+#[derive(Clone, Copy)]
+enum Request {
+    Place,
+    Read,
+    Run,
+    Free,
+    Release,
+}
+
+pub(super) struct Process {
+    running: Option<Running>,
+    program: PathBuf,
+    emulator: Option<Emulator>,
+    big_endian: bool,
+    options: ProcessOptions,
+    _folder: TempDir,
+}
+
+struct Running {
+    child: Child,
+    socket: UnixStream,
+    big_endian: bool,
+    guard: Guard,
+    function: String,
+    /// Whether an exchange broke off, so that the child is gone.
+    ended: bool,
+}
+
+impl Process {
+    pub fn link(object: &[u8], cpu: Cpu, options: &ProcessOptions) -> Result<Self> {
+        let emulator = Emulator::find(cpu, options.vector_length)?;
+        let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
+        Ok(Self {
+            running: None,
+            program: link(folder.path(), object, cpu, options)?,
+            emulator,
+            big_endian: cpu == Cpu::Power10BigEndian,
+            options: options.clone(),
+            _folder: folder,
+        })
+    }
+
+    pub fn emulator(&self) -> Option<String> {
+        Some(self.emulator.as_ref()?.description.clone())
+    }
+
+    /// Lends the child's memory for one call. After a crash, the next call starts a new child.
+    pub fn session<T>(
+        &mut self,
+        function: &str,
+        work: impl FnOnce(&mut dyn Memory) -> Result<T>,
+    ) -> Result<T> {
+        let mut running = match self.running.take() {
+            Some(running) => running,
+            None => self.start().map_err(Error::io(&self.program))?,
+        };
+        running.function = function.into();
+        let result = work(&mut running);
+        if !running.ended && running.exchange(Request::Release, [0, 0], &[], 0).is_ok() {
+            self.running = Some(running);
+        }
+        result
+    }
+
+    fn start(&self) -> io::Result<Running> {
+        let mut command = Command::new(
+            self.emulator
+                .as_ref()
+                .map_or(&self.program, |qemu| &qemu.path),
+        );
+        if let Some(qemu) = &self.emulator {
+            command.args(["-cpu", &qemu.model]).arg(&self.program);
+        }
+        if self.options.quiet {
+            command.stdout(Stdio::null());
+        }
+        let (socket, theirs) = UnixStream::pair()?;
+        Ok(Running {
+            child: command.stdin(OwnedFd::from(theirs)).spawn()?,
+            socket,
+            big_endian: self.big_endian,
+            guard: self.options.guard,
+            function: String::new(),
+            ended: false,
+        })
+    }
+}
+
+impl Running {
+    fn encode(&self, words: &[i64]) -> Vec<u8> {
+        let bytes = if self.big_endian {
+            i64::to_be_bytes
+        } else {
+            i64::to_le_bytes
+        };
+        words.iter().copied().flat_map(bytes).collect()
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Vec<i64> {
+        let word = if self.big_endian {
+            i64::from_be_bytes
+        } else {
+            i64::from_le_bytes
+        };
+        bytes.as_chunks().0.iter().copied().map(word).collect()
+    }
+
+    /// Sends a request with its two numbers and its data, and reads a reply of `length` bytes.
+    fn exchange(
+        &mut self,
+        request: Request,
+        [first, second]: [i64; 2],
+        data: &[u8],
+        length: usize,
+    ) -> Result<Vec<u8>> {
+        let (head, mut reply) = (
+            self.encode(&[request as i64, first, second]),
+            vec![0; length],
+        );
+        let sent = [&head, data]
+            .iter()
+            .try_for_each(|bytes| self.socket.write_all(bytes));
+        if sent
+            .and_then(|()| self.socket.read_exact(&mut reply))
+            .is_ok()
+        {
+            return Ok(reply);
+        }
+        self.ended = true;
+        let how = self
+            .child
+            .wait()
+            .map_or_else(|error| format!("was lost: {error}"), ending);
+        Err(Error::Crash(format!("@{} {how}", self.function)))
+    }
+}
+
+fn ending(status: ExitStatus) -> String {
+    const SIGILL: i32 = 4;
+    const SIGABRT: i32 = 6;
+    const SIGBUS: i32 = 7;
+    const SIGSEGV: i32 = 11;
+    let how = match status.signal() {
+        Some(SIGSEGV | SIGBUS) => "went outside its buffers or its stack",
+        Some(SIGILL) => "ran an instruction that is illegal there",
+        Some(SIGABRT) => "aborted",
+        _ => "ended its process",
+    };
+    format!("{how} ({status})")
+}
+
+impl Memory for Running {
+    fn is_big_endian(&self) -> bool {
+        self.big_endian
+    }
+
+    fn place(&mut self, bytes: &[u8]) -> Result<i64> {
+        let numbers = [bytes.len() as i64, (self.guard == Guard::After).into()];
+        let reply = self.exchange(Request::Place, numbers, bytes, 8)?;
+        Ok(self.decode(&reply)[0])
+    }
+
+    fn read(&mut self, address: i64, length: usize) -> Result<Vec<u8>> {
+        self.exchange(Request::Read, [address, length as i64], &[], length)
+    }
+
+    fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration> {
+        let (numbers, bytes) = ([function as i64, frame.len() as i64], self.encode(frame));
+        let reply = self.exchange(Request::Run, numbers, &bytes, bytes.len() + 8)?;
+        let words = self.decode(&reply);
+        frame.copy_from_slice(&words[..frame.len()]);
+        Ok(Duration::from_nanos(words[frame.len()] as u64))
+    }
+
+    fn free(&mut self, address: i64) -> Result<()> {
+        self.exchange(Request::Free, [address, 0], &[], 0).map(drop)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // The child may have ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,140 @@
+//! Compiles MLIR for one target, and runs it.
+
+mod report;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::Parser;
+use matrix_compiler::{Array, Artifact, Program, Reference, Signature, Target};
+use matrix_runtime::{
+    cpu::{Guard, ProcessOptions},
+    files, npy,
+    vulkan::Device,
+};
+use matrix_tools::{
+    compile::{CompileFlags, Result, compile, finish},
+    io::read_input,
+};
+
+/// Compiles MLIR and calls one function: on this machine if it has the engine, and otherwise under QEMU.
+#[derive(Parser)]
+#[command(name = "matrix-run", version)]
+#[command(
+    after_help = "Vulkan code is compiled for the device that runs it, unless --device says otherwise. \
+    MATRIX_VULKAN_DEVICE=NAME chooses the device, and MATRIX_VULKAN_VALIDATE=1 turns on the validation layer."
+)]
+struct Cli {
+    /// MLIR text or bytecode, or - for standard input
+    #[arg(default_value = "-")]
+    source: PathBuf,
+    #[command(flatten)]
+    flags: CompileFlags,
+    /// The function to call [default: the only one, or main]
+    #[arg(short, long, value_name = "NAME")]
+    entry: Option<String>,
+    /// One for each argument, in order [default: seeded random data]
+    #[arg(long = "input", value_name = "X.npy")]
+    inputs: Vec<PathBuf>,
+    /// The size of each dynamic dimension of random data
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 64,
+        conflicts_with = "inputs"
+    )]
+    size: usize,
+    /// The seed of random data
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
+    seed: u64,
+    /// Write argN.npy for each memref argument and resultN.npy for each result here
+    #[arg(long, value_name = "DIR")]
+    output_dir: Option<PathBuf>,
+    /// Compare with upstream MLIR's plain lowering, and say which instruction did the work
+    #[arg(long)]
+    check: bool,
+    /// Time the function
+    #[arg(long)]
+    bench: bool,
+    /// Emulate SME at this streaming vector length: 128, 256, 512, 1024 or 2048 [default: 512]
+    #[arg(long, value_name = "BITS")]
+    vector_length: Option<u32>,
+}
+
+fn main() -> ExitCode {
+    finish(Cli::parse().run())
+}
+
+impl Cli {
+    fn run(&self) -> Result<()> {
+        let (source, name) = read_input(&self.source)?;
+        let mut compiler = self.flags.compiler()?;
+        let device = (self.flags.target == Target::Vulkan)
+            .then(Device::open)
+            .transpose()?;
+        if let Some(device) = device.as_ref().filter(|_| self.flags.device.is_none()) {
+            compiler = compiler.device(device.profile().clone());
+        }
+        let artifact = compile(&compiler, &source, &name)?;
+        let signature = artifact.signature(self.entry.as_deref())?;
+        let function = &signature.name;
+        let before = self.arguments(&artifact, signature)?;
+        let program = self.load(&artifact, device)?;
+        let mut after = before.clone();
+        let results = program.call(function, &mut after)?;
+
+        let mut out = io::stdout();
+        if self.output_dir.is_none() && !self.check && !self.bench {
+            report::results(&mut out, &program, signature, &results)?;
+        }
+        if self.check {
+            report::instructions(&mut out, &artifact)?;
+            let agreement = Reference::new(&source, &name)?
+                .check(&artifact, function, &before, &after, &results)?;
+            report::agreement(&mut out, &program, function, agreement)?;
+        }
+        if self.bench {
+            let (timing, machine) = (program.bench(function, &before)?, program.machine());
+            let caveat = if program.is_emulated() {
+                ". This is the emulator's time, not the hardware's"
+            } else {
+                ""
+            };
+            writeln!(out, "@{function} on {machine}: {timing}{caveat}")?;
+        }
+        if let Some(folder) = &self.output_dir {
+            files::write_outputs(folder, signature, &after, &results)?;
+        }
+        Ok(())
+    }
+
+    fn arguments(&self, artifact: &Artifact, signature: &Signature) -> Result<Vec<Array>> {
+        if self.inputs.is_empty() {
+            return Ok(artifact.random_arguments(&signature.name, self.size, self.seed)?);
+        }
+        signature.check_count(self.inputs.len())?;
+        let files = self.inputs.iter().zip(&signature.arguments);
+        files
+            .map(|(path, parameter)| Ok(npy::read(path, parameter.element)?))
+            .collect()
+    }
+
+    fn load(&self, artifact: &Artifact, device: Option<Device>) -> Result<Program> {
+        let mut options = ProcessOptions::default();
+        options.vector_length = self.vector_length;
+        if self.bench {
+            // Buffers that end at a guard page would be timed at an unusual alignment.
+            options.guard = Guard::Before;
+        }
+        Ok(match device {
+            Some(_) if self.vector_length.is_some() => {
+                Err("only SME has a streaming vector length")?
+            }
+            Some(device) => artifact.load_on(&device)?,
+            None => artifact.load_in_child(&options)?,
+        })
+    }
+}

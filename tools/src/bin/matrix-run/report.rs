@@ -1,0 +1,101 @@
+//! What `matrix-run` says about a call.
+
+use std::io::{self, Write};
+
+use matrix_compiler::{Agreement, Array, Artifact, ElementType, Program, Signature};
+use matrix_runtime::ParameterKind;
+
+/// Prints the scalars and vectors among the results, and says how to see the rest.
+pub fn results(
+    out: &mut impl Write,
+    program: &Program,
+    signature: &Signature,
+    results: &[Array],
+) -> io::Result<()> {
+    let is_buffer = |kind| matches!(kind, ParameterKind::Memref | ParameterKind::Tensor);
+    for (_, result) in signature
+        .results
+        .iter()
+        .zip(results)
+        .filter(|(result, _)| !is_buffer(result.kind))
+    {
+        writeln!(out, "{}", nested(result, result.shape(), 0))?;
+    }
+    if signature
+        .arguments
+        .iter()
+        .chain(&signature.results)
+        .any(|parameter| is_buffer(parameter.kind))
+    {
+        eprintln!(
+            "@{} ran on {}; --output-dir saves its buffers, and --check verifies them",
+            signature.name,
+            program.machine()
+        );
+    }
+    Ok(())
+}
+
+/// The part of an array that starts at `first`, as `vector.print` lays it out.
+fn nested(array: &Array, shape: &[usize], first: usize) -> String {
+    let Some((&rows, inner)) = shape.split_first() else {
+        return match array.element() {
+            ElementType::F64 => array.get_f64(first).to_string(),
+            element if element.is_float() => (array.get_f64(first) as f32).to_string(),
+            _ => array.get_i64(first).to_string(),
+        };
+    };
+    let step: usize = inner.iter().product();
+    let rows: Vec<String> = (0..rows)
+        .map(|row| nested(array, inner, first + row * step))
+        .collect();
+    format!("( {} )", rows.join(", "))
+}
+
+pub fn instructions(out: &mut impl Write, artifact: &Artifact) -> io::Result<()> {
+    for outcome in artifact.outcomes() {
+        let place = outcome
+            .position
+            .as_ref()
+            .map_or_else(|| format!("@{}", outcome.function), ToString::to_string);
+        match &outcome.instruction {
+            Ok(instruction) => writeln!(out, "{place}: {} uses {instruction}", artifact.target())?,
+            Err(reason) => writeln!(
+                out,
+                "{place}: {} uses no matrix instruction: {reason}",
+                artifact.target()
+            )?,
+        }
+    }
+    Ok(())
+}
+
+pub fn agreement(
+    out: &mut impl Write,
+    program: &Program,
+    function: &str,
+    agreement: Agreement,
+) -> io::Result<()> {
+    let Agreement {
+        values,
+        largest_error,
+        share_of_bound,
+        ..
+    } = agreement;
+    let machine = program.machine();
+    if values == 0 {
+        return writeln!(
+            out,
+            "@{function} on {machine} left no value to compare with the reference"
+        );
+    }
+    write!(out, "@{function} on {machine} matches the reference: ")?;
+    if largest_error == 0.0 {
+        return writeln!(out, "all {values} values are equal");
+    }
+    writeln!(
+        out,
+        "largest error {largest_error:.1e} in {values} values, {:.1}% of the bound",
+        100.0 * share_of_bound
+    )
+}

@@ -1,0 +1,76 @@
+//! What `matrix-compile` and `matrix-run` share: the compiler's flags, and how a run ends.
+
+use std::{error, process::ExitCode};
+
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
+use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target};
+
+pub type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
+
+#[derive(Args)]
+pub struct CompileFlags {
+    /// The machine to compile for
+    #[arg(long, value_parser = PossibleValuesParser::new(Target::ALL.iter().map(|target| target.name())).try_map(|name| name.parse::<Target>()))]
+    pub target: Target,
+    /// Another triple of the target's architecture, such as powerpc64-unknown-linux-gnu
+    #[arg(long)]
+    pub triple: Option<String>,
+    /// For vulkan, a built-in profile (nvidia, amd, intel, lavapipe) or a JSON file
+    #[arg(long, value_name = "PROFILE")]
+    pub device: Option<String>,
+    /// Fail if a contraction does not use the matrix engine
+    #[arg(long)]
+    pub require_engine: bool,
+    /// Split large contractions on a CPU among this many threads
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
+    threads: u16,
+    /// How hard LLVM optimises, from 0 to 3 [default: 2]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = value_parser!(u8).range(0..=3))]
+    level: Option<u8>,
+}
+
+impl CompileFlags {
+    pub fn compiler(&self) -> Result<Compiler> {
+        let mut compiler = Compiler::new(self.target)
+            .require_engine(self.require_engine)
+            .threads(self.threads.into());
+        if let Some(level) = self.level {
+            compiler = compiler.opt_level(
+                [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(level)],
+            );
+        }
+        if let Some(triple) = &self.triple {
+            compiler = compiler.triple(triple);
+        }
+        if let Some(device) = &self.device {
+            compiler = compiler.device(matrix_runtime::profile::Profile::find(device)?);
+        }
+        Ok(compiler)
+    }
+}
+
+/// Compiles, and shows the remarks.
+pub fn compile(compiler: &Compiler, source: &[u8], name: &str) -> Result<Artifact> {
+    let artifact = compiler.compile_named(source, name)?;
+    artifact
+        .remarks()
+        .iter()
+        .for_each(|remark| eprintln!("{remark}"));
+    Ok(artifact)
+}
+
+/// Shows a failure, and gives the exit status.
+pub fn finish(result: Result<()>) -> ExitCode {
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    match error.downcast_ref::<Error>() {
+        Some(error) if !error.diagnostics().is_empty() => eprintln!("{error}"),
+        _ => eprintln!("error: {error}"),
+    }
+    ExitCode::FAILURE
+}
