@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod contraction;
+mod cpu;
 pub mod element;
 pub mod memory;
 pub mod ppc_mma;

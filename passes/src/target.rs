@@ -1,6 +1,6 @@
 //! The registry of targets, and the passes that take a target by name.
 
-use crate::prepare::PREPARE;
+use crate::{cpu, prepare::PREPARE};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 /// A machine that contractions are compiled for.
@@ -17,7 +17,7 @@ pub(crate) trait Target: Sync {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed>;
 }
 
-static TARGETS: &[&dyn Target] = &[];
+static TARGETS: &[&dyn Target] = &[&cpu::ARM_SME, &cpu::ARM_SME2, &cpu::PPC_MMA, &cpu::NATIVE];
 
 /// The names of all targets.
 pub fn target_names() -> impl Iterator<Item = &'static str> {
@@ -25,7 +25,17 @@ pub fn target_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The options that every target's lowering is handed.
-const OPTIONS: &[&str] = &["target", "require-engine", "report", "big-endian", "device"];
+const OPTIONS: &[&str] = &[
+    "target",
+    "require-engine",
+    "report",
+    "big-endian",
+    "device",
+    "threads",
+    "l1-cache",
+    "l2-cache",
+    "vector-unit",
+];
 
 pub static LOWER_CONTRACTIONS: Pass = Pass {
     name: "matrix-lower-contractions",

@@ -98,6 +98,16 @@ impl<'c> Builder<'c> {
         Attribute::new(capi!(mlirDenseElementsAttrSplatGet(ty.raw, element.raw)))
     }
 
+    /// A 1-D dense constant of integers of whole bytes, from their storage.
+    pub fn dense_bytes_attr(self, element: Type<'c>, bytes: &[u8]) -> Attribute<'c> {
+        let bits = element.bits().expect("the elements are integers");
+        let count = (bytes.len() * 8 / bits as usize) as i64;
+        let none = capi!(mlirAttributeGetNull());
+        let ty = capi!(mlirRankedTensorTypeGet(1, &count, element.raw, none));
+        let (size, data) = (bytes.len(), bytes.as_ptr().cast());
+        Attribute::new(capi!(mlirDenseElementsAttrRawBufferGet(ty, size, data)))
+    }
+
     pub fn string_attr(self, text: &str) -> Attribute<'c> {
         Attribute::new(capi!(mlirStringAttrGet(self.context(), string_ref(text))))
     }

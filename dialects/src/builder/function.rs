@@ -1,6 +1,6 @@
 //! Functions, calls and symbol names.
 
-use crate::{Builder, Op, Point, Type, Value};
+use crate::{Block, Builder, Op, Point, Type, Value};
 use std::collections::HashMap;
 
 impl<'c> Builder<'c> {
@@ -13,6 +13,13 @@ impl<'c> Builder<'c> {
     /// The end of that module, where new symbols go.
     pub fn end_of_module(self) -> Point<'c> {
         Point::EndOf(self.module().body().expect("a module has a body"))
+    }
+
+    /// The op that defines a symbol of that module.
+    pub fn symbol(self, name: &str) -> Option<Op<'c>> {
+        let name = Some(self.string_attr(name));
+        let mut ops = self.end_of_module().block().ops().into_iter();
+        ops.find(|op| op.attribute("sym_name") == name)
     }
 
     /// `stem`, or `stem` with a number, whichever no symbol of the module has yet.
@@ -57,10 +64,18 @@ impl<'c> Builder<'c> {
         function
     }
 
-    fn update_function_type(self, function: Op<'c>) {
+    /// Makes a `func.func`'s type agree with its arguments and what it returns.
+    pub fn update_function_type(self, function: Op<'c>) {
         let entry = function.body().expect("the function has a body");
+        let terminators = function
+            .regions()
+            .concat()
+            .into_iter()
+            .filter_map(Block::terminator);
+        let mut returns = terminators.filter(|op| op.is("func.return"));
+        let results = returns.next().map(Op::operands).unwrap_or_default();
         let types = |values: Vec<Value<'c>>| values.iter().map(|v| v.ty()).collect::<Vec<_>>();
-        let ty = self.function_type(&types(entry.arguments()), &types(entry.yielded()));
+        let ty = self.function_type(&types(entry.arguments()), &types(results));
         function.set_attribute("function_type", ty.to_attribute());
     }
 

@@ -108,8 +108,8 @@ impl<'c> Contraction<'c> {
         }
     }
 
-    /// Exchanges the factors, and so M and N.
-    fn transpose(&mut self) {
+    /// Exchanges the factors, and so M and N. The dimensions keep their positions.
+    pub fn transpose(&mut self) {
         std::mem::swap(&mut self.lhs, &mut self.rhs);
         for dimension in &mut self.dimensions {
             dimension.role = match dimension.role {

@@ -34,6 +34,11 @@ pub struct Epilogue<'c> {
 }
 
 impl<'c> Epilogue<'c> {
+    /// Whether nothing is fused.
+    pub fn is_identity(&self) -> bool {
+        self.stages.is_empty()
+    }
+
     /// The scalar ops that it computes.
     pub fn ops(&self) -> Vec<Op<'c>> {
         let ops = self.stages.iter().flat_map(|stage| stage.body.ops());

@@ -83,6 +83,21 @@ impl<'c> Contraction<'c> {
         *self.positions(role).last().expect("M, N and K are present")
     }
 
+    pub fn factors(&self) -> [&Factor<'c>; 2] {
+        [&self.lhs, &self.rhs]
+    }
+
+    /// The views that have an element for each result.
+    pub fn result_views(&self) -> Vec<&View<'c>> {
+        let mut views = vec![&self.sum];
+        if let Start::Read(view) = &self.start {
+            views.push(view);
+        }
+        views.extend(&self.epilogue.inputs);
+        views.extend(&self.epilogue.outputs);
+        views
+    }
+
     pub fn problem(&self) -> Problem {
         let extent = |role| {
             let sizes = self.positions(role).into_iter();

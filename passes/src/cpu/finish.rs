@@ -1,0 +1,226 @@
+//! Takes a tile of sums to memory: adds the start, applies the epilogue, and minds the edges.
+
+use super::{
+    lanes::{Lanes, Run, SingleVectors},
+    plan::Plan,
+    pointer::{Matrix, Pointer, convert},
+    work::{Initial, Operand, Work},
+};
+use crate::element::mlir_type;
+use matrix_dialects::{Builder, Condition, Index, Op, Type, Value};
+
+/// An epilogue with more ops than this goes in a loop, and isn't repeated for every register.
+const LIGHT_EPILOGUE: usize = 8;
+
+/// The math ops that are instructions. The rest call libm, which takes no scalable vector.
+const INLINE_MATH: &[&str] = &[
+    "math.absf",
+    "math.absi",
+    "math.ceil",
+    "math.copysign",
+    "math.floor",
+    "math.fma",
+    "math.round",
+    "math.roundeven",
+    "math.rsqrt",
+    "math.sqrt",
+    "math.trunc",
+];
+
+/// A row of the tile, and its sums.
+pub type Row<'c> = (Index<'c>, Vec<Value<'c>>);
+
+/// One tile's way out.
+pub struct Finish<'a, 'c> {
+    b: Builder<'c>,
+    plan: &'a Plan,
+    work: &'a Work<'a, 'c>,
+    /// The rows and columns that lie inside the result.
+    pub extent: [Index<'c>; 2],
+    start: Option<Matrix<'c>>,
+    sum: Matrix<'c>,
+    inputs: Vec<Matrix<'c>>,
+    outputs: Vec<Matrix<'c>>,
+    /// Whether these are the first and the last of the products along K.
+    ends: [Condition<'c>; 2],
+    spill: Pointer<'c>,
+}
+
+impl<'a, 'c> Finish<'a, 'c> {
+    pub fn new(
+        plan: &'a Plan,
+        work: &'a Work<'a, 'c>,
+        tile_of: impl Fn(&Operand<'c>) -> Matrix<'c>,
+        extent: [Index<'c>; 2],
+        ends: [Condition<'c>; 2],
+        spill: Pointer<'c>,
+    ) -> Self {
+        let b = spill.b;
+        Self {
+            b,
+            plan,
+            work,
+            extent,
+            start: match &work.initial {
+                Initial::Read(operand) => Some(tile_of(operand)),
+                _ => None,
+            },
+            sum: tile_of(&work.sum),
+            inputs: work.inputs.iter().map(&tile_of).collect(),
+            outputs: work.outputs.iter().map(&tile_of).collect(),
+            ends,
+            spill: spill.cast(mlir_type(b, plan.choice.instruction.accumulator)),
+        }
+    }
+
+    pub fn accumulator(&self) -> Type<'c> {
+        self.spill.element
+    }
+
+    pub fn lanes(&self) -> Lanes {
+        Lanes::new(self.plan.lanes, self.plan.scalable)
+    }
+
+    /// Where a row of sums will first be read or written.
+    pub fn row_address(&self, row: i64) -> Pointer<'c> {
+        self.sum.at(row, 0)
+    }
+
+    pub fn is_light(&self) -> bool {
+        self.work.epilogue.ops().len() <= LIGHT_EPILOGUE
+    }
+
+    /// Whether [`store`](Self::store) can be given vectors.
+    pub fn takes_vectors(&self) -> Condition<'c> {
+        let is_safe = |op: &Op| works_on_idle_lanes(*op, self.plan.scalable);
+        let safe = self.work.epilogue.ops().iter().all(is_safe);
+        let read = self.start.iter().chain(&self.inputs);
+        let read = read.filter(|matrix| !matrix.strides[1].is(0));
+        let matrices = read.chain(&self.outputs).chain([&self.sum]);
+        matrices.fold(self.b.known_condition(safe), |all, matrix| {
+            all & matrix.strides[1].equals(1)
+        })
+    }
+
+    /// Finishes some rows from `column` on, as far as `run` goes.
+    pub fn store(&self, run: &dyn Run<'c>, rows: &[Row<'c>], column: Index<'c>) {
+        let (b, work) = (self.b, self.work);
+        let sums: Vec<_> = rows.iter().flat_map(|(_, sums)| sums.clone()).collect();
+        let (like, per_row) = (sums[0].ty(), rows[0].1.len());
+        let load = |matrix: &Matrix<'c>| -> Vec<Value<'c>> {
+            let load_row = |(row, _): &Row<'c>| match matrix.strides[1].is(0) {
+                true => vec![b.broadcast(matrix.at(*row, 0).load(), like); per_row],
+                false => run.load(matrix.at(*row, column)),
+            };
+            rows.iter().flat_map(load_row).collect()
+        };
+        let store = |matrix: &Matrix<'c>, values: &[Value<'c>]| {
+            for ((row, _), values) in rows.iter().zip(values.chunks(per_row)) {
+                run.store(matrix.at(*row, column), values);
+            }
+        };
+        let plus = |starts: Vec<Value<'c>>| -> Vec<Value<'c>> {
+            let add = |(start, &sum)| b.add(convert(b, start, self.accumulator(), true), sum);
+            starts.into_iter().zip(&sums).map(add).collect()
+        };
+
+        let [is_first, is_last] = self.ends;
+        let started = || match &work.initial {
+            Initial::Zero => sums.clone(),
+            Initial::Fill(value) => plus(vec![b.broadcast(*value, like); sums.len()]),
+            _ => plus(load(self.start.as_ref().unwrap_or(&self.sum))),
+        };
+        let totals = match work.initial {
+            Initial::Sum => started(),
+            _ => b.choose(is_first, &vec![like; sums.len()], started, || {
+                plus(load(&self.sum))
+            }),
+        };
+        let narrow = |&total| convert(b, total, self.sum.origin.element, true);
+        let totals: Vec<_> = totals.iter().map(narrow).collect();
+
+        let conclude = || {
+            let inputs: Vec<_> = self.inputs.iter().map(load).collect();
+            let results = totals.iter().enumerate().map(|(i, &total)| {
+                let elements: Vec<_> = inputs.iter().map(|input| input[i]).collect();
+                work.epilogue.apply(b, total, &elements)
+            });
+            let results: Vec<_> = results.collect();
+            for (i, output) in self.outputs.iter().enumerate() {
+                store(output, &results.iter().map(|it| it[i]).collect::<Vec<_>>());
+            }
+        };
+        let concludes = is_last & b.known_condition(!work.epilogue.is_identity());
+        b.if_else(concludes, conclude, || store(&self.sum, &totals));
+    }
+
+    /// Finishes a tile that is held in vector registers, given row by row.
+    pub fn store_registers(&self, rows: Vec<Vec<Value<'c>>>) {
+        let (b, [height, width]) = (self.b, self.extent);
+        let vectors = rows[0].len() as i64;
+        let rows: Vec<Row> = (0..).map(|i: i64| b.index(i)).zip(rows).collect();
+        let static_limit = (self.plan.has_masks && width.known().is_some()).then_some(width);
+        let is_whole = height.equals(rows.len() as i64)
+            & (b.known_condition(static_limit.is_some()) | width.equals(vectors * self.plan.lanes));
+        let run = |limit| SingleVectors::new(b, self.lanes(), vectors, limit);
+        b.if_else(
+            b.known_condition(self.is_light()) & is_whole & self.takes_vectors(),
+            || self.store(&run(static_limit), &rows, b.index(0)),
+            || {
+                let spilled = |row: Index<'c>| self.spill.at(row * self.plan.tile[1]);
+                for (row, sums) in &rows {
+                    run(None).store(spilled(*row), sums);
+                }
+                b.for_each(0, height, 1, |row| self.store_spilled(row, spilled(row)));
+            },
+        );
+    }
+
+    /// Finishes one row an element at a time.
+    pub fn store_scalars(&self, (row, sums): &Row<'c>) {
+        SingleVectors::new(self.b, self.lanes(), sums.len() as i64, None).store(self.spill, sums);
+        self.store_spilled_scalars(*row, self.spill, self.b.index(0));
+    }
+
+    fn store_spilled(&self, row: Index<'c>, spilled: Pointer<'c>) {
+        let (b, lanes, width) = (self.b, self.lanes(), self.extent[1]);
+        let has_masks = self.plan.has_masks;
+        let in_vectors = match has_masks {
+            true => width,
+            false => width.round_down(self.plan.lanes),
+        };
+        let in_vectors = self.takes_vectors().select(in_vectors, 0);
+        b.for_each(0, in_vectors, self.plan.lanes, |column| {
+            let is_ragged = has_masks && !(width % self.plan.lanes).is(0);
+            let run = SingleVectors::new(b, lanes, 1, is_ragged.then(|| width - column));
+            let sums = spilled
+                .at(column)
+                .load_like(lanes.of(spilled.element), None);
+            self.store(&run, &[(row, vec![sums])], column);
+        });
+        self.store_spilled_scalars(row, spilled, in_vectors);
+    }
+
+    fn store_spilled_scalars(&self, row: Index<'c>, spilled: Pointer<'c>, first: Index<'c>) {
+        let scalar = SingleVectors::new(self.b, Lanes::Scalar, 1, None);
+        self.b.for_each(first, self.extent[1], 1, |column| {
+            self.store(&scalar, &[(row, vec![spilled.at(column).load()])], column);
+        });
+    }
+}
+
+/// Whether an op can run on vectors whose masked-off lanes hold anything. Integer division traps.
+fn works_on_idle_lanes(op: Op, scalable: bool) -> bool {
+    match (op.dialect(), op.name()) {
+        (_, "arith.divf") => true,
+        (_, "arith.remf") => !scalable,
+        (_, "math.ipowi" | "math.fpowi") => false,
+        ("arith", name) => !name.contains("div") && !name.contains("rem"),
+        ("math", _) => !scalable || !calls_libm(op),
+        _ => false,
+    }
+}
+
+pub fn calls_libm(op: Op) -> bool {
+    op.dialect() == "math" && !INLINE_MATH.contains(&op.name())
+}

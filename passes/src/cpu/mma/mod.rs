@@ -1,0 +1,52 @@
+//! Power10: rank-k updates of eight 4×4 accumulators.
+
+mod signs;
+mod tile;
+
+use super::{
+    plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
+    target::{Cpu, MatrixEngine},
+    vector,
+};
+use matrix_runtime::ElementType as Sum;
+
+pub static PPC_MMA: Cpu = Cpu {
+    name: "ppc-mma",
+    matrix_engine: Some(MatrixEngine {
+        name: "Power10 MMA",
+        instructions: &[INSTRUCTIONS],
+        signs: Signs::Corrected,
+        plan,
+    }),
+    vector_unit: || &vector::VSX,
+    caches: None,
+};
+
+#[rustfmt::skip]
+static INSTRUCTIONS: &[Instruction] = &[
+    Instruction::new("xvi4ger8pp",   "ppc_mma.xvi4ger8pp",   [S4, S4],     Sum::I32),
+    Instruction::new("xvi8ger4pp",   "ppc_mma.xvi8ger4pp",   [S8, U8],     Sum::I32),
+    Instruction::new("xvi16ger2pp",  "ppc_mma.xvi16ger2pp",  [S16, S16],   Sum::I32),
+    Instruction::new("xvf16ger2pp",  "ppc_mma.xvf16ger2pp",  [F16, F16],   Sum::F32),
+    Instruction::new("xvbf16ger2pp", "ppc_mma.xvbf16ger2pp", [BF16, BF16], Sum::F32),
+    Instruction::new("xvf32gerpp",   "ppc_mma.xvf32gerpp",   [F32, F32],   Sum::F32),
+    Instruction::new("xvf64gerpp",   "ppc_mma.xvf64gerpp",   [F64, F64],   Sum::F64),
+];
+
+/// An accumulator is this many vectors, each a row.
+const ACCUMULATOR_ROWS: i64 = 4;
+const VECTOR_BYTES: i64 = 16;
+
+/// The accumulators down and across a tile. A ninth would spill.
+const GRID: [i64; 2] = [2, 4];
+
+fn plan(choice: Choice, caches: Caches) -> Plan {
+    let lanes = VECTOR_BYTES / choice.word_bytes();
+    let tile = [GRID[0] * ACCUMULATOR_ROWS, GRID[1] * lanes];
+    let corrects = choice.formats.iter().any(|format| format.flipped);
+    Plan {
+        unroll: 8,
+        note_words: if corrects { tile[0] * lanes } else { 0 },
+        ..Plan::blocked(&tile::Mma, choice, tile, lanes, caches)
+    }
+}

@@ -1,0 +1,118 @@
+//! One tile's K loop.
+
+use super::{ACCUMULATOR_ROWS, VECTOR_BYTES, signs};
+use crate::{
+    cpu::{Engine, Panel, finish::Finish, lanes::fold_unrolled, plan::Plan, pointer::Pointer},
+    element::mlir_type,
+};
+use matrix_dialects::{Builder, Index, Type, Value};
+
+pub struct Mma;
+
+impl Engine for Mma {
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        panels: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    ) {
+        let ger = Ger { b, plan };
+        let counts = [0, 1].map(|side| {
+            let width = finish.extent[side].known().unwrap_or(plan.tile[side]);
+            b.index(width)
+                .div_ceil(ger.width(side))
+                .known()
+                .expect("both are numbers")
+        });
+        let operands =
+            |side: usize, step| ger.load(side, panels[side].cells.at(step, 0), counts[side]);
+        let mut rows = ger.sum_products(counts, steps, |step| [0, 1].map(|it| operands(it, step)));
+        signs::correct(b, plan, panels, &mut rows);
+        rows.truncate(finish.extent[0].known().unwrap_or(plan.tile[0]) as usize);
+        finish.store_registers(rows);
+    }
+
+    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+        let b = steps.builder();
+        signs::take_notes(Ger { b, plan }, side, panel, steps);
+    }
+}
+
+/// A plan's instruction, with its operands and accumulators.
+#[derive(Clone, Copy)]
+pub struct Ger<'a, 'c> {
+    pub b: Builder<'c>,
+    pub plan: &'a Plan,
+}
+
+impl<'c> Ger<'_, 'c> {
+    /// The rows or columns that one operand gives.
+    pub fn width(self, side: usize) -> i64 {
+        [ACCUMULATOR_ROWS, self.plan.lanes][side]
+    }
+
+    /// A register of packed elements.
+    pub fn vector(self, side: usize) -> Type<'c> {
+        let format = self.plan.choice.formats[side];
+        mlir_type(self.b, format.packed.element).vector(&[self.plan.lanes * format.group])
+    }
+
+    /// Loads a step's first operands in pairs. For `f64`, each of the left ones is a whole pair.
+    pub fn load(self, side: usize, step: Pointer<'c>, count: i64) -> Vec<Value<'c>> {
+        let (b, bytes) = (self.b, step.cast(self.b.int_type(8)));
+        let pair = |i: i64| {
+            let from = bytes.at(i * 2 * VECTOR_BYTES).address;
+            (b.op("ppc_mma.lxvp").operands(&[from])).value(b.dialect_type("!ppc_mma.pair"))
+        };
+        if self.width(side) > self.plan.lanes {
+            return (0..count).map(pair).collect();
+        }
+        let halves = |i| {
+            let halves = b.op("ppc_mma.disassemble_pair").operands(&[pair(i)]);
+            halves.results(&[self.vector(side); 2]).build().results()
+        };
+        let halves = (0..(count + 1) / 2).flat_map(halves);
+        halves.take(count as usize).collect()
+    }
+
+    /// The sums over some steps of each left operand times each right one, as rows of vectors.
+    pub fn sum_products(
+        self,
+        [down, across]: [i64; 2],
+        steps: Index<'c>,
+        operands: impl Fn(Index<'c>) -> [Vec<Value<'c>>; 2],
+    ) -> Vec<Vec<Value<'c>>> {
+        let (b, instruction) = (self.b, self.plan.choice.instruction);
+        let ty = b.dialect_type("!ppc_mma.acc");
+        let zeros = (0..down * across).map(|_| b.op("ppc_mma.xxsetaccz").value(ty));
+        let sums = fold_unrolled(
+            steps,
+            self.plan.unroll,
+            zeros.collect(),
+            |first, count, sums| {
+                (0..count).fold(sums, |sums, i| {
+                    let [lhs, rhs] = operands(first + i);
+                    let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
+                    let update =
+                        |(sum, (x, y))| b.op(instruction.op).operands(&[sum, x, y]).value(ty);
+                    sums.into_iter().zip(pairs).map(update).collect()
+                })
+            },
+        );
+
+        let row = mlir_type(b, instruction.accumulator).vector(&[self.plan.lanes]);
+        let disassemble = |&sum: &Value<'c>| {
+            let rows = b.op("ppc_mma.disassemble_acc").operands(&[sum]);
+            rows.results(&[row; ACCUMULATOR_ROWS as usize])
+                .build()
+                .results()
+        };
+        let band_rows = |band: &[Value<'c>]| {
+            let blocks: Vec<_> = band.iter().map(disassemble).collect();
+            (0..ACCUMULATOR_ROWS as usize).map(move |i| blocks.iter().map(|it| it[i]).collect())
+        };
+        sums.chunks(across as usize).flat_map(band_rows).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! What the CPU targets share: one loop nest, its packing and its edges. They differ in [`Engine`].
+
+mod axis;
+mod finish;
+mod lanes;
+mod mma;
+mod nest;
+mod pack;
+mod plan;
+mod pointer;
+mod scratch;
+mod share;
+mod sme;
+mod target;
+mod threads;
+mod vector;
+mod weights;
+mod work;
+
+pub(crate) use mma::PPC_MMA;
+pub(crate) use sme::{ARM_SME, ARM_SME2};
+pub(crate) use vector::NATIVE;
+
+use finish::Finish;
+use lanes::{Lanes, Run, SingleVectors};
+use matrix_dialects::{Builder, Index, Op};
+use pack::Packing;
+use plan::Plan;
+use pointer::{Matrix, Pointer};
+
+const KERNEL_STEM: &str = "matrix_kernel";
+
+/// The part of a factor that one tile needs.
+#[derive(Clone, Copy)]
+struct Panel<'c> {
+    /// Indexed by step along K, then by row or column.
+    cells: Matrix<'c>,
+    /// Room for [`Plan::note_words`].
+    notes: Pointer<'c>,
+}
+
+/// A machine's operations on one tile.
+trait Engine: Sync {
+    /// Sums the products of two panels, and hands the sums to `finish`.
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        panels: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    );
+
+    /// Packs a strip that is contiguous along K.
+    fn transpose(&self, packing: &Packing) {
+        packing.transpose_by_shuffles();
+    }
+
+    /// Works out, once for each panel, whatever `multiply` wants to know about it.
+    fn take_notes<'c>(&self, _: &Plan, _side: usize, _: &Panel<'c>, _steps: Index<'c>) {}
+
+    /// The cheapest way to load and store some vectors, of which `limit` elements exist.
+    fn run<'c>(
+        &self,
+        b: Builder<'c>,
+        lanes: Lanes,
+        vectors: i64,
+        limit: Option<Index<'c>>,
+    ) -> Box<dyn Run<'c> + 'c> {
+        Box::new(SingleVectors::new(b, lanes, vectors, limit))
+    }
+
+    /// Emits `body` where the engine is switched on.
+    fn enter(&self, _: Builder, body: &dyn Fn()) {
+        body();
+    }
+
+    /// Has the function round the insertion point keep the engine on, if that is the better place.
+    /// Gives the way to mark a kernel that relies on it.
+    fn borrow_from_caller(&self, _: Builder) -> Option<for<'c> fn(Builder<'c>, Op<'c>)> {
+        None
+    }
+}
+
+/// Puts `body` in a function of its own and calls it. Gives the function and the call.
+fn call_outlined<'c>(b: Builder<'c>, stem: &str, body: impl FnOnce()) -> (Op<'c>, Op<'c>) {
+    let (function, arguments) = b.outline(stem, body);
+    function.set_attribute("no_inline", b.unit_attr());
+    (function, b.call(function, &arguments))
+}

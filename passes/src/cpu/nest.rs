@@ -1,0 +1,222 @@
+//! The loop nest that every CPU target shares.
+//!
+//! ```text
+//! for each batch, block of columns and block of K:
+//!     pack the right factor's block              (stays in the second-level cache)
+//!     for each tile of rows:
+//!         pack the left factor's panel           (stays in the first-level cache)
+//!         for each tile of columns:
+//!             multiply along the block of K      (stays in the engine), and finish
+//! ```
+
+use super::{
+    Panel,
+    axis::{Axis, Span},
+    finish::Finish,
+    lanes::Lanes,
+    pack::Packing,
+    plan::{Placement, Plan},
+    pointer::{Matrix, Pointer},
+    scratch::Scratch,
+    threads::Part,
+    work::{Operand, Work},
+};
+use crate::contraction::{Dimension, Role};
+use matrix_dialects::{Builder, Index};
+use std::ops::Range;
+
+/// A contraction's dimensions, cut as a plan has them.
+pub struct Axes<'a, 'c> {
+    b: Builder<'c>,
+    plan: &'a Plan,
+    pub batch: Axis<'c>,
+    /// M and N.
+    pub widths: [Axis<'c>; 2],
+    /// K, whose tiles are the steps of the K loop.
+    pub depth: Axis<'c>,
+}
+
+/// Some steps along K, in one batch.
+pub struct Block<'a, 'c> {
+    pub batch: &'a Span<'c>,
+    pub steps: Range<Index<'c>>,
+}
+
+impl<'c> Block<'_, 'c> {
+    fn step_count(&self) -> Index<'c> {
+        self.steps.end - self.steps.start
+    }
+}
+
+impl<'a, 'c> Axes<'a, 'c> {
+    pub fn new(b: Builder<'c>, plan: &'a Plan, dimensions: &[Dimension<'c>]) -> Self {
+        let width = |side: usize| Lanes::new(plan.tile[side], plan.scalable).count(b);
+        Self {
+            b,
+            plan,
+            batch: Axis::new(dimensions, Role::Batch, b.index(1)),
+            widths: [
+                Axis::new(dimensions, Role::M, width(0)),
+                Axis::new(dimensions, Role::N, width(1)),
+            ],
+            depth: Axis::new(dimensions, Role::K, b.index(plan.group())),
+        }
+    }
+
+    /// Packed cells of this width, which start so many words into some memory.
+    fn cells(
+        &self,
+        side: usize,
+        memory: Pointer<'c>,
+        words: Index<'c>,
+        width: Index<'c>,
+    ) -> Matrix<'c> {
+        let format = self.plan.choice.formats[side];
+        let per_word = self.b.index(format.cells_per_word());
+        let cells = memory.cast(self.b.int_type(format.cell_bits()));
+        Matrix {
+            origin: cells.at(words * per_word),
+            strides: [width * per_word, per_word],
+        }
+    }
+
+    /// Where one tile's steps lie in a factor that was packed whole. Panels are as wide as the
+    /// widest tile, so the layout is the same at every vector length.
+    pub fn stored(
+        &self,
+        side: usize,
+        packed: &Operand<'c>,
+        batch: &Span<'c>,
+        tile: Index<'c>,
+    ) -> Matrix<'c> {
+        let (axis, widest) = (&self.widths[side], self.b.index(self.plan.widest(side)));
+        let (line, place) = axis.split(tile);
+        let per_panel = widest / axis.tile;
+        let panel = line * axis.tiles_per_line().div_ceil(per_panel) + place / per_panel;
+        let batches = batch.start.iter();
+        let batch = batches.fold(self.b.index(0), |words, &(i, index)| {
+            words + packed.strides[i] * index
+        });
+        let words = batch + panel * self.depth.tiles * widest + place % per_panel * axis.tile;
+        self.cells(side, packed.origin, words, widest)
+    }
+
+    /// Packs one tile's share of a block.
+    pub fn pack(
+        &self,
+        side: usize,
+        factor: &Operand<'c>,
+        block: &Block<'_, 'c>,
+        tile: &Span<'c>,
+        panel: Matrix<'c>,
+    ) {
+        let axes = [&self.depth, &self.widths[side]];
+        (self.depth).for_each_stretch(block.steps.clone(), |step, stretch| {
+            let packing = Packing {
+                b: self.b,
+                plan: self.plan,
+                side,
+                source: factor.matrix(&[block.batch, tile, stretch], axes),
+                depth: stretch.size,
+                width: tile.size,
+                panel: panel.from(step - block.steps.start, 0),
+            };
+            packing.emit();
+        });
+    }
+}
+
+struct Nest<'a, 'c> {
+    axes: Axes<'a, 'c>,
+    work: &'a Work<'a, 'c>,
+    scratch: &'a Scratch<'c>,
+}
+
+pub fn emit<'c>(plan: &Plan, work: &Work<'_, 'c>, scratch: &Scratch<'c>, part: Option<Part<'c>>) {
+    let b = scratch.spill.b;
+    let nest = Nest {
+        axes: Axes::new(b, plan, work.dimensions),
+        work,
+        scratch,
+    };
+    let (axes, blocks) = (&nest.axes, scratch.blocks);
+    let [batches, rows, columns] = match part {
+        Some(part) => part.share(axes),
+        None => [&axes.batch, &axes.widths[0], &axes.widths[1]].map(Axis::all),
+    };
+    let (panels, steps) = (blocks.columns / axes.widths[1].tile, axes.depth.tiles);
+    axes.batch.for_each(batches, |_, batch| {
+        b.for_each(columns.start, columns.end, panels, |first_panel| {
+            let columns = first_panel..columns.end.min(first_panel + panels);
+            // With no products at all, the start and the epilogue still have to be applied.
+            b.for_each(0, steps.max(1), blocks.steps, |first_step| {
+                let steps = first_step..steps.min(first_step + blocks.steps);
+                nest.multiply_block(&Block { batch, steps }, rows.clone(), columns);
+            });
+        });
+    });
+}
+
+impl<'c> Nest<'_, 'c> {
+    fn multiply_block(
+        &self,
+        block: &Block<'_, 'c>,
+        rows: Range<Index<'c>>,
+        columns: Range<Index<'c>>,
+    ) {
+        let Axes { b, plan, .. } = self.axes;
+        let [row_axis, column_axis] = &self.axes.widths;
+        let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
+        column_axis.for_each(columns.clone(), |tile, span| {
+            self.fill(1, block, span, &rhs(tile, span));
+        });
+        let is_last = block.steps.end.equals(self.axes.depth.tiles);
+        let ends = [block.steps.start.equals(0), is_last];
+        row_axis.for_each(rows, |tile, row| {
+            let lhs = self.panel(0, block, tile, row, b.index(0));
+            self.fill(0, block, row, &lhs);
+            column_axis.for_each(columns.clone(), |tile, column| {
+                let spans = [block.batch, row, column];
+                let tile_of = |it: &Operand<'c>| it.matrix(&spans, [row_axis, column_axis]);
+                let (extent, spill) = ([row.size, column.size], self.scratch.spill);
+                let finish = Finish::new(plan, self.work, tile_of, extent, ends, spill);
+                let panels = [lhs, rhs(tile, column)];
+                (plan.engine).multiply(b, plan, &panels, block.step_count(), &finish);
+            });
+        });
+    }
+
+    /// Where a tile finds its factor. `slot` counts the panels in the scratch memory.
+    fn panel(
+        &self,
+        side: usize,
+        block: &Block<'_, 'c>,
+        tile: Index<'c>,
+        span: &Span<'c>,
+        slot: Index<'c>,
+    ) -> Panel<'c> {
+        let (axes, factor) = (&self.axes, &self.work.factors[side]);
+        let (plan, axis, first) = (axes.plan, &axes.widths[side], block.steps.start);
+        let cells = match plan.placements[side] {
+            Placement::Scratch => {
+                let words = slot * axis.tile * self.scratch.blocks.steps;
+                axes.cells(side, self.scratch.packed[side], words, axis.tile)
+            }
+            Placement::Stored => axes.stored(side, factor, block.batch, tile).from(first, 0),
+            Placement::InPlace => {
+                (factor.matrix(&[block.batch, span], [&axes.depth, axis])).from(first, 0)
+            }
+        };
+        let notes =
+            self.scratch.notes[side].at(slot * (plan.note_words * plan.choice.word_bytes()));
+        Panel { cells, notes }
+    }
+
+    fn fill(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
+        let (plan, factor) = (self.axes.plan, &self.work.factors[side]);
+        if plan.placements[side] == Placement::Scratch {
+            self.axes.pack(side, factor, block, span, panel.cells);
+        }
+        (plan.engine).take_notes(plan, side, panel, block.step_count());
+    }
+}

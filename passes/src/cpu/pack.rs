@@ -1,0 +1,196 @@
+//! Copies a strip of a factor into a panel: for each step along K, a word for each row or column.
+
+use super::{
+    lanes::{Lanes, Run, SingleVectors, for_each_unrolled},
+    plan::{Format, Plan},
+    pointer::{Matrix, Pointer, convert, reinterpret},
+};
+use crate::element::mlir_type;
+use matrix_dialects::{Builder, Index, Value};
+
+/// The steps that one trip of a copying loop takes, where a step is a single row.
+const COPY_UNROLL: i64 = 4;
+
+/// One strip on its way to one panel. Lanes past `width` may be left with any contents, since they
+/// only reach results that are dropped. Elements past `depth` in the last step must be zero.
+pub struct Packing<'a, 'c> {
+    pub b: Builder<'c>,
+    pub plan: &'a Plan,
+    /// 0 for the left factor, 1 for the right.
+    pub side: usize,
+    /// Indexed by K, then by M or N.
+    pub source: Matrix<'c>,
+    pub depth: Index<'c>,
+    pub width: Index<'c>,
+    /// Indexed by step, then by lane, in cells.
+    pub panel: Matrix<'c>,
+}
+
+impl<'c> Packing<'_, 'c> {
+    pub fn emit(&self) {
+        let (b, plan) = (self.b, self.plan);
+        let [along_depth, along_width] = self.source.strides.map(|stride| stride.equals(1));
+        let is_whole = b.known_condition(plan.has_masks) | self.width.equals(plan.tile[self.side]);
+        b.if_else(
+            along_width & is_whole,
+            || self.interleave(),
+            || {
+                b.if_else(
+                    along_depth,
+                    || plan.engine.transpose(self),
+                    || self.gather(b.index(0)),
+                );
+            },
+        );
+    }
+
+    pub fn format(&self) -> Format {
+        self.plan.choice.formats[self.side]
+    }
+
+    pub fn steps(&self) -> Index<'c> {
+        self.depth.div_ceil(self.format().group)
+    }
+
+    /// Loads elements as integers that hold the packed type's bits, not yet flipped.
+    pub fn load(&self, run: &dyn Run<'c>, from: Pointer<'c>) -> Vec<Value<'c>> {
+        let (b, format) = (self.b, self.format());
+        if format.source.element == format.packed.element {
+            return run.load(from.bits());
+        }
+        let cell = b.int_type(format.cell_bits());
+        let packed = match format.packed.element.is_float() {
+            true => mlir_type(b, format.packed.element),
+            false => cell,
+        };
+        let widen = |value| reinterpret(b, convert(b, value, packed, format.source.signed), cell);
+        run.load(from).into_iter().map(widen).collect()
+    }
+
+    /// The cells for one element, or for two neighbours along K that share a byte.
+    pub fn cell(&self, elements: &[Value<'c>]) -> Value<'c> {
+        let (b, format) = (self.b, self.format());
+        let number = |number| b.int(elements[0].ty(), number);
+        match *elements {
+            [low, high] => {
+                let low = b.binary("arith.andi", low, number(0xf));
+                b.binary("arith.ori", low, b.binary("arith.shli", high, number(4)))
+            }
+            [only] if format.flipped => b.binary("arith.xori", only, number(-format.bias().abs())),
+            _ => elements[0],
+        }
+    }
+
+    /// The cells of one step, by their place in a word. `is_last` allows for a step that K ends in.
+    fn step_cells(
+        &self,
+        run: &dyn Run<'c>,
+        (step, lane): (Index<'c>, Index<'c>),
+        is_last: bool,
+    ) -> Vec<Vec<Value<'c>>> {
+        let (b, format) = (self.b, self.format());
+        let row = |i| {
+            let k = step * format.group + i;
+            if !is_last || i == 0 {
+                return self.load(run, self.source.at(k, lane));
+            }
+            let inside = k.less_than(self.depth).value();
+            let vectors = self.load(run, self.source.at(k.min(self.depth - 1), lane));
+            let or_zero = |it: Value<'c>| b.select(inside, it, b.zero(it.ty()));
+            vectors.into_iter().map(or_zero).collect()
+        };
+        let rows: Vec<_> = (0..format.group).map(row).collect();
+        let cells = |rows: &[Vec<Value<'c>>]| {
+            let column = |i: usize| rows.iter().map(|row| row[i]).collect::<Vec<_>>();
+            (0..rows[0].len()).map(|i| self.cell(&column(i))).collect()
+        };
+        rows.chunks(format.per_cell() as usize).map(cells).collect()
+    }
+
+    /// For a source that is contiguous along the panel's width.
+    fn interleave(&self) {
+        let (b, plan, format) = (self.b, self.plan, self.format());
+        let (width, per_word) = (plan.tile[self.side], format.cells_per_word());
+        let count = match plan.scalable {
+            true => plan.lanes * per_word,
+            false if per_word == 1 && width % plan.lanes == 0 => plan.lanes,
+            false => width,
+        };
+        let lanes = Lanes::new(count, plan.scalable);
+        let limit = plan.has_masks.then_some(self.width);
+        let from = (plan.engine).run(b, lanes, (width + count - 1) / count, limit);
+        let vectors = width * per_word / count;
+        let to = plan.engine.run(b, lanes, vectors, None);
+        let copy = |step, is_last| {
+            let words = lanes.interleave(b, self.step_cells(&*from, (step, b.index(0)), is_last));
+            to.store(self.panel.at(step, 0), &words[..vectors as usize]);
+        };
+        let whole = self.depth / format.group;
+        let unroll = (COPY_UNROLL / format.group).max(1);
+        for_each_unrolled(whole, unroll, |first, count| {
+            (0..count).for_each(|i| copy(first + i, false));
+        });
+        b.when(whole.less_than(self.steps()), || copy(whole, true));
+    }
+
+    /// For any source, an element at a time, from some step on.
+    pub fn gather(&self, first_step: Index<'c>) {
+        let b = self.b;
+        let scalar = SingleVectors::new(b, Lanes::Scalar, 1, None);
+        b.for_each(first_step, self.steps(), 1, |step| {
+            b.for_each(0, self.width, 1, |lane| {
+                let word = self.panel.at(step, lane);
+                for (i, cell) in (0..).zip(self.step_cells(&scalar, (step, lane), true)) {
+                    word.at(i as i64).store(cell[0]);
+                }
+            });
+        });
+    }
+
+    /// For a source that is contiguous along K: transposes squares of words in fixed-size vectors.
+    pub fn transpose_by_shuffles(&self) {
+        let (b, format) = (self.b, self.format());
+        let width = self.width.known().unwrap_or(self.plan.tile[self.side]);
+        let side = (self
+            .plan
+            .lanes
+            .min((width as u64).next_power_of_two() as i64))
+        .max(2);
+        let words = Lanes::Fixed(side);
+        let word = b.int_type(self.plan.choice.instruction.accumulator.bits());
+        let elements = side * format.group;
+        let run = SingleVectors::new(b, Lanes::Fixed(elements), 1, None);
+        let load_words = |from| {
+            let loaded = self.load(&run, from)[0];
+            let every = |first| (first..elements).step_by(2).collect::<Vec<_>>();
+            let cells = match format.per_cell() {
+                1 => self.cell(&[loaded]),
+                _ => self.cell(&[0, 1].map(|first| b.shuffle(loaded, loaded, &every(first)))),
+            };
+            vec![b.cast("vector.bitcast", cells, words.of(word))]
+        };
+        let whole = (self.depth / format.group).round_down(side);
+        let transpose_lanes = |first_lane: Index<'c>, kept: i64| {
+            // Lanes past the edge repeat the last one.
+            let line = |i| self.source.at(0, (first_lane + i).min(self.width - 1));
+            let lines: Vec<_> = (0..side).map(line).collect();
+            b.for_each(0, whole, side, |step| {
+                let rows = lines
+                    .iter()
+                    .map(|it| load_words(it.at(step * format.group)));
+                for (i, column) in (0..).zip(words.interleave(b, rows.collect())) {
+                    let column = b.shuffle(column, column, &(0..kept).collect::<Vec<_>>());
+                    self.panel.at(step + i as i64, first_lane).store(column);
+                }
+            });
+        };
+        let full = self.plan.tile[self.side] / side * side;
+        b.for_each(0, self.width.min(full), side, |lane| {
+            transpose_lanes(lane, side);
+        });
+        if width > full {
+            transpose_lanes(b.index(full), width - full);
+        }
+        self.gather(whole);
+    }
+}

@@ -1,0 +1,241 @@
+//! What a CPU target decides before any IR changes.
+
+use super::Engine;
+use crate::contraction::{Number, Problem};
+use matrix_runtime::ElementType;
+
+/// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
+#[derive(Debug)]
+pub struct Instruction {
+    /// As the assembler spells it.
+    pub name: &'static str,
+    /// The MLIR op that stands for it.
+    pub op: &'static str,
+    pub lhs: Number,
+    pub rhs: Number,
+    pub accumulator: ElementType,
+}
+
+/// An instruction, and how each factor has to be packed for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub instruction: &'static Instruction,
+    pub formats: [Format; 2],
+}
+
+/// How a factor's elements become an instruction's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub source: Number,
+    pub packed: Number,
+    /// The top bit is inverted, which trades signed for unsigned and adds [`Self::bias`].
+    pub flipped: bool,
+    /// How many elements along K lie side by side in one accumulator-sized word.
+    pub group: i64,
+}
+
+/// Whether an engine can make up for operands of the wrong sign.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signs {
+    Exact,
+    Corrected,
+}
+
+/// The sizes in bytes of one core's data caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caches {
+    pub l1: i64,
+    pub l2: i64,
+}
+
+/// Where a tile finds a factor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Packed on the way, a block at a time.
+    Scratch,
+    /// Packed beforehand, in panels of [`Plan::widest`].
+    Stored,
+    /// Read where it is.
+    InPlace,
+}
+
+/// What is statically known of how a factor lies in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Arrangement {
+    /// Contiguous along the innermost M or N.
+    pub along_width: bool,
+    /// Contiguous along the innermost K.
+    pub along_depth: bool,
+    /// One stride takes it through all of K.
+    pub one_depth: bool,
+}
+
+/// A kernel's shape. With a scalable engine, widths are per 128 bits of vector length.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub engine: &'static dyn Engine,
+    pub choice: Choice,
+    /// The rows and columns that the accumulators hold.
+    pub tile: [i64; 2],
+    /// The accumulator words in one vector.
+    pub lanes: i64,
+    pub scalable: bool,
+    /// Whether masked loads and stores are single instructions.
+    pub has_masks: bool,
+    /// The steps in one trip of the K loop.
+    pub unroll: i64,
+    /// The most steps between two visits to the result.
+    pub block_steps: i64,
+    /// The most bytes of the right factor that are packed at a time.
+    pub block_bytes: i64,
+    pub placements: [Placement; 2],
+    /// The rows that have to fit in memory while an awkward tile is written out.
+    pub spill_rows: i64,
+    /// The words that the engine keeps beside each panel.
+    pub note_words: i64,
+}
+
+/// The longest vector that Arm's architecture allows, in units of 128 bits.
+const LARGEST_SCALE: i64 = 16;
+
+/// Deeper blocks would leave the right factor's block too narrow to repay packing the left one.
+const MOST_BLOCK_STEPS: i64 = 512;
+
+impl Instruction {
+    pub const fn new(
+        name: &'static str,
+        op: &'static str,
+        [lhs, rhs]: [Number; 2],
+        accumulator: ElementType,
+    ) -> Self {
+        Self {
+            name,
+            op,
+            lhs,
+            rhs,
+            accumulator,
+        }
+    }
+
+    fn format(&self, source: Number, packed: Number, signs: Signs) -> Option<Format> {
+        let flipped = !packed.holds(source);
+        let opposite = Number {
+            signed: !packed.signed,
+            ..packed
+        };
+        let can_flip = signs == Signs::Corrected && packed.element.bits() >= 8;
+        (!flipped || can_flip && !packed.element.is_float() && opposite.holds(source)).then(|| {
+            let group = (self.accumulator.bits() / packed.element.bits()).into();
+            Format {
+                source,
+                packed,
+                flipped,
+                group,
+            }
+        })
+    }
+}
+
+impl Choice {
+    /// The first instruction that computes a problem. Tables list their fastest first.
+    pub fn first(
+        table: impl IntoIterator<Item = &'static Instruction>,
+        problem: &Problem,
+        signs: Signs,
+    ) -> Option<Self> {
+        let mut table = table.into_iter();
+        table.find_map(|instruction| {
+            let formats = [
+                instruction.format(problem.lhs, instruction.lhs, signs)?,
+                instruction.format(problem.rhs, instruction.rhs, signs)?,
+            ];
+            (problem.can_accumulate_in(instruction.accumulator)).then_some(Self {
+                instruction,
+                formats,
+            })
+        })
+    }
+
+    pub fn word_bytes(&self) -> i64 {
+        (self.instruction.accumulator.bits() / 8).into()
+    }
+}
+
+impl Format {
+    /// What packing adds to every element.
+    pub fn bias(&self) -> i64 {
+        let half = 1 << (self.packed.element.bits() - 1);
+        match (self.flipped, self.packed.signed) {
+            (false, _) => 0,
+            (true, true) => -half,
+            (true, false) => half,
+        }
+    }
+
+    /// How many packed elements share the smallest piece of memory that can be addressed.
+    pub fn per_cell(&self) -> i64 {
+        (8 / i64::from(self.packed.element.bits())).max(1)
+    }
+
+    pub fn cell_bits(&self) -> u32 {
+        self.packed.element.bits().max(8)
+    }
+
+    pub fn cells_per_word(&self) -> i64 {
+        self.group / self.per_cell()
+    }
+}
+
+impl Plan {
+    /// A plan that packs both factors, so that a panel of the left one takes up to half the first
+    /// cache and a block of the right one half the second.
+    pub fn blocked(
+        engine: &'static dyn Engine,
+        choice: Choice,
+        tile: [i64; 2],
+        lanes: i64,
+        caches: Caches,
+    ) -> Self {
+        let steps = caches.l1 / 2 / (tile[0] * choice.word_bytes());
+        Self {
+            engine,
+            choice,
+            tile,
+            lanes,
+            scalable: false,
+            has_masks: false,
+            unroll: 1,
+            block_steps: steps.clamp(1, MOST_BLOCK_STEPS),
+            block_bytes: caches.l2 / 2,
+            placements: [Placement::Scratch; 2],
+            spill_rows: tile[0],
+            note_words: 0,
+        }
+    }
+
+    /// A tile's rows (side 0) or columns (side 1) at the longest vector length.
+    pub fn widest(&self, side: usize) -> i64 {
+        self.tile[side] * if self.scalable { LARGEST_SCALE } else { 1 }
+    }
+
+    pub fn group(&self) -> i64 {
+        self.choice.formats[0].group
+    }
+}
+
+/// The numbers that the instruction tables are written in.
+pub mod numbers {
+    use super::{ElementType, Number};
+
+    pub const F16: Number = Number::signed(ElementType::F16);
+    pub const BF16: Number = Number::signed(ElementType::BF16);
+    pub const F32: Number = Number::signed(ElementType::F32);
+    pub const F64: Number = Number::signed(ElementType::F64);
+    pub const S4: Number = Number::signed(ElementType::I4);
+    pub const S8: Number = Number::signed(ElementType::I8);
+    pub const U8: Number = Number::unsigned(ElementType::I8);
+    pub const S16: Number = Number::signed(ElementType::I16);
+    pub const U16: Number = Number::unsigned(ElementType::I16);
+    pub const S32: Number = Number::signed(ElementType::I32);
+    pub const S64: Number = Number::signed(ElementType::I64);
+}

@@ -1,0 +1,166 @@
+//! Typed addresses, and the loads, stores and conversions that kernels are made of.
+
+use crate::{element::element_bytes, memory::View};
+use matrix_dialects::{Builder, Index, IntoIndex, Type, Value};
+
+/// How `llvm.getelementptr` marks an index that is an operand.
+const OPERAND_INDEX: i32 = i32::MIN;
+
+#[derive(Clone, Copy)]
+pub struct Pointer<'c> {
+    pub b: Builder<'c>,
+    pub address: Value<'c>,
+    pub element: Type<'c>,
+}
+
+impl<'c> Pointer<'c> {
+    /// The first element of a view.
+    pub fn to_view(b: Builder<'c>, view: &View<'c>) -> Self {
+        let number = b.address(view.buffer).to_int(64);
+        let address = b.cast("llvm.inttoptr", number, b.pointer_type());
+        let element = view.element();
+        Self {
+            b,
+            address,
+            element,
+        }
+        .at(view.offset)
+    }
+
+    /// Bytes on the stack, aligned for any vector.
+    pub fn on_stack(b: Builder<'c>, bytes: i64) -> Self {
+        let element = b.int_type(8);
+        let address = (b.op("llvm.alloca").operands(&[b.index(bytes).to_int(64)]))
+            .attribute("elem_type", element.to_attribute())
+            .attribute("alignment", b.i64_attr(64))
+            .value(b.pointer_type());
+        Self {
+            b,
+            address,
+            element,
+        }
+    }
+
+    pub fn cast(self, element: Type<'c>) -> Self {
+        Self { element, ..self }
+    }
+
+    /// The same elements as integers of their size in memory.
+    pub fn bits(self) -> Self {
+        self.cast(self.b.int_type(8 * element_bytes(self.element) as u32))
+    }
+
+    pub fn at(self, elements: impl IntoIndex<'c>) -> Self {
+        let (b, elements) = (self.b, self.b.index(elements));
+        if elements.is(0) {
+            return self;
+        }
+        let address = (b.op("llvm.getelementptr"))
+            .operands(&[self.address, elements.to_int(64)])
+            .attribute("rawConstantIndices", b.i32_array_attr(&[OPERAND_INDEX]))
+            .attribute("elem_type", self.bits().element.to_attribute())
+            .value(b.pointer_type());
+        Self { address, ..self }
+    }
+
+    /// What memory holds for an element: `i1` and `i4` take a byte, and LLVM has no `index`.
+    fn stored(self) -> Type<'c> {
+        match self.element.bits() {
+            Some(8..) => self.element,
+            _ => self.bits().element,
+        }
+    }
+
+    pub fn load(self) -> Value<'c> {
+        self.load_like(self.element, None)
+    }
+
+    /// Loads a scalar or vector of the shape of `like`. Masked-off lanes read as zero.
+    pub fn load_like(self, like: Type<'c>, mask: Option<Value<'c>>) -> Value<'c> {
+        let (b, stored) = (self.b, like.with_element(self.stored()));
+        let bytes = element_bytes(self.element);
+        let loaded = match mask {
+            Some(mask) => (b.op("llvm.intr.masked.load"))
+                .operands(&[self.address, mask, b.zero(stored)])
+                .attribute("alignment", b.i32_attr(bytes as i32)),
+            None => (b.op("llvm.load").operands(&[self.address]))
+                .attribute("alignment", b.i64_attr(bytes)),
+        };
+        let op = match self.element.is_index() {
+            true => "arith.index_cast",
+            false => "arith.trunci",
+        };
+        b.cast(op, loaded.value(stored), like.with_element(self.element))
+    }
+
+    pub fn store(self, value: Value<'c>) {
+        self.store_masked(value, None);
+    }
+
+    pub fn store_masked(self, value: Value<'c>, mask: Option<Value<'c>>) {
+        let (b, bytes) = (self.b, element_bytes(self.element));
+        let this = self.cast(value.ty().element());
+        let op = match this.element.is_index() {
+            true => "arith.index_cast",
+            false => "arith.extui",
+        };
+        let value = b.cast(op, value, value.ty().with_element(this.stored()));
+        match mask {
+            Some(mask) => (b.op("llvm.intr.masked.store"))
+                .operands(&[value, self.address, mask])
+                .attribute("alignment", b.i32_attr(bytes as i32)),
+            None => (b.op("llvm.store").operands(&[value, self.address]))
+                .attribute("alignment", b.i64_attr(bytes)),
+        }
+        .build();
+    }
+
+    /// Asks for the cache line. The address needn't be valid.
+    pub fn prefetch(self) {
+        let b = self.b;
+        let [read, all_levels, data] = [0, 3, 1].map(|number| b.i32_attr(number));
+        (b.op("llvm.intr.prefetch").operands(&[self.address]))
+            .attributes(&[("rw", read), ("hint", all_levels), ("cache", data)])
+            .build();
+    }
+}
+
+/// Elements at `origin + i·strides[0] + j·strides[1]`.
+#[derive(Clone, Copy)]
+pub struct Matrix<'c> {
+    pub origin: Pointer<'c>,
+    pub strides: [Index<'c>; 2],
+}
+
+impl<'c> Matrix<'c> {
+    pub fn at(&self, i: impl IntoIndex<'c>, j: impl IntoIndex<'c>) -> Pointer<'c> {
+        (self.origin.at(self.strides[0] * i)).at(self.strides[1] * j)
+    }
+
+    pub fn from(&self, i: impl IntoIndex<'c>, j: impl IntoIndex<'c>) -> Self {
+        Self {
+            origin: self.at(i, j),
+            ..*self
+        }
+    }
+}
+
+/// Gives scalars or lanes another element type of the same kind.
+pub fn convert<'c>(b: Builder<'c>, value: Value<'c>, to: Type<'c>, signed: bool) -> Value<'c> {
+    match value.ty().element().is_bf16() && !to.is_bf16() {
+        true => b.resize(widen_bf16_by_shifting(b, value), to, signed),
+        false => b.resize(value, to, signed),
+    }
+}
+
+/// LLVM's PowerPC back end aborts on an extending load of `bf16`.
+fn widen_bf16_by_shifting<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+    let wide = b.resize(reinterpret(b, value, b.int_type(16)), b.int_type(32), false);
+    let shifted = b.binary("arith.shli", wide, b.int(wide.ty(), 16));
+    reinterpret(b, shifted, b.f32_type())
+}
+
+/// The same bits as another element type of the same width.
+pub fn reinterpret<'c>(b: Builder<'c>, value: Value<'c>, element: Type<'c>) -> Value<'c> {
+    b.cast("arith.bitcast", value, value.ty().with_element(element))
+}

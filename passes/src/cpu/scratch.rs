@@ -1,0 +1,128 @@
+//! The size of a kernel's blocks, and the memory that holds them.
+
+use super::{
+    axis::Axis,
+    plan::{Placement, Plan},
+    pointer::Pointer,
+};
+use crate::{
+    contraction::{Dimension, Role},
+    memory::View,
+};
+use matrix_dialects::{Builder, Index, Value};
+
+/// Up to this much scratch memory is on the stack.
+const STACK_BYTES: i64 = 64 << 10;
+
+pub const CACHE_LINE: i64 = 64;
+
+/// Nothing here depends on the vector length, so memory can be had before streaming mode starts.
+#[derive(Clone, Copy)]
+pub struct Blocks<'c> {
+    /// The steps along K in a block. At least 1.
+    pub steps: Index<'c>,
+    /// The columns in a block of the right factor.
+    pub columns: Index<'c>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scratch<'c> {
+    pub blocks: Blocks<'c>,
+    /// A panel of the left factor, and a block of the right one.
+    pub packed: [Pointer<'c>; 2],
+    pub notes: [Pointer<'c>; 2],
+    pub spill: Pointer<'c>,
+}
+
+impl<'c> Blocks<'c> {
+    fn new(b: Builder<'c>, plan: &Plan, dimensions: &[Dimension<'c>]) -> Self {
+        let all_steps = Axis::new(dimensions, Role::K, b.index(plan.group())).tiles;
+        // Blocks of even size leave no sliver for the end.
+        let even = |total: Index<'c>, most: Index<'c>| total.div_ceil(total.div_ceil(most));
+        let steps = even(all_steps.max(1), b.index(plan.block_steps));
+        let steps = steps.round_up(plan.unroll).min(all_steps).max(1);
+
+        let widest = plan.widest(1);
+        let all_panels = Axis::new(dimensions, Role::N, b.index(widest)).tiles.max(1);
+        let panel_bytes = steps * (widest * plan.choice.word_bytes());
+        let panels = even(all_panels, (b.index(plan.block_bytes) / panel_bytes).max(1));
+        let columns = panels * widest;
+        Self { steps, columns }
+    }
+}
+
+/// Runs `body` with scratch memory, which must be at the start of a function of its own.
+pub fn with_scratch<'c>(
+    b: Builder<'c>,
+    plan: &Plan,
+    dimensions: &[Dimension<'c>],
+    body: impl FnOnce(&Scratch<'c>),
+) {
+    let blocks = Blocks::new(b, plan, dimensions);
+    let packed = |side: usize, width: Index<'c>| match plan.placements[side] {
+        Placement::Scratch => blocks.steps * width,
+        _ => b.index(0),
+    };
+    let words = [
+        b.index(plan.spill_rows * plan.widest(1)),
+        b.index(plan.note_words),
+        blocks.columns / plan.tile[1] * plan.note_words,
+        packed(0, b.index(plan.widest(0))),
+        packed(1, blocks.columns),
+    ];
+    let mut bytes = b.index(0);
+    let offsets = words.map(|words| {
+        let start = bytes;
+        bytes = bytes + (words * plan.choice.word_bytes()).round_up(CACHE_LINE);
+        start
+    });
+    with_bytes(bytes, |memory| {
+        let [spill, lhs_notes, rhs_notes, lhs, rhs] = offsets.map(|offset| memory.at(offset));
+        body(&Scratch {
+            blocks,
+            packed: [lhs, rhs],
+            notes: [lhs_notes, rhs_notes],
+            spill,
+        });
+    });
+}
+
+fn with_bytes<'c>(bytes: Index<'c>, body: impl FnOnce(Pointer<'c>)) {
+    let b = bytes.builder();
+    match bytes.known() {
+        Some(bytes @ ..=STACK_BYTES) => body(Pointer::on_stack(b, bytes)),
+        Some(_) => {
+            let buffer = aligned_bytes(bytes);
+            body(start_of(b, buffer));
+            b.dealloc(buffer);
+        }
+        None => {
+            let stack = Pointer::on_stack(b, STACK_BYTES);
+            let (is_small, ty) = (bytes.at_most(STACK_BYTES), b.int_type(8).memref(&[None]));
+            let none = || vec![b.op("ub.poison").value(ty)];
+            let buffer = b.choose(is_small, &[ty], none, || vec![aligned_bytes(bytes)])[0];
+            let address = b.select(is_small.value(), stack.address, start_of(b, buffer).address);
+            body(Pointer { address, ..stack });
+            b.when(!is_small, || b.dealloc(buffer));
+        }
+    }
+}
+
+/// A buffer on the heap that starts on a cache line.
+pub fn aligned_bytes(bytes: Index<'_>) -> Value<'_> {
+    let b = bytes.builder();
+    let buffer = b.alloc(b.int_type(8), &[bytes]);
+    let alloc = buffer.definition().expect("an op made it");
+    alloc.set_attribute("alignment", b.i64_attr(CACHE_LINE));
+    buffer
+}
+
+pub fn start_of<'c>(b: Builder<'c>, buffer: Value<'c>) -> Pointer<'c> {
+    let (offset, strides) = (b.index(0), Vec::new());
+    let view = View {
+        buffer,
+        offset,
+        strides,
+    };
+    Pointer::to_view(b, &view)
+}

@@ -1,0 +1,218 @@
+//! The K loop, the transposition through ZA, and the way into streaming mode.
+
+use super::{
+    multi::VectorGroups,
+    za::{Direction, SLICE_GROUP, Za, all_lanes, full_lanes},
+};
+use crate::{
+    cpu::{
+        Engine, KERNEL_STEM, Panel, call_outlined,
+        finish::{Finish, Row, calls_libm},
+        lanes::{Lanes, Run, SingleVectors, for_each_unrolled},
+        pack::Packing,
+        plan::{Placement, Plan},
+    },
+    element::mlir_type,
+    sme::{lends_za, mark_kernel, mark_owner},
+};
+use matrix_dialects::{Builder, Index, Op, Value};
+
+/// The vectors in SME2's widest load.
+const LARGEST_GROUP: i64 = 4;
+
+/// The tiles along K that a transposition fills before it empties them.
+const TRANSPOSED_TILES: i64 = 2;
+
+const LOOPS: &[&str] = &[
+    "affine.for",
+    "scf.for",
+    "scf.forall",
+    "scf.parallel",
+    "scf.while",
+];
+
+pub struct Sme {
+    /// Whether it has SME2's instructions on groups of vectors.
+    pub has_groups: bool,
+}
+
+impl Sme {
+    /// For each of some steps, the vectors of one factor.
+    fn load_steps<'c>(
+        &self,
+        plan: &Plan,
+        side: usize,
+        panel: &Panel<'c>,
+        (first, count): (Index<'c>, i64),
+    ) -> Vec<Vec<Value<'c>>> {
+        let b = first.builder();
+        let element = mlir_type(b, plan.choice.formats[side].packed.element);
+        let per_step = plan.tile[side] / plan.lanes;
+        let together = match plan.placements[side] {
+            Placement::Scratch => count,
+            _ => 1,
+        };
+        let run = self.run(b, full_lanes(element), per_step * together, None);
+        let load = |i| run.load(panel.cells.at(first + i * together, 0).cast(element));
+        let vectors: Vec<_> = (0..count / together).flat_map(load).collect();
+        vectors
+            .chunks(per_step as usize)
+            .map(<[_]>::to_vec)
+            .collect()
+    }
+
+    fn accumulate<'c>(&self, plan: &Plan, panels: &[Panel<'c>; 2], steps: (Index<'c>, i64)) {
+        let b = steps.0.builder();
+        let [lhs, rhs] = [0, 1].map(|side| self.load_steps(plan, side, &panels[side], steps));
+        for (lhs, rhs) in lhs.iter().zip(&rhs) {
+            let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
+            for (tile, (x, y)) in (0..).zip(pairs) {
+                let all = all_lanes(b, x.ty().element());
+                (b.op(plan.choice.instruction.op).operands(&[all, all, x, y]))
+                    .attribute("tile_id", b.i32_attr(tile))
+                    .build();
+            }
+        }
+    }
+
+    fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, finish: &Finish<'_, 'c>) {
+        let za = Za::new(b, finish.accumulator(), self.has_groups);
+        let [down, across] = plan.tile.map(|width| width / plan.lanes);
+        let for_rows = |unroll, store: &dyn Fn(&[Row<'c>])| {
+            for band in 0..down {
+                let top = za.side() * band;
+                za.for_slices(top, finish.extent[0], unroll, |slice, count| {
+                    let read = |i| za.read(Direction::Horizontal, band * across + i, slice, count);
+                    let tiles: Vec<_> = (0..across).map(read).collect();
+                    let row = |i| {
+                        (
+                            top + slice + i,
+                            tiles.iter().map(|it| it[i as usize]).collect(),
+                        )
+                    };
+                    store(&(0..count).map(row).collect::<Vec<_>>());
+                });
+            }
+        };
+        let as_vectors = || {
+            let run = self.run(b, finish.lanes(), across, Some(finish.extent[1]));
+            let unroll = if finish.is_light() { SLICE_GROUP } else { 1 };
+            for_rows(unroll, &|rows| finish.store(&*run, rows, b.index(0)));
+        };
+        let as_scalars = || for_rows(1, &|rows| finish.store_scalars(&rows[0]));
+        b.if_else(finish.takes_vectors(), as_vectors, as_scalars);
+    }
+}
+
+impl Engine for Sme {
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        panels: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    ) {
+        Za::new(b, finish.accumulator(), self.has_groups).zero();
+        for_each_unrolled(steps, plan.unroll, |first, count| {
+            let together = count.min(LARGEST_GROUP * plan.lanes / plan.tile[0]);
+            for i in (0..count).step_by(together as usize) {
+                self.accumulate(plan, panels, (first + i, together));
+            }
+        });
+        self.finish(b, plan, finish);
+    }
+
+    /// Rows go into ZA, and columns come out.
+    fn transpose(&self, packing: &Packing) {
+        let (b, plan, group) = (packing.b, packing.plan, packing.format().group);
+        let word = b.int_type(plan.choice.instruction.accumulator.bits());
+        let za = Za::new(b, word, self.has_groups);
+        let (bands, steps) = (plan.tile[packing.side] / plan.lanes, packing.steps());
+        let tile = |band, i| band * TRANSPOSED_TILES + i;
+        let to = self.run(b, full_lanes(word), bands, None);
+        b.for_each(0, steps, za.side() * TRANSPOSED_TILES, |first_step| {
+            let (k, lanes) = (first_step * group, Lanes::Scalable(plan.lanes * group));
+            let from = self.run(b, lanes, TRANSPOSED_TILES, Some(packing.depth - k));
+            for band in 0..bands {
+                let top = za.side() * band;
+                za.for_slices(top, packing.width, SLICE_GROUP, |slice, count| {
+                    let load = |i| packing.load(&*from, packing.source.at(k, top + slice + i));
+                    let rows: Vec<_> = (0..count).map(load).collect();
+                    for i in 0..TRANSPOSED_TILES {
+                        let words =
+                            |row: &Vec<_>| b.cast("vector.bitcast", row[i as usize], za.vector());
+                        za.write_rows(
+                            tile(band, i),
+                            slice,
+                            &rows.iter().map(words).collect::<Vec<_>>(),
+                        );
+                    }
+                });
+            }
+            for i in 0..TRANSPOSED_TILES {
+                let left = first_step + za.side() * i;
+                za.for_slices(left, steps, SLICE_GROUP, |slice, count| {
+                    let read = |band| za.read(Direction::Vertical, tile(band, i), slice, count);
+                    let columns: Vec<_> = (0..bands).map(read).collect();
+                    for j in 0..count {
+                        let step: Vec<_> = columns.iter().map(|it| it[j as usize]).collect();
+                        to.store(packing.panel.at(left + slice + j, 0).cast(word), &step);
+                    }
+                });
+            }
+        });
+    }
+
+    fn run<'c>(
+        &self,
+        b: Builder<'c>,
+        lanes: Lanes,
+        vectors: i64,
+        limit: Option<Index<'c>>,
+    ) -> Box<dyn Run<'c> + 'c> {
+        let groups = self
+            .has_groups
+            .then(|| VectorGroups::new(b, lanes, vectors, limit));
+        match groups.flatten() {
+            Some(groups) => Box::new(groups),
+            None => Box::new(SingleVectors::new(b, lanes, vectors, limit)),
+        }
+    }
+
+    fn enter(&self, b: Builder, body: &dyn Fn()) {
+        let streaming = || mark_kernel(b, call_outlined(b, "matrix_streaming", body).0);
+        mark_owner(b, call_outlined(b, "matrix_enter", streaming).0);
+    }
+
+    fn borrow_from_caller(&self, b: Builder) -> Option<for<'c> fn(Builder<'c>, Op<'c>)> {
+        let enclosing: Vec<_> = b.point().block().parent().ancestors().collect();
+        let function = *enclosing.iter().find(|op| op.is("func.func"))?;
+        if enclosing.iter().any(|op| LOOPS.contains(&op.name())) && can_stream(function) {
+            mark_owner(b, function);
+        }
+        lends_za(function).then_some(mark_kernel)
+    }
+}
+
+/// Whether a function says nothing of SME itself, and would never have to leave streaming mode
+/// for a call, which costs more than entering it for each contraction.
+fn can_stream(function: Op) -> bool {
+    let is_marked = function
+        .attributes()
+        .iter()
+        .any(|(name, _)| name.starts_with("arm_") || name.starts_with("aarch64_"));
+    let stays = |op: &Op| match op.dialect() {
+        "func" => op.is("func.func") || op.is("func.return") || is_kernel_call(*op),
+        "math" => !calls_libm(*op),
+        "vector" => !op.is("vector.print"),
+        "llvm" => op.is("llvm.inttoptr") || op.is("llvm.getelementptr"),
+        dialect => !dialect.starts_with("arm_"),
+    };
+    !is_marked && function.walk().iter().all(stays)
+}
+
+fn is_kernel_call(op: Op) -> bool {
+    let callee = op.attribute("callee").and_then(|it| it.string());
+    callee.is_some_and(|name| name.starts_with(KERNEL_STEM))
+}

@@ -1,0 +1,119 @@
+//! Moves between ZA's tiles and vectors.
+
+use super::GRANULE_BYTES;
+use crate::{
+    cpu::lanes::{Lanes, for_each_unrolled},
+    element::element_bytes,
+};
+use matrix_dialects::{Builder, Index, Type, Value};
+
+/// The slices that one SME2 move takes, and that one slice register reaches in SME.
+pub const SLICE_GROUP: i64 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Horizontal,
+    Vertical,
+}
+
+/// ZA as tiles of one element type.
+#[derive(Clone, Copy)]
+pub struct Za<'c> {
+    b: Builder<'c>,
+    element: Type<'c>,
+    has_groups: bool,
+}
+
+/// The lanes of a whole register of some element type.
+pub fn full_lanes(element: Type) -> Lanes {
+    Lanes::Scalable(GRANULE_BYTES / element_bytes(element))
+}
+
+pub fn all_lanes<'c>(b: Builder<'c>, element: Type<'c>) -> Value<'c> {
+    b.int(full_lanes(element).of(b.int_type(1)), 1)
+}
+
+impl<'c> Za<'c> {
+    pub fn new(b: Builder<'c>, element: Type<'c>, has_groups: bool) -> Self {
+        Self {
+            b,
+            element,
+            has_groups,
+        }
+    }
+
+    pub fn vector(self) -> Type<'c> {
+        full_lanes(self.element).of(self.element)
+    }
+
+    /// The slices in a tile.
+    pub fn side(self) -> Index<'c> {
+        full_lanes(self.element).count(self.b)
+    }
+
+    pub fn zero(self) {
+        let every_tile = self.b.i32_attr(0xff);
+        (self
+            .b
+            .op("arm_sme.intr.zero")
+            .attribute("tile_mask", every_tile))
+        .build();
+    }
+
+    /// Goes through the slices of a tile that starts at `first` of `total`, `unroll` at a time.
+    pub fn for_slices(
+        self,
+        first: Index<'c>,
+        total: Index<'c>,
+        unroll: i64,
+        body: impl Fn(Index<'c>, i64),
+    ) {
+        for_each_unrolled((total - first).max(0).min(self.side()), unroll, body);
+    }
+
+    pub fn read(
+        self,
+        direction: Direction,
+        tile: i64,
+        first: Index<'c>,
+        count: i64,
+    ) -> Vec<Value<'c>> {
+        let (b, ty) = (self.b, self.vector());
+        let (grouped, single) = match direction {
+            Direction::Horizontal => ("llvm.aarch64.sme.read.hor.vg4", "arm_sme.intr.read.horiz"),
+            Direction::Vertical => ("llvm.aarch64.sme.read.ver.vg4", "arm_sme.intr.read.vert"),
+        };
+        if self.has_groups && count == SLICE_GROUP {
+            let operands = [b.index(tile).to_int(32), first.to_int(32)];
+            return b.intrinsic(grouped, &operands, &[ty; SLICE_GROUP as usize]);
+        }
+        let read = |i| {
+            let unused = b.op("llvm.mlir.poison").value(ty);
+            let operands = [unused, all_lanes(b, self.element), self.slice(first, i)];
+            (b.op(single).operands(&operands))
+                .attribute("tile_id", b.i32_attr(tile as i32))
+                .value(ty)
+        };
+        (0..count).map(read).collect()
+    }
+
+    pub fn write_rows(self, tile: i64, first: Index<'c>, rows: &[Value<'c>]) {
+        let b = self.b;
+        if self.has_groups && rows.len() as i64 == SLICE_GROUP {
+            let operands = [&[b.index(tile).to_int(32), first.to_int(32)], rows].concat();
+            b.intrinsic("llvm.aarch64.sme.write.hor.vg4", &operands, &[]);
+            return;
+        }
+        for (i, &row) in (0..).zip(rows) {
+            let operands = [self.slice(first, i), all_lanes(b, self.element), row];
+            (b.op("arm_sme.intr.write.horiz").operands(&operands))
+                .attribute("tile_id", b.i32_attr(tile as i32))
+                .build();
+        }
+    }
+
+    /// Added in 32 bits, so that the offset becomes an immediate.
+    fn slice(self, first: Index<'c>, offset: i64) -> Value<'c> {
+        (self.b).add(first.to_int(32), self.b.index(offset).to_int(32))
+    }
+}

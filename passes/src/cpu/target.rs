@@ -1,0 +1,203 @@
+//! A CPU as a target: chooses between its matrix engine and its vector unit, and calls the kernel.
+
+use super::{
+    KERNEL_STEM, call_outlined, nest,
+    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs},
+    scratch::with_scratch,
+    share::share_kernels,
+    threads,
+    vector::{self, VectorUnit},
+    weights::{PackedArguments, erase_unread_globals, pack_constant},
+    work::Work,
+};
+use crate::{
+    contraction::{Contraction, Lowering, Problem, Reason, Role, lower_contractions},
+    memory::{Aliasing, View},
+    target::Target,
+};
+use matrix_dialects::{Builder, Failed, Op, Options};
+
+pub(crate) struct Cpu {
+    pub(super) name: &'static str,
+    pub(super) matrix_engine: Option<MatrixEngine>,
+    pub(super) vector_unit: fn() -> &'static VectorUnit,
+    /// Its caches, where they aren't those that usually go with the vector unit.
+    pub(super) caches: Option<Caches>,
+}
+
+pub(super) struct MatrixEngine {
+    pub name: &'static str,
+    /// Parts of one table.
+    pub instructions: &'static [&'static [Instruction]],
+    pub signs: Signs,
+    pub plan: fn(Choice, Caches) -> Plan,
+}
+
+/// A CPU with the options that it was given.
+struct Configured<'a> {
+    matrix_engine: Option<&'a MatrixEngine>,
+    vector_unit: &'static VectorUnit,
+    caches: Caches,
+    threads: bool,
+    packed_arguments: PackedArguments,
+}
+
+enum Unit {
+    Matrix(Plan),
+    Vector(Choice),
+}
+
+impl Cpu {
+    fn configured(&self, options: &Options) -> Result<Configured<'_>, String> {
+        let vector_unit = match options.value("vector-unit") {
+            Some(name) => VectorUnit::named(name)?,
+            None => (self.vector_unit)(),
+        };
+        let bytes = |name, default| {
+            options.value(name).map_or(Ok(default), |text| {
+                (text.parse::<u32>().map(i64::from))
+                    .map_err(|_| format!("option '{name}' is a size in bytes, not '{text}'"))
+            })
+        };
+        let usual = self.caches.unwrap_or(vector_unit.caches);
+        Ok(Configured {
+            matrix_engine: self.matrix_engine.as_ref(),
+            vector_unit,
+            caches: Caches {
+                l1: bytes("l1-cache", usual.l1)?,
+                l2: bytes("l2-cache", usual.l2)?,
+            },
+            threads: options.flag("threads")?,
+            packed_arguments: PackedArguments::default(),
+        })
+    }
+}
+
+impl Target for Cpu {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
+        let configured = self.configured(options).map_err(|e| module.error(e))?;
+        let with_packed_arguments = PackedArguments::copy_functions(b, module)?;
+        let symbols = || module.body().map(|body| body.ops()).unwrap_or_default();
+        let written_by_hand = symbols().len();
+        lower_contractions(b, module, &configured, options)?;
+        share_kernels(b, module, &symbols()[written_by_hand..]);
+        erase_unread_globals(b, module);
+        for function in with_packed_arguments {
+            configured.packed_arguments.finish(b, function)?;
+        }
+        Ok(())
+    }
+}
+
+impl Lowering for Configured<'_> {
+    type Plan = Unit;
+
+    const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
+
+    fn engine(&self) -> String {
+        (self.matrix_engine.map_or("the vector unit", |it| it.name)).to_owned()
+    }
+
+    fn plan(&self, problem: &Problem) -> Result<Unit, Reason> {
+        let Some(engine) = self.matrix_engine else {
+            return (self.plan_without_engine(problem)).ok_or_else(|| problem.unsupported_types());
+        };
+        let table = engine.instructions.iter().copied().flatten();
+        let choice = Choice::first(table, problem, engine.signs);
+        let choice = choice.ok_or_else(|| problem.unsupported_types())?;
+        problem.require_outer_product()?;
+        Ok(Unit::Matrix((engine.plan)(choice, self.caches)))
+    }
+
+    fn plan_without_engine(&self, problem: &Problem) -> Option<Unit> {
+        Choice::first(vector::INSTRUCTIONS, problem, Signs::Exact).map(Unit::Vector)
+    }
+
+    fn instruction(&self, unit: &Unit) -> String {
+        let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = unit;
+        choice.instruction.name.to_owned()
+    }
+
+    fn emit<'c>(
+        &self,
+        b: Builder<'c>,
+        contraction: &Contraction<'c>,
+        unit: &Unit,
+    ) -> Result<(), Failed> {
+        let mut contraction = contraction.clone();
+        let mut plan = match *unit {
+            Unit::Matrix(plan) => plan,
+            Unit::Vector(mut choice) => {
+                // Vectors run along N, so a lone column is better taken as a lone row.
+                if contraction.problem().n == Some(1) {
+                    contraction.transpose();
+                    choice.formats.reverse();
+                }
+                let factors = [(&contraction.lhs, Role::M), (&contraction.rhs, Role::N)];
+                let arrangements =
+                    factors.map(|(it, role)| arrangement(&contraction, &it.view, role));
+                (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
+            }
+        };
+        PackedArguments::check(&contraction)?;
+        let mut work = Work::of(b, &contraction);
+        for (side, factor) in contraction.factors().into_iter().enumerate() {
+            let packed =
+                match plan.placements[side] {
+                    _ if PackedArguments::holds(&factor.view) => Some(
+                        self.packed_arguments
+                            .reserve(b, &plan, &contraction, side)?,
+                    ),
+                    Placement::Scratch => pack_constant(b, &plan, &contraction, side),
+                    _ => None,
+                };
+            if let Some(packed) = packed {
+                (work.factors[side], plan.placements[side]) = (packed, Placement::Stored);
+            }
+        }
+        self.call_kernel(b, &plan, &work);
+        Ok(())
+    }
+}
+
+impl Configured<'_> {
+    fn call_kernel<'c>(&self, b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>) {
+        let most_parts = self
+            .threads
+            .then(|| threads::most_parts(b, work.dimensions));
+        let most_parts = most_parts.filter(|parts| !parts.is(1));
+        let mark_borrower = (most_parts.is_none())
+            .then(|| plan.engine.borrow_from_caller(b))
+            .flatten();
+        let kernel = |part| {
+            with_scratch(b, plan, work.dimensions, |scratch| {
+                let nest = || nest::emit(plan, work, scratch, part);
+                match mark_borrower {
+                    Some(_) => nest(),
+                    None => plan.engine.enter(b, &nest),
+                }
+            });
+        };
+        let (function, _) = call_outlined(b, KERNEL_STEM, || match most_parts {
+            Some(most_parts) => threads::spread(b, most_parts, |part| kernel(Some(part))),
+            None => kernel(None),
+        });
+        if let Some(mark) = mark_borrower {
+            mark(b, function);
+        }
+    }
+}
+
+fn arrangement(contraction: &Contraction, view: &View, width: Role) -> Arrangement {
+    let is_readable = !PackedArguments::holds(view);
+    let is_contiguous = |role| is_readable && view.strides[contraction.innermost(role)].is(1);
+    Arrangement {
+        along_width: is_contiguous(width),
+        along_depth: is_contiguous(Role::K),
+        one_depth: contraction.positions(Role::K).len() == 1,
+    }
+}

@@ -1,0 +1,136 @@
+//! Splits a kernel into parts that a pool of threads can run.
+
+use super::{call_outlined, nest::Axes, pointer::Pointer};
+use crate::contraction::Dimension;
+use matrix_dialects::{Builder, Index, Op, Type, Value};
+use std::ops::Range;
+
+/// `void (task, context, most_parts)`: calls `task(context, part, parts)` for each of its parts.
+const PARALLEL_FOR: &str = "matrix_parallel_for";
+
+/// Fewer products than this don't repay waking a thread.
+const PRODUCTS_PER_PART: i64 = 1 << 22;
+
+/// Room for any scalar that a kernel takes.
+const CONTEXT_SLOT_BYTES: i64 = 16;
+
+#[derive(Clone, Copy)]
+pub struct Part<'c> {
+    number: Index<'c>,
+    count: Index<'c>,
+}
+
+impl<'c> Part<'c> {
+    /// This part's batches, tiles of rows and tiles of columns. Columns are cut before rows,
+    /// since parts with the same columns would each pack them.
+    pub fn share(self, axes: &Axes<'_, 'c>) -> [Range<Index<'c>>; 3] {
+        let (batch, [rows, columns]) = (&axes.batch, &axes.widths);
+        let cuts_well =
+            |tiles: Index<'c>| (tiles % self.count).equals(0) | tiles.at_least(self.count * 4);
+        let by_batch = cuts_well(batch.tiles) | batch.tiles.at_least(rows.tiles.max(columns.tiles));
+        let by_columns = cuts_well(columns.tiles) | columns.tiles.at_least(rows.tiles);
+        let cuts = [
+            (batch, by_batch),
+            (rows, !by_batch & !by_columns),
+            (columns, !by_batch & by_columns),
+        ];
+        cuts.map(|(axis, is_cut)| {
+            let border = |number| axis.tiles * number / self.count;
+            is_cut.select(border(self.number), 0)
+                ..is_cut.select(border(self.number + 1), axis.tiles)
+        })
+    }
+}
+
+/// How many parts are worth having.
+pub fn most_parts<'c>(b: Builder<'c>, dimensions: &[Dimension<'c>]) -> Index<'c> {
+    let products = dimensions.iter().fold(b.index(1), |all, it| all * it.size);
+    (products / PRODUCTS_PER_PART).max(1)
+}
+
+/// Hands `kernel` to the pool. This must be at the start of a function of its own.
+pub fn spread<'c>(b: Builder<'c>, most_parts: Index<'c>, kernel: impl FnOnce(Part<'c>)) {
+    // Stand-ins for the task's last two arguments, which only the kernel uses.
+    let stand_ins = [(); 2].map(|()| b.op("ub.poison").value(b.index_type()));
+    let [number, count] = stand_ins.map(|value| b.index(value));
+    let call = call_outlined(b, "matrix_part", || kernel(Part { number, count })).1;
+    let shared: Vec<_> = (call.operands().into_iter())
+        .filter(|value| !stand_ins.contains(value))
+        .collect();
+    let context = Pointer::on_stack(b, CONTEXT_SLOT_BYTES * shared.len() as i64);
+    let slot = |context: Pointer<'c>, i: usize| context.at(CONTEXT_SLOT_BYTES * i as i64);
+    for (i, &value) in shared.iter().enumerate() {
+        store(slot(context, i), value);
+    }
+
+    let task = b.function(
+        &b.fresh_symbol("matrix_task"),
+        &task_inputs(b),
+        |arguments| {
+            let context = Pointer {
+                address: arguments[0],
+                ..context
+            };
+            b.adopt(call);
+            b.at(matrix_dialects::Point::Before(call), || {
+                for (position, operand) in call.operands().into_iter().enumerate() {
+                    let value = match shared.iter().position(|&it| it == operand) {
+                        Some(i) => load(slot(context, i), operand.ty()),
+                        None => {
+                            let argument = arguments[if operand == stand_ins[0] { 1 } else { 2 }];
+                            b.cast("arith.index_cast", argument, b.index_type())
+                        }
+                    };
+                    call.set_operand(position, value);
+                }
+            });
+            Vec::new()
+        },
+    );
+    task.set_attribute("sym_visibility", b.string_attr("private"));
+    let task = (b.op("func.constant"))
+        .attribute(
+            "value",
+            b.symbol_attr(&task.symbol_name().expect("it has a name")),
+        )
+        .value(b.function_type(&task_inputs(b), &[]));
+    b.call(
+        parallel_for(b),
+        &[task, context.address, most_parts.to_int(64)],
+    );
+}
+
+fn task_inputs(b: Builder<'_>) -> [Type<'_>; 3] {
+    [b.pointer_type(), b.int_type(64), b.int_type(64)]
+}
+
+fn store<'c>(slot: Pointer<'c>, value: Value<'c>) {
+    match value.ty() == slot.b.pointer_type() {
+        true => slot.store(slot.b.cast("llvm.ptrtoint", value, slot.b.int_type(64))),
+        false => slot.store(value),
+    }
+}
+
+fn load<'c>(slot: Pointer<'c>, ty: Type<'c>) -> Value<'c> {
+    match ty == slot.b.pointer_type() {
+        true => (slot.b).cast("llvm.inttoptr", slot.cast(slot.b.int_type(64)).load(), ty),
+        false => slot.cast(ty).load(),
+    }
+}
+
+/// A weak definition that runs a single part, so that the object links without a pool.
+fn parallel_for(b: Builder<'_>) -> Op<'_> {
+    b.symbol(PARALLEL_FOR).unwrap_or_else(|| {
+        let task = b.function_type(&task_inputs(b), &[]);
+        let inputs = [task, b.pointer_type(), b.int_type(64)];
+        let function = b.function(PARALLEL_FOR, &inputs, |arguments| {
+            let [number, count] = [0, 1].map(|it| b.index(it).to_int(64));
+            let operands = [arguments[0], arguments[1], number, count];
+            b.op("func.call_indirect").operands(&operands).build();
+            Vec::new()
+        });
+        function.set_attribute("sym_visibility", b.string_attr("private"));
+        function.set_attribute("llvm.linkage", b.dialect_attr("#llvm.linkage<weak>"));
+        function
+    })
+}

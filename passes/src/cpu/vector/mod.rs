@@ -1,0 +1,165 @@
+//! A CPU's ordinary vector unit: the `native` target, and what the others fall back on.
+
+mod dots;
+mod tile;
+
+use super::{
+    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, numbers::*},
+    target::Cpu,
+};
+use crate::contraction::Problem;
+use matrix_runtime::ElementType as Sum;
+
+pub static NATIVE: Cpu = Cpu {
+    name: "native",
+    matrix_engine: None,
+    vector_unit: VectorUnit::of_host,
+    caches: None,
+};
+
+#[rustfmt::skip]
+pub static INSTRUCTIONS: &[Instruction] = &[
+    Instruction::new("vector FMA (f32)",          "vector.fma", [F32, F32], Sum::F32),
+    Instruction::new("vector FMA (f64)",          "vector.fma", [F64, F64], Sum::F64),
+    Instruction::new("vector multiply-add (i32)", "arith.muli", [S32, S32], Sum::I32),
+    Instruction::new("vector multiply-add (i64)", "arith.muli", [S64, S64], Sum::I64),
+];
+
+pub struct VectorUnit {
+    name: &'static str,
+    dots: dots::Dots,
+    registers: i64,
+    has_masks: bool,
+    /// The smallest that recent cores with this unit have.
+    pub caches: Caches,
+}
+
+const fn unit(
+    name: &'static str,
+    bytes: i64,
+    registers: i64,
+    has_masks: bool,
+    kib: [i64; 2],
+) -> VectorUnit {
+    VectorUnit {
+        name,
+        dots: dots::Dots {
+            vector_bytes: bytes,
+        },
+        registers,
+        has_masks,
+        caches: Caches {
+            l1: kib[0] << 10,
+            l2: kib[1] << 10,
+        },
+    }
+}
+
+static AVX512: VectorUnit = unit("avx512", 64, 32, true, [32, 1024]);
+static AVX2: VectorUnit = unit("avx2", 32, 16, true, [32, 512]);
+static SSE: VectorUnit = unit("sse", 16, 16, false, [32, 256]);
+pub static NEON: VectorUnit = unit("neon", 16, 32, false, [64, 1024]);
+pub static VSX: VectorUnit = unit("vsx", 16, 32, false, [32, 1024]);
+
+/// A tile of more rows gains nothing, and runs out of registers for their addresses.
+const MOST_ROWS: i64 = 12;
+
+/// How many rows of a matrix are streamed side by side when it multiplies a vector.
+const STREAMS: i64 = 8;
+
+impl VectorUnit {
+    pub fn named(name: &str) -> Result<&'static Self, String> {
+        let units = [&AVX512, &AVX2, &SSE, &NEON, &VSX];
+        units
+            .into_iter()
+            .find(|unit| unit.name == name)
+            .ok_or_else(|| {
+                let names = units.map(|unit| unit.name).join(", ");
+                format!("unknown vector unit '{name}'; the units are: {names}")
+            })
+    }
+
+    fn of_host() -> &'static Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx512bw") {
+            return &AVX512;
+        } else if is_x86_feature_detected!("avx2") {
+            return &AVX2;
+        }
+        if cfg!(target_arch = "aarch64") {
+            &NEON
+        } else {
+            &SSE
+        }
+    }
+
+    /// The most accumulators that leave registers for a row of one factor and an element of the other.
+    fn tile(&self, lanes: i64, problem: &Problem) -> [i64; 2] {
+        let even = |total: Option<i64>, most: i64| match total {
+            Some(total @ 1..) => ceiling(total, ceiling(total, most)),
+            _ => most,
+        };
+        let most_vectors = match problem.m {
+            Some(1) => self.registers / 4,
+            _ => self.registers / 8,
+        };
+        let vectors = even(problem.n.map(|n| ceiling(n, lanes)), most_vectors);
+        let rows = ((self.registers - vectors - 2) / vectors).min(MOST_ROWS);
+        [even(problem.m, rows), vectors * lanes]
+    }
+
+    pub fn plan(
+        &'static self,
+        choice: Choice,
+        problem: &Problem,
+        [lhs, rhs]: [Arrangement; 2],
+        caches: Caches,
+    ) -> Plan {
+        let lanes = self.dots.vector_bytes / choice.word_bytes();
+        let is_thin = problem.m == Some(1);
+        if is_thin && lhs.along_depth && rhs.along_depth && rhs.one_depth {
+            return Plan {
+                has_masks: self.has_masks,
+                block_steps: i64::from(i32::MAX),
+                placements: [Placement::InPlace; 2],
+                ..Plan::blocked(&self.dots, choice, [1, STREAMS], STREAMS, caches)
+            };
+        }
+
+        let tile = self.tile(lanes, problem);
+        let fits_first_cache = |width: Option<i64>| {
+            let words = width.zip(problem.k).map(|(x, y)| x.saturating_mul(y));
+            words.is_some_and(|words| words <= caches.l1 / choice.word_bytes())
+        };
+        let [lhs_exact, rhs_exact] = choice
+            .formats
+            .map(|it| it.source.element == it.packed.element);
+        // Packing pays when it saves conversions or scattered reads that would be repeated.
+        let lhs_stays = is_thin || lhs_exact && (lhs.along_depth || fits_first_cache(problem.m));
+        let is_read_once = problem.m.is_some_and(|m| m <= tile[0]);
+        let rhs_stays =
+            rhs.along_width && (is_read_once || rhs_exact && fits_first_cache(problem.n));
+        let placements = [lhs_stays, rhs_stays].map(|stays| match stays && lhs.one_depth {
+            true => Placement::InPlace,
+            false => Placement::Scratch,
+        });
+        let plan = Plan {
+            has_masks: self.has_masks,
+            unroll: 4,
+            placements,
+            ..Plan::blocked(&tile::Outer, choice, tile, lanes, caches)
+        };
+        let streams = placements[1] == Placement::InPlace && !fits_first_cache(problem.n);
+        match streams && problem.n.is_none_or(|n| n > tile[1]) {
+            true => Plan {
+                block_steps: STREAMS * tile[0],
+                ..plan
+            },
+            false => plan,
+        }
+    }
+}
+
+fn ceiling(total: i64, divisor: i64) -> i64 {
+    (total + divisor - 1) / divisor
+}

@@ -1,0 +1,101 @@
+//! Outer products in vector registers: an element of one factor times a row of the other.
+
+use crate::cpu::{
+    Engine, Panel,
+    finish::Finish,
+    lanes::{Run, SingleVectors, fold_unrolled},
+    plan::{Placement, Plan},
+    pointer::{Pointer, convert},
+};
+use crate::element::mlir_type;
+use matrix_dialects::{Builder, Index, Value};
+
+pub struct Outer;
+
+/// `sum + x·y`, fused for floats.
+pub fn multiply_add<'c>(
+    b: Builder<'c>,
+    plan: &Plan,
+    sum: Value<'c>,
+    [x, y]: [Value<'c>; 2],
+) -> Value<'c> {
+    let op = plan.choice.instruction.op;
+    match sum.ty().element().is_float() {
+        true => b.op(op).operands(&[x, y, sum]).value(sum.ty()),
+        false => b.add(sum, b.binary(op, x, y)),
+    }
+}
+
+/// Loads a factor's elements in the accumulator's type, whether they were packed or not.
+pub fn load_widened<'c>(
+    plan: &Plan,
+    side: usize,
+    from: Pointer<'c>,
+    load: impl FnOnce(Pointer<'c>) -> Vec<Value<'c>>,
+) -> Vec<Value<'c>> {
+    let (b, format) = (from.b, plan.choice.formats[side]);
+    let wide = mlir_type(b, format.packed.element);
+    let loaded = load(match plan.placements[side] {
+        Placement::InPlace => from,
+        _ => from.cast(wide),
+    });
+    let widen = |value| convert(b, value, wide, format.source.signed);
+    loaded.into_iter().map(widen).collect()
+}
+
+impl Engine for Outer {
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        [lhs, rhs]: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    ) {
+        let [height, width] = finish.extent;
+        let [rows, columns] =
+            [0, 1].map(|side| finish.extent[side].known().unwrap_or(plan.tile[side]));
+        let vectors = (columns + plan.lanes - 1) / plan.lanes;
+        let ty = finish.lanes().of(finish.accumulator());
+        let types = vec![ty; (rows * vectors) as usize];
+        // Rows past the edge repeat the last one.
+        let line = |row| match plan.placements[0] {
+            Placement::InPlace => lhs.cells.from(0, (height - 1).min(row)),
+            _ => lhs.cells.from(0, row),
+        };
+        let lines: Vec<_> = (0..rows).map(line).collect();
+
+        let sum_products = |limit: Option<Index<'c>>, unroll| {
+            let run = SingleVectors::new(b, finish.lanes(), vectors, limit);
+            let zeros = vec![b.zero(ty); types.len()];
+            fold_unrolled(steps, unroll, zeros, |first, count, mut sums| {
+                for step in (0..count).map(|i| first + i) {
+                    let row = load_widened(plan, 1, rhs.cells.at(step, 0), |it| run.load(it));
+                    for (line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
+                        let x = load_widened(plan, 0, line.at(step, 0), |it| vec![it.load()])[0];
+                        let x = b.broadcast(x, ty);
+                        for (sum, &y) in sums.iter_mut().zip(&row) {
+                            *sum = multiply_add(b, plan, *sum, [x, y]);
+                        }
+                    }
+                }
+                sums
+            })
+        };
+        if plan.placements[1] != Placement::InPlace {
+            for row in 0..rows {
+                for vector in 0..vectors {
+                    finish.row_address(row).at(vector * plan.lanes).prefetch();
+                }
+            }
+        }
+        let is_padded = b.known_condition(plan.placements[1] != Placement::InPlace);
+        let sums = b.choose(
+            is_padded | width.equals(vectors * plan.lanes),
+            &types,
+            || sum_products(None, plan.unroll),
+            || sum_products(Some(width), 1),
+        );
+        finish.store_registers(sums.chunks(vectors as usize).map(<[_]>::to_vec).collect());
+    }
+}

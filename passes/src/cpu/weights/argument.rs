@@ -1,0 +1,204 @@
+//! For a function `f` with arguments marked `matrix.packed`, adds `f_pack_N`, which packs argument
+//! N, and `f_packed`, which takes the results in their place.
+
+use super::Weights;
+use crate::{
+    contraction::{Contraction, Dimension},
+    cpu::{
+        KERNEL_STEM, call_outlined,
+        nest::{Axes, Block},
+        plan::Plan,
+        scratch::{CACHE_LINE, aligned_bytes, start_of},
+        work::Operand,
+    },
+    memory::{View, fill, final_users},
+};
+use matrix_dialects::{Builder, Failed, Op, Point, Value};
+use std::{cell::RefCell, collections::HashMap};
+
+const MARK: &str = "matrix.packed";
+const SUFFIX: &str = "_packed";
+
+/// What each contraction needs of the marked arguments, by function and position.
+#[derive(Default)]
+pub struct PackedArguments(RefCell<HashMap<(String, usize), Vec<Weights>>>);
+
+fn marked(function: Op<'_>) -> Vec<Value<'_>> {
+    let mut arguments = function.body().map(|it| it.arguments()).unwrap_or_default();
+    let mark = |it: &Value| function.argument_attribute(it.position(), MARK);
+    arguments.retain(|it| mark(it).is_some_and(|mark| mark.integer() != Some(0)));
+    arguments
+}
+
+fn key(argument: Value) -> (String, usize) {
+    let function = argument.block().parent().symbol_name();
+    (function.unwrap_or_default(), argument.position())
+}
+
+fn refusal(at: Op, argument: Value) -> Failed {
+    let position = argument.position();
+    at.error(format!(
+        "argument {position} is marked '{MARK}', so it can only be a factor of contractions, at static offsets"
+    ))
+}
+
+/// Where each of an argument's packed copies starts, and where the last one ends.
+fn borders(copies: &[Weights]) -> Vec<i64> {
+    let ends = copies.iter().scan(0, |end, it| {
+        *end += (it.bytes() as u64).next_multiple_of(CACHE_LINE as u64) as i64;
+        Some(*end)
+    });
+    [0].into_iter().chain(ends).collect()
+}
+
+fn claim_name<'c>(b: Builder<'c>, function: Op<'c>, name: String) -> Result<String, Failed> {
+    match b.fresh_symbol(&name) == name {
+        true => Ok(name),
+        false => Err(function.error(format!("'{MARK}' needs the name '{name}', which is taken"))),
+    }
+}
+
+impl PackedArguments {
+    /// Copies each function that has marks. Only the copy keeps them.
+    pub fn copy_functions<'c>(b: Builder<'c>, module: Op<'c>) -> Result<Vec<Op<'c>>, Failed> {
+        let mut copies = Vec::new();
+        for function in module.find_all("func.func") {
+            let arguments = marked(function);
+            if arguments.is_empty() {
+                continue;
+            }
+            for &argument in &arguments {
+                let (ty, position) = (argument.ty(), argument.position());
+                if !ty.is_memref()
+                    || ty != ty.element().memref(&ty.shape())
+                    || ty.shape().contains(&None)
+                {
+                    return Err(function.error(format!(
+                        "argument {position} is marked '{MARK}', which needs a static shape and the default layout"
+                    )));
+                }
+                let mut users = final_users(argument).into_iter();
+                if let Some(user) = users.find(|it| it.dialect() != "linalg") {
+                    return Err(refusal(user, argument));
+                }
+            }
+            b.move_to(Point::after(function));
+            let name = claim_name(b, function, key(arguments[0]).0 + SUFFIX)?;
+            let copy = b.clone_op(function, &mut HashMap::new());
+            copy.set_attribute("sym_name", b.string_attr(&name));
+            copies.push(copy);
+            for argument in arguments {
+                function.set_argument_attribute(argument.position(), MARK, b.bool_attr(false));
+            }
+        }
+        Ok(copies)
+    }
+
+    pub fn holds(view: &View) -> bool {
+        let owner = view.buffer.block().parent();
+        view.buffer.definition().is_none()
+            && owner.is("func.func")
+            && marked(owner).contains(&view.buffer)
+    }
+
+    /// Refuses a contraction that has a marked argument anywhere but in its factors.
+    pub fn check(contraction: &Contraction) -> Result<(), Failed> {
+        match contraction
+            .result_views()
+            .into_iter()
+            .find(|view| Self::holds(view))
+        {
+            Some(view) => Err(refusal(view.buffer.block().parent(), view.buffer)),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes room in a marked argument for the copy that one factor needs.
+    pub fn reserve<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        contraction: &Contraction<'c>,
+        side: usize,
+    ) -> Result<Operand<'c>, Failed> {
+        let argument = contraction.factors()[side].view.buffer;
+        let weights = Weights::of(plan, contraction, side)
+            .ok_or_else(|| refusal(argument.block().parent(), argument))?;
+        let mut all = self.0.borrow_mut();
+        let copies = all.entry(key(argument)).or_default();
+        let bytes = start_of(b, argument).cast(b.int_type(8));
+        let packed = weights.packed_at(bytes.at(borders(copies)[copies.len()]));
+        copies.push(weights);
+        Ok(packed)
+    }
+
+    /// Gives a lowered copy its new argument types, and adds the functions that make such arguments.
+    pub fn finish<'c>(&self, b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
+        for argument in marked(function) {
+            let mut users = final_users(argument).into_iter();
+            if let Some(user) = users.find(|it| it.dialect() == "linalg") {
+                return Err(refusal(user, argument));
+            }
+            let (name, position) = key(argument);
+            let copies = self
+                .0
+                .borrow_mut()
+                .remove(&key(argument))
+                .unwrap_or_default();
+            let name = format!("{}_pack_{position}", &name[..name.len() - SUFFIX.len()]);
+            b.move_before(function);
+            let pack = b.function(
+                &claim_name(b, function, name)?,
+                &[argument.ty()],
+                |source| vec![pack_all(b, source[0], &copies)],
+            );
+            b.adopt(pack);
+
+            // Kernels only take its address, so a view of the old type will do for them.
+            let (old_type, uses) = (argument.ty(), argument.uses());
+            argument.set_type(pack.body().expect("it has a body").yielded()[0].ty());
+            b.move_to(Point::after_definition(argument));
+            let view = (b
+                .op("memref.view")
+                .operands(&[argument, b.index(0).value()]))
+            .value(old_type);
+            uses.iter()
+                .for_each(|it| it.op.set_operand(it.operand, view));
+            function.set_argument_attribute(position, MARK, b.bool_attr(false));
+        }
+        b.update_function_type(function);
+        Ok(())
+    }
+}
+
+fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights]) -> Value<'c> {
+    let borders = borders(copies);
+    let packed = aligned_bytes(b.index(borders[copies.len()]));
+    fill(b, packed, b.zero(b.int_type(8)));
+    for (weights, &start) in copies.iter().zip(&borders) {
+        let from = Operand {
+            origin: start_of(b, source).at(weights.offset),
+            strides: b.indices(&weights.strides),
+        };
+        let to = weights.packed_at(start_of(b, packed).at(start));
+        let pack = || pack_one(b, weights, &from, &to);
+        call_outlined(b, KERNEL_STEM, || weights.plan.engine.enter(b, &pack));
+    }
+    packed
+}
+
+fn pack_one<'c>(b: Builder<'c>, weights: &Weights, from: &Operand<'c>, to: &Operand<'c>) {
+    let dimension = |&(role, size)| Dimension {
+        role,
+        size: b.index(size),
+    };
+    let dimensions: Vec<_> = weights.dimensions.iter().map(dimension).collect();
+    let (axes, side) = (Axes::new(b, &weights.plan, &dimensions), weights.side);
+    axes.batch.for_each(axes.batch.all(), |_, batch| {
+        let steps = axes.depth.all();
+        let block = Block { batch, steps };
+        axes.widths[side].for_each(axes.widths[side].all(), |tile, span| {
+            axes.pack(side, from, &block, span, axes.stored(side, to, batch, tile));
+        });
+    });
+}

@@ -1,0 +1,80 @@
+//! Factors that are packed once and used many times: constants, and arguments marked for it.
+
+mod argument;
+mod constant;
+
+pub use argument::PackedArguments;
+pub use constant::{erase_unread_globals, pack_constant};
+
+use super::{plan::Plan, pointer::Pointer, work::Operand};
+use crate::contraction::{Contraction, Dimension, Role};
+
+/// A factor whose sizes and strides are all static.
+#[derive(Clone)]
+struct Weights {
+    plan: Plan,
+    side: usize,
+    /// The contraction's dimensions, with a size of 1 for those that the factor doesn't have.
+    dimensions: Vec<(Role, i64)>,
+    offset: i64,
+    strides: Vec<i64>,
+}
+
+impl Weights {
+    fn of(plan: &Plan, contraction: &Contraction, side: usize) -> Option<Self> {
+        let view = &contraction.factors()[side].view;
+        let size = |it: &Dimension| match it.role == [Role::N, Role::M][side] {
+            true => Some((it.role, 1)),
+            false => Some((it.role, it.size.known()?)),
+        };
+        Some(Self {
+            plan: *plan,
+            side,
+            dimensions: (contraction.dimensions.iter().map(size)).collect::<Option<_>>()?,
+            offset: view.offset.known()?,
+            strides: (view.strides.iter().map(|it| it.known())).collect::<Option<_>>()?,
+        })
+    }
+
+    fn width_role(&self) -> Role {
+        [Role::M, Role::N][self.side]
+    }
+
+    /// The size and stride of each dimension of a role.
+    fn along(&self, role: Role) -> Vec<(i64, i64)> {
+        let all = self.dimensions.iter().zip(&self.strides);
+        let of_role = all.filter(|((its_role, _), _)| *its_role == role);
+        of_role
+            .map(|(&(_, size), &stride)| (size, stride))
+            .collect()
+    }
+
+    /// The elements along a role, once its innermost dimension is padded to whole tiles.
+    fn padded(&self, role: Role, tile: i64) -> i64 {
+        let mut sizes: Vec<_> = self.along(role).into_iter().map(|(size, _)| size).collect();
+        let inner = sizes.pop().unwrap_or(1);
+        sizes.iter().product::<i64>() * ((inner + tile - 1) / tile * tile)
+    }
+
+    fn words_per_batch(&self) -> i64 {
+        let (widest, group) = (self.plan.widest(self.side), self.plan.group());
+        self.padded(self.width_role(), widest) * (self.padded(Role::K, group) / group)
+    }
+
+    fn bytes(&self) -> i64 {
+        self.padded(Role::Batch, 1) * self.words_per_batch() * self.plan.choice.word_bytes()
+    }
+
+    /// The packed factor, as `Axes::stored` takes it: its batch strides count words.
+    fn packed_at<'c>(&self, origin: Pointer<'c>) -> Operand<'c> {
+        let mut strides = vec![origin.b.index(0); self.dimensions.len()];
+        let mut words = self.words_per_batch();
+        for (stride, &(role, size)) in strides.iter_mut().zip(&self.dimensions).rev() {
+            if role == Role::Batch {
+                *stride = origin.b.index(words);
+                words *= size;
+            }
+        }
+        Operand { origin, strides }
+    }
+}

@@ -1,0 +1,84 @@
+//! A contraction as a kernel sees it: addresses and strides in place of memrefs.
+
+use super::{
+    axis::{Axis, Span},
+    pointer::{Matrix, Pointer},
+};
+use crate::{
+    contraction::{Contraction, Dimension, Epilogue, Start},
+    memory::View,
+};
+use matrix_dialects::{Builder, Index, Value};
+
+#[derive(Clone)]
+pub struct Operand<'c> {
+    pub origin: Pointer<'c>,
+    pub strides: Vec<Index<'c>>,
+}
+
+pub enum Initial<'c> {
+    Zero,
+    Fill(Value<'c>),
+    Read(Operand<'c>),
+    /// What the sum's own memory holds.
+    Sum,
+}
+
+pub struct Work<'a, 'c> {
+    pub dimensions: &'a [Dimension<'c>],
+    pub factors: [Operand<'c>; 2],
+    pub initial: Initial<'c>,
+    pub sum: Operand<'c>,
+    pub epilogue: &'a Epilogue<'c>,
+    pub inputs: Vec<Operand<'c>>,
+    pub outputs: Vec<Operand<'c>>,
+}
+
+impl<'c> Operand<'c> {
+    pub fn of(b: Builder<'c>, view: &View<'c>) -> Self {
+        Self {
+            origin: Pointer::to_view(b, view),
+            strides: view.strides.clone(),
+        }
+    }
+
+    /// The part that starts where these spans do, along the innermost dimensions of two axes.
+    pub fn matrix(&self, spans: &[&Span<'c>], axes: [&Axis<'c>; 2]) -> Matrix<'c> {
+        let indices = spans.iter().flat_map(|span| &span.start);
+        Matrix {
+            origin: indices.fold(self.origin, |origin, &(position, index)| {
+                origin.at(self.strides[position] * index)
+            }),
+            strides: axes.map(|axis| self.strides[axis.inner.expect("M, N and K are present")]),
+        }
+    }
+}
+
+impl<'a, 'c> Work<'a, 'c> {
+    pub fn of(b: Builder<'c>, contraction: &'a Contraction<'c>) -> Self {
+        let sum = Operand::of(b, &contraction.sum);
+        let operand = |view: &View<'c>| match *view == contraction.sum {
+            true => sum.clone(),
+            false => Operand::of(b, view),
+        };
+        let epilogue = &contraction.epilogue;
+        Self {
+            dimensions: &contraction.dimensions,
+            factors: contraction.factors().map(|factor| operand(&factor.view)),
+            initial: match &contraction.start {
+                Start::Fill(value) if is_zero(*value) => Initial::Zero,
+                Start::Fill(value) => Initial::Fill(*value),
+                Start::Read(view) if *view == contraction.sum => Initial::Sum,
+                Start::Read(view) => Initial::Read(operand(view)),
+            },
+            epilogue,
+            inputs: epilogue.inputs.iter().map(operand).collect(),
+            outputs: epilogue.outputs.iter().map(operand).collect(),
+            sum,
+        }
+    }
+}
+
+fn is_zero(value: Value) -> bool {
+    (value.constant()).is_some_and(|it| it.integer() == Some(0) || it.float() == Some(0.0))
+}
