@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -37,6 +38,16 @@ bool matrixHoldsScalableVector(MlirType type) {
     return vector.isScalable() ? WalkResult::interrupt() : WalkResult::advance();
   };
   return unwrap(type).walk(stopAtScalable).wasInterrupted();
+}
+
+MlirType matrixReplaceInType(MlirType type, MlirType from, MlirType to) {
+  // A named struct can't be rebuilt, and is left as it is.
+  return wrap(unwrap(type).replace([=](Type part) -> std::pair<Type, WalkResult> {
+    if (part == unwrap(from))
+      return {unwrap(to), WalkResult::skip()};
+    auto record = dyn_cast<LLVM::LLVMStructType>(part);
+    return {part, record && record.isIdentified() ? WalkResult::skip() : WalkResult::advance()};
+  }));
 }
 
 // Reports each read, write and free, nested ones too. Returns false if the op doesn't declare its effects.

@@ -1,6 +1,7 @@
 use mlir_sys::*;
 
 unsafe extern "C" {
+    fn matrixReplaceInType(ty: MlirType, from: MlirType, to: MlirType) -> MlirType;
     fn matrixHoldsScalableVector(ty: MlirType) -> bool;
 }
 
@@ -75,6 +76,11 @@ impl<'c> Type<'c> {
     /// Whether it is a scalable vector, or has one anywhere inside it.
     pub fn holds_scalable_vector(self) -> bool {
         capi!(matrixHoldsScalableVector(self.raw))
+    }
+
+    /// This type with `to` wherever it has `from`, at any depth.
+    pub fn replacing(self, from: Self, to: Self) -> Self {
+        Self::new(capi!(matrixReplaceInType(self.raw, from.raw, to.raw)))
     }
 
     /// The width of an integer or a float.

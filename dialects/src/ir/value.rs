@@ -22,6 +22,15 @@ impl<'c> Value<'c> {
         capi!(mlirValueSetType(self.raw, ty.raw));
     }
 
+    /// Changes its type, and gives its present users what `convert` then makes of it.
+    pub fn retype(self, ty: Type<'c>, convert: impl FnOnce() -> Self) {
+        let uses = self.uses();
+        self.set_type(ty);
+        let converted = convert();
+        uses.iter()
+            .for_each(|it| it.op.set_operand(it.operand, converted));
+    }
+
     /// The op whose result it is.
     pub fn definition(self) -> Option<Op<'c>> {
         capi!(mlirValueIsAOpResult(self.raw))

@@ -56,11 +56,10 @@ fn widen<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
             );
         }
         for result in op.results() {
-            let uses = result.uses();
-            result.set_type(result.ty().with_element(byte));
-            let narrowed = b.at(Point::after(op), || b.resize(result, narrow, false));
-            uses.iter()
-                .for_each(|it| it.op.set_operand(it.operand, narrowed));
+            b.move_to(Point::after(op));
+            result.retype(result.ty().with_element(byte), || {
+                b.resize(result, narrow, false)
+            });
         }
     }
     Ok(())

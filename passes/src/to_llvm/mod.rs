@@ -1,6 +1,7 @@
 //! The last part of the way on a CPU: from whatever is left to the LLVM dialect alone.
 
 mod allocas;
+mod bf16;
 mod bytes;
 mod functions;
 mod support;
@@ -20,6 +21,7 @@ use support::Engine;
 pub(crate) static PASSES: &[&Pass] = &[
     &LOWER_TO_LLVM,
     &allocas::HOIST_ALLOCAS,
+    &bf16::SOFTEN_BF16,
     &bytes::WIDEN_TO_BYTES,
     &functions::CHOOSE_EXPORTS,
     &functions::FINISH_WRAPPERS,
@@ -129,13 +131,11 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
     );
     steps.add_for(&["math.clampf"], "math-expand-ops{ops=clampf}");
-    steps.add_for(&["math."], "math-extend-to-supported-types");
     steps.add_for(
         &["math."],
         "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
     );
-    steps.add("arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}");
-    steps.add("arith-expand{include-bf16 include-f4e2m1 include-f8e8m0}");
+    steps.add("arith-expand{include-f4e2m1 include-f8e8m0}");
     steps.add(allocas::HOIST_ALLOCAS.name);
     if engine == Engine::Mma {
         steps.add(format!(
@@ -152,6 +152,13 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     ));
     steps.add("convert-to-llvm,reconcile-unrealized-casts");
     steps.add(functions::FINISH_WRAPPERS.name);
+    if engine.architecture() != "aarch64" {
+        let has_bf16_abi = engine.architecture() == "x86_64";
+        steps.add(format!(
+            "{}{{keep-signatures={has_bf16_abi}}},convert-arith-to-llvm",
+            bf16::SOFTEN_BF16.name
+        ));
+    }
     steps.add(sme::EXPORT.name);
     steps.add(support::CHECK_LOWERED.name);
     Ok(steps.finish())

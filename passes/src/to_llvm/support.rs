@@ -94,7 +94,7 @@ impl Engine {
         }
     }
 
-    fn architecture(self) -> &'static str {
+    pub fn architecture(self) -> &'static str {
         match self {
             Self::Sme { .. } => "aarch64",
             Self::Mma => "powerpc64",

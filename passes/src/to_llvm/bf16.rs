@@ -1,0 +1,218 @@
+//! Keeps `bf16` values in 16-bit integers. LLVM's Power back end aborts on nearly any use of the
+//! type, and on x86 even a loop-carried one calls a routine that libgcc 12 lacks.
+
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value};
+use std::collections::{HashMap, HashSet};
+
+pub static SOFTEN_BF16: Pass = Pass {
+    name: "matrix-soften-bf16",
+    summary: "Hold the LLVM dialect's bf16 values in i16, and compute on them in f32",
+    // With `keep-signatures`, functions still take and return bf16 as the ABI has it.
+    options: &["keep-signatures"],
+    body: PassBody::Rewrite(soften),
+};
+
+/// How the names of the ops start that move bits about without reading them as numbers.
+const MOVES: &[&str] = &[
+    "llvm.bitcast",
+    "llvm.br",
+    "llvm.cond_br",
+    "llvm.extract",
+    "llvm.freeze",
+    "llvm.insert",
+    "llvm.load",
+    "llvm.mlir.",
+    "llvm.select",
+    "llvm.shufflevector",
+    "llvm.store",
+    "llvm.switch",
+    "llvm.intr.masked.",
+    "llvm.intr.matrix.transpose",
+    "llvm.intr.vector.deinterleave",
+    "llvm.intr.vector.extract",
+    "llvm.intr.vector.insert",
+    "llvm.intr.vector.interleave",
+];
+const CALLS: &[&str] = &["llvm.call", "llvm.return"];
+const OPAQUE: &[&str] = &["llvm.atomicrmw", "llvm.call_intrinsic", "llvm.inline_asm"];
+
+fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let keep_signatures = options
+        .flag("keep-signatures")
+        .map_err(|error| root.error(error))?;
+    let mut known = HashMap::new();
+    let mut softened = |ty: Type<'c>| {
+        *known
+            .entry(ty)
+            .or_insert_with(|| ty.replacing(b.bf16_type(), b.int_type(16)))
+    };
+    let ops = root.walk();
+    let values = ops.iter().flat_map(|op| op.defined_values());
+    let values: Vec<Value> = values
+        .filter(|value| softened(value.ty()) != value.ty())
+        .collect();
+    let held: HashSet<Value> = values.iter().copied().collect();
+
+    for &op in &ops {
+        for name in ["elem_type", "global_type", "function_type"]
+            .into_iter()
+            .filter(|&it| it != "function_type" || !keep_signatures)
+        {
+            if let Some(ty) = op
+                .attribute(name)
+                .and_then(|it| it.ty())
+                .filter(|&ty| softened(ty) != ty)
+            {
+                op.set_attribute(name, softened(ty).to_attribute());
+            }
+        }
+    }
+    values
+        .iter()
+        .for_each(|value| value.set_type(softened(value.ty())));
+    if held.is_empty() {
+        return Ok(());
+    }
+    // Rewriting one op changes the operands of the next, so their positions are found first.
+    let holding = |values: Vec<Value<'c>>| {
+        (0..values.len())
+            .filter(|&i| held.contains(&values[i]))
+            .collect::<Vec<_>>()
+    };
+    let sites: Vec<_> = ops
+        .into_iter()
+        .map(|op| (op, holding(op.operands()), holding(op.results())))
+        .collect();
+    for (op, operands, results) in sites {
+        let is_in = |names: &[&str]| names.contains(&op.name());
+        if op.is("llvm.func") && keep_signatures {
+            let Some(entry) = op.body() else { continue };
+            b.set_location(op.location());
+            b.move_to(Point::start_of(entry));
+            holding(entry.arguments())
+                .into_iter()
+                .try_for_each(|i| restore(b, op, entry.arguments()[i]))?;
+        } else if operands.is_empty() && results.is_empty()
+            || MOVES.iter().any(|it| op.name().starts_with(it))
+        {
+            continue;
+        } else if is_in(OPAQUE) || (is_in(CALLS) && keep_signatures) {
+            b.move_before(op);
+            for index in operands {
+                let bits = op.operand(index);
+                op.set_operand(
+                    index,
+                    b.cast("arith.bitcast", bits, bf16_like(b, op, bits)?),
+                );
+            }
+            b.move_to(Point::after(op));
+            results
+                .into_iter()
+                .try_for_each(|i| restore(b, op, op.results()[i]))?;
+        } else if !is_in(CALLS) {
+            compute_in_f32(b, op, &operands, !results.is_empty());
+        }
+    }
+    Ok(())
+}
+
+fn bf16_like<'c>(b: Builder<'c>, op: Op, bits: Value<'c>) -> Result<Type<'c>, Failed> {
+    if bits.ty().element() != b.int_type(16) {
+        return Err(op.error(
+            "bf16 can be passed here as a scalar or a 1-D vector, but not inside an aggregate",
+        ));
+    }
+    Ok(bits.ty().with_element(b.bf16_type()))
+}
+
+/// Makes a value `bf16` again, and gives its users the bits.
+fn restore<'c>(b: Builder<'c>, op: Op, value: Value<'c>) -> Result<(), Failed> {
+    let (bits, ty) = (value.ty(), bf16_like(b, op, value)?);
+    value.retype(ty, || b.cast("arith.bitcast", value, bits));
+    Ok(())
+}
+
+fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16: bool) {
+    b.move_before(op);
+    operands
+        .iter()
+        .for_each(|&index| op.set_operand(index, widen(b, op.operand(index))));
+    match op.name() {
+        "llvm.fpext" => b.replace(
+            op,
+            &[b.resize(op.operand(0), op.result().ty().element(), true)],
+        ),
+        "llvm.fptrunc" => b.replace(op, &[round(b, op.operand(0))]),
+        name if gives_bf16 => {
+            // Only f64 holds a 32-bit integer without rounding it a first time.
+            let exact = if name.ends_with("itofp") {
+                b.f64_type()
+            } else {
+                b.f32_type()
+            };
+            let result = op.result();
+            b.move_to(Point::after(op));
+            result.retype(result.ty().with_element(exact), || round(b, result));
+        }
+        _ => {}
+    }
+}
+
+fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
+    let word = b.resize(bits, b.int_type(32), false);
+    let word = b.binary("arith.shli", word, b.int(word.ty(), 16));
+    b.cast("arith.bitcast", word, word.ty().with_element(b.f32_type()))
+}
+
+/// Predicates of `arith.cmpf`.
+const GREATER: i64 = 2;
+const DIFFERENT: i64 = 6;
+const UNORDERED: i64 = 14;
+
+fn compare<'c>(b: Builder<'c>, predicate: i64, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+    let compare = b
+        .op("arith.cmpf")
+        .operands(&[lhs, rhs])
+        .attribute("predicate", b.i64_attr(predicate));
+    compare.value(lhs.ty().with_element(b.int_type(1)))
+}
+
+/// The bits of the nearest `bf16`, with ties to even.
+fn round<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+    let word = f32_bits_rounded_to_odd(b, value);
+    let with = |op, lhs, rhs| b.binary(op, lhs, b.int(word.ty(), rhs));
+    let kept = with("arith.shrui", word, 16);
+    let half = with("arith.addi", with("arith.andi", kept, 1), 0x7fff);
+    let rounded = with("arith.shrui", b.add(word, half), 16);
+    let bits = b.select(
+        compare(b, UNORDERED, value, value),
+        with("arith.ori", kept, 0x40),
+        rounded,
+    );
+    b.resize(bits, b.int_type(16), false)
+}
+
+/// Rounding to odd first makes a second rounding give what a single one would.
+fn f32_bits_rounded_to_odd<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+    let nearest = b.resize(value, b.f32_type(), true);
+    let word = b.cast(
+        "arith.bitcast",
+        nearest,
+        value.ty().with_element(b.int_type(32)),
+    );
+    if nearest == value {
+        return word;
+    }
+    let back = b.resize(nearest, value.ty().element(), true);
+    let magnitude = |value: Value<'c>| b.op("llvm.intr.fabs").operands(&[value]).value(value.ty());
+    let as_word = |flag| b.resize(flag, b.int_type(32), false);
+    let towards_zero = b.sub(
+        word,
+        as_word(compare(b, GREATER, magnitude(back), magnitude(value))),
+    );
+    b.binary(
+        "arith.ori",
+        towards_zero,
+        as_word(compare(b, DIFFERENT, back, value)),
+    )
+}
