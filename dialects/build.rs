@@ -1,7 +1,12 @@
 //! Generates the dialects from ods/, and compiles them with the C++ bridge.
 
 use serde_json::Value;
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{
+    env, fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 /// The slowest comes first, since they compile in parallel.
 const SOURCES: &[&str] = &[
@@ -47,19 +52,51 @@ fn main() {
         op_table(&serde_json::from_str(&records).expect("TableGen writes JSON")),
     );
 
-    cc::Build::new()
+    let mut build = cc::Build::new();
+    build
         .cpp(true)
         .std("c++17")
         .opt_level(0)
         .debug(false)
         .define("NDEBUG", None)
-        .flag("-fno-exceptions")
+        .flag("-fno-exceptions");
+    build
         .flag("-isystem")
         .flag(headers)
         .flag("-isystem")
-        .flag(&out)
-        .files(SOURCES)
-        .compile("matrix_bridge");
+        .flag(&out);
+    let objects = compile_changed(&build, &out);
+    build.objects(objects).compile("matrix_bridge");
+}
+
+/// An object for each source. Each takes seconds, so one is kept for as long as its inputs stay the same.
+fn compile_changed(build: &cc::Build, out: &Path) -> Vec<PathBuf> {
+    let read = |path: &str| fs::read(path).expect("the crate's sources are readable");
+    let definitions: Vec<_> = GENERATED
+        .iter()
+        .map(|(file, _)| read(&format!("ods/{file}.td")))
+        .collect();
+    let settings = (
+        llvm_tool("llvm-config", &["--version"]),
+        build.get_compiler().args().to_vec(),
+        definitions,
+    );
+    let object = |source: &&str| {
+        let mut hasher = DefaultHasher::new();
+        (&settings, read(source)).hash(&mut hasher);
+        out.join(format!("{:x}.o", hasher.finish()))
+    };
+    let changed: Vec<_> = SOURCES
+        .iter()
+        .filter(|source| !object(source).exists())
+        .collect();
+    for (source, made) in changed
+        .iter()
+        .zip(build.clone().files(&changed).compile_intermediates())
+    {
+        fs::rename(made, object(source)).expect("OUT_DIR is writable");
+    }
+    SOURCES.iter().map(object).collect()
 }
 
 /// Runs a tool of the same LLVM as mlir-sys uses, and returns what it prints.

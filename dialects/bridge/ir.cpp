@@ -50,6 +50,17 @@ MlirType matrixReplaceInType(MlirType type, MlirType from, MlirType to) {
   }));
 }
 
+// Reports the attributes and types directly inside one of them. The other handle is null, here and in each report.
+void matrixVisitParts(MlirAttribute attribute, MlirType type, void (*visit)(void *, MlirAttribute, MlirType),
+                      void *state) {
+  auto visitAttribute = [&](Attribute part) { visit(state, wrap(part), {}); };
+  auto visitType = [&](Type part) { visit(state, {}, wrap(part)); };
+  if (attribute.ptr)
+    unwrap(attribute).walkImmediateSubElements(visitAttribute, visitType);
+  else
+    unwrap(type).walkImmediateSubElements(visitAttribute, visitType);
+}
+
 // Reports each read, write and free, nested ones too. Returns false if the op doesn't declare its effects.
 bool matrixVisitEffects(MlirOperation op, void (*visit)(void *, MlirValue, bool writes), void *state) {
   auto effects = getEffectsRecursively(unwrap(op));

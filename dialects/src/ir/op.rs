@@ -53,6 +53,10 @@ impl<'c> Op<'c> {
         Location::new(capi!(mlirOperationGetLocation(self.raw)))
     }
 
+    pub(crate) fn unknown_location(self) -> Location<'c> {
+        Location::new(capi!(mlirLocationUnknownGet(self.context())))
+    }
+
     /// Reports an error at this op.
     pub fn error(self, message: impl Display) -> Failed {
         self.location().error(message)

@@ -1,5 +1,6 @@
 //! Bounds on input, past which MLIR or LLVM would overflow the stack or take hours.
 
+mod parts;
 mod text;
 
 pub use text::check_llvm_text;
@@ -12,7 +13,7 @@ use crate::{
 use std::collections::HashSet;
 
 /// How deep regions, attributes, types and expressions may nest.
-pub const MAX_NESTING: usize = 256;
+pub const MAX_NESTING: usize = 512;
 
 /// How many elements a vector may have, counting a scalable dimension at its least.
 pub const MAX_VECTOR_ELEMENTS: u64 = 1 << 16;
@@ -41,9 +42,17 @@ pub fn check_source(source: &[u8], name: &str) -> Result<(), Diagnostic> {
 }
 
 pub(crate) fn check_nesting(root: Op) -> Result<(), Failed> {
-    let mut pending = vec![(root, 0)];
+    let (mut pending, mut depths) = (vec![(root, 0)], parts::Depths::default());
     while let Some((op, depth)) = pending.pop() {
-        if depth > MAX_NESTING {
+        if !depths.fits(op.location().to_attribute()) {
+            // Printing the location would overflow the stack.
+            return Err(op.unknown_location().error(too_deep()));
+        }
+        let mut types = op.defined_values().into_iter().map(Value::ty);
+        if depth > MAX_NESTING
+            || !types.all(|ty| depths.fits(ty))
+            || !op.attributes().iter().all(|it| depths.fits(it.1))
+        {
             return Err(op.error(too_deep()));
         }
         let inside = op.regions().into_iter().flatten().flat_map(Block::ops);
