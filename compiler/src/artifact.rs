@@ -40,7 +40,6 @@ pub struct Artifact {
 #[derive(Clone)]
 pub(crate) enum Backend {
     Cpu(Machine),
-    #[allow(dead_code)]
     Vulkan(Box<Executable>),
 }
 
@@ -203,7 +202,7 @@ impl Artifact {
         })
     }
 
-    fn with_lowered<T: Send>(
+    pub(crate) fn with_lowered<T: Send>(
         &self,
         work: impl FnOnce(&mut Module) -> std::result::Result<T, Failed> + Send,
     ) -> Result<T> {

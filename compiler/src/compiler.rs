@@ -28,8 +28,8 @@ use crate::{
 pub struct Compiler {
     pub(crate) target: Target,
     triple: Option<String>,
-    device: Option<Profile>,
-    require_engine: bool,
+    pub(crate) device: Option<Profile>,
+    pub(crate) require_engine: bool,
     pub(crate) threads: usize,
     pub(crate) level: OptLevel,
 }
@@ -164,9 +164,5 @@ impl Compiler {
             module,
             Backend::Cpu(machine),
         ))
-    }
-
-    fn lower_for_vulkan(&self, module: &mut Module) -> std::result::Result<Artifact, Failed> {
-        Err(Op::of_module(module).error("the vulkan target is not built in"))
     }
 }

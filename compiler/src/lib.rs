@@ -36,6 +36,7 @@ mod session;
 #[doc(hidden)]
 pub mod spirv;
 mod target;
+mod vulkan;
 
 pub use artifact::Artifact;
 pub use compiler::Compiler;

@@ -1,7 +1,7 @@
 //! The SPIR-V dialect's types and attributes, what its ops need from a device, and its serialiser.
 
 use crate::{
-    Attribute, Builder, Failed, Op, Type, Value,
+    Attribute, Builder, Failed, Index, Op, Type, Value,
     capi::{bytes, printed, string_ref, text},
 };
 use mlir_sys::*;
@@ -116,7 +116,12 @@ impl<'c> Type<'c> {
     }
 }
 
-impl Attribute<'_> {
+impl<'c> Attribute<'c> {
+    /// The type of the value that it is.
+    pub fn value_type(self) -> Type<'c> {
+        Type::new(capi!(mlirAttributeGetType(self.raw)))
+    }
+
     /// The flags of a memory access or of a barrier's semantics.
     pub fn spirv_flags(self) -> Option<u32> {
         capi!(matrixSpirvFlags(self.raw)).try_into().ok()
@@ -169,7 +174,15 @@ impl<'c> Builder<'c> {
 
     /// A barrier after which the workgroup sees each other's writes to workgroup memory.
     pub fn workgroup_barrier(self) {
-        let scope = self.dialect_attr("#spirv.scope<Workgroup>");
+        self.barrier(self.dialect_attr("#spirv.scope<Workgroup>"));
+    }
+
+    /// The same for a subgroup.
+    pub fn subgroup_barrier(self) {
+        self.barrier(self.dialect_attr("#spirv.scope<Subgroup>"));
+    }
+
+    fn barrier(self, scope: Attribute<'c>) {
         let flags =
             self.memory_semantics_attr(semantics::ACQUIRE_RELEASE | semantics::WORKGROUP_MEMORY);
         let attributes = [
@@ -180,6 +193,19 @@ impl<'c> Builder<'c> {
         self.op("spirv.ControlBarrier")
             .attributes(&attributes)
             .build();
+    }
+
+    pub fn spirv_load(self, pointer: Value<'c>, ty: Type<'c>) -> Value<'c> {
+        self.op("spirv.Load").operands(&[pointer]).value(ty)
+    }
+
+    pub fn spirv_store(self, pointer: Value<'c>, value: Value<'c>) {
+        self.op("spirv.Store").operands(&[pointer, value]).build();
+    }
+
+    /// An integer as an index.
+    pub fn index_of(self, integer: Value<'c>) -> Index<'c> {
+        self.index(self.cast("arith.index_cast", integer, self.index_type()))
     }
 
     /// A pointer to a part of what `base` points to.

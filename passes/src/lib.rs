@@ -27,7 +27,12 @@ static PASSES: &[&Pass] = &[
     &prepare::RAISE_VECTORS,
     &target::EMIT_KERNELS,
     &target::LOWER_CONTRACTIONS,
+    &vulkan::ASSEMBLE,
     &vulkan::DEDUCE_REQUIREMENTS,
+    &vulkan::DISPATCH_NESTS,
+    &vulkan::PLAN_LAUNCHES,
+    &vulkan::SETTLE_INTERFACE,
+    &vulkan::TO_COOP_MATRIX,
 ];
 
 /// Every pass of this crate.

@@ -13,11 +13,22 @@ pub(crate) trait Target: Sync {
         false
     }
 
+    /// Its whole pipeline, given the part that prepares the IR and calls [`lower`](Self::lower).
+    fn pipeline(&self, lowering: String, _: &Options) -> String {
+        lowering
+    }
+
     /// Lowers the contractions in prepared IR, by way of `contraction::lower_contractions`.
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed>;
 }
 
-static TARGETS: &[&dyn Target] = &[&cpu::ARM_SME, &cpu::ARM_SME2, &cpu::PPC_MMA, &cpu::NATIVE];
+static TARGETS: &[&dyn Target] = &[
+    &cpu::ARM_SME,
+    &cpu::ARM_SME2,
+    &cpu::PPC_MMA,
+    &cpu::NATIVE,
+    &crate::vulkan::Vulkan,
+];
 
 /// The names of all targets.
 pub fn target_names() -> impl Iterator<Item = &'static str> {
@@ -25,7 +36,7 @@ pub fn target_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The options that every target's lowering is handed.
-const OPTIONS: &[&str] = &[
+pub(crate) const OPTIONS: &[&str] = &[
     "target",
     "require-engine",
     "report",
@@ -63,9 +74,10 @@ fn chosen(module: Op, options: &Options) -> Result<&'static dyn Target, Failed> 
 }
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
-    let device_memory = chosen(module, options)?.has_device_memory();
+    let target = chosen(module, options)?;
+    let device_memory = target.has_device_memory();
     let (prepare, emit) = (PREPARE.name, EMIT_KERNELS.name);
-    Ok(format!(
-        "{prepare}{{device-memory={device_memory}}},{emit}{{{options}}},canonicalize,cse"
-    ))
+    let lowering =
+        format!("{prepare}{{device-memory={device_memory}}},{emit}{{{options}}},canonicalize,cse");
+    Ok(target.pipeline(lowering, options))
 }

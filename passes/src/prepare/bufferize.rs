@@ -6,7 +6,7 @@ use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 pub static BUFFERIZE: Pass = Pass {
     name: "matrix-bufferize",
     summary: "Turn tensors into row-major buffers, function boundaries included",
-    options: &[],
+    options: &["device-memory"],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -17,7 +17,7 @@ pub static MARK_OWNERSHIP: Pass = Pass {
     body: PassBody::Rewrite(mark_ownership),
 };
 
-fn pipeline(module: Op, _: &Options) -> Result<String, Failed> {
+fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let has_tensors = |op: &Op| {
         let signature = op
             .attribute("function_type")
@@ -37,7 +37,11 @@ fn pipeline(module: Op, _: &Options) -> Result<String, Failed> {
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
          function-boundary-type-conversion=identity-layout-map}",
         "canonicalize",
-        "buffer-deallocation-pipeline",
+        // On a device, the runtime frees a call's temporaries.
+        match options.flag("device-memory").map_err(|e| module.error(e))? {
+            true => "cse",
+            false => "buffer-deallocation-pipeline",
+        },
         "convert-bufferization-to-memref",
     ]
     .join(","))

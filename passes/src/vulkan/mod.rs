@@ -1,5 +1,88 @@
 //! The Vulkan target.
+//!
+//! Each linalg op becomes a call of a kernel function. What is left of a public function round
+//! those calls becomes the steps of a launch plan, and the kernels become one `spirv.module`.
 
+mod assemble;
+mod gemm;
+mod host;
+mod interface;
+mod kernel;
+mod nest;
 mod requirements;
 
+pub use gemm::{candidate_tilings, instruction_for, used_tilings};
+pub use host::Launches;
 pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
+
+use crate::{LOWER_CONTRACTIONS, contraction::lower_contractions, target::Target};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_runtime::profile::Profile;
+
+/// A module's attribute that holds a device profile as JSON. The option `device` overrides it.
+pub const DEVICE_ATTRIBUTE: &str = "matrix.device";
+
+pub static TO_COOP_MATRIX: Pass = Pass {
+    name: "convert-vector-to-coop-matrix",
+    summary: "Turn functions into SPIR-V kernels on cooperative matrices, with a launch plan",
+    options: &["device", "require-engine", "report"],
+    body: PassBody::Pipeline(|_, options| {
+        Ok(format!(
+            "{}{{target=vulkan {options}}}",
+            LOWER_CONTRACTIONS.name
+        ))
+    }),
+};
+
+pub(crate) use {
+    assemble::ASSEMBLE, host::PLAN_LAUNCHES, interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
+};
+
+fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
+    let attached = module.attribute(DEVICE_ATTRIBUTE);
+    match (options.value("device"), attached.and_then(|it| it.string())) {
+        (Some(name), _) => Profile::find(name),
+        (None, Some(json)) => Profile::from_json(&json),
+        (None, None) => Ok(Profile::default()),
+    }
+    .map_err(|error| module.error(error))
+}
+
+pub(crate) struct Vulkan;
+
+impl Target for Vulkan {
+    fn name(&self) -> &'static str {
+        "vulkan"
+    }
+
+    fn has_device_memory(&self) -> bool {
+        true
+    }
+
+    fn pipeline(&self, lowering: String, options: &Options) -> String {
+        let configured = |pass: &Pass| format!("{}{{{options}}}", pass.name);
+        [
+            "inline,symbol-dce",
+            SETTLE_INTERFACE.name,
+            &lowering,
+            "scf-forall-to-for,lower-affine",
+            &configured(&DISPATCH_NESTS),
+            "expand-strided-metadata,lower-affine,canonicalize,cse",
+            &configured(&PLAN_LAUNCHES),
+            "math-expand-ops{ops=exp2,fpowi,clampf},math-extend-to-supported-types,arith-expand,cse",
+            "convert-math-to-spirv,convert-scf-to-spirv,reconcile-unrealized-casts",
+            &configured(&ASSEMBLE),
+            DEDUCE_REQUIREMENTS.name,
+        ]
+        .join(",")
+    }
+
+    fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
+        let device = device(module, options)?;
+        host::move_data_to_device(b, module);
+        let lowering = gemm::Gemm::new(&device);
+        lower_contractions(b, module, &lowering, options)?;
+        lowering.record_tilings(b, module);
+        Ok(())
+    }
+}

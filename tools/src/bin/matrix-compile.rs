@@ -1,11 +1,13 @@
 //! Compiles MLIR for one target.
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::{Parser, ValueEnum};
+use matrix_runtime::plan::Executable;
 use matrix_tools::{
     compile::{CompileFlags, Result, compile, finish},
     io::{read_input, write_output},
@@ -42,6 +44,8 @@ enum Emit {
     Header,
     /// A SPIR-V module, and beside NAME.spv its launch plan NAME.json
     Spirv,
+    /// A folder of Vulkan plans with different tilings, for matrix-launch --tune
+    Candidates,
 }
 
 fn main() -> ExitCode {
@@ -61,7 +65,30 @@ impl Cli {
             Emit::Header => artifact.header()?.into(),
             Emit::Spirv if self.output == Path::new("-") => artifact.executable()?.spirv.clone(),
             Emit::Spirv => return Ok(artifact.executable()?.write(&self.output)?),
+            Emit::Candidates => return self.write_candidates(compiler.candidates(&source, &name)?),
         };
         Ok(write_output(&self.output, &bytes)?)
+    }
+
+    /// The folder must be new or empty, since the tuner takes every plan in it.
+    fn write_candidates(
+        &self,
+        candidates: impl ExactSizeIterator<Item = matrix_compiler::Result<(String, Executable)>>,
+    ) -> Result<()> {
+        let (folder, count) = (&self.output, candidates.len());
+        let is_taken = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+        if folder == Path::new("-") || is_taken {
+            return Err("--emit candidates needs -o with a new or empty folder".into());
+        }
+        let mut compiled = Vec::new();
+        for candidate in candidates {
+            let (name, executable) = candidate?;
+            eprintln!("[{}/{count}] {name}", compiled.len() + 1);
+            compiled.push((folder.join(name + ".spv"), executable));
+        }
+        fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+        Ok(compiled
+            .iter()
+            .try_for_each(|(path, executable)| executable.write(path))?)
     }
 }

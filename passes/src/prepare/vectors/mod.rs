@@ -13,6 +13,8 @@ mod temporaries;
 mod term;
 mod transfer;
 
+pub use transfer::{read_whole, write_whole};
+
 use crate::memory::{Aliasing, View};
 use expression::Expression;
 use indexed::Indexed;

@@ -1,0 +1,84 @@
+//! Compiling for Vulkan, and the candidates for tuning.
+
+use matrix_dialects::{Builder, Failed, Op, run_pipeline};
+use matrix_passes::{
+    contraction::take_outcomes,
+    vulkan::{DEVICE_ATTRIBUTE, Launches, TO_COOP_MATRIX, candidate_tilings, used_tilings},
+};
+use matrix_runtime::{
+    plan::Executable,
+    profile::{PreferredTiling, Profile},
+};
+
+use crate::{
+    Artifact, Compiler, Error, Result, artifact::Backend, interface::Interface, melior::ir::Module,
+    spirv::serialize,
+};
+
+impl Compiler {
+    pub(crate) fn lower_for_vulkan(
+        &self,
+        module: &mut Module,
+    ) -> std::result::Result<Artifact, Failed> {
+        let device = self.device.clone().unwrap_or_default();
+        let interface = Interface::of(Op::of_module(module));
+        Builder::edit(module, |b, root| {
+            root.set_attribute(DEVICE_ATTRIBUTE, b.string_attr(&device.to_json()));
+        });
+        let (pass, required) = (TO_COOP_MATRIX.name, self.require_engine);
+        run_pipeline(
+            module,
+            &format!("{pass}{{report require-engine={required}}}"),
+        )?;
+        let outcomes = take_outcomes(Op::of_module(module));
+        let backend = Backend::Vulkan(executable(module, &device)?.into());
+        Ok(Artifact::new(self, interface, outcomes, module, backend))
+    }
+
+    /// Compiles a source for Vulkan once for each tiling that is worth timing on its largest
+    /// contraction. Each comes with a name. The first, `reference`, uses no cooperative matrices.
+    ///
+    /// `matrix-launch --tune` takes a folder in which each is written as `NAME.spv`.
+    pub fn candidates<'a>(
+        &'a self,
+        source: &'a [u8],
+        name: &'a str,
+    ) -> Result<impl ExactSizeIterator<Item = Result<(String, Executable)>> + 'a> {
+        let artifact = self.compile_named(source, name)?;
+        artifact.executable()?;
+        let used = artifact.with_lowered(|module| Ok(used_tilings(Op::of_module(module))))?;
+        let work = |used: &PreferredTiling| {
+            let sizes = used.size.into_iter().map(|size| size.unwrap_or(1 << 12));
+            sizes.fold(1, u64::saturating_mul)
+        };
+        let largest = used.into_iter().max_by_key(work).ok_or_else(|| {
+            Error::Usage(format!("{name} has no contraction that uses cooperative matrices, so there is nothing to tune"))
+        })?;
+        let device = self.device.clone().unwrap_or_default();
+        let tilings = candidate_tilings(&largest, &device).into_iter().map(Some);
+        let tilings: Vec<_> = [None].into_iter().chain(tilings).collect();
+        Ok(tilings.into_iter().map(move |candidate| {
+            let mut device = device.clone();
+            match candidate {
+                Some(candidate) => device.prefer(candidate),
+                None => device.multiplies.clear(),
+            }
+            let compiler = self.clone().device(device).require_engine(false);
+            let mut executable = compiler.compile_named(source, name)?.executable()?.clone();
+            executable.plan.candidate = candidate;
+            let label = candidate.map_or("reference".into(), |it| it.tiling.to_string());
+            Ok((label, executable))
+        }))
+    }
+}
+
+fn executable(lowered: &Module, device: &Profile) -> std::result::Result<Executable, Failed> {
+    let root = Op::of_module(lowered);
+    let launches = Launches::of(root).ok_or_else(|| root.error("the module has no launch plan"))?;
+    let executable = Executable::from_spirv(serialize(lowered)?, device.subgroup_size);
+    let mut executable = executable.map_err(|error| root.error(error))?;
+    executable.plan.functions = launches.functions;
+    executable.plan.constants = launches.constants;
+    (executable.plan.check(device)).map_err(|error| root.error(error))?;
+    Ok(executable)
+}

@@ -1,0 +1,152 @@
+//! Gathers converted entry points into one `spirv.module`, and gives them their variables.
+
+use super::kernel::{Global, WORKGROUP_SIZE};
+use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
+use matrix_runtime::profile::{Feature, Profile};
+
+pub static ASSEMBLE: Pass = Pass {
+    name: "matrix-vulkan-assemble",
+    summary: "Gather SPIR-V entry points and their variables into a spirv.module",
+    options: crate::target::OPTIONS,
+    body: PassBody::Rewrite(assemble),
+};
+
+/// What upstream's conversions may assume. The device is checked against what they come to use.
+pub fn allow_all_types<'c>(b: Builder<'c>, module: Op<'c>) {
+    let environment = "#spirv.target_env<#spirv.vce<v1.6, [Shader, Float16, Float64, Int8, Int16, \
+        Int64, StorageBuffer8BitAccess, StorageBuffer16BitAccess, CooperativeMatrixKHR, \
+        BFloat16TypeKHR, BFloat16CooperativeMatrixKHR], [SPV_KHR_storage_buffer_storage_class, \
+        SPV_KHR_8bit_storage, SPV_KHR_16bit_storage, SPV_KHR_cooperative_matrix, \
+        SPV_KHR_bfloat16]>, #spirv.resource_limits<>>";
+    module.set_attribute("spirv.target_env", b.dialect_attr(environment));
+}
+
+fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let (device, functions) = (super::device(root, options)?, root.find_all("spirv.func"));
+    root.remove_attribute("spirv.target_env");
+    root.remove_attribute(super::DEVICE_ATTRIBUTE);
+    let module = (b.op("spirv.module").regions(1))
+        .attribute(
+            "addressing_model",
+            b.dialect_attr("#spirv.addressing_model<Logical>"),
+        )
+        .attribute(
+            "memory_model",
+            b.dialect_attr("#spirv.memory_model<GLSL450>"),
+        )
+        .build();
+    b.move_to(Point::EndOf(module.append_block(0)));
+    for function in functions {
+        b.set_location(function.location());
+        let interface = declare_variables(b, function);
+        let is_unconverted = |op: &Op| !matches!(op.dialect(), "spirv" | "builtin");
+        if let Some(op) = function.walk().into_iter().find(is_unconverted) {
+            let ty = op.operands().into_iter().chain(op.results()).next();
+            let ty = ty
+                .map(|value| format!(" for {}", value.ty()))
+                .unwrap_or_default();
+            return Err(op.error(format!("Vulkan has no {}{ty}", op.name())));
+        }
+        b.adopt(function);
+        declare_entry_point(b, function, &interface, &device);
+    }
+    Ok(())
+}
+
+fn declare_variables<'c>(b: Builder<'c>, function: Op<'c>) -> Vec<Attribute<'c>> {
+    let mut variables: Vec<(Global, Type, Vec<Op>)> = Vec::new();
+    for op in function.walk() {
+        if let Some(global) = Global::of(op) {
+            let ty = op.result().ty();
+            match (variables.iter_mut()).find(|it| (&it.0, it.1) == (&global, ty)) {
+                Some((_, _, addresses)) => addresses.push(op),
+                None => variables.push((global, ty, vec![op])),
+            }
+        }
+    }
+    let written = (variables.iter()).filter(|(_, _, addresses)| addresses.iter().any(is_written));
+    let written: Vec<_> = written.map(|(global, ..)| global).collect();
+    let kernel = function.symbol_name().unwrap_or_default();
+    let mut interface = Vec::new();
+    for (number, (global, ty, addresses)) in variables.iter().enumerate() {
+        let (name, mut attributes) = match global {
+            Global::BuiltIn(name) => (name.clone(), vec![("built_in", b.string_attr(name))]),
+            Global::Named(name) => (name.clone(), Vec::new()),
+            Global::Binding(binding) => {
+                let mut attributes = vec![
+                    ("descriptor_set", b.i32_attr(0)),
+                    ("binding", b.i32_attr(*binding as i32)),
+                ];
+                if !written.contains(&global) {
+                    attributes.push(("non_writable", b.unit_attr()));
+                } else if variables.iter().filter(|it| it.0 == *global).count() > 1 {
+                    attributes.push(("aliased", b.unit_attr()));
+                }
+                (format!("buffer{binding}_{number}"), attributes)
+            }
+        };
+        let name = format!("{kernel}_{name}");
+        attributes.extend([
+            ("sym_name", b.string_attr(&name)),
+            ("type", ty.to_attribute()),
+        ]);
+        b.op("spirv.GlobalVariable").attributes(&attributes).build();
+        let symbol = b.symbol_attr(&name);
+        for &placeholder in addresses {
+            let address = b.op("spirv.mlir.addressof").attribute("variable", symbol);
+            b.replace(
+                placeholder,
+                &[b.at(Point::Before(placeholder), || address.value(*ty))],
+            );
+        }
+        interface.push(symbol);
+    }
+    interface
+}
+
+fn is_written(address: &Op) -> bool {
+    let elements = address.result().uses().into_iter();
+    let mut accesses = elements.flat_map(|at| at.op.result().uses());
+    accesses.any(|at| at.op.name().ends_with("Store"))
+}
+
+fn declare_entry_point<'c>(
+    b: Builder<'c>,
+    function: Op<'c>,
+    interface: &[Attribute<'c>],
+    device: &Profile,
+) {
+    let name = b.symbol_attr(&function.symbol_name().unwrap_or_default());
+    (b.op("spirv.EntryPoint").attribute("fn", name))
+        .attribute(
+            "execution_model",
+            b.dialect_attr("#spirv.execution_model<GLCompute>"),
+        )
+        .attribute("interface", b.array_attr(interface))
+        .build();
+    let mode = |mode: &str, values: &[i32]| {
+        let values: Vec<_> = values.iter().map(|&value| b.i32_attr(value)).collect();
+        (b.op("spirv.ExecutionMode").attribute("fn", name))
+            .attribute(
+                "execution_mode",
+                b.dialect_attr(&format!("#spirv.execution_mode<{mode}>")),
+            )
+            .attribute("values", b.array_attr(&values))
+            .build();
+    };
+    let size = function
+        .attribute(WORKGROUP_SIZE)
+        .and_then(Attribute::integer);
+    function.remove_attribute(WORKGROUP_SIZE);
+    mode("LocalSize", &[size.unwrap_or(1) as i32, 1, 1]);
+    // Without these a driver may assume that there are no NaNs, and round as it likes. Some
+    // devices want the same setting for every width, used or not.
+    for bits in [16, 32, 64] {
+        let features = Feature::float_controls(bits).into_iter().flatten();
+        for (feature, control) in features.zip(["SignedZeroInfNanPreserve", "RoundingModeRTE"]) {
+            if device.features.contains(&feature) {
+                mode(control, &[bits as i32]);
+            }
+        }
+    }
+}

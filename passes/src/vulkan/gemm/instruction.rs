@@ -1,0 +1,86 @@
+//! Chooses, among the multiplications that a device lists, the one for a contraction's types.
+
+use crate::contraction::{Number, Problem, Reason};
+use matrix_runtime::profile::{Component, Feature, Multiply, Profile};
+use std::{cmp::Reverse, fmt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub multiply: Multiply,
+    /// The factors that have the other sign than the multiplication takes. Each goes in with its
+    /// top bit flipped, which adds a constant; the constant's own products are taken off again.
+    pub flipped: [bool; 2],
+}
+
+/// The instruction that a device computes a contraction with, or why it has none.
+pub fn instruction_for(problem: &Problem, device: &Profile) -> Result<String, Reason> {
+    super::Staged::new(problem, device).map(|plan| plan.instruction.to_string())
+}
+
+impl Instruction {
+    /// Those that give the right result, the best first.
+    pub fn all_for(problem: &Problem, device: &Profile) -> Vec<Self> {
+        let usable = |multiply: &&Multiply| {
+            device.features.contains(&Feature::CooperativeMatrix)
+                && can_be_staged(multiply)
+                && multiply.c == multiply.result
+                && problem.can_accumulate_in(multiply.c.element())
+        };
+        let instruction = |&multiply: &Multiply| {
+            let flipped = [
+                needs_flip(problem.lhs, multiply.a)?,
+                needs_flip(problem.rhs, multiply.b)?,
+            ];
+            Some(Self { multiply, flipped })
+        };
+        let mut all: Vec<_> = device
+            .multiplies
+            .iter()
+            .filter(usable)
+            .filter_map(instruction)
+            .collect();
+        all.sort_by_key(
+            |&Self {
+                 multiply: it,
+                 flipped,
+             }| {
+                let widths = [it.a, it.c].map(|component| component.element().bits());
+                let flips = flipped.iter().filter(|&&flipped| flipped).count();
+                (widths, flips, Reverse((it.m * it.n, it.k)))
+            },
+        );
+        all
+    }
+}
+
+fn needs_flip(factor: Number, component: Component) -> Option<bool> {
+    let element = component.element();
+    let signed = component.is_signed() || element.is_float();
+    match (Number { element, signed }).holds(factor) {
+        true => Some(false),
+        false => (element == factor.element).then_some(true),
+    }
+}
+
+/// Whether a fragment's rows and columns are whole pairs of words, which is how slabs hold them.
+fn can_be_staged(multiply: &Multiply) -> bool {
+    let Multiply {
+        m, n, k, a, b, c, ..
+    } = *multiply;
+    let bits = a.element().bits();
+    let is_whole = |side: &u32| side.is_power_of_two() && side * bits >= 64;
+    bits == b.element().bits()
+        && bits <= 32
+        && c != Component::BF16
+        && [m, n, k].iter().all(is_whole)
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "OpCooperativeMatrixMulAddKHR {}", self.multiply)?;
+        match self.flipped {
+            [false, false] => Ok(()),
+            _ => f.write_str(", with a sign correction"),
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Contractions as kernels: staged through workgroup memory into cooperative matrices where the
+//! device has them for the types, and plain otherwise.
+
+mod axes;
+mod instruction;
+mod matrix;
+mod output;
+mod plain;
+mod slab;
+mod staged;
+mod tiling;
+
+pub use instruction::instruction_for;
+pub use tiling::candidate_tilings;
+
+use super::kernel::{Launcher, digits};
+use crate::{
+    contraction::{Contraction, Lowering, Problem, Reason},
+    element::mlir_type,
+    memory::{Aliasing, View},
+};
+use axes::Axes;
+use matrix_dialects::{Builder, Failed, Index, Op, Type};
+use matrix_runtime::profile::{PreferredTiling, Profile};
+use output::Output;
+use std::cell::RefCell;
+use tiling::Staged;
+
+const TILINGS: &str = "matrix.tilings";
+
+/// A part of a split sum has at least this many terms, to be worth its trip through memory.
+const LEAST_PART: i64 = 256;
+
+pub struct Gemm<'d> {
+    launcher: Launcher<'d>,
+    tilings: RefCell<Vec<PreferredTiling>>,
+}
+
+pub enum Plan {
+    Staged(Staged),
+    Plain,
+}
+
+/// One launch's share of a contraction: all the sums, each in `parts` pieces along K.
+struct Job<'a, 'c> {
+    contraction: &'a Contraction<'c>,
+    axes: &'a Axes<'c>,
+    parts: Index<'c>,
+    /// The terms in each part but the last.
+    part_depth: Index<'c>,
+    output: Output<'a, 'c>,
+}
+
+/// How a plan can share K out.
+struct Split<'c> {
+    /// How many parts would keep the device busy.
+    wanted: Index<'c>,
+    /// What a part's length is a multiple of.
+    step: i64,
+    partial_type: Type<'c>,
+}
+
+impl<'d> Gemm<'d> {
+    pub fn new(device: &'d Profile) -> Self {
+        Self {
+            launcher: Launcher::new(device),
+            tilings: RefCell::default(),
+        }
+    }
+
+    /// Leaves the tilings that were used on the module, for a tuner to start from.
+    pub fn record_tilings<'c>(&self, b: Builder<'c>, module: Op<'c>) {
+        let json = serde_json::to_string(&self.tilings).expect("tilings are plain data");
+        module.set_attribute(TILINGS, b.string_attr(&json));
+    }
+
+    fn launch(&self, job: &Job, plan: &Plan) -> Result<(), Failed> {
+        match plan {
+            Plan::Staged(plan) => staged::launch(&self.launcher, job, plan),
+            Plan::Plain => plain::launch(&self.launcher, job),
+        }
+    }
+
+    /// Has each part's sums written out, then adds them up in order, so that every run agrees.
+    fn launch_split<'c>(
+        &self,
+        whole: &Job<'_, 'c>,
+        split: &Split<'c>,
+        plan: &Plan,
+    ) -> Result<(), Failed> {
+        let (b, axes) = (whole.parts.builder(), whole.axes);
+        let part_depth = axes.k.size.div_ceil(split.wanted).round_up(split.step);
+        let parts = axes.k.size.div_ceil(part_depth);
+        let partials = View {
+            buffer: b.alloc(split.partial_type, &[parts * axes.outputs]),
+            offset: b.index(0),
+            strides: axes.dense_strides(),
+        };
+        let job = Job {
+            parts,
+            part_depth,
+            output: Output::partial(axes, &partials),
+            ..*whole
+        };
+        self.launch(&job, plan)?;
+        self.launcher
+            .invocations("sum_parts", axes.outputs, |k, place| {
+                let total = k.variable_of(k.read(partials.buffer, place));
+                b.for_each(1, parts, 1, |part| {
+                    let partial = k.read(partials.buffer, part * axes.outputs + place);
+                    total.set(b.add(total.get(), partial));
+                });
+                let [batch, row, column] =
+                    digits(place, &[axes.batch.size, axes.m.size, axes.n.size])[..]
+                else {
+                    unreachable!("there is a digit for each radix")
+                };
+                let (part, sum) = (b.index(0), total.get());
+                (whole.output).store(
+                    k,
+                    output::Place {
+                        part,
+                        batch,
+                        row,
+                        column,
+                    },
+                    sum,
+                )
+            })
+    }
+}
+
+impl<'c> Job<'_, 'c> {
+    /// Where a part starts and ends along K.
+    fn range(&self, part: Index<'c>) -> [Index<'c>; 2] {
+        let first = part * self.part_depth;
+        [first, (first + self.part_depth).min(self.axes.k.size)]
+    }
+}
+
+impl Lowering for Gemm<'_> {
+    type Plan = Plan;
+
+    const ALIASING: Aliasing = Aliasing::Distinct;
+
+    fn engine(&self) -> String {
+        format!("the cooperative matrices of {}", self.launcher.device.name)
+    }
+
+    fn plan(&self, problem: &Problem) -> Result<Plan, Reason> {
+        let plan = Staged::new(problem, self.launcher.device)?;
+        self.tilings.borrow_mut().push(plan.as_preference(problem));
+        Ok(Plan::Staged(plan))
+    }
+
+    fn plan_without_engine(&self, _: &Problem) -> Option<Plan> {
+        Some(Plan::Plain)
+    }
+
+    fn instruction(&self, plan: &Plan) -> String {
+        match plan {
+            Plan::Staged(plan) => plan.instruction.to_string(),
+            Plan::Plain => "a plain shader".into(),
+        }
+    }
+
+    fn emit<'c>(
+        &self,
+        b: Builder<'c>,
+        contraction: &Contraction<'c>,
+        plan: &Plan,
+    ) -> Result<(), Failed> {
+        let (axes, device) = (Axes::of(b, contraction), self.launcher.device);
+        if axes.outputs.is(0) {
+            return Ok(());
+        }
+        let whole = Job {
+            contraction,
+            axes: &axes,
+            parts: b.index(1),
+            part_depth: axes.k.size,
+            output: Output::last(&axes, contraction),
+        };
+        let to_fill = |groups: Index<'c>| {
+            let parts = b.index(i64::from(device.compute_units)) / groups.max(1);
+            parts.min(axes.k.size / LEAST_PART)
+        };
+        let split = match plan {
+            Plan::Staged(plan) => Split {
+                wanted: (plan.split_k).map_or_else(
+                    || to_fill(staged::tile_count(&axes, plan)),
+                    |it| b.index(it),
+                ),
+                step: plan.depth(),
+                partial_type: mlir_type(b, plan.instruction.multiply.result.element()),
+            },
+            Plan::Plain => Split {
+                wanted: plain::wanted_parts(&axes, device),
+                step: 1,
+                partial_type: plain::sum_type(b, contraction),
+            },
+        };
+        let (mut in_parts, mut at_once) = (Ok(()), Ok(()));
+        b.if_else(
+            split.wanted.at_least(2) & axes.k.size.at_least(split.step + 1),
+            || in_parts = self.launch_split(&whole, &split, plan),
+            || at_once = self.launch(&whole, plan),
+        );
+        in_parts.and(at_once)
+    }
+}
+
+/// The tiling of each contraction of a lowered module that uses the engine, with its sizes.
+pub fn used_tilings(module: Op) -> Vec<PreferredTiling> {
+    let json = module.attribute(TILINGS).and_then(|it| it.string());
+    (json.and_then(|json| serde_json::from_str(&json).ok())).unwrap_or_default()
+}

@@ -1,0 +1,119 @@
+//! Rewrites the host's own dealings with data as linalg ops, which become kernels like any other.
+
+use super::constants::constant_value;
+use crate::memory::{Access, LoopNest, Operand, View, copy, fill, generic, underlying_buffer};
+use matrix_dialects::{Builder, Index, Op, Value};
+use std::collections::{HashMap, HashSet};
+
+/// The views that show all of a dense buffer, in its own order.
+const RESHAPES: &[&str] = &[
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.expand_shape",
+];
+
+pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
+    let globals = module.find_all("memref.global").into_iter();
+    let splats: HashMap<_, _> = globals
+        .filter_map(|global| Some((global.symbol_name()?, constant_value(global)?.splat()?)))
+        .collect();
+    for op in module.walk().into_iter().skip(1) {
+        if op.ancestors().skip(1).any(|it| it.dialect() == "linalg") {
+            continue;
+        }
+        b.move_before(op);
+        let is_strided = |i| op.operand(i).ty().layout().is_some();
+        match op.name() {
+            "memref.load" if is_strided(0) => load_snapshot(b, op),
+            "memref.store" if is_strided(1) => store_by_kernel(b, op),
+            "func.return" => give_results_own_buffers(b, op),
+            "memref.get_global" => {
+                let name = op.attribute("name").and_then(|name| name.string());
+                if let Some(&element) = name.and_then(|name| splats.get(&name)) {
+                    let buffer = b.alloc(op.result().ty().element(), &b.sizes(op.result()));
+                    fill(b, buffer, b.constant(element));
+                    b.replace(op, &[buffer]);
+                }
+            }
+            _ => LoopNest::of(op)
+                .iter()
+                .for_each(|nest| require_equal_sizes(b, nest)),
+        }
+    }
+}
+
+/// Copies the element to a temporary of its own, where any later kernel can read it.
+fn load_snapshot<'c>(b: Builder<'c>, load: Op<'c>) {
+    let ty = load.result().ty();
+    let snapshot = b.alloc(ty, &[]);
+    generic(b, 0, &[], &Access::along(snapshot, 0, &[]), |_, _| {
+        b.clone_op(load, &mut HashMap::new()).result()
+    });
+    b.replace(load, &[b.op("memref.load").operands(&[snapshot]).value(ty)]);
+}
+
+fn store_by_kernel<'c>(b: Builder<'c>, store: Op<'c>) {
+    let indices: Vec<_> = store.operands()[2..].iter().map(|&i| b.index(i)).collect();
+    let view = View::of(b, store.operand(1));
+    let element = b.strided_view(view.buffer, view.position(&indices), &[], &[]);
+    fill(b, element, store.operand(0));
+    b.erase(store);
+}
+
+/// Makes each result the whole of an allocation that is no other result.
+fn give_results_own_buffers<'c>(b: Builder<'c>, exit: Op<'c>) {
+    let mut taken = HashSet::new();
+    for (position, result) in exit.operands().into_iter().enumerate() {
+        let mut whole = result;
+        while let Some(view) = whole
+            .definition()
+            .filter(|op| RESHAPES.contains(&op.name()))
+        {
+            whole = view.operand(0);
+        }
+        let is_dense =
+            |memref: Value| memref.ty() == memref.ty().element().memref(&memref.ty().shape());
+        let is_own = whole.defined_by("memref.alloc").is_some()
+            && is_dense(whole)
+            && taken.insert(underlying_buffer(result));
+        if !is_own && result.ty().is_memref() {
+            let buffer = b.alloc(result.ty().element(), &b.sizes(result));
+            copy(b, result, buffer);
+            exit.set_operand(position, buffer);
+        }
+    }
+    b.update_function_type(exit.parent().expect("a return is in a function"));
+}
+
+/// Has the host refuse operands whose dynamic sizes disagree. It makes all its checks before its
+/// first dispatch, so these go at the end of the block, out of the way of fusion.
+fn require_equal_sizes<'c>(b: Builder<'c>, nest: &LoopNest<'c>) {
+    let op = nest.op;
+    b.move_before(
+        op.block()
+            .and_then(|block| block.terminator())
+            .unwrap_or(op),
+    );
+    let place = op.location().position().map(|at| format!(" at {at}"));
+    let mut first: Vec<Option<(usize, Index)>> = vec![None; nest.loops];
+    for (number, operand) in nest.operands.iter().enumerate() {
+        let Operand::Memory(access) = operand else {
+            continue;
+        };
+        for (subscript, size) in access.subscripts.iter().zip(b.sizes(access.memref)) {
+            let Some(i) = subscript.as_input() else {
+                continue;
+            };
+            let (other, expected) = *first[i].get_or_insert((number, size));
+            let agree = expected.equals(size);
+            if agree.known() != Some(true) {
+                let (name, place) = (op.name(), place.as_deref().unwrap_or_default());
+                let message = format!(
+                    "operands {other} and {number} of {name}{place} must agree in size, but have {{}} and {{}}"
+                );
+                let check = b.op("cf.assert").operands(&[agree.value()]);
+                check.attribute("msg", b.string_attr(&message)).build();
+            }
+        }
+    }
+}

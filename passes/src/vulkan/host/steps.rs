@@ -1,0 +1,418 @@
+//! Reads a function whose work is all in kernels as the steps of a launch plan.
+
+use super::{
+    Shared,
+    dispatch::Passed,
+    integers::{evaluate, wrap},
+};
+use crate::{element::element_bytes, memory::underlying_buffer, vulkan::kernel::is_kernel};
+use matrix_dialects::{Block, Failed, Op, Value};
+use matrix_runtime::{
+    Signature,
+    plan::{Buffer, Expr, Function, Step},
+};
+use std::{collections::HashMap, mem};
+
+/// A larger expression goes into a variable, so that the plan grows no faster than the IR.
+const MOST_NODES: usize = 16;
+
+/// A loop that hands buffers from trip to trip is unrolled, up to this many trips in a function.
+const MOST_UNROLLED_TRIPS: usize = 4096;
+
+/// A memref.
+#[derive(Clone, PartialEq)]
+struct Memory {
+    buffer: Buffer,
+    offset: Expr,
+    sizes: Vec<Expr>,
+    strides: Vec<Expr>,
+}
+
+/// What the host knows of a value.
+#[derive(Clone, PartialEq)]
+enum Known<'c> {
+    Number(Expr),
+    Memory(Memory),
+    /// It comes from this op, which the host can't run. That matters only if the value is needed.
+    Nothing(Op<'c>),
+}
+
+struct Planner<'a, 'c> {
+    shared: &'a mut Shared<'c>,
+    values: HashMap<Value<'c>, Known<'c>>,
+    /// The allocation that each result is.
+    results: Vec<Value<'c>>,
+    steps: Vec<Step>,
+    variables: usize,
+    temporaries: usize,
+    unrolled_trips: usize,
+}
+
+pub fn plan<'c>(
+    shared: &mut Shared<'c>,
+    function: Op<'c>,
+    signature: Signature,
+) -> Result<Function, Failed> {
+    let body = function.body().expect("the function has a body");
+    let mut planner = Planner {
+        shared,
+        values: (body.arguments().into_iter().map(|it| (it, argument(it)))).collect(),
+        results: body.yielded().into_iter().map(underlying_buffer).collect(),
+        steps: Vec::new(),
+        variables: 0,
+        temporaries: 0,
+        unrolled_trips: 0,
+    };
+    planner.run(body)?;
+    let shapes = body
+        .yielded()
+        .into_iter()
+        .map(|result| Ok(planner.memory(result)?.sizes));
+    Ok(Function {
+        signature,
+        result_shapes: shapes.collect::<Result<_, _>>()?,
+        steps: planner.steps,
+    })
+}
+
+fn argument(value: Value) -> Known {
+    let (i, ty) = (value.position(), value.ty());
+    let Some(layout) = ty.layout() else {
+        let is_truth = ty.bits() == Some(1);
+        return Known::Number(
+            wrap(Expr::Scalar(i), 1)
+                .filter(|_| is_truth)
+                .unwrap_or(Expr::Scalar(i)),
+        );
+    };
+    let or_given = |numbers: Vec<Option<i64>>, given: fn(usize, usize) -> Expr| {
+        let numbers = numbers.into_iter().enumerate();
+        numbers
+            .map(|(d, number)| number.map_or(given(i, d), Expr::from))
+            .collect()
+    };
+    let (buffer, sizes) = (Buffer::Argument(i), or_given(ty.shape(), Expr::Size));
+    Known::Memory(match ty == ty.element().memref(&ty.shape()) {
+        true => Memory::dense(buffer, sizes),
+        false => Memory {
+            buffer,
+            offset: layout.offset.map_or(Expr::Offset(i), Expr::from),
+            sizes,
+            strides: or_given(layout.strides, Expr::Stride),
+        },
+    })
+}
+
+impl Memory {
+    fn dense(buffer: Buffer, sizes: Vec<Expr>) -> Self {
+        let stride = |i: usize| sizes[i + 1..].iter().cloned().product();
+        Self {
+            buffer,
+            offset: 0.into(),
+            strides: (0..sizes.len()).map(stride).collect(),
+            sizes,
+        }
+    }
+}
+
+fn beyond_the_host(op: Op) -> Failed {
+    let name = op.name();
+    op.error(match op.dialect() {
+        "vector" => format!("{name} cannot run on Vulkan, which takes contractions, transfers and element-wise ops on vectors"),
+        _ if op.results().is_empty() => format!("{name} cannot run on Vulkan"),
+        _ => format!("the result of {name} is needed to launch a Vulkan kernel, but only arithmetic on sizes and integer arguments is done before launches"),
+    })
+}
+
+impl<'c> Planner<'_, 'c> {
+    fn number(&self, value: Value<'c>) -> Result<Expr, Failed> {
+        match &self.values[&value] {
+            Known::Number(number) => Ok(number.clone()),
+            Known::Nothing(cause) => Err(beyond_the_host(*cause)),
+            Known::Memory(_) => unreachable!("the IR is verified"),
+        }
+    }
+
+    fn numbers(&self, values: &[Value<'c>]) -> Result<Vec<Expr>, Failed> {
+        values.iter().map(|&value| self.number(value)).collect()
+    }
+
+    fn memory(&self, value: Value<'c>) -> Result<Memory, Failed> {
+        match &self.values[&value] {
+            Known::Memory(memory) => Ok(memory.clone()),
+            Known::Nothing(cause) => Err(beyond_the_host(*cause)),
+            Known::Number(_) => unreachable!("the IR is verified"),
+        }
+    }
+
+    fn known(&self, values: &[Value<'c>]) -> Vec<Known<'c>> {
+        values
+            .iter()
+            .map(|value| self.values[value].clone())
+            .collect()
+    }
+
+    fn new_variable(&mut self) -> usize {
+        self.variables += 1;
+        self.variables - 1
+    }
+
+    fn remember(&mut self, value: Expr) -> Expr {
+        let variable = self.new_variable();
+        self.steps.push(Step::Set { variable, value });
+        Expr::Variable(variable)
+    }
+
+    /// Takes a block's steps, and gives what it yields.
+    fn run(&mut self, block: Block<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        for op in block
+            .ops()
+            .into_iter()
+            .filter(|&op| Some(op) != block.terminator())
+        {
+            let results = self.step(op)?;
+            self.values.extend(op.results().into_iter().zip(results));
+        }
+        Ok(self.known(&block.yielded()))
+    }
+
+    fn step(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        let memory = |memory| Ok(vec![Known::Memory(memory)]);
+        match op.name() {
+            "func.call" => self.call(op).map(|()| Vec::new()),
+            "cf.assert" => self.require(op).map(|()| Vec::new()),
+            "scf.for" => self.repeat(op),
+            "scf.if" => self.branch(op),
+            "memref.dealloc" => Ok(Vec::new()),
+            "memref.alloc" | "memref.alloca" => memory(self.allocate(op)?),
+            "memref.cast" | "memref.assume_alignment" => Ok(self.known(&op.operands())),
+            "memref.get_global" => {
+                let global = self.shared.symbol(op, "name").expect("the IR is verified");
+                let sizes = op.result().ty().vector_shape().into_iter().map(Expr::from);
+                memory(Memory::dense(
+                    self.shared.constants.buffer(global)?,
+                    sizes.collect(),
+                ))
+            }
+            "memref.reinterpret_cast" => memory(Memory {
+                buffer: self.memory(op.operand(0))?.buffer,
+                offset: self.mixed(op, "static_offsets", 1)?.remove(0),
+                sizes: self.mixed(op, "static_sizes", 2)?,
+                strides: self.mixed(op, "static_strides", 3)?,
+            }),
+            "memref.extract_strided_metadata" => {
+                let whole = self.memory(op.operand(0))?;
+                let numbers = [vec![whole.offset], whole.sizes, whole.strides].concat();
+                let base = Known::Memory(Memory::dense(whole.buffer, Vec::new()));
+                Ok([base]
+                    .into_iter()
+                    .chain(numbers.into_iter().map(Known::Number))
+                    .collect())
+            }
+            "memref.dim" => {
+                let wanted = self.number(op.operand(1))?;
+                let sizes = (0..).zip(self.memory(op.operand(0))?.sizes);
+                let size = sizes.fold(0.into(), |other: Expr, (i, size)| {
+                    wanted.clone().equals(i).select(size, other)
+                });
+                Ok(vec![Known::Number(size)])
+            }
+            _ => self.compute(op),
+        }
+    }
+
+    fn compute(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        let (mut operands, mut cause) = (Vec::new(), op);
+        for operand in self.known(&op.operands()) {
+            match operand {
+                Known::Number(number) => operands.push(number),
+                Known::Nothing(earlier) if !earlier.is("arith.constant") => cause = earlier,
+                _ => {}
+            }
+        }
+        if op.effects().iter().any(|effect| effect.writes) {
+            return Err(beyond_the_host(if op.dialect() == "vector" {
+                cause
+            } else {
+                op
+            }));
+        }
+        let has_operands = operands.len() == op.operands().len();
+        Ok(
+            match has_operands.then(|| evaluate(op, &operands)).flatten() {
+                Some(large) if large.node_count() > MOST_NODES => {
+                    vec![Known::Number(self.remember(large))]
+                }
+                Some(small) => vec![Known::Number(small)],
+                None => vec![Known::Nothing(cause); op.results().len()],
+            },
+        )
+    }
+
+    /// A list with its static entries in an attribute, and the rest in an operand group.
+    fn mixed(&self, op: Op<'c>, list: &str, group: usize) -> Result<Vec<Expr>, Failed> {
+        let numbers = op.attribute(list).and_then(|list| list.integers());
+        let statics = numbers
+            .into_iter()
+            .flatten()
+            .map(|it| (it != i64::MIN).then_some(it));
+        self.fill_in(statics, &op.operand_groups()[group])
+    }
+
+    fn fill_in(
+        &self,
+        statics: impl Iterator<Item = Option<i64>>,
+        dynamics: &[Value<'c>],
+    ) -> Result<Vec<Expr>, Failed> {
+        let mut dynamics = self.numbers(dynamics)?.into_iter();
+        let entries = statics.filter_map(|it| it.map(Expr::from).or_else(|| dynamics.next()));
+        Ok(entries.collect())
+    }
+
+    fn allocate(&mut self, op: Op<'c>) -> Result<Memory, Failed> {
+        let ty = op.result().ty();
+        let sizes = self.fill_in(ty.shape().into_iter(), &op.operand_groups()[0])?;
+        if ty.layout() != ty.element().memref(&ty.shape()).layout() {
+            return Err(op.error("a Vulkan temporary must be dense and row-major"));
+        }
+        if let Some(result) = self.results.iter().position(|&it| it == op.result()) {
+            return Ok(Memory::dense(Buffer::Result(result), sizes));
+        }
+        let temporary = self.temporaries;
+        self.temporaries += 1;
+        let bytes = sizes.iter().cloned().product::<Expr>() * element_bytes(ty);
+        self.steps.push(Step::Reserve { temporary, bytes });
+        Ok(Memory::dense(Buffer::Temporary(temporary), sizes))
+    }
+
+    fn require(&mut self, op: Op<'c>) -> Result<(), Failed> {
+        let message = op
+            .attribute("msg")
+            .and_then(|it| it.string())
+            .unwrap_or_default();
+        let compared = op.operand(0).defined_by("arith.cmpi").map(Op::operands);
+        let shown = compared
+            .filter(|_| message.contains("{}"))
+            .unwrap_or_default();
+        let (condition, values) = (self.number(op.operand(0))?, self.numbers(&shown)?);
+        if condition.known() != Some(1) {
+            self.steps.push(Step::Require {
+                condition,
+                message,
+                values,
+            });
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, op: Op<'c>) -> Result<(), Failed> {
+        let kernel = self.shared.symbol(op, "callee").filter(|&it| is_kernel(it));
+        let kernel = kernel.ok_or_else(|| beyond_the_host(op))?;
+        let parameters = kernel.body().expect("a kernel has a body").arguments();
+        let operands = op.operands();
+        let passed = operands
+            .iter()
+            .zip(parameters)
+            .map(|(&operand, parameter)| {
+                Ok(match parameter.ty().is_memref() {
+                    _ if !parameter.is_used() => Passed::Nothing,
+                    true => Passed::Buffer(self.memory(operand)?.buffer),
+                    false => Passed::Number(self.number(operand)?),
+                })
+            });
+        let passed = passed.collect::<Result<_, _>>()?;
+        let [x, y] = *operands.last_chunk().expect("a kernel's grid comes last");
+        let grid = [self.number(x)?, self.number(y)?];
+        let dispatch = self.shared.entries.dispatch(kernel, passed, grid);
+        self.steps.push(Step::Dispatch(dispatch));
+        Ok(())
+    }
+
+    /// The steps of a block, which end by putting the numbers that it yields in `variables`.
+    fn nested(&mut self, block: Block<'c>, variables: &[usize]) -> Result<Vec<Step>, Failed> {
+        let outer = mem::take(&mut self.steps);
+        self.run(block)?;
+        let yielded = self.numbers(&block.yielded())?;
+        // One of them may be another's old value.
+        let copies: Vec<_> = yielded.into_iter().map(|it| self.remember(it)).collect();
+        let sets = variables.iter().zip(copies);
+        (self.steps).extend(sets.map(|(&variable, value)| Step::Set { variable, value }));
+        Ok(mem::replace(&mut self.steps, outer))
+    }
+
+    fn branch(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        let (condition, regions) = (self.number(op.operand(0))?, op.regions());
+        if let Some(holds) = condition.known() {
+            let taken = regions[usize::from(holds == 0)].first();
+            return taken.map_or(Ok(Vec::new()), |&block| self.run(block));
+        }
+        if op.results().iter().any(|it| it.ty().is_shaped()) {
+            return Err(op.error("on Vulkan, a condition that is known only at run time cannot choose between arrays"));
+        }
+        let variables: Vec<_> = op.results().iter().map(|_| self.new_variable()).collect();
+        let mut steps = |region: &[Block<'c>]| {
+            (region.first()).map_or(Ok(Vec::new()), |&block| self.nested(block, &variables))
+        };
+        let (then, otherwise) = (steps(&regions[0])?, steps(&regions[1])?);
+        self.steps.push(Step::If {
+            condition,
+            then,
+            otherwise,
+        });
+        Ok(in_variables(&variables))
+    }
+
+    fn repeat(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        let (body, operands) = (op.body().expect("a loop has a body"), op.operands());
+        let [from, to, by] = [0, 1, 2].map(|i| self.number(operands[i]));
+        let bounds = [from?, to?, by?];
+        if op.results().iter().any(|it| it.ty().is_shaped()) {
+            return self.unroll(op, bounds);
+        }
+        let mut variables = Vec::new();
+        for value in self.numbers(&operands[3..])? {
+            self.remember(value);
+            variables.push(self.variables - 1);
+        }
+        let variable = self.new_variable();
+        let arguments = in_variables(&[&[variable], &variables[..]].concat());
+        self.values
+            .extend(body.arguments().into_iter().zip(arguments));
+        let ([from, to, by], steps) = (bounds, self.nested(body, &variables)?);
+        self.steps.push(Step::For {
+            variable,
+            from,
+            to,
+            by,
+            steps,
+        });
+        Ok(in_variables(&variables))
+    }
+
+    fn unroll(&mut self, op: Op<'c>, bounds: [Expr; 3]) -> Result<Vec<Known<'c>>, Failed> {
+        let refusal = || {
+            op.error(format!("on Vulkan, loops that hand on new arrays need static bounds, and at most {MOST_UNROLLED_TRIPS} trips in all"))
+        };
+        let [Some(from), Some(to), Some(by @ 1..)] = bounds.map(|bound| bound.known()) else {
+            return Err(refusal());
+        };
+        let body = op.body().expect("a loop has a body");
+        let mut carried = self.known(&op.operands()[3..]);
+        for counter in (from..to).step_by(by as usize) {
+            self.unrolled_trips += 1;
+            if self.unrolled_trips > MOST_UNROLLED_TRIPS {
+                return Err(refusal());
+            }
+            carried.insert(0, Known::Number(counter.into()));
+            self.values
+                .extend(body.arguments().into_iter().zip(carried));
+            carried = self.run(body)?;
+        }
+        Ok(carried)
+    }
+}
+
+fn in_variables<'c>(variables: &[usize]) -> Vec<Known<'c>> {
+    let known = |&variable| Known::Number(Expr::Variable(variable));
+    variables.iter().map(known).collect()
+}

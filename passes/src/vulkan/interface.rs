@@ -1,0 +1,107 @@
+//! Records each function's signature, and has its vectors and scalar results travel in buffers.
+
+use crate::{
+    element::element_type,
+    prepare::{read_whole, write_whole},
+};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
+use matrix_runtime::{Layout, Parameter, ParameterKind, Signature};
+
+pub static SETTLE_INTERFACE: Pass = Pass {
+    name: "matrix-vulkan-interface",
+    summary: "Record signatures, and pass vectors and scalar results in buffers",
+    options: &[],
+    body: PassBody::Rewrite(settle_all),
+};
+
+const SIGNATURE: &str = "matrix.signature";
+
+/// The types that a function had in the source.
+pub fn signature(function: Op) -> Option<Signature> {
+    serde_json::from_str(&function.attribute(SIGNATURE)?.string()?).ok()
+}
+
+fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+    if !module.is("builtin.module") {
+        return Err(module.error("only a whole module can be compiled for Vulkan"));
+    }
+    if let Some(call) = module.find_all("func.call").first() {
+        return Err(call.error("Vulkan code cannot call an external or a recursive function"));
+    }
+    let mut ops = module.body().into_iter().flat_map(|body| body.ops());
+    ops.try_for_each(|op| match op.name() {
+        "func.func" => settle(b, op),
+        "memref.global" => Ok(()),
+        name => Err(op.error(format!(
+            "a module for Vulkan holds func.func and memref.global, not {name}"
+        ))),
+    })
+}
+
+fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
+    let [body] = function.regions()[0][..] else {
+        return Err(function.error("a function for Vulkan must be a single block"));
+    };
+    let exit = body.terminator().expect("a block has a terminator");
+    let types = |values: Vec<_>| values.into_iter().map(matrix_dialects::Value::ty);
+    let parameters = |values| {
+        let refusal = |ty| function.error(format!("a Vulkan function cannot pass {ty}"));
+        types(values)
+            .map(|ty| parameter(ty).ok_or_else(|| refusal(ty)))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    let mut signature = Signature {
+        name: function.symbol_name().unwrap_or_default(),
+        arguments: parameters(body.arguments())?,
+        results: parameters(exit.operands())?,
+    };
+    (signature.results.iter_mut()).for_each(|result| result.layout = None);
+    let json = serde_json::to_string(&signature).expect("a signature is plain data");
+    function.set_attribute(SIGNATURE, b.string_attr(&json));
+
+    b.move_to(Point::start_of(body));
+    b.set_location(function.location());
+    for argument in body
+        .arguments()
+        .into_iter()
+        .filter(|it| it.ty().is_vector())
+    {
+        let (ty, uses) = (argument.ty(), argument.uses());
+        argument.set_type(ty.element().memref(&ty.shape()));
+        let vector = read_whole(b, argument, ty);
+        uses.iter()
+            .for_each(|at| at.op.set_operand(at.operand, vector));
+    }
+    b.move_before(exit);
+    for (position, result) in exit.operands().into_iter().enumerate() {
+        let ty = result.ty();
+        if !ty.is_memref() && !ty.is_tensor() {
+            let buffer = b.alloc(ty.element(), &b.indices(&ty.vector_shape()));
+            match ty.is_vector() {
+                true => write_whole(b, result, buffer),
+                false => _ = b.op("memref.store").operands(&[result, buffer]).build(),
+            }
+            exit.set_operand(position, buffer);
+        }
+    }
+    b.update_function_type(function);
+    Ok(())
+}
+
+fn parameter(ty: Type) -> Option<Parameter> {
+    let kind = match ty {
+        _ if ty.is_scalable() || ty.is_unranked() => return None,
+        _ if ty.is_vector() => ParameterKind::Vector,
+        _ if ty.is_tensor() => ParameterKind::Tensor,
+        _ if ty.is_memref() => ParameterKind::Memref,
+        _ => ParameterKind::Scalar,
+    };
+    let element = element_type(ty).filter(|_| !ty.element().is_shaped())?;
+    let sizes = ty.shape().into_iter().map(|size| Some(size? as usize));
+    let mut parameter = Parameter::new(kind, element, sizes.collect());
+    if ty.is_memref() && ty != ty.element().memref(&ty.shape()) {
+        let matrix_dialects::Layout { offset, strides } = ty.layout()?;
+        parameter.layout = Some(Layout { offset, strides });
+    }
+    Some(parameter)
+}

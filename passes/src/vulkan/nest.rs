@@ -1,0 +1,269 @@
+//! A plain dispatch for any linalg op: an invocation for each element of the result, or for a
+//! long reduction, a workgroup.
+
+use super::kernel::{
+    Kernel, Launcher, Variable, digits, from_stored, is_scalar, product, to_stored,
+};
+use crate::memory::{LoopNest, Operand, View};
+use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Value};
+use std::collections::HashMap;
+
+pub static DISPATCH_NESTS: Pass = Pass {
+    name: "matrix-vulkan-dispatch",
+    summary: "Replace each linalg op on buffers with the launch of a plain kernel",
+    options: crate::target::OPTIONS,
+    body: PassBody::Rewrite(dispatch_all),
+};
+
+/// The invocations that share one reduction.
+const TEAM: i64 = 32;
+
+fn dispatch_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let device = super::device(module, options)?;
+    let launcher = Launcher::new(&device);
+    for op in module.walk() {
+        if op.dialect() == "linalg" && module.contains(op) {
+            b.move_before(op);
+            Nest::of(b, op)?.dispatch(&launcher)?;
+            b.erase(op);
+        }
+    }
+    Ok(())
+}
+
+struct Nest<'c> {
+    b: Builder<'c>,
+    nest: LoopNest<'c>,
+    sizes: Vec<Index<'c>>,
+    /// One for each operand that isn't a scalar.
+    views: Vec<Option<View<'c>>>,
+    /// The loops that invocations share out, and those that they run through in order.
+    parallel: Vec<usize>,
+    serial: Vec<usize>,
+}
+
+/// A body of the form `output = combiner(output, term)`, whose terms can be taken in any order.
+struct Reduction<'c> {
+    combiner: Op<'c>,
+    /// A number that changes nothing. Without one, the output's old value can be taken repeatedly.
+    neutral: Option<f64>,
+}
+
+impl<'c> Nest<'c> {
+    fn of(b: Builder<'c>, op: Op<'c>) -> Result<Self, Failed> {
+        let nest = LoopNest::of(op).ok_or_else(|| {
+            op.error(format!("{} cannot run on Vulkan: only loop nests over strided buffers with linear subscripts can", op.name()))
+        })?;
+        let mut types = nest.body.arguments().into_iter().map(Value::ty);
+        if let Some(ty) = types.find(|&ty| !is_scalar(ty)) {
+            return Err(op.error(format!("a Vulkan kernel cannot compute with {ty}")));
+        }
+        let outputs = || (nest.operands[nest.input_count()..].iter()).filter_map(Operand::access);
+        let iterators = op.attribute("iterator_types").and_then(|it| it.elements());
+        let reduction = b.dialect_attr("#linalg.iterator_type<reduction>");
+        let (mut parallel, serial): (Vec<_>, _) = (0..nest.loops).partition(|&i| {
+            iterators.as_ref().is_none_or(|kinds| kinds[i] != reduction)
+                && outputs().all(|at| at.subscripts.iter().any(|it| it.as_input() == Some(i)))
+        });
+        // Neighbouring invocations should write neighbouring elements.
+        if let Some(output) = outputs().next() {
+            parallel.sort_by_key(|&i| {
+                output
+                    .subscripts
+                    .iter()
+                    .position(|it| it.as_input() == Some(i))
+            });
+        }
+        let view = |operand: &Operand<'c>| Some(operand.access()?.view(b, nest.loops));
+        Ok(Self {
+            b,
+            sizes: nest.sizes(b),
+            views: nest.operands.iter().map(view).collect(),
+            parallel,
+            serial,
+            nest,
+        })
+    }
+
+    fn sizes_of(&self, loops: &[usize]) -> Vec<Index<'c>> {
+        loops.iter().map(|&i| self.sizes[i]).collect()
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = &View<'c>> {
+        self.views[self.nest.input_count()..].iter().flatten()
+    }
+
+    /// The point that is this far along the parallel loops, and this far along the serial ones.
+    fn point(&self, place: Index<'c>, step: Index<'c>) -> Vec<Index<'c>> {
+        let mut point = self.sizes.clone();
+        for (loops, number) in [(&self.parallel, place), (&self.serial, step)] {
+            for (&i, digit) in loops.iter().zip(digits(number, &self.sizes_of(loops))) {
+                point[i] = digit;
+            }
+        }
+        point
+    }
+
+    fn dispatch(&self, launcher: &Launcher) -> Result<(), Failed> {
+        let b = self.b;
+        let [places, steps] =
+            [&self.parallel, &self.serial].map(|it| product(b, &self.sizes_of(it)));
+        let stays = |view: &View| self.serial.iter().all(|&i| view.strides[i].is(0));
+        let keeps_outputs = !steps.is(1) && self.outputs().all(stays);
+        let is_long = steps.known().is_none_or(|steps| steps >= 4 * TEAM);
+        match self.reduction() {
+            _ if steps.is(0) => Ok(()),
+            Some(reduction) if keeps_outputs && is_long => {
+                launcher.workgroups("reduce", places, TEAM, |k, place| {
+                    self.reduce_as_team(k, &reduction, place, steps)
+                })
+            }
+            _ => launcher.invocations("map", places, |k, place| {
+                if keeps_outputs {
+                    let point = self.point(place, b.index(0));
+                    let state = self.variables(k, self.read_outputs(k, &point));
+                    self.accumulate(k, &state, place, [b.index(0), steps, b.index(1)])?;
+                    self.write_outputs(k, &point, &self.values(&state));
+                    return Ok(());
+                }
+                let mut outcome = Ok(());
+                b.for_each(0, steps, 1, |step| {
+                    let point = self.point(place, step);
+                    let new = self.evaluate(k, &point, &self.read_outputs(k, &point));
+                    outcome = new.map(|new| self.write_outputs(k, &point, &new));
+                });
+                outcome
+            }),
+        }
+    }
+
+    fn reduction(&self) -> Option<Reduction<'c>> {
+        let old = *self.nest.body.arguments().last()?;
+        let combiner = old.only_use()?.op;
+        let neutral = match combiner.name().strip_prefix("arith.")? {
+            "addf" | "addi" | "xori" => Some(-0.0),
+            "mulf" | "muli" => Some(1.0),
+            "andi" | "ori" => None,
+            name if name.starts_with("max") || name.starts_with("min") => None,
+            _ => return None,
+        };
+        (self.nest.body.yielded() == [combiner.result()] && !old.ty().is_index())
+            .then_some(Reduction { combiner, neutral })
+    }
+
+    fn reduce_as_team(
+        &self,
+        k: Kernel<'c>,
+        reduction: &Reduction<'c>,
+        place: Index<'c>,
+        steps: Index<'c>,
+    ) -> Result<(), Failed> {
+        let (b, member, point) = (self.b, k.invocation(), self.point(place, self.b.index(0)));
+        let old = self.read_outputs(k, &point)[0];
+        let start = reduction.neutral.map_or(old, |number| {
+            let neutral = match old.ty().is_float() {
+                true => b.float(old.ty(), number),
+                false => b.int(old.ty(), number as i64),
+            };
+            b.select(member.equals(0).value(), old, neutral)
+        });
+        let state = self.variables(k, vec![start]);
+        self.accumulate(k, &state, place, [member, steps, b.index(TEAM)])?;
+        let own = state[0].get();
+        let shares = k.workgroup_array("shares", own.ty(), TEAM);
+        shares.store(member, own);
+        b.workgroup_barrier();
+        b.when(member.equals(0), || {
+            b.for_each(1, TEAM, 1, |other| {
+                let share = from_stored(b, shares.load(other), old.ty());
+                let total = b.binary(reduction.combiner.name(), self.values(&state)[0], share);
+                state[0].set(to_stored(b, total));
+            });
+            self.write_outputs(k, &point, &self.values(&state));
+        });
+        Ok(())
+    }
+
+    /// Runs the body for some of the serial steps, with the outputs in variables.
+    fn accumulate(
+        &self,
+        k: Kernel<'c>,
+        state: &[Variable<'c>],
+        place: Index<'c>,
+        [first, end, stride]: [Index<'c>; 3],
+    ) -> Result<(), Failed> {
+        let mut outcome = Ok(());
+        self.b.for_each(first, end, stride, |step| {
+            let new = self.evaluate(k, &self.point(place, step), &self.values(state));
+            outcome = new.map(|new| {
+                (state.iter().zip(new)).for_each(|(it, new)| it.set(to_stored(self.b, new)));
+            });
+        });
+        outcome
+    }
+
+    fn variables(&self, k: Kernel<'c>, outputs: Vec<Value<'c>>) -> Vec<Variable<'c>> {
+        let stored = outputs.into_iter().map(|value| to_stored(self.b, value));
+        stored.map(|value| k.variable_of(value)).collect()
+    }
+
+    fn values(&self, state: &[Variable<'c>]) -> Vec<Value<'c>> {
+        let value =
+            |(it, view): (&Variable<'c>, &View<'c>)| from_stored(self.b, it.get(), view.element());
+        state.iter().zip(self.outputs()).map(value).collect()
+    }
+
+    /// An output that the body ignores isn't read, unless no step might write it.
+    fn read_outputs(&self, k: Kernel<'c>, point: &[Index<'c>]) -> Vec<Value<'c>> {
+        let old = self
+            .nest
+            .body
+            .arguments()
+            .split_off(self.nest.input_count());
+        let read =
+            |(view, old): (&View<'c>, Value<'c>)| match old.is_used() || !self.serial.is_empty() {
+                true => k.read(view.buffer, view.position(point)),
+                false => self.b.zero(old.ty()),
+            };
+        self.outputs().zip(old).map(read).collect()
+    }
+
+    fn write_outputs(&self, k: Kernel<'c>, point: &[Index<'c>], values: &[Value<'c>]) {
+        for (view, &value) in self.outputs().zip(values) {
+            k.write(view.buffer, view.position(point), value);
+        }
+    }
+
+    /// The body's results at a point, given the outputs' values so far.
+    fn evaluate(
+        &self,
+        k: Kernel<'c>,
+        point: &[Index<'c>],
+        old: &[Value<'c>],
+    ) -> Result<Vec<Value<'c>>, Failed> {
+        let (b, nest) = (self.b, &self.nest);
+        let mut inputs = nest.body.arguments();
+        let outputs = inputs.split_off(nest.input_count());
+        let mut renames: HashMap<_, _> = outputs.into_iter().zip(old.iter().copied()).collect();
+        for input in inputs.into_iter().filter(|input| input.is_used()) {
+            let element = match &self.views[input.position()] {
+                Some(view) => k.read(view.buffer, view.position(point)),
+                None => nest.op.operand(input.position()),
+            };
+            renames.insert(input, element);
+        }
+        k.foreign(|| {
+            for op in nest.computation() {
+                for index in b.clone_op(op, &mut renames).find_all("linalg.index") {
+                    let along = index.attribute("dim").and_then(|it| it.integer());
+                    let number = point[along.unwrap_or(0) as usize];
+                    let wide = b.at(Point::Before(index), || number.to_int(64));
+                    renames.extend(op.is("linalg.index").then(|| (op.result(), wide)));
+                    b.replace(index, &[wide]);
+                }
+            }
+            let renamed = |value| *renames.get(&value).unwrap_or(&value);
+            nest.body.yielded().into_iter().map(renamed).collect()
+        })
+    }
+}
