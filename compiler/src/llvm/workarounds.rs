@@ -90,7 +90,11 @@ fn hide_constant_slices(module: &LlvmModule) {
             // SAFETY: the call is live, and each index is that of one of its arguments.
             unsafe {
                 let word = LLVMInt32TypeInContext(module.context);
-                for index in 0..LLVMGetNumArgOperands(call) {
+                // These name their tile first, by a constant that LLVM doesn't declare as one.
+                let names_tile = ["read.hor.", "read.ver.", "readz.hor", "readz.ver"]
+                    .iter()
+                    .any(|read| intrinsic.name().contains(read));
+                for index in u32::from(names_tile)..LLVMGetNumArgOperands(call) {
                     let slice = LLVMGetOperand(call, index);
                     let is_small_constant = LLVMTypeOf(slice) == word
                         && !LLVMIsAConstantInt(slice).is_null()

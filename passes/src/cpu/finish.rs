@@ -4,10 +4,12 @@ use super::{
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
     pointer::{Matrix, Pointer, convert},
+    walk::{Trip, for_rows},
     work::{Initial, Operand, Work},
 };
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Condition, Index, Op, Type, Value};
+use std::ops::Range;
 
 /// An epilogue with more ops than this goes in a loop, and isn't repeated for every register.
 const LIGHT_EPILOGUE: usize = 8;
@@ -27,10 +29,8 @@ const INLINE_MATH: &[&str] = &[
     "math.trunc",
 ];
 
-/// A row of the tile, and its sums.
-pub type Row<'c> = (Index<'c>, Vec<Value<'c>>);
-
 /// One tile's way out.
+#[derive(Clone)]
 pub struct Finish<'a, 'c> {
     b: Builder<'c>,
     plan: &'a Plan,
@@ -102,21 +102,41 @@ impl<'a, 'c> Finish<'a, 'c> {
         })
     }
 
-    /// Finishes some rows from `column` on, as far as `run` goes.
-    pub fn store(&self, run: &dyn Run<'c>, rows: &[Row<'c>], column: Index<'c>) {
-        let (b, work) = (self.b, self.work);
-        let sums: Vec<_> = rows.iter().flat_map(|(_, sums)| sums.clone()).collect();
-        let (like, per_row) = (sums[0].ty(), rows[0].1.len());
+    /// Goes down some rows, giving the body the part of the tile that each trip starts at.
+    pub fn for_rows(&self, rows: Range<Index<'c>>, unroll: i64, body: impl Fn(&Trip<'c>, &Self)) {
+        let matrices = self
+            .clone()
+            .matrices()
+            .map(|it| it.from(rows.start, 0))
+            .collect::<Vec<_>>();
+        for_rows(rows.end - rows.start, unroll, &matrices, |trip| {
+            let mut below = self.clone();
+            for (matrix, moved) in below.matrices().zip(&trip.matrices) {
+                *matrix = *moved;
+            }
+            body(trip, &below);
+        });
+    }
+
+    fn matrices(&mut self) -> impl Iterator<Item = &mut Matrix<'c>> {
+        let read = self.start.iter_mut().chain(&mut self.inputs);
+        read.chain(&mut self.outputs).chain([&mut self.sum])
+    }
+
+    /// Finishes the first rows from `column` on, as far as `run` goes.
+    pub fn store(&self, run: &dyn Run<'c>, rows: &[Vec<Value<'c>>], column: Index<'c>) {
+        let (b, work, sums) = (self.b, self.work, rows.concat());
+        let (like, per_row) = (sums[0].ty(), rows[0].len());
         let load = |matrix: &Matrix<'c>| -> Vec<Value<'c>> {
-            let load_row = |(row, _): &Row<'c>| match matrix.strides[1].is(0) {
-                true => vec![b.broadcast(matrix.at(*row, 0).load(), like); per_row],
-                false => run.load(matrix.at(*row, column)),
+            let load_row = |row: i64| match matrix.strides[1].is(0) {
+                true => vec![b.broadcast(matrix.at(row, 0).load(), like); per_row],
+                false => run.load(matrix.at(row, column)),
             };
-            rows.iter().flat_map(load_row).collect()
+            (0..rows.len() as i64).flat_map(load_row).collect()
         };
         let store = |matrix: &Matrix<'c>, values: &[Value<'c>]| {
-            for ((row, _), values) in rows.iter().zip(values.chunks(per_row)) {
-                run.store(matrix.at(*row, column), values);
+            for (row, values) in (0_i64..).zip(values.chunks(per_row)) {
+                run.store(matrix.at(row, column), values);
             }
         };
         let plus = |starts: Vec<Value<'c>>| -> Vec<Value<'c>> {
@@ -158,7 +178,6 @@ impl<'a, 'c> Finish<'a, 'c> {
     pub fn store_registers(&self, rows: Vec<Vec<Value<'c>>>) {
         let (b, [height, width]) = (self.b, self.extent);
         let vectors = rows[0].len() as i64;
-        let rows: Vec<Row> = (0..).map(|i: i64| b.index(i)).zip(rows).collect();
         let static_limit = (self.plan.has_masks && width.known().is_some()).then_some(width);
         let is_whole = height.equals(rows.len() as i64)
             & (b.known_condition(static_limit.is_some()) | width.equals(vectors * self.plan.lanes));
@@ -168,21 +187,23 @@ impl<'a, 'c> Finish<'a, 'c> {
             || self.store(&run(static_limit), &rows, b.index(0)),
             || {
                 let spilled = |row: Index<'c>| self.spill.at(row * self.plan.tile[1]);
-                for (row, sums) in &rows {
-                    run(None).store(spilled(*row), sums);
+                for (row, sums) in (0_i64..).zip(&rows) {
+                    run(None).store(spilled(b.index(row)), sums);
                 }
-                b.for_each(0, height, 1, |row| self.store_spilled(row, spilled(row)));
+                self.for_rows(b.index(0)..height, 1, |trip, row| {
+                    row.store_spilled(spilled(trip.first))
+                });
             },
         );
     }
 
-    /// Finishes one row an element at a time.
-    pub fn store_scalars(&self, (row, sums): &Row<'c>) {
+    /// Finishes the first row an element at a time.
+    pub fn store_scalars(&self, sums: &[Value<'c>]) {
         SingleVectors::new(self.b, self.lanes(), sums.len() as i64, None).store(self.spill, sums);
-        self.store_spilled_scalars(*row, self.spill, self.b.index(0));
+        self.store_spilled_scalars(self.spill, self.b.index(0));
     }
 
-    fn store_spilled(&self, row: Index<'c>, spilled: Pointer<'c>) {
+    fn store_spilled(&self, spilled: Pointer<'c>) {
         let (b, lanes, width) = (self.b, self.lanes(), self.extent[1]);
         let has_masks = self.plan.has_masks;
         let in_vectors = match has_masks {
@@ -196,15 +217,15 @@ impl<'a, 'c> Finish<'a, 'c> {
             let sums = spilled
                 .at(column)
                 .load_like(lanes.of(spilled.element), None);
-            self.store(&run, &[(row, vec![sums])], column);
+            self.store(&run, &[vec![sums]], column);
         });
-        self.store_spilled_scalars(row, spilled, in_vectors);
+        self.store_spilled_scalars(spilled, in_vectors);
     }
 
-    fn store_spilled_scalars(&self, row: Index<'c>, spilled: Pointer<'c>, first: Index<'c>) {
+    fn store_spilled_scalars(&self, spilled: Pointer<'c>, first: Index<'c>) {
         let scalar = SingleVectors::new(self.b, Lanes::Scalar, 1, None);
         self.b.for_each(first, self.extent[1], 1, |column| {
-            self.store(&scalar, &[(row, vec![spilled.at(column).load()])], column);
+            self.store(&scalar, &[vec![spilled.at(column).load()]], column);
         });
     }
 }

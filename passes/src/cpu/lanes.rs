@@ -122,22 +122,3 @@ impl<'c> Run<'c> for SingleVectors<'c> {
         }
     }
 }
-
-/// Goes through `0..count` in strides of `unroll`, then singly. The body is told which.
-pub fn fold_unrolled<'c>(
-    count: Index<'c>,
-    unroll: i64,
-    initial: Vec<Value<'c>>,
-    body: impl Fn(Index<'c>, i64, Vec<Value<'c>>) -> Vec<Value<'c>>,
-) -> Vec<Value<'c>> {
-    let (b, whole) = (count.builder(), count.round_down(unroll));
-    let carried = b.fold(0, whole, unroll, initial, |i, it| body(i, unroll, it));
-    b.fold(whole, count, 1, carried, |i, it| body(i, 1, it))
-}
-
-pub fn for_each_unrolled<'c>(count: Index<'c>, unroll: i64, body: impl Fn(Index<'c>, i64)) {
-    fold_unrolled(count, unroll, Vec::new(), |first, count, nothing| {
-        body(first, count);
-        nothing
-    });
-}

@@ -14,6 +14,7 @@ mod sme;
 mod target;
 mod threads;
 mod vector;
+mod walk;
 mod weights;
 mod work;
 
@@ -75,16 +76,18 @@ trait Engine: Sync {
         body();
     }
 
-    /// Has the function round the insertion point keep the engine on, if that is the better place.
-    /// Gives the way to mark a kernel that relies on it.
-    fn borrow_from_caller(&self, _: Builder) -> Option<for<'c> fn(Builder<'c>, Op<'c>)> {
-        None
+    /// Whether the function round the insertion point keeps the engine on, or has been made to.
+    fn borrow_from_caller(&self, _: Builder) -> bool {
+        false
     }
+
+    /// Marks a function that is only called while the engine is on.
+    fn mark_inner<'c>(&self, _: Builder<'c>, _function: Op<'c>) {}
 }
 
 /// Puts `body` in a function of its own and calls it. Gives the function and the call.
 fn call_outlined<'c>(b: Builder<'c>, stem: &str, body: impl FnOnce()) -> (Op<'c>, Op<'c>) {
     let (function, arguments) = b.outline(stem, body);
-    function.set_attribute("no_inline", b.unit_attr());
+    function.set_attribute("passthrough", b.array_attr(&[b.string_attr("noinline")]));
     (function, b.call(function, &arguments))
 }

@@ -12,8 +12,8 @@
 use super::{
     Panel,
     axis::{Axis, Span},
+    call_outlined,
     finish::Finish,
-    lanes::Lanes,
     pack::Packing,
     plan::{Placement, Plan},
     pointer::{Matrix, Pointer},
@@ -50,7 +50,7 @@ impl<'c> Block<'_, 'c> {
 
 impl<'a, 'c> Axes<'a, 'c> {
     pub fn new(b: Builder<'c>, plan: &'a Plan, dimensions: &[Dimension<'c>]) -> Self {
-        let width = |side: usize| Lanes::new(plan.tile[side], plan.scalable).count(b);
+        let width = |side| plan.tile_width(b, side);
         Self {
             b,
             plan,
@@ -63,19 +63,18 @@ impl<'a, 'c> Axes<'a, 'c> {
         }
     }
 
-    /// Packed cells of this width, which start so many words into some memory.
-    fn cells(
-        &self,
-        side: usize,
-        memory: Pointer<'c>,
-        words: Index<'c>,
-        width: Index<'c>,
-    ) -> Matrix<'c> {
-        let format = self.plan.choice.formats[side];
-        let per_word = self.b.index(format.cells_per_word());
-        let cells = memory.cast(self.b.int_type(format.cell_bits()));
+    /// A panel that starts so many words into some memory.
+    fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
+        let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[side]);
+        let width = match plan.placements[side] {
+            Placement::Stored => b.index(plan.widest(side)),
+            _ => plan.tile_width(b, side),
+        };
+        let per_word = b.index(format.cells_per_word());
         Matrix {
-            origin: cells.at(words * per_word),
+            origin: memory
+                .cast(b.int_type(format.cell_bits()))
+                .at(words * per_word),
             strides: [width * per_word, per_word],
         }
     }
@@ -98,10 +97,10 @@ impl<'a, 'c> Axes<'a, 'c> {
             words + packed.strides[i] * index
         });
         let words = batch + panel * self.depth.tiles * widest + place % per_panel * axis.tile;
-        self.cells(side, packed.origin, words, widest)
+        self.cells(side, packed.origin, words)
     }
 
-    /// Packs one tile's share of a block.
+    /// Packs one tile's share of a block, in a function that other kernels can share.
     pub fn pack(
         &self,
         side: usize,
@@ -112,16 +111,21 @@ impl<'a, 'c> Axes<'a, 'c> {
     ) {
         let axes = [&self.depth, &self.widths[side]];
         (self.depth).for_each_stretch(block.steps.clone(), |step, stretch| {
-            let packing = Packing {
-                b: self.b,
-                plan: self.plan,
-                side,
-                source: factor.matrix(&[block.batch, tile, stretch], axes),
-                depth: stretch.size,
-                width: tile.size,
-                panel: panel.from(step - block.steps.start, 0),
-            };
-            packing.emit();
+            let source = factor.matrix(&[block.batch, tile, stretch], axes);
+            let origin = panel.at(step - block.steps.start, 0);
+            let (function, _) = call_outlined(self.b, "matrix_pack", || {
+                let packing = Packing {
+                    b: self.b,
+                    plan: self.plan,
+                    side,
+                    source,
+                    depth: stretch.size,
+                    width: tile.size,
+                    panel: self.cells(side, origin, self.b.index(0)),
+                };
+                packing.emit();
+            });
+            self.plan.engine.mark_inner(self.b, function);
         });
     }
 }
@@ -200,7 +204,7 @@ impl<'c> Nest<'_, 'c> {
         let cells = match plan.placements[side] {
             Placement::Scratch => {
                 let words = slot * axis.tile * self.scratch.blocks.steps;
-                axes.cells(side, self.scratch.packed[side], words, axis.tile)
+                axes.cells(side, self.scratch.packed[side], words)
             }
             Placement::Stored => axes.stored(side, factor, block.batch, tile).from(first, 0),
             Placement::InPlace => {

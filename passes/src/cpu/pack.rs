@@ -1,9 +1,10 @@
 //! Copies a strip of a factor into a panel: for each step along K, a word for each row or column.
 
 use super::{
-    lanes::{Lanes, Run, SingleVectors, for_each_unrolled},
+    lanes::{Lanes, Run, SingleVectors},
     plan::{Format, Plan},
     pointer::{Matrix, Pointer, convert, reinterpret},
+    walk::for_rows,
 };
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
@@ -81,21 +82,21 @@ impl<'c> Packing<'_, 'c> {
         }
     }
 
-    /// The cells of one step, by their place in a word. `is_last` allows for a step that K ends in.
+    /// The cells of one step, by their place in a word. `rows` is how many elements K has left,
+    /// unless that is known to be enough.
     fn step_cells(
         &self,
         run: &dyn Run<'c>,
-        (step, lane): (Index<'c>, Index<'c>),
-        is_last: bool,
+        source: Matrix<'c>,
+        rows: Option<Index<'c>>,
     ) -> Vec<Vec<Value<'c>>> {
         let (b, format) = (self.b, self.format());
         let row = |i| {
-            let k = step * format.group + i;
-            if !is_last || i == 0 {
-                return self.load(run, self.source.at(k, lane));
-            }
-            let inside = k.less_than(self.depth).value();
-            let vectors = self.load(run, self.source.at(k.min(self.depth - 1), lane));
+            let Some(rows) = rows.filter(|_| i > 0) else {
+                return self.load(run, source.at(i, 0));
+            };
+            let inside = b.index(i).less_than(rows).value();
+            let vectors = self.load(run, source.at((rows - 1).min(i), 0));
             let or_zero = |it: Value<'c>| b.select(inside, it, b.zero(it.ty()));
             vectors.into_iter().map(or_zero).collect()
         };
@@ -121,16 +122,38 @@ impl<'c> Packing<'_, 'c> {
         let from = (plan.engine).run(b, lanes, (width + count - 1) / count, limit);
         let vectors = width * per_word / count;
         let to = plan.engine.run(b, lanes, vectors, None);
-        let copy = |step, is_last| {
-            let words = lanes.interleave(b, self.step_cells(&*from, (step, b.index(0)), is_last));
-            to.store(self.panel.at(step, 0), &words[..vectors as usize]);
+        let copy = |source, step, rows| {
+            let words = lanes.interleave(b, self.step_cells(&*from, source, rows));
+            to.store(step, &words[..vectors as usize]);
         };
         let whole = self.depth / format.group;
+        let by_steps = Matrix {
+            strides: [self.source.strides[0] * format.group, b.index(1)],
+            ..self.source
+        };
         let unroll = (COPY_UNROLL / format.group).max(1);
-        for_each_unrolled(whole, unroll, |first, count| {
-            (0..count).for_each(|i| copy(first + i, false));
+        for_rows(whole, unroll, &[by_steps, self.panel], |trip| {
+            let origin = trip.matrices[0].origin;
+            let source = Matrix {
+                origin,
+                ..self.source
+            };
+            for i in 0..trip.rows {
+                copy(
+                    source.from(i * format.group, 0),
+                    trip.matrices[1].at(i, 0),
+                    None,
+                );
+            }
         });
-        b.when(whole.less_than(self.steps()), || copy(whole, true));
+        let rest = self.depth % format.group;
+        b.when(rest.at_least(1), || {
+            copy(
+                self.source.from(self.depth - rest, 0),
+                self.panel.at(whole, 0),
+                Some(rest),
+            );
+        });
     }
 
     /// For any source, an element at a time, from some step on.
@@ -138,9 +161,12 @@ impl<'c> Packing<'_, 'c> {
         let b = self.b;
         let scalar = SingleVectors::new(b, Lanes::Scalar, 1, None);
         b.for_each(first_step, self.steps(), 1, |step| {
+            let k = step * self.format().group;
             b.for_each(0, self.width, 1, |lane| {
+                let cells =
+                    self.step_cells(&scalar, self.source.from(k, lane), Some(self.depth - k));
                 let word = self.panel.at(step, lane);
-                for (i, cell) in (0..).zip(self.step_cells(&scalar, (step, lane), true)) {
+                for (i, cell) in (0..).zip(cells) {
                     word.at(i as i64).store(cell[0]);
                 }
             });

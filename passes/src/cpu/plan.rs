@@ -1,7 +1,8 @@
 //! What a CPU target decides before any IR changes.
 
-use super::Engine;
+use super::{Engine, lanes::Lanes};
 use crate::contraction::{Number, Problem};
+use matrix_dialects::{Builder, Index};
 use matrix_runtime::ElementType;
 
 /// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
@@ -216,6 +217,10 @@ impl Plan {
     /// A tile's rows (side 0) or columns (side 1) at the longest vector length.
     pub fn widest(&self, side: usize) -> i64 {
         self.tile[side] * if self.scalable { LARGEST_SCALE } else { 1 }
+    }
+
+    pub fn tile_width<'c>(&self, b: Builder<'c>, side: usize) -> Index<'c> {
+        Lanes::new(self.tile[side], self.scalable).count(b)
     }
 
     pub fn group(&self) -> i64 {

@@ -137,6 +137,13 @@ impl<'c> Matrix<'c> {
         (self.origin.at(self.strides[0] * i)).at(self.strides[1] * j)
     }
 
+    pub fn transposed(&self) -> Self {
+        Self {
+            strides: [self.strides[1], self.strides[0]],
+            ..*self
+        }
+    }
+
     pub fn from(&self, i: impl IntoIndex<'c>, j: impl IntoIndex<'c>) -> Self {
         Self {
             origin: self.at(i, j),

@@ -170,15 +170,13 @@ impl Configured<'_> {
             .threads
             .then(|| threads::most_parts(b, work.dimensions));
         let most_parts = most_parts.filter(|parts| !parts.is(1));
-        let mark_borrower = (most_parts.is_none())
-            .then(|| plan.engine.borrow_from_caller(b))
-            .flatten();
+        let borrows = most_parts.is_none() && plan.engine.borrow_from_caller(b);
         let kernel = |part| {
             with_scratch(b, plan, work.dimensions, |scratch| {
                 let nest = || nest::emit(plan, work, scratch, part);
-                match mark_borrower {
-                    Some(_) => nest(),
-                    None => plan.engine.enter(b, &nest),
+                match borrows {
+                    true => nest(),
+                    false => plan.engine.enter(b, &nest),
                 }
             });
         };
@@ -186,8 +184,8 @@ impl Configured<'_> {
             Some(most_parts) => threads::spread(b, most_parts, |part| kernel(Some(part))),
             None => kernel(None),
         });
-        if let Some(mark) = mark_borrower {
-            mark(b, function);
+        if borrows {
+            plan.engine.mark_inner(b, function);
         }
     }
 }

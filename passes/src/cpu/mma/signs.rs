@@ -18,9 +18,9 @@ pub fn take_notes<'c>(ger: Ger<'_, 'c>, side: usize, panel: &Panel<'c>, steps: I
     let bias = b.int(ger.vector(other), -biases[other].abs());
     let mut counts = [1; 2];
     counts[side] = plan.tile[side] / ger.width(side);
-    let rows = ger.sum_products(counts, steps, |step| {
+    let rows = ger.sum_products(counts, steps, &[panel.cells], |step| {
         let mut operands = [vec![bias], vec![bias]];
-        operands[side] = ger.load(side, panel.cells.at(step, 0), counts[side]);
+        operands[side] = ger.load(side, step[0], counts[side]);
         operands
     });
     let notes = if side == 0 {

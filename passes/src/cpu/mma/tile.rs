@@ -2,7 +2,13 @@
 
 use super::{ACCUMULATOR_ROWS, VECTOR_BYTES, signs};
 use crate::{
-    cpu::{Engine, Panel, finish::Finish, lanes::fold_unrolled, plan::Plan, pointer::Pointer},
+    cpu::{
+        Engine, Panel,
+        finish::Finish,
+        plan::Plan,
+        pointer::{Matrix, Pointer},
+        walk::fold_rows,
+    },
     element::mlir_type,
 };
 use matrix_dialects::{Builder, Index, Type, Value};
@@ -26,9 +32,9 @@ impl Engine for Mma {
                 .known()
                 .expect("both are numbers")
         });
-        let operands =
-            |side: usize, step| ger.load(side, panels[side].cells.at(step, 0), counts[side]);
-        let mut rows = ger.sum_products(counts, steps, |step| [0, 1].map(|it| operands(it, step)));
+        let mut rows = ger.sum_products(counts, steps, &panels.map(|it| it.cells), |steps| {
+            [0, 1].map(|side| ger.load(side, steps[side], counts[side]))
+        });
         signs::correct(b, plan, panels, &mut rows);
         rows.truncate(finish.extent[0].known().unwrap_or(plan.tile[0]) as usize);
         finish.store_registers(rows);
@@ -82,18 +88,21 @@ impl<'c> Ger<'_, 'c> {
         self,
         [down, across]: [i64; 2],
         steps: Index<'c>,
-        operands: impl Fn(Index<'c>) -> [Vec<Value<'c>>; 2],
+        panels: &[Matrix<'c>],
+        operands: impl Fn(Vec<Pointer<'c>>) -> [Vec<Value<'c>>; 2],
     ) -> Vec<Vec<Value<'c>>> {
         let (b, instruction) = (self.b, self.plan.choice.instruction);
         let ty = b.dialect_type("!ppc_mma.acc");
         let zeros = (0..down * across).map(|_| b.op("ppc_mma.xxsetaccz").value(ty));
-        let sums = fold_unrolled(
+        let sums = fold_rows(
             steps,
             self.plan.unroll,
+            panels,
             zeros.collect(),
-            |first, count, sums| {
-                (0..count).fold(sums, |sums, i| {
-                    let [lhs, rhs] = operands(first + i);
+            |trip, sums| {
+                (0..trip.rows).fold(sums, |sums, step| {
+                    let [lhs, rhs] =
+                        operands(trip.matrices.iter().map(|it| it.at(step, 0)).collect());
                     let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
                     let update =
                         |(sum, (x, y))| b.op(instruction.op).operands(&[sum, x, y]).value(ty);

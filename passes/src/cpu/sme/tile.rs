@@ -7,10 +7,12 @@ use super::{
 use crate::{
     cpu::{
         Engine, KERNEL_STEM, Panel, call_outlined,
-        finish::{Finish, Row, calls_libm},
-        lanes::{Lanes, Run, SingleVectors, for_each_unrolled},
+        finish::{Finish, calls_libm},
+        lanes::{Lanes, Run, SingleVectors},
         pack::Packing,
         plan::{Placement, Plan},
+        pointer::Matrix,
+        walk::for_rows,
     },
     element::mlir_type,
     sme::{lends_za, mark_kernel, mark_owner},
@@ -37,33 +39,33 @@ pub struct Sme {
 }
 
 impl Sme {
-    /// For each of some steps, the vectors of one factor.
+    /// For each of a panel's first steps, its vectors.
     fn load_steps<'c>(
         &self,
         plan: &Plan,
         side: usize,
-        panel: &Panel<'c>,
-        (first, count): (Index<'c>, i64),
+        panel: Matrix<'c>,
+        steps: i64,
     ) -> Vec<Vec<Value<'c>>> {
-        let b = first.builder();
+        let b = panel.origin.b;
         let element = mlir_type(b, plan.choice.formats[side].packed.element);
         let per_step = plan.tile[side] / plan.lanes;
         let together = match plan.placements[side] {
-            Placement::Scratch => count,
+            Placement::Scratch => steps,
             _ => 1,
         };
         let run = self.run(b, full_lanes(element), per_step * together, None);
-        let load = |i| run.load(panel.cells.at(first + i * together, 0).cast(element));
-        let vectors: Vec<_> = (0..count / together).flat_map(load).collect();
+        let load = |i| run.load(panel.at(i * together, 0).cast(element));
+        let vectors: Vec<_> = (0..steps / together).flat_map(load).collect();
         vectors
             .chunks(per_step as usize)
             .map(<[_]>::to_vec)
             .collect()
     }
 
-    fn accumulate<'c>(&self, plan: &Plan, panels: &[Panel<'c>; 2], steps: (Index<'c>, i64)) {
-        let b = steps.0.builder();
-        let [lhs, rhs] = [0, 1].map(|side| self.load_steps(plan, side, &panels[side], steps));
+    fn accumulate<'c>(&self, plan: &Plan, panels: [Matrix<'c>; 2], steps: i64) {
+        let b = panels[0].origin.b;
+        let [lhs, rhs] = [0, 1].map(|side| self.load_steps(plan, side, panels[side], steps));
         for (lhs, rhs) in lhs.iter().zip(&rhs) {
             let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
             for (tile, (x, y)) in (0..).zip(pairs) {
@@ -78,28 +80,24 @@ impl Sme {
     fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, finish: &Finish<'_, 'c>) {
         let za = Za::new(b, finish.accumulator(), self.has_groups);
         let [down, across] = plan.tile.map(|width| width / plan.lanes);
-        let for_rows = |unroll, store: &dyn Fn(&[Row<'c>])| {
+        let for_rows = |unroll, store: &dyn Fn(&Finish<'_, 'c>, &[Vec<Value<'c>>])| {
             for band in 0..down {
                 let top = za.side() * band;
-                za.for_slices(top, finish.extent[0], unroll, |slice, count| {
-                    let read = |i| za.read(Direction::Horizontal, band * across + i, slice, count);
-                    let tiles: Vec<_> = (0..across).map(read).collect();
-                    let row = |i| {
-                        (
-                            top + slice + i,
-                            tiles.iter().map(|it| it[i as usize]).collect(),
-                        )
-                    };
-                    store(&(0..count).map(row).collect::<Vec<_>>());
+                let rows = top..top + za.slices(top, finish.extent[0]);
+                finish.for_rows(rows, unroll, |trip, finish| {
+                    let tiles = band * across..(band + 1) * across;
+                    store(finish, &za.read(Direction::Horizontal, tiles, trip));
                 });
             }
         };
         let as_vectors = || {
             let run = self.run(b, finish.lanes(), across, Some(finish.extent[1]));
             let unroll = if finish.is_light() { SLICE_GROUP } else { 1 };
-            for_rows(unroll, &|rows| finish.store(&*run, rows, b.index(0)));
+            for_rows(unroll, &|finish, rows| {
+                finish.store(&*run, rows, b.index(0))
+            });
         };
-        let as_scalars = || for_rows(1, &|rows| finish.store_scalars(&rows[0]));
+        let as_scalars = || for_rows(1, &|finish, rows| finish.store_scalars(&rows[0]));
         b.if_else(finish.takes_vectors(), as_vectors, as_scalars);
     }
 }
@@ -114,10 +112,11 @@ impl Engine for Sme {
         finish: &Finish<'_, 'c>,
     ) {
         Za::new(b, finish.accumulator(), self.has_groups).zero();
-        for_each_unrolled(steps, plan.unroll, |first, count| {
-            let together = count.min(LARGEST_GROUP * plan.lanes / plan.tile[0]);
-            for i in (0..count).step_by(together as usize) {
-                self.accumulate(plan, panels, (first + i, together));
+        for_rows(steps, plan.unroll, &panels.map(|it| it.cells), |trip| {
+            let together = trip.rows.min(LARGEST_GROUP * plan.lanes / plan.tile[0]);
+            for step in (0..trip.rows).step_by(together as usize) {
+                let panels = [0, 1].map(|side| trip.matrices[side].from(step, 0));
+                self.accumulate(plan, panels, together);
             }
         });
         self.finish(b, plan, finish);
@@ -129,35 +128,31 @@ impl Engine for Sme {
         let word = b.int_type(plan.choice.instruction.accumulator.bits());
         let za = Za::new(b, word, self.has_groups);
         let (bands, steps) = (plan.tile[packing.side] / plan.lanes, packing.steps());
-        let tile = |band, i| band * TRANSPOSED_TILES + i;
         let to = self.run(b, full_lanes(word), bands, None);
         b.for_each(0, steps, za.side() * TRANSPOSED_TILES, |first_step| {
             let (k, lanes) = (first_step * group, Lanes::Scalable(plan.lanes * group));
             let from = self.run(b, lanes, TRANSPOSED_TILES, Some(packing.depth - k));
             for band in 0..bands {
                 let top = za.side() * band;
-                za.for_slices(top, packing.width, SLICE_GROUP, |slice, count| {
-                    let load = |i| packing.load(&*from, packing.source.at(k, top + slice + i));
-                    let rows: Vec<_> = (0..count).map(load).collect();
-                    for i in 0..TRANSPOSED_TILES {
-                        let words =
-                            |row: &Vec<_>| b.cast("vector.bitcast", row[i as usize], za.vector());
-                        za.write_rows(
-                            tile(band, i),
-                            slice,
-                            &rows.iter().map(words).collect::<Vec<_>>(),
-                        );
-                    }
-                });
+                let source = packing.source.from(k, top).transposed();
+                for_rows(
+                    za.slices(top, packing.width),
+                    SLICE_GROUP,
+                    &[source],
+                    |trip| {
+                        let load = |row| packing.load(&*from, trip.matrices[0].at(row, 0));
+                        let tiles = (0..TRANSPOSED_TILES).map(|i| i * bands + band);
+                        za.write_rows(tiles, trip, &(0..trip.rows).map(load).collect::<Vec<_>>());
+                    },
+                );
             }
             for i in 0..TRANSPOSED_TILES {
                 let left = first_step + za.side() * i;
-                za.for_slices(left, steps, SLICE_GROUP, |slice, count| {
-                    let read = |band| za.read(Direction::Vertical, tile(band, i), slice, count);
-                    let columns: Vec<_> = (0..bands).map(read).collect();
-                    for j in 0..count {
-                        let step: Vec<_> = columns.iter().map(|it| it[j as usize]).collect();
-                        to.store(packing.panel.at(left + slice + j, 0).cast(word), &step);
+                let panel = packing.panel.from(left, 0);
+                for_rows(za.slices(left, steps), SLICE_GROUP, &[panel], |trip| {
+                    let columns = za.read(Direction::Vertical, i * bands..(i + 1) * bands, trip);
+                    for (step, words) in (0_i64..).zip(columns) {
+                        to.store(trip.matrices[0].at(step, 0).cast(word), &words);
                     }
                 });
             }
@@ -185,13 +180,19 @@ impl Engine for Sme {
         mark_owner(b, call_outlined(b, "matrix_enter", streaming).0);
     }
 
-    fn borrow_from_caller(&self, b: Builder) -> Option<for<'c> fn(Builder<'c>, Op<'c>)> {
+    fn borrow_from_caller(&self, b: Builder) -> bool {
         let enclosing: Vec<_> = b.point().block().parent().ancestors().collect();
-        let function = *enclosing.iter().find(|op| op.is("func.func"))?;
+        let Some(&function) = enclosing.iter().find(|op| op.is("func.func")) else {
+            return false;
+        };
         if enclosing.iter().any(|op| LOOPS.contains(&op.name())) && can_stream(function) {
             mark_owner(b, function);
         }
-        lends_za(function).then_some(mark_kernel)
+        lends_za(function)
+    }
+
+    fn mark_inner<'c>(&self, b: Builder<'c>, function: Op<'c>) {
+        mark_kernel(b, function);
     }
 }
 

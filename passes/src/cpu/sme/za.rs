@@ -2,10 +2,11 @@
 
 use super::GRANULE_BYTES;
 use crate::{
-    cpu::lanes::{Lanes, for_each_unrolled},
+    cpu::{lanes::Lanes, walk::Trip},
     element::element_bytes,
 };
 use matrix_dialects::{Builder, Index, Type, Value};
+use std::ops::Range;
 
 /// The slices that one SME2 move takes, and that one slice register reaches in SME.
 pub const SLICE_GROUP: i64 = 4;
@@ -42,7 +43,7 @@ impl<'c> Za<'c> {
         }
     }
 
-    pub fn vector(self) -> Type<'c> {
+    fn vector(self) -> Type<'c> {
         full_lanes(self.element).of(self.element)
     }
 
@@ -60,18 +61,42 @@ impl<'c> Za<'c> {
         .build();
     }
 
-    /// Goes through the slices of a tile that starts at `first` of `total`, `unroll` at a time.
-    pub fn for_slices(
-        self,
-        first: Index<'c>,
-        total: Index<'c>,
-        unroll: i64,
-        body: impl Fn(Index<'c>, i64),
-    ) {
-        for_each_unrolled((total - first).max(0).min(self.side()), unroll, body);
+    /// How many of `total` slices fall in a tile that starts at `first`.
+    pub fn slices(self, first: Index<'c>, total: Index<'c>) -> Index<'c> {
+        (total - first).max(0).min(self.side())
     }
 
+    /// A trip's slices: for each, a vector from each of some tiles.
     pub fn read(
+        self,
+        direction: Direction,
+        tiles: Range<i64>,
+        trip: &Trip<'c>,
+    ) -> Vec<Vec<Value<'c>>> {
+        let read = |tile| self.read_tile(direction, tile, trip.first, trip.rows);
+        let tiles: Vec<_> = tiles.map(read).collect();
+        let slice = |i| tiles.iter().map(|tile| tile[i]).collect();
+        (0..trip.rows as usize).map(slice).collect()
+    }
+
+    /// The reverse of a horizontal [`read`](Self::read), from vectors of any full-width type.
+    pub fn write_rows(
+        self,
+        tiles: impl Iterator<Item = i64>,
+        trip: &Trip<'c>,
+        rows: &[Vec<Value<'c>>],
+    ) {
+        for (i, tile) in tiles.enumerate() {
+            let words = |row: &Vec<_>| self.b.cast("vector.bitcast", row[i], self.vector());
+            self.write_tile(
+                tile,
+                trip.first,
+                &rows.iter().map(words).collect::<Vec<_>>(),
+            );
+        }
+    }
+
+    fn read_tile(
         self,
         direction: Direction,
         tile: i64,
@@ -97,7 +122,7 @@ impl<'c> Za<'c> {
         (0..count).map(read).collect()
     }
 
-    pub fn write_rows(self, tile: i64, first: Index<'c>, rows: &[Value<'c>]) {
+    fn write_tile(self, tile: i64, first: Index<'c>, rows: &[Value<'c>]) {
         let b = self.b;
         if self.has_groups && rows.len() as i64 == SLICE_GROUP {
             let operands = [&[b.index(tile).to_int(32), first.to_int(32)], rows].concat();

@@ -3,9 +3,10 @@
 use crate::cpu::{
     Engine, Panel,
     finish::Finish,
-    lanes::{Run, SingleVectors, fold_unrolled},
+    lanes::{Run, SingleVectors},
     plan::{Placement, Plan},
     pointer::{Pointer, convert},
+    walk::fold_rows,
 };
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
@@ -60,27 +61,34 @@ impl Engine for Outer {
         let types = vec![ty; (rows * vectors) as usize];
         // Rows past the edge repeat the last one.
         let line = |row| match plan.placements[0] {
-            Placement::InPlace => lhs.cells.from(0, (height - 1).min(row)),
-            _ => lhs.cells.from(0, row),
+            Placement::InPlace => lhs.cells.strides[1] * (height - 1).min(row),
+            _ => b.index(row),
         };
         let lines: Vec<_> = (0..rows).map(line).collect();
 
         let sum_products = |limit: Option<Index<'c>>, unroll| {
             let run = SingleVectors::new(b, finish.lanes(), vectors, limit);
             let zeros = vec![b.zero(ty); types.len()];
-            fold_unrolled(steps, unroll, zeros, |first, count, mut sums| {
-                for step in (0..count).map(|i| first + i) {
-                    let row = load_widened(plan, 1, rhs.cells.at(step, 0), |it| run.load(it));
-                    for (line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
-                        let x = load_widened(plan, 0, line.at(step, 0), |it| vec![it.load()])[0];
-                        let x = b.broadcast(x, ty);
-                        for (sum, &y) in sums.iter_mut().zip(&row) {
-                            *sum = multiply_add(b, plan, *sum, [x, y]);
+            fold_rows(
+                steps,
+                unroll,
+                &[lhs.cells, rhs.cells],
+                zeros,
+                |trip, mut sums| {
+                    for step in 0..trip.rows {
+                        let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
+                        let row = load_widened(plan, 1, rhs, |it| run.load(it));
+                        for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
+                            let x = load_widened(plan, 0, lhs.at(line), |it| vec![it.load()])[0];
+                            let x = b.broadcast(x, ty);
+                            for (sum, &y) in sums.iter_mut().zip(&row) {
+                                *sum = multiply_add(b, plan, *sum, [x, y]);
+                            }
                         }
                     }
-                }
-                sums
-            })
+                    sums
+                },
+            )
         };
         if plan.placements[1] != Placement::InPlace {
             for row in 0..rows {

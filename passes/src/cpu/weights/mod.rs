@@ -6,7 +6,11 @@ mod constant;
 pub use argument::PackedArguments;
 pub use constant::{erase_unread_globals, pack_constant};
 
-use super::{plan::Plan, pointer::Pointer, work::Operand};
+use super::{
+    plan::{Placement, Plan},
+    pointer::Pointer,
+    work::Operand,
+};
 use crate::contraction::{Contraction, Dimension, Role};
 
 /// A factor whose sizes and strides are all static.
@@ -27,8 +31,10 @@ impl Weights {
             true => Some((it.role, 1)),
             false => Some((it.role, it.size.known()?)),
         };
+        let mut plan = *plan;
+        plan.placements[side] = Placement::Stored;
         Some(Self {
-            plan: *plan,
+            plan,
             side,
             dimensions: (contraction.dimensions.iter().map(size)).collect::<Option<_>>()?,
             offset: view.offset.known()?,
