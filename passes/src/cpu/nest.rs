@@ -66,10 +66,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     /// A panel that starts so many words into some memory.
     fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
         let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[side]);
-        let width = match plan.placements[side] {
-            Placement::Stored => b.index(plan.widest(side)),
-            _ => plan.tile_width(b, side),
-        };
+        let width = plan.panel_width(b, side);
         let per_word = b.index(format.cells_per_word());
         Matrix {
             origin: memory

@@ -10,7 +10,7 @@ use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
 
 /// The steps that one trip of a copying loop takes, where a step is a single row.
-const COPY_UNROLL: i64 = 4;
+const COPY_UNROLL: i64 = 8;
 
 /// One strip on its way to one panel. Lanes past `width` may be left with any contents, since they
 /// only reach results that are dropped. Elements past `depth` in the last step must be zero.
@@ -121,7 +121,7 @@ impl<'c> Packing<'_, 'c> {
         let limit = plan.has_masks.then_some(self.width);
         let from = (plan.engine).run(b, lanes, (width + count - 1) / count, limit);
         let vectors = width * per_word / count;
-        let to = plan.engine.run(b, lanes, vectors, None);
+        let to = SingleVectors::new(b, lanes, vectors, None);
         let copy = |source, step, rows| {
             let words = lanes.interleave(b, self.step_cells(&*from, source, rows));
             to.store(step, &words[..vectors as usize]);

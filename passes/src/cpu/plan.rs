@@ -223,6 +223,14 @@ impl Plan {
         Lanes::new(self.tile[side], self.scalable).count(b)
     }
 
+    /// The words in one step of a packed panel.
+    pub fn panel_width<'c>(&self, b: Builder<'c>, side: usize) -> Index<'c> {
+        match self.placements[side] {
+            Placement::Stored => b.index(self.widest(side)),
+            _ => self.tile_width(b, side),
+        }
+    }
+
     pub fn group(&self) -> i64 {
         self.choice.formats[0].group
     }

@@ -2,7 +2,7 @@
 //! multiplication or an induction variable for every unrolled row.
 
 use super::pointer::{Matrix, Pointer};
-use matrix_dialects::{Index, Value};
+use matrix_dialects::{Builder, Index, Value};
 
 /// One trip of a loop.
 pub struct Trip<'c> {
@@ -30,7 +30,10 @@ pub fn fold_rows<'c>(
             let values = addresses.split_off(matrices.len());
             let moved = |(matrix, address): (&Matrix<'c>, _)| Matrix {
                 origin: Pointer {
-                    address,
+                    address: match matrix.strides[0].known() {
+                        Some(_) => address,
+                        None => hidden(b, address),
+                    },
                     ..matrix.origin
                 },
                 ..*matrix
@@ -63,14 +66,23 @@ pub fn for_rows<'c>(
 }
 
 /// Keeps a number in a register. LLVM would work a multiple of `vscale` out again on every trip.
-fn opaque(number: Index<'_>) -> Index<'_> {
+pub fn opaque(number: Index<'_>) -> Index<'_> {
     let b = number.builder();
-    if number.known().is_some() {
-        return number;
+    match number.known() {
+        Some(_) => number,
+        None => b.index(b.cast(
+            "arith.index_cast",
+            hidden(b, number.to_int(64)),
+            b.index_type(),
+        )),
     }
-    let same = (b.op("llvm.inline_asm").operands(&[number.to_int(64)]))
+}
+
+/// The same value, from no instruction. An address that goes through this is safe from LLVM's
+/// strength reduction, which knows nothing of offsets in vector lengths.
+fn hidden<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+    (b.op("llvm.inline_asm").operands(&[value]))
         .attribute("asm_string", b.string_attr(""))
         .attribute("constraints", b.string_attr("=r,0"))
-        .value(b.int_type(64));
-    b.index(b.cast("arith.index_cast", same, b.index_type()))
+        .value(value.ty())
 }

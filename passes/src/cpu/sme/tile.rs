@@ -12,7 +12,7 @@ use crate::{
         pack::Packing,
         plan::{Placement, Plan},
         pointer::Matrix,
-        walk::for_rows,
+        walk::{for_rows, opaque},
     },
     element::mlir_type,
     sme::{lends_za, mark_kernel, mark_owner},
@@ -112,11 +112,31 @@ impl Engine for Sme {
         finish: &Finish<'_, 'c>,
     ) {
         Za::new(b, finish.accumulator(), self.has_groups).zero();
+        let together = LARGEST_GROUP * plan.lanes / plan.tile[0];
+        let offsets = |step| {
+            let offsets = panels.map(|it| it.cells.strides[0] * step);
+            // LLVM folds no immediate offset into a load of a group, but it does fold a register.
+            match (
+                self.has_groups,
+                plan.tile[0] == plan.tile[1] && plan.placements[0] == plan.placements[1],
+            ) {
+                (false, _) => offsets,
+                (true, true) => [opaque(offsets[0]); 2],
+                (true, false) => offsets.map(opaque),
+            }
+        };
+        let offsets: Vec<_> = (0..plan.unroll)
+            .step_by(together as usize)
+            .map(offsets)
+            .collect();
         for_rows(steps, plan.unroll, &panels.map(|it| it.cells), |trip| {
-            let together = trip.rows.min(LARGEST_GROUP * plan.lanes / plan.tile[0]);
-            for step in (0..trip.rows).step_by(together as usize) {
-                let panels = [0, 1].map(|side| trip.matrices[side].from(step, 0));
-                self.accumulate(plan, panels, together);
+            let together = together.min(trip.rows);
+            for offsets in &offsets[..(trip.rows / together) as usize] {
+                let panel = |side: usize| Matrix {
+                    origin: trip.matrices[side].origin.at(offsets[side]),
+                    ..trip.matrices[side]
+                };
+                self.accumulate(plan, [0, 1].map(panel), together);
             }
         });
         self.finish(b, plan, finish);
@@ -128,7 +148,6 @@ impl Engine for Sme {
         let word = b.int_type(plan.choice.instruction.accumulator.bits());
         let za = Za::new(b, word, self.has_groups);
         let (bands, steps) = (plan.tile[packing.side] / plan.lanes, packing.steps());
-        let to = self.run(b, full_lanes(word), bands, None);
         b.for_each(0, steps, za.side() * TRANSPOSED_TILES, |first_step| {
             let (k, lanes) = (first_step * group, Lanes::Scalable(plan.lanes * group));
             let from = self.run(b, lanes, TRANSPOSED_TILES, Some(packing.depth - k));
@@ -148,13 +167,11 @@ impl Engine for Sme {
             }
             for i in 0..TRANSPOSED_TILES {
                 let left = first_step + za.side() * i;
-                let panel = packing.panel.from(left, 0);
-                for_rows(za.slices(left, steps), SLICE_GROUP, &[panel], |trip| {
-                    let columns = za.read(Direction::Vertical, i * bands..(i + 1) * bands, trip);
-                    for (step, words) in (0_i64..).zip(columns) {
-                        to.store(trip.matrices[0].at(step, 0).cast(word), &words);
-                    }
-                });
+                let words = Matrix {
+                    origin: packing.panel.at(left, 0).cast(word),
+                    strides: [plan.panel_width(b, packing.side), b.index(1)],
+                };
+                za.store_columns(i * bands..(i + 1) * bands, za.slices(left, steps), words);
             }
         });
     }

@@ -2,7 +2,11 @@
 
 use super::GRANULE_BYTES;
 use crate::{
-    cpu::{lanes::Lanes, walk::Trip},
+    cpu::{
+        lanes::{Lanes, Run, SingleVectors},
+        pointer::Matrix,
+        walk::{Trip, for_rows, opaque},
+    },
     element::element_bytes,
 };
 use matrix_dialects::{Builder, Index, Type, Value};
@@ -94,6 +98,41 @@ impl<'c> Za<'c> {
                 &rows.iter().map(words).collect::<Vec<_>>(),
             );
         }
+    }
+
+    /// Stores the first columns of some tiles side by side, each as a row of a matrix.
+    pub fn store_columns(self, tiles: Range<i64>, columns: Index<'c>, to: Matrix<'c>) {
+        let (b, across) = (self.b, tiles.end - tiles.start);
+        if self.has_groups {
+            let run = SingleVectors::new(b, full_lanes(self.element), across, None);
+            return for_rows(columns, SLICE_GROUP, &[to], |trip| {
+                for (row, vectors) in
+                    (0_i64..).zip(self.read(Direction::Vertical, tiles.clone(), trip))
+                {
+                    run.store(trip.matrices[0].at(row, 0), &vectors);
+                }
+            });
+        }
+        // A store from ZA takes its offset in a register.
+        let offset = |i| opaque(to.strides[0] * (i / across) + self.side() * (i % across));
+        let offsets: Vec<_> = (0..SLICE_GROUP * across).map(offset).collect();
+        let op = match self.element.bits() {
+            Some(32) => "arm_sme.intr.st1w.vert",
+            _ => "arm_sme.intr.st1d.vert",
+        };
+        for_rows(columns, SLICE_GROUP, &[to], |trip| {
+            for (i, &offset) in (0..trip.rows * across).zip(&offsets) {
+                let address = trip.matrices[0].origin.at(offset).address;
+                let operands = [
+                    all_lanes(b, self.element),
+                    address,
+                    self.slice(trip.first, i / across),
+                ];
+                (b.op(op).operands(&operands))
+                    .attribute("tile_id", b.i32_attr((tiles.start + i % across) as i32))
+                    .build();
+            }
+        });
     }
 
     fn read_tile(
