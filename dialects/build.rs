@@ -13,6 +13,7 @@ const SOURCES: &[&str] = &[
     "bridge/dialects.cpp",
     "bridge/upstream.cpp",
     "bridge/ir.cpp",
+    "bridge/llvm_ir.cpp",
     "bridge/passes.cpp",
     "bridge/spirv.cpp",
 ];

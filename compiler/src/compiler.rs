@@ -122,7 +122,7 @@ impl Compiler {
     }
 
     /// `None` for Vulkan.
-    fn machine(&self) -> Result<Option<Machine>> {
+    pub(crate) fn machine(&self) -> Result<Option<Machine>> {
         let misplaced = |option| {
             Err(Error::Usage(format!(
                 "the target {} takes no {option}",

@@ -28,6 +28,7 @@ mod error;
 mod header;
 mod interface;
 mod jit;
+mod kernels;
 #[doc(hidden)]
 pub mod llvm;
 mod program;

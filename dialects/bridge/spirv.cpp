@@ -65,6 +65,11 @@ MlirAttribute matrixSpirvMatrixOperands(MlirContext context, uint32_t flags) {
   return wrap(CooperativeMatrixOperandsKHRAttr::get(unwrap(context), CooperativeMatrixOperandsKHR(flags)));
 }
 
+MlirAttribute matrixSpirvExport(MlirContext context, MlirStringRef name) {
+  auto linkage = LinkageTypeAttr::get(unwrap(context), LinkageType::Export);
+  return wrap(LinkageAttributesAttr::get(unwrap(context), StringAttr::get(unwrap(context), unwrap(name)), linkage));
+}
+
 // Each name is a capability's or an extension's.
 MlirAttribute matrixSpirvTriple(MlirContext context, const MlirStringRef *names, size_t count) {
   SmallVector<Capability> capabilities;

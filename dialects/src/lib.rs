@@ -12,6 +12,7 @@ mod diagnostics;
 mod driver;
 mod ir;
 pub mod limits;
+pub mod llvm_text;
 mod options;
 mod pass;
 pub mod ppc_mma;
@@ -25,7 +26,8 @@ pub use context::{
 pub use diagnostics::{Diagnostic, Failed, Position, Severity, collect_diagnostics};
 pub use driver::OptDriver;
 pub use ir::{
-    AffineMap, Attribute, Block, Effect, Layout, LinearForm, Location, Op, Type, Use, Value,
+    AffineMap, Attribute, Block, Effect, Layout, LinearForm, LlvmType, Location, Op, Type, Use,
+    Value,
 };
 pub use melior;
 pub use options::Options;

@@ -25,6 +25,7 @@ unsafe extern "C" {
     fn matrixSpirvMemoryAccess(context: MlirContext, flags: u32) -> MlirAttribute;
     fn matrixSpirvMemorySemantics(context: MlirContext, flags: u32) -> MlirAttribute;
     fn matrixSpirvMatrixOperands(context: MlirContext, flags: u32) -> MlirAttribute;
+    fn matrixSpirvExport(context: MlirContext, name: MlirStringRef) -> MlirAttribute;
     fn matrixSpirvTriple(
         context: MlirContext,
         names: *const MlirStringRef,
@@ -161,6 +162,11 @@ impl<'c> Builder<'c> {
         Attribute::new(capi!(matrixSpirvMatrixOperands(self.context(), flags)))
     }
 
+    /// The linkage of a function that other modules call by this name.
+    pub fn spirv_export_attr(self, name: &str) -> Attribute<'c> {
+        Attribute::new(capi!(matrixSpirvExport(self.context(), string_ref(name))))
+    }
+
     /// `#spirv.vce<v1.6, …>` with the capabilities and extensions of these names.
     #[track_caller]
     pub fn spirv_triple_attr(self, names: &[&str]) -> Attribute<'c> {
@@ -174,17 +180,24 @@ impl<'c> Builder<'c> {
 
     /// A barrier after which the workgroup sees each other's writes to workgroup memory.
     pub fn workgroup_barrier(self) {
-        self.barrier(self.dialect_attr("#spirv.scope<Workgroup>"));
+        self.workgroup_barrier_on(semantics::WORKGROUP_MEMORY);
     }
 
-    /// The same for a subgroup.
+    /// The same for the kinds of memory in these [`semantics`].
+    pub fn workgroup_barrier_on(self, memory: u32) {
+        self.barrier(self.dialect_attr("#spirv.scope<Workgroup>"), memory);
+    }
+
+    /// A barrier after which the subgroup sees each other's writes to workgroup memory.
     pub fn subgroup_barrier(self) {
-        self.barrier(self.dialect_attr("#spirv.scope<Subgroup>"));
+        self.barrier(
+            self.dialect_attr("#spirv.scope<Subgroup>"),
+            semantics::WORKGROUP_MEMORY,
+        );
     }
 
-    fn barrier(self, scope: Attribute<'c>) {
-        let flags =
-            self.memory_semantics_attr(semantics::ACQUIRE_RELEASE | semantics::WORKGROUP_MEMORY);
+    fn barrier(self, scope: Attribute<'c>, memory: u32) {
+        let flags = self.memory_semantics_attr(semantics::ACQUIRE_RELEASE | memory);
         let attributes = [
             ("execution_scope", scope),
             ("memory_scope", scope),
@@ -206,6 +219,35 @@ impl<'c> Builder<'c> {
     /// An integer as an index.
     pub fn index_of(self, integer: Value<'c>) -> Index<'c> {
         self.index(self.cast("arith.index_cast", integer, self.index_type()))
+    }
+
+    /// A `spirv.module` that has no block yet, with the models of these names.
+    pub fn spirv_module(self, addressing: &str, memory: &str) -> Op<'c> {
+        let addressing = self.dialect_attr(&format!("#spirv.addressing_model<{addressing}>"));
+        let memory = self.dialect_attr(&format!("#spirv.memory_model<{memory}>"));
+        let models = [("addressing_model", addressing), ("memory_model", memory)];
+        self.op("spirv.module")
+            .attributes(&models)
+            .regions(1)
+            .build()
+    }
+
+    /// Declares a compute entry point with the variables that it uses.
+    pub fn entry_point(self, function: Attribute<'c>, interface: &[Attribute<'c>]) {
+        let model = self.dialect_attr("#spirv.execution_model<GLCompute>");
+        (self.op("spirv.EntryPoint").attribute("fn", function))
+            .attribute("execution_model", model)
+            .attribute("interface", self.array_attr(interface))
+            .build();
+    }
+
+    pub fn execution_mode(self, function: Attribute<'c>, mode: &str, values: &[i32]) {
+        let mode = self.dialect_attr(&format!("#spirv.execution_mode<{mode}>"));
+        let values: Vec<_> = values.iter().map(|&value| self.i32_attr(value)).collect();
+        (self.op("spirv.ExecutionMode").attribute("fn", function))
+            .attribute("execution_mode", mode)
+            .attribute("values", self.array_attr(&values))
+            .build();
     }
 
     /// A pointer to a part of what `base` points to.

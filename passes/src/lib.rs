@@ -5,6 +5,7 @@
 pub mod contraction;
 mod cpu;
 pub mod element;
+pub mod llvm_to_spirv;
 pub mod memory;
 pub mod ppc_mma;
 mod prepare;

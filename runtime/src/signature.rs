@@ -35,6 +35,9 @@ pub struct Parameter {
     /// A memref's layout, or `None` where it is dense and row-major.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
+    /// Whether a dense array of any shape will do, since the function sees only its elements.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub any_shape: bool,
 }
 
 /// How a value is passed.
@@ -72,6 +75,12 @@ impl Signature {
     /// Arguments drawn by [`Array::random`]. Dynamic sizes, and scalars of type `index`, are `size`.
     pub fn random_arguments(&self, size: usize, rng: &mut impl Rng) -> Result<Vec<Array>> {
         let arguments = self.arguments.iter().map(|parameter| {
+            if parameter.any_shape {
+                let (name, count) = (&self.name, self.arguments.len());
+                return Err(Error::Argument(format!(
+                    "the sizes of the buffers of @{name} are unknown; give all {count} with --input"
+                )));
+            }
             let shape: Vec<_> = parameter.shape.iter().map(|x| x.unwrap_or(size)).collect();
             if byte_count(parameter.element, &shape)
                 .is_none_or(|bytes| bytes as u64 > MOST_RANDOM_BYTES)
@@ -129,6 +138,15 @@ impl Parameter {
             element,
             shape,
             layout: None,
+            any_shape: false,
+        }
+    }
+
+    /// A kernel's storage buffer, which takes an array of any shape.
+    pub fn buffer(element: ElementType) -> Self {
+        Self {
+            any_shape: true,
+            ..Self::new(ParameterKind::Memref, element, vec![None])
         }
     }
 
@@ -136,9 +154,8 @@ impl Parameter {
     pub fn accepts(&self, element: ElementType, shape: &[usize]) -> bool {
         let fits =
             |(wanted, size): (&Option<usize>, &usize)| wanted.is_none_or(|wanted| wanted == *size);
-        element == self.element
-            && shape.len() == self.shape.len()
-            && self.shape.iter().zip(shape).all(fits)
+        let has_shape = shape.len() == self.shape.len() && self.shape.iter().zip(shape).all(fits);
+        element == self.element && (has_shape || self.any_shape)
     }
 }
 

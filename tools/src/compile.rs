@@ -9,6 +9,8 @@ use clap::{
 };
 use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target};
 
+use crate::kernels;
+
 pub type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
 
 #[derive(Args)]
@@ -22,6 +24,9 @@ pub struct CompileFlags {
     /// For vulkan, a built-in profile (nvidia, amd, intel, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
+    /// For a kernel in LLVM IR, the number of workgroups [default: 1,1,1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = kernels::parse_grid)]
+    grid: Option<[u32; 3]>,
     /// Fail if a contraction does not use the matrix engine
     #[arg(long)]
     pub require_engine: bool,
@@ -51,16 +56,24 @@ impl CompileFlags {
         }
         Ok(compiler)
     }
-}
 
-/// Compiles, and shows the remarks.
-pub fn compile(compiler: &Compiler, source: &[u8], name: &str) -> Result<Artifact> {
-    let artifact = compiler.compile_named(source, name)?;
-    artifact
-        .remarks()
-        .iter()
-        .for_each(|remark| eprintln!("{remark}"));
-    Ok(artifact)
+    /// The grid, if the source of this name is LLVM IR.
+    pub fn kernel_grid(&self, name: &str) -> Result<Option<[u32; 3]>> {
+        Ok(kernels::grid_for(name, self.grid)?)
+    }
+
+    /// Compiles, and shows the remarks.
+    pub fn compile(&self, compiler: &Compiler, source: &[u8], name: &str) -> Result<Artifact> {
+        let artifact = match self.kernel_grid(name)? {
+            Some(grid) => compiler.compile_llvm_ir(source, name, grid)?,
+            None => compiler.compile_named(source, name)?,
+        };
+        artifact
+            .remarks()
+            .iter()
+            .for_each(|remark| eprintln!("{remark}"));
+        Ok(artifact)
+    }
 }
 
 /// Shows a failure, and gives the exit status.

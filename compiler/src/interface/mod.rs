@@ -75,6 +75,22 @@ impl Interface {
         interface
     }
 
+    /// Entry points, each with whether it may write to each of its buffers.
+    pub fn of_kernels(kernels: impl Iterator<Item = (Signature, Vec<bool>)>) -> Self {
+        let function = |(signature, writes): (Signature, _)| Function {
+            name: signature.name.clone(),
+            position: None,
+            signature: Ok(signature),
+            has_wrapper: false,
+            writes,
+            equalities: Vec::new(),
+        };
+        Self {
+            functions: kernels.map(function).collect(),
+            alignment: 1,
+        }
+    }
+
     /// Adds the public functions that are not listed yet.
     pub fn add_generated(&mut self, module: Op) {
         let defined: HashMap<String, Op> = definitions(module).collect();

@@ -2,15 +2,11 @@
 
 use super::{Machine, c_string, fatal, module::LlvmModule, support, take_message, workarounds};
 use llvm_sys::{
-    core::*,
-    error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage},
-    support::LLVMParseCommandLineOptions,
-    target::*,
-    target_machine::*,
+    core::*, support::LLVMParseCommandLineOptions, target::*, target_machine::*,
     transforms::pass_builder::*,
 };
 use matrix_dialects::{Failed, Op, melior::ir::Module};
-use std::{ffi::CStr, ptr::null_mut, slice, sync::Once};
+use std::{ptr::null_mut, slice, sync::Once};
 
 /// Where this is set, all generated code goes through LLVM's machine verifier.
 const VERIFY_VARIABLE: &str = "MATRIX_VERIFY_MACHINE_CODE";
@@ -206,23 +202,17 @@ impl TargetMachine {
     }
 
     fn optimise(&self, module: &LlvmModule, level: OptLevel) -> Result<(), String> {
-        let pipeline = c_string(&format!("default<{level:?}>"));
-        // SAFETY: the options and the error's text are ours to free.
+        let pipeline = format!("default<{level:?}>");
+        // SAFETY: the machine is live, and the options are ours to free.
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
             // Kernels arrive unrolled as far as their registers allow.
             LLVMPassBuilderOptionsSetLoopUnrolling(options, 0);
             LLVMPassBuilderOptionsSetLoopInterleaving(options, 0);
             LLVMPassBuilderOptionsSetLoopVectorization(options, 1);
-            let error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.0, options);
+            let outcome = module.run_passes(&pipeline, self.0, options);
             LLVMDisposePassBuilderOptions(options);
-            if error.is_null() {
-                return Ok(());
-            }
-            let message = LLVMGetErrorMessage(error);
-            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-            LLVMDisposeErrorMessage(message);
-            Err(text)
+            outcome
         }
     }
 

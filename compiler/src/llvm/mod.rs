@@ -2,13 +2,17 @@
 
 mod codegen;
 mod fatal;
+mod kernels;
 mod machine;
 mod module;
+mod read;
 mod support;
 mod translate;
+mod upgrade;
 mod workarounds;
 
 pub use codegen::{OptLevel, Output, initialize};
+pub use kernels::{Extensions, Kernels};
 pub use machine::Machine;
 pub use translate::{export_text, import};
 

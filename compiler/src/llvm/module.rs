@@ -5,13 +5,16 @@ use llvm_sys::{
     LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity,
     analysis::{LLVMVerifierFailureAction, LLVMVerifyModule},
     core::*,
+    error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage},
     ir_reader::LLVMParseIRInContext2,
     prelude::*,
+    target_machine::LLVMTargetMachineRef,
+    transforms::pass_builder::{LLVMPassBuilderOptionsRef, LLVMRunPasses},
 };
 use matrix_dialects::{Failed, export_llvm_module, import_llvm_module, melior};
 use std::{
     cell::RefCell,
-    ffi::c_void,
+    ffi::{CStr, c_void},
     iter::successors,
     marker::PhantomData,
     ptr::{self, null_mut},
@@ -49,7 +52,7 @@ extern "C" fn gather_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_voi
 }
 
 impl LlvmModule {
-    fn empty() -> Self {
+    pub fn empty() -> Self {
         let errors = Rc::new(RefCell::new(Vec::new()));
         // SAFETY: the context is freed before `errors`.
         unsafe {
@@ -127,6 +130,30 @@ impl LlvmModule {
             } else {
                 Err(format!("the LLVM IR is not valid: {}", message.trim_end()))
             }
+        }
+    }
+
+    /// Runs a pipeline, as `opt -passes` spells it.
+    ///
+    /// # Safety
+    ///
+    /// `options` is live, and `machine` is live or null.
+    pub unsafe fn run_passes(
+        &self,
+        pipeline: &str,
+        machine: LLVMTargetMachineRef,
+        options: LLVMPassBuilderOptionsRef,
+    ) -> Result<(), String> {
+        // SAFETY: as the caller promises, and the error's text is ours to free.
+        unsafe {
+            let error = LLVMRunPasses(self.raw, c_string(pipeline).as_ptr(), machine, options);
+            if error.is_null() {
+                return Ok(());
+            }
+            let message = LLVMGetErrorMessage(error);
+            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+            LLVMDisposeErrorMessage(message);
+            Err(text)
         }
     }
 

@@ -1,13 +1,13 @@
 //! MLIR to LLVM IR and back, with our ops and attributes.
 
-use super::{c_string, fatal, module::LlvmModule};
+use super::{c_string, fatal, module::LlvmModule, read};
 use llvm_sys::core::*;
 use matrix_dialects::{
-    Diagnostic, Failed, Op, Position, limits,
+    Builder, Failed, Op,
     melior::{Context, ir::Module},
-    run_pipeline, without_byte_order_mark,
+    run_pipeline,
 };
-use matrix_passes::{ppc_mma, register_passes, sme};
+use matrix_passes::{llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme};
 
 /// Translates the LLVM dialect, `ppc_mma` and the SME intrinsic ops to LLVM IR text.
 pub fn export_text(module: &mut Module) -> Result<String, Failed> {
@@ -22,49 +22,31 @@ pub fn export_text(module: &mut Module) -> Result<String, Failed> {
         passes.extend([ppc_mma::EXPORT.name, "convert-cf-to-llvm"]);
     }
     run_pipeline(module, &passes.join(","))?;
+    Builder::edit(module, intrinsics::declare)?;
     Ok(LlvmModule::from_mlir(module)?.to_text())
 }
 
 /// Translates LLVM IR text or bitcode to MLIR. Diagnostics call the source `name`.
 pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Module<'c>, Failed> {
     register_passes();
-    let source = without_byte_order_mark(source);
-    limits::check_llvm_text(source, name).map_err(|refusal| refusal.emit(context))?;
-    let refuse = |message: String| located(&message, name).emit(context);
+    let refuse = |message: String| read::refusal(&message, name).emit(context);
     let (owned_source, owned_name) = (source.to_vec(), name.to_owned());
     let parsed =
-        fatal::contain(move || LlvmModule::parse(&owned_source, &owned_name)).map_err(refuse)?;
+        fatal::contain(
+            move || Ok(read::read(&owned_source, &owned_name).map(|(module, _)| module)),
+        );
+    let parsed = parsed
+        .map_err(refuse)?
+        .map_err(|refusal| refusal.emit(context))?;
     rename_intrinsics(&parsed);
     pass_sme_attributes_through(&parsed);
     let mut module = parsed.into_mlir(context).map_err(refuse)??;
+    Builder::edit(&mut module, intrinsics::drop_declarations);
     run_pipeline(
         &mut module,
         &[sme::IMPORT.name, ppc_mma::IMPORT.name].join(","),
     )?;
     Ok(module)
-}
-
-/// LLVM's parser reports `name:line:column: error: message`, and then quotes the line.
-fn located(report: &str, name: &str) -> Diagnostic {
-    let parts = || {
-        let (place, message) = report.strip_prefix(name)?.split_once(": error: ")?;
-        let position = place.strip_prefix(':').and_then(|place| {
-            let (line, column) = place.split_once(':')?;
-            Some(Position {
-                file: name.into(),
-                line: line.parse().ok()?,
-                column: column.parse().ok()?,
-            })
-        });
-        Some((position, message.lines().next()?))
-    };
-    let (position, message) = parts().unwrap_or((None, report));
-    let message = if position.is_some() {
-        message.into()
-    } else {
-        format!("{name}: {message}")
-    };
-    Diagnostic::error(position, message)
 }
 
 fn rename_intrinsics(module: &LlvmModule) {

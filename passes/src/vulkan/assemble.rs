@@ -25,16 +25,7 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
     let (device, functions) = (super::device(root, options)?, root.find_all("spirv.func"));
     root.remove_attribute("spirv.target_env");
     root.remove_attribute(super::DEVICE_ATTRIBUTE);
-    let module = (b.op("spirv.module").regions(1))
-        .attribute(
-            "addressing_model",
-            b.dialect_attr("#spirv.addressing_model<Logical>"),
-        )
-        .attribute(
-            "memory_model",
-            b.dialect_attr("#spirv.memory_model<GLSL450>"),
-        )
-        .build();
+    let module = b.spirv_module("Logical", "GLSL450");
     b.move_to(Point::EndOf(module.append_block(0)));
     for function in functions {
         b.set_location(function.location());
@@ -117,23 +108,8 @@ fn declare_entry_point<'c>(
     device: &Profile,
 ) {
     let name = b.symbol_attr(&function.symbol_name().unwrap_or_default());
-    (b.op("spirv.EntryPoint").attribute("fn", name))
-        .attribute(
-            "execution_model",
-            b.dialect_attr("#spirv.execution_model<GLCompute>"),
-        )
-        .attribute("interface", b.array_attr(interface))
-        .build();
-    let mode = |mode: &str, values: &[i32]| {
-        let values: Vec<_> = values.iter().map(|&value| b.i32_attr(value)).collect();
-        (b.op("spirv.ExecutionMode").attribute("fn", name))
-            .attribute(
-                "execution_mode",
-                b.dialect_attr(&format!("#spirv.execution_mode<{mode}>")),
-            )
-            .attribute("values", b.array_attr(&values))
-            .build();
-    };
+    b.entry_point(name, interface);
+    let mode = |mode, values: &[i32]| b.execution_mode(name, mode, values);
     let size = function
         .attribute(WORKGROUP_SIZE)
         .and_then(Attribute::integer);

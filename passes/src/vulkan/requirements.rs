@@ -167,7 +167,7 @@ impl<'c> Declared<'c> {
         let mut seen = HashSet::new();
         for op in module.walk().into_iter().skip(1) {
             let types = types_of(op).into_iter().filter(|&ty| seen.insert(ty));
-            for need in types.flat_map(Type::spirv_needs).chain(op.spirv_needs()) {
+            for need in types.flat_map(needs_of).chain(op.spirv_needs()) {
                 declared.satisfy(need, op);
             }
             declared.add_decorations(op);
@@ -226,6 +226,18 @@ impl<'c> Declared<'c> {
             self.capability("VulkanMemoryModelDeviceScope", op);
         }
     }
+}
+
+/// MLIR doesn't know that a matrix of `bf16` has a capability of its own.
+fn needs_of(ty: Type) -> Vec<Need> {
+    let mut needs = ty.spirv_needs();
+    if ty.element().is_bf16() && needs.iter().any(|need| need.choices == [MATRICES]) {
+        needs.push(Need {
+            is_extension: false,
+            choices: vec!["BFloat16CooperativeMatrixKHR".into()],
+        });
+    }
+    needs
 }
 
 /// The types that an op brings into a module: its results', a variable's and a function's.

@@ -9,7 +9,7 @@ use std::{
 use clap::{Parser, ValueEnum};
 use matrix_runtime::plan::Executable;
 use matrix_tools::{
-    compile::{CompileFlags, Result, compile, finish},
+    compile::{CompileFlags, Result, finish},
     io::{read_input, write_output},
 };
 
@@ -17,7 +17,7 @@ use matrix_tools::{
 #[derive(Parser)]
 #[command(name = "matrix-compile", version)]
 struct Cli {
-    /// MLIR text or bytecode, or - for standard input
+    /// MLIR text or bytecode, a kernel in LLVM IR (.ll, .bc), or - for standard input
     #[arg(default_value = "-")]
     input: PathBuf,
     #[command(flatten)]
@@ -56,7 +56,7 @@ impl Cli {
     fn run(&self) -> Result<()> {
         let compiler = self.flags.compiler()?;
         let (source, name) = read_input(&self.input)?;
-        let artifact = compile(&compiler, &source, &name)?;
+        let artifact = self.flags.compile(&compiler, &source, &name)?;
         let bytes = match self.emit {
             Emit::Mlir => artifact.mlir()?.into(),
             Emit::Llvm => artifact.llvm_ir()?.into(),

@@ -25,6 +25,10 @@ struct Arguments {
     output: PathBuf,
     #[command(flatten)]
     translation: Translation,
+    /// The SPIR-V extensions to allow, as for llc: +NAME, -NAME or all [default: all]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["mlir_to_llvmir", "import_llvm", "serialize_spirv"])]
+    spirv_ext: Option<llvm::Extensions>,
     /// Treat each part between '// -----' lines as a file of its own
     #[arg(long)]
     split_input_file: bool,
@@ -42,22 +46,44 @@ struct Translation {
     /// From LLVM IR, as text or bitcode, to those dialects
     #[arg(long)]
     import_llvm: bool,
+    /// From compute kernels in LLVM IR to a SPIR-V binary for Vulkan
+    #[arg(long)]
+    llvmir_to_spirv: bool,
     /// From a spirv.module to a SPIR-V binary
     #[arg(long)]
     serialize_spirv: bool,
 }
 
-impl Translation {
+impl Arguments {
     fn run(&self, context: &Context, source: &[u8], name: &str) -> Result<Vec<u8>, Failed> {
-        if self.import_llvm {
+        if self.translation.llvmir_to_spirv {
+            return kernels_to_spirv(source, name, self.spirv_ext.clone().unwrap_or_default());
+        }
+        if self.translation.import_llvm {
             return Ok(print_module(&llvm::import(context, source, name)?));
         }
         let mut module = parse_module(context, source, name)?;
-        match self.serialize_spirv {
+        match self.translation.serialize_spirv {
             true => spirv::serialize(&module),
             false => llvm::export_text(&mut module).map(String::into_bytes),
         }
     }
+}
+
+fn kernels_to_spirv(
+    source: &[u8],
+    name: &str,
+    extensions: llvm::Extensions,
+) -> Result<Vec<u8>, Failed> {
+    let kernels = llvm::Kernels::translate(source, name, extensions).map_err(|error| {
+        eprintln!("{error}");
+        Failed
+    })?;
+    kernels
+        .warnings(None)
+        .iter()
+        .for_each(|warning| eprintln!("{warning}"));
+    Ok(kernels.spirv().to_vec())
 }
 
 const SPLIT_MARKER: &[u8] = b"// -----";
@@ -78,7 +104,9 @@ fn with_two_dashes(word: OsString) -> OsString {
         .filter_map(clap::Arg::get_long)
         .chain(["help", "version"]);
     match word.to_str().and_then(|word| word.strip_prefix('-')) {
-        Some(flag) if flags.any(|known| known == flag) => format!("--{flag}").into(),
+        Some(flag) if flags.any(|known| Some(known) == flag.split('=').next()) => {
+            format!("--{flag}").into()
+        }
         _ => word,
     }
 }
@@ -94,9 +122,8 @@ fn translate(arguments: &Arguments) -> Result<ExitCode, String> {
     for part in &parts {
         let context = new_context();
         context.set_allow_unregistered_dialects(arguments.allow_unregistered_dialect);
-        let (output, diagnostics) = collect_diagnostics(&context, || {
-            arguments.translation.run(&context, part, &name)
-        });
+        let (output, diagnostics) =
+            collect_diagnostics(&context, || arguments.run(&context, part, &name));
         diagnostics
             .iter()
             .for_each(|diagnostic| eprintln!("{diagnostic}"));

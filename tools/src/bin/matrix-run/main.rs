@@ -16,7 +16,7 @@ use matrix_runtime::{
     vulkan::Device,
 };
 use matrix_tools::{
-    compile::{CompileFlags, Result, compile, finish},
+    compile::{CompileFlags, Result, finish},
     io::read_input,
 };
 
@@ -28,7 +28,7 @@ use matrix_tools::{
     MATRIX_VULKAN_DEVICE=NAME chooses the device, and MATRIX_VULKAN_VALIDATE=1 turns on the validation layer."
 )]
 struct Cli {
-    /// MLIR text or bytecode, or - for standard input
+    /// MLIR text or bytecode, a kernel in LLVM IR (.ll, .bc), or - for standard input
     #[arg(default_value = "-")]
     source: PathBuf,
     #[command(flatten)]
@@ -71,6 +71,11 @@ fn main() -> ExitCode {
 impl Cli {
     fn run(&self) -> Result<()> {
         let (source, name) = read_input(&self.source)?;
+        if self.check && self.flags.kernel_grid(&name)?.is_some() {
+            Err(
+                "a kernel in LLVM IR has no reference for --check; --output-dir saves its buffers",
+            )?;
+        }
         let mut compiler = self.flags.compiler()?;
         let device = (self.flags.target == Target::Vulkan)
             .then(Device::open)
@@ -78,7 +83,7 @@ impl Cli {
         if let Some(device) = device.as_ref().filter(|_| self.flags.device.is_none()) {
             compiler = compiler.device(device.profile().clone());
         }
-        let artifact = compile(&compiler, &source, &name)?;
+        let artifact = self.flags.compile(&compiler, &source, &name)?;
         let signature = artifact.signature(self.entry.as_deref())?;
         let function = &signature.name;
         let before = self.arguments(&artifact, signature)?;

@@ -1,0 +1,92 @@
+// What MLIR's and LLVM's C APIs lack for reading LLVM IR.
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
+#include "mlir/Dialect/LLVMIR/LLVMTypes.h"
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/AsmParser/AsmParserContext.h"
+#include "llvm/AsmParser/LLParser.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+extern "C" {
+
+// The length of an array type, or -1 for any other type.
+int64_t matrixLLVMArrayLength(MlirType type) {
+  auto array = dyn_cast<LLVM::LLVMArrayType>(unwrap(type));
+  return array ? array.getNumElements() : -1;
+}
+
+// Null for `void`, and for a type that isn't a function's.
+MlirType matrixLLVMResultType(MlirType type) {
+  auto function = dyn_cast<LLVM::LLVMFunctionType>(unwrap(type));
+  return wrap(function && !isa<LLVM::LLVMVoidType>(function.getReturnType()) ? function.getReturnType() : Type());
+}
+
+bool matrixTypeIsLLVMToken(MlirType type) { return isa<LLVM::LLVMTokenType>(unwrap(type)); }
+
+struct MatrixTargetType {
+  MlirStringRef name;
+  const Type *types;
+  size_t typeCount;
+  const unsigned *numbers;
+  size_t numberCount;
+};
+
+bool matrixLLVMTargetType(MlirType type, MatrixTargetType *parts) {
+  auto target = dyn_cast<LLVM::LLVMTargetExtType>(unwrap(type));
+  if (target)
+    *parts = {wrap(target.getExtTypeName()), target.getTypeParams().data(), target.getTypeParams().size(),
+              target.getIntParams().data(), target.getIntParams().size()};
+  return bool(target);
+}
+
+bool matrixAllowsContraction(MlirAttribute attribute) {
+  auto flags = dyn_cast<LLVM::FastmathFlagsAttr>(unwrap(attribute));
+  return flags && bitEnumContainsAll(flags.getValue(), LLVM::FastmathFlags::contract);
+}
+
+// Null past the end, and for an attribute that isn't dense.
+MlirAttribute matrixDenseElement(MlirAttribute attribute, int64_t index) {
+  auto dense = dyn_cast<DenseElementsAttr>(unwrap(attribute));
+  return wrap(dense && index < dense.getNumElements() ? dense.getValues<Attribute>()[index] : Attribute());
+}
+
+// Lines and columns count from 0.
+struct MatrixSpan {
+  unsigned line, column, endLine, endColumn;
+};
+
+// Parses text, and reports where each function and instruction stands in it, or else the error with its place.
+// It leaves debug information as it is, since upgrading that aborts on a module that doesn't verify.
+LLVMModuleRef matrixParseLocatedLLVMIR(LLVMContextRef context, MlirStringRef source, MlirStringRef name,
+                                       void (*located)(void *, LLVMValueRef, MatrixSpan),
+                                       void (*failed)(void *, MlirStringRef, MatrixSpan), void *state) {
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name)), {});
+  auto module = std::make_unique<llvm::Module>(unwrap(name), *llvm::unwrap(context));
+  llvm::SMDiagnostic error;
+  llvm::AsmParserContext places;
+  if (llvm::LLParser(sources.getMemoryBuffer(1)->getBuffer(), sources, error, module.get(), nullptr,
+                     module->getContext(), nullptr, &places)
+          .Run(/*UpgradeDebugInfo=*/false)) {
+    unsigned line = std::max(error.getLineNo(), 1) - 1, column = std::max(error.getColumnNo(), 0);
+    failed(state, wrap(error.getMessage()), {line, column, line, column});
+    return nullptr;
+  }
+  auto report = [&](llvm::Value &value, auto place) {
+    if (place)
+      located(state, llvm::wrap(&value), {place->Start.Line, place->Start.Col, place->End.Line, place->End.Col});
+  };
+  for (llvm::Function &function : *module) {
+    report(function, places.getFunctionLocation(&function));
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      report(instruction, places.getInstructionLocation(&instruction));
+  }
+  return llvm::wrap(module.release());
+}
+}

@@ -1,0 +1,127 @@
+//! The four `llvm.spv.cooperative.matrix.*` calls, which LLVM 22 doesn't know.
+//!
+//! In MLIR each is an `llvm.call_intrinsic` with the plain name. In LLVM IR it is a call to a
+//! declared function, whose name has the suffix that LLVM gives an overloaded intrinsic.
+
+use matrix_dialects::{Attribute, Builder, Failed, LlvmType, Op, Type, Value};
+use std::collections::HashMap;
+
+pub(super) const LOAD: &str = "llvm.spv.cooperative.matrix.load";
+pub(super) const STORE: &str = "llvm.spv.cooperative.matrix.store";
+pub(super) const MULADD: &str = "llvm.spv.cooperative.matrix.muladd";
+pub(super) const SPLAT: &str = "llvm.spv.cooperative.matrix.splat";
+
+/// Each call, with the number of leading operands on whose types it is overloaded.
+const CALLS: [(&str, usize); 4] = [(LOAD, 1), (STORE, 2), (MULADD, 3), (SPLAT, 1)];
+
+/// Whether a function's name is that of one of the calls, with any suffix or none.
+pub fn is_matrix_call(name: &str) -> bool {
+    CALLS.iter().any(|(call, _)| is_overload(name, call))
+}
+
+pub(super) fn is_overload(name: &str, of: &str) -> bool {
+    (name.strip_prefix(of)).is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
+}
+
+/// The name of the intrinsic that an op calls, and its arguments.
+pub(super) fn called(op: Op<'_>) -> Option<(String, Vec<Value<'_>>)> {
+    let name = op.attribute("intrin")?.string()?;
+    Some((name, op.operand_groups().swap_remove(0)))
+}
+
+fn matrix_calls(root: Op<'_>) -> impl Iterator<Item = (Op<'_>, &'static str, usize)> {
+    root.find_all("llvm.call_intrinsic")
+        .into_iter()
+        .filter_map(|op| {
+            let (name, _) = called(op)?;
+            let &(call, overloaded) = CALLS.iter().find(|(call, _)| is_overload(&name, call))?;
+            Some((op, call, overloaded))
+        })
+}
+
+/// After an import: gives the calls their plain names, and drops their declarations.
+pub fn drop_declarations<'c>(b: Builder<'c>, root: Op<'c>) {
+    for (op, call, _) in matrix_calls(root) {
+        op.set_attribute("intrin", b.string_attr(call));
+    }
+    for function in root.find_all("llvm.func") {
+        if function
+            .symbol_name()
+            .is_some_and(|name| is_matrix_call(&name))
+        {
+            b.erase(function);
+        }
+    }
+}
+
+/// Before an export: turns the calls into calls of declared functions.
+pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
+    let functions = root.find_all("llvm.func").into_iter();
+    let mut declared: HashMap<_, _> = (functions
+        .filter_map(|op| Some((op.symbol_name()?, op.attribute("function_type")?))))
+    .collect();
+    for (op, call, overloaded) in matrix_calls(root) {
+        let arguments = op.operand_groups().swap_remove(0);
+        let inputs: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        let results: Vec<_> = op.results().into_iter().map(Value::ty).collect();
+        let overloads = results.iter().chain(inputs.iter().take(overloaded));
+        let mut name = overloads.fold(call.to_owned(), |name, &ty| {
+            format!("{name}.{}", mangled(ty))
+        });
+        if call == MULADD && inputs.len() > overloaded {
+            name += ".i32";
+        }
+        let ty = b
+            .llvm_function_type(&inputs, results.first().copied())
+            .to_attribute();
+        b.move_before(op);
+        if *declared
+            .entry(name.clone())
+            .or_insert_with(|| declaration(b, &name, ty))
+            != ty
+        {
+            return Err(op.error(format!("@{name} is already declared with another type")));
+        }
+        let new = (b
+            .op("llvm.call")
+            .operand_groups(&[&arguments, &[]])
+            .results(&results))
+        .attribute("callee", b.symbol_attr(&name))
+        .attribute("op_bundle_sizes", b.i32_array_attr(&[]))
+        .build();
+        b.replace(op, &new.results());
+    }
+    Ok(())
+}
+
+/// A subgroup makes these calls together, and `convergent` stops LLVM from splitting it up.
+fn declaration<'c>(b: Builder<'c>, name: &str, ty: Attribute<'c>) -> Attribute<'c> {
+    b.at(b.end_of_module(), || {
+        (b.op("llvm.func").regions(1))
+            .attribute("sym_name", b.string_attr(name))
+            .attribute("function_type", ty)
+            .attribute("convergent", b.unit_attr())
+            .build()
+    });
+    ty
+}
+
+fn mangled(ty: Type) -> String {
+    match ty.llvm() {
+        Some(LlvmType::Pointer { address_space }) => format!("p{address_space}"),
+        Some(LlvmType::Target {
+            name,
+            types,
+            numbers,
+        }) => {
+            let parameters = types
+                .into_iter()
+                .map(mangled)
+                .chain(numbers.iter().map(u32::to_string));
+            parameters.fold(format!("t{name}"), |all, parameter| {
+                format!("{all}_{parameter}")
+            }) + "t"
+        }
+        _ => ty.to_string(),
+    }
+}

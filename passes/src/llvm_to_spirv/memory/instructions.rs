@@ -1,0 +1,406 @@
+//! The instructions that make, move and follow pointers.
+
+use super::{Address, Binding, Offset, Variable, survey::transfer_granule, variable::Cells};
+use crate::llvm_to_spirv::{
+    Lowered,
+    builtins::LOCAL_INDEX,
+    emit::Emit,
+    function::Function,
+    types::{Form, Layout, Run},
+    values::{self, Lanes, cast::regroup, integer::Int, known, number_attribute},
+};
+use matrix_dialects::{Attribute, Op, Type, Value, spirv::Storage};
+use std::collections::HashMap;
+
+/// In a `getelementptr`'s list of indices, this stands for the next operand.
+const DYNAMIC_INDEX: i64 = i32::MIN as i64;
+
+/// An index that is written into its op, or one that is an operand.
+#[derive(Clone, Copy)]
+enum Subscript<'c> {
+    Literal(i64),
+    Operand(Value<'c>),
+}
+
+impl<'c> Function<'_, 'c> {
+    /// The start of the one memory that a value names.
+    pub fn start_of(&self, pointer: Value<'c>) -> Address<'c> {
+        let id = self
+            .shared
+            .memories
+            .targets(pointer)
+            .first()
+            .map_or(-1, |&id| id as i64);
+        Address {
+            memory: self.b.word(id),
+            offset: Offset::default(),
+        }
+    }
+
+    /// Gives this function its copy of an `alloca` or a global, with the contents that it starts with.
+    pub fn instantiate(&mut self, pointer: Value<'c>) -> Lowered<()> {
+        let b = self.b;
+        let Some((id, variable)) = self.shared.memories.only_target(pointer) else {
+            return Ok(());
+        };
+        if self.bases.contains_key(&id) {
+            return Ok(());
+        }
+        let variable = &variable.clone();
+        let base = match variable.global {
+            Some(global) => b.address_of(global),
+            None => b.variable(variable.contents(b)?),
+        };
+        self.bases.insert(id, base);
+        let Some(global) = variable.llvm_global() else {
+            return Ok(());
+        };
+        let (cells, name) = (
+            Cells {
+                b,
+                variable,
+                base,
+                is_volatile: false,
+            },
+            global.symbol_name().unwrap_or_default(),
+        );
+        let contents = Contents::of(global);
+        let is_shared = variable.storage == Storage::Workgroup;
+        let outlives_call = if is_shared {
+            contents != Contents::Undefined
+        } else {
+            variable.is_written()
+        };
+        if outlives_call && self.entry.is_none() {
+            return Err(format!("@{name} needs an entry point to initialise it"));
+        }
+        match contents {
+            Contents::Undefined => Ok(()),
+            _ if is_shared => {
+                let is_first = b.test(
+                    "IEqual",
+                    &[self.shared.builtins.scalar(b, LOCAL_INDEX), b.word(0)],
+                );
+                b.only_if(is_first, || initialise(&cells, global, contents))?;
+                b.workgroup_barrier();
+                Ok(())
+            }
+            _ => initialise(&cells, global, contents),
+        }
+    }
+
+    pub fn element_pointer(&self, op: Op<'c>) -> Lowered<Address<'c>> {
+        let mut operands = op.operands().into_iter().skip(1);
+        let written = op
+            .attribute("rawConstantIndices")
+            .and_then(Attribute::integers)
+            .unwrap_or_default();
+        let subscripts = written.into_iter().map(|index| match index {
+            DYNAMIC_INDEX => Subscript::Operand(operands.next().expect("the op is verified")),
+            index => Subscript::Literal(index),
+        });
+        let element = op
+            .attribute("elem_type")
+            .and_then(Attribute::ty)
+            .expect("the op is verified");
+        self.walk(
+            self.address(op.operand(0))?,
+            &Layout::of(element)?.repeated(0)?,
+            subscripts,
+        )
+    }
+
+    /// `llvm.spv.resource.getpointer`.
+    pub fn buffer_pointer(&self, handle: Value<'c>, index: Value<'c>) -> Lowered<Address<'c>> {
+        let (contents, _) = Binding::view(handle.ty())?;
+        self.walk(
+            self.address(handle)?,
+            &Layout::of(contents)?,
+            [Subscript::Operand(index)].into_iter(),
+        )
+    }
+
+    fn walk(
+        &self,
+        start: Address<'c>,
+        mut layout: &Layout<'c>,
+        subscripts: impl Iterator<Item = Subscript<'c>>,
+    ) -> Lowered<Address<'c>> {
+        let mut offset = start.offset;
+        for subscript in subscripts {
+            let number = match subscript {
+                Subscript::Literal(number) => Some(number),
+                Subscript::Operand(index) => known(index),
+            };
+            let scale = match &layout.form {
+                Form::Array(element, _) => {
+                    layout = element;
+                    element.bytes
+                }
+                Form::Dense(Run { lane, count: 2.. })
+                    if let Some(bits @ (8 | 16 | 32 | 64)) = lane.bits() =>
+                {
+                    (bits / 8).into()
+                }
+                Form::Dense(_) => return Err("this type can't be indexed".into()),
+                Form::Struct(fields) => {
+                    let field = number.and_then(|number| fields.get(usize::try_from(number).ok()?));
+                    let (start, field) =
+                        field.ok_or("a struct's index must be a constant that names a field")?;
+                    (offset, layout) = (offset.plus(*start as i64), field);
+                    continue;
+                }
+            };
+            offset = match (number, subscript) {
+                (None, Subscript::Operand(index)) => {
+                    offset.plus_scaled(self.b, self.word_of(index, true)?, scale)
+                }
+                (number, _) => offset.plus(number.unwrap_or(0).wrapping_mul(scale as i64)),
+            };
+        }
+        Ok(start.with(offset))
+    }
+
+    /// The low 32 bits of an integer. Looking through extensions keeps 64-bit integers out of most kernels.
+    pub fn word_of(&self, integer: Value<'c>, is_signed: bool) -> Lowered<Value<'c>> {
+        let bits = integer.ty().bits().filter(|_| integer.ty().is_integer());
+        let bits = bits.ok_or("an index must be one integer")?;
+        match (known(integer), integer.definition()) {
+            (Some(number), _) if bits >= 32 => Ok(self.b.word(number)),
+            (_, Some(op)) if bits > 32 && (op.is("llvm.zext") || op.is("llvm.sext")) => {
+                self.word_of(op.operand(0), op.is("llvm.sext"))
+            }
+            _ => Ok(Int::new(self.b, self.lanes(integer)?[0], bits)
+                .resize(32, is_signed)
+                .lane()),
+        }
+    }
+
+    pub fn compare_pointers(&self, op: Op<'c>) -> Lowered<Value<'c>> {
+        let b = self.b;
+        let [x, y] = [self.address(op.operand(0))?, self.address(op.operand(1))?];
+        let [x_offset, y_offset] = [x, y].map(|side| Int::new(b, side.offset.in_units(b, 1), 32));
+        let same_memory = || b.test("IEqual", &[x.memory, y.memory]);
+        let equal = || b.test("LogicalAnd", &[same_memory(), x_offset.equals(y_offset)]);
+        Ok(match number_attribute(op, "predicate") {
+            0 => equal(),
+            1 => b.test("LogicalNot", &[equal()]),
+            // A pointer may step before the start of its memory, so offsets compare as signed numbers.
+            order => {
+                let order = 2 + (order - 2) % 4;
+                let memories = Int::new(b, x.memory, 32).compare(order, Int::new(b, y.memory, 32));
+                b.pick(same_memory(), x_offset.compare(order, y_offset), memories)
+            }
+        })
+    }
+
+    pub fn load(&self, op: Op<'c>) -> Lowered<Lanes<'c>> {
+        let runs = Layout::of(op.result().ty())?.runs()?;
+        self.access(op, op.operand(0), |cells, offset| {
+            let lanes = runs
+                .iter()
+                .map(|&(start, run)| cells.load(offset.plus(start as i64), run));
+            Ok(lanes.collect::<Lowered<Vec<_>>>()?.concat())
+        })
+    }
+
+    pub fn store(&self, op: Op<'c>) -> Lowered<Lanes<'c>> {
+        let value = op.operand(0);
+        self.access(op, op.operand(1), |cells, offset| {
+            cells.variable.check_writable()?;
+            store_value(cells, offset, value.ty(), self.lanes(value)?).map(|()| Vec::new())
+        })
+    }
+
+    /// `memset`, `memcpy` and `memmove`, as a loop.
+    pub fn transfer(&self, op: Op<'c>) -> Lowered<Lanes<'c>> {
+        let (b, step) = (self.b, transfer_granule(op));
+        let count = Offset::of_bytes(self.word_of(op.operand(2), false)?).in_units(b, step);
+        self.access(op, op.operand(0), |to, start| {
+            to.variable.check_writable()?;
+            let run = Run {
+                lane: to.variable.cell,
+                count: (step / to.variable.cell_bytes()) as usize,
+            };
+            if op.is("llvm.intr.memset") {
+                let bytes = vec![self.lanes(op.operand(1))?[0]; step as usize];
+                let lanes = regroup(b, &bytes, b.int_type(8), run.lane)?;
+                return b
+                    .count_to(count, |i| {
+                        to.store(start.plus_scaled(b, i, step), run, &lanes)
+                    })
+                    .map(|()| Vec::new());
+            }
+            self.access(op, op.operand(1), |from, source| {
+                b.count_to(count, |mut i| {
+                    if op.is("llvm.intr.memmove") {
+                        let moves_up =
+                            b.test("ULessThan", &[source.in_units(b, 1), start.in_units(b, 1)]);
+                        let from_end = b.apply("ISub", &[b.apply("ISub", &[count, b.word(1)]), i]);
+                        i = b.pick(moves_up, from_end, i);
+                    }
+                    to.store(
+                        start.plus_scaled(b, i, step),
+                        run,
+                        &from.load(source.plus_scaled(b, i, step), run)?,
+                    )
+                })?;
+                Ok(Vec::new())
+            })
+        })
+    }
+
+    /// Builds an access once for each memory that the pointer can point into, under a test for that one.
+    pub fn access(
+        &self,
+        op: Op<'c>,
+        pointer: Value<'c>,
+        build: impl Fn(&Cells<'_, 'c>, Offset<'c>) -> Lowered<Lanes<'c>>,
+    ) -> Lowered<Lanes<'c>> {
+        if op
+            .attribute("ordering")
+            .and_then(Attribute::integer)
+            .is_some_and(|order| order != 0)
+        {
+            return Err("atomic accesses are not supported".into());
+        }
+        let (b, address, memories) = (self.b, self.address(pointer)?, &self.shared.memories);
+        let is_volatile = op.attribute("volatile_").is_some()
+            || op.attribute("isVolatile") == Some(b.bool_attr(true));
+        let targets = memories.targets(pointer).iter();
+        let targets: Vec<_> = targets
+            .filter_map(|&id| Some((id, memories.variable(id)?)))
+            .collect();
+        if targets.len() > MOST_TARGETS {
+            return Err(format!(
+                "a pointer may choose among at most {MOST_TARGETS} variables"
+            ));
+        }
+        self.choose(&targets, address.memory, &|id, variable| {
+            let base = match variable.global {
+                Some(global) => b.address_of(global),
+                None => *self
+                    .bases
+                    .get(&id)
+                    .ok_or("this memory is never allocated")?,
+            };
+            build(
+                &Cells {
+                    b,
+                    variable,
+                    base,
+                    is_volatile,
+                },
+                address.offset,
+            )
+        })
+    }
+
+    fn choose(
+        &self,
+        targets: &[(usize, &Variable<'c>)],
+        chosen: Value<'c>,
+        build: &dyn Fn(usize, &Variable<'c>) -> Lowered<Lanes<'c>>,
+    ) -> Lowered<Lanes<'c>> {
+        let b = self.b;
+        match *targets {
+            [] => Err("this pointer comes from no buffer, global or alloca".into()),
+            [(id, variable)] => build(id, variable),
+            [(id, variable), ref others @ ..] => b.branch(
+                b.test("IEqual", &[chosen, b.word(id as i64)]),
+                |holds| match holds {
+                    true => build(id, variable),
+                    false => self.choose(others, chosen, build),
+                },
+            ),
+        }
+    }
+}
+
+/// An access is repeated for each.
+const MOST_TARGETS: usize = 32;
+
+/// What a global holds at the start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Undefined,
+    Zero,
+    Other,
+}
+
+impl Contents {
+    fn of(global: Op) -> Self {
+        if let Some(value) = global.attribute("value") {
+            let value = value.splat().unwrap_or(value);
+            let is_zero = value.integer() == Some(0) || value.float().map(f64::to_bits) == Some(0);
+            return if is_zero { Self::Zero } else { Self::Other };
+        }
+        let value = global
+            .body()
+            .and_then(|body| body.yielded().first()?.definition());
+        match value.map(Op::name) {
+            None | Some("llvm.mlir.undef" | "llvm.mlir.poison") => Self::Undefined,
+            Some("llvm.mlir.zero") => Self::Zero,
+            Some(_) => Self::Other,
+        }
+    }
+}
+
+fn initialise<'c>(cells: &Cells<'_, 'c>, global: Op<'c>, contents: Contents) -> Lowered<()> {
+    let (b, variable) = (cells.b, cells.variable);
+    if contents == Contents::Zero {
+        let (run, zero) = (
+            Run {
+                lane: variable.cell,
+                count: 1,
+            },
+            values::zeros(b, variable.cell)?,
+        );
+        let count = b.word(variable.cell_count() as i64);
+        return b.count_to(count, |i| {
+            cells.store(
+                Offset::default().plus_scaled(b, i, variable.cell_bytes()),
+                run,
+                &zero,
+            )
+        });
+    }
+    let ty = global
+        .attribute("global_type")
+        .and_then(Attribute::ty)
+        .expect("the op is verified");
+    let Some(body) = global.body() else {
+        return store_value(
+            cells,
+            Offset::default(),
+            ty,
+            &values::literal(b, global, ty)?,
+        );
+    };
+    let mut lanes = HashMap::<_, Lanes>::new();
+    for op in body.ops().into_iter().filter(|op| !op.results().is_empty()) {
+        let operands: Vec<_> = op
+            .operands()
+            .iter()
+            .map(|operand| lanes[operand].clone())
+            .collect();
+        let value =
+            values::constant(b, op)?.map_or_else(|| values::compute(b, op, &operands), Ok)?;
+        lanes.insert(op.result(), value);
+    }
+    store_value(cells, Offset::default(), ty, &lanes[&body.yielded()[0]])
+}
+
+fn store_value<'c>(
+    cells: &Cells<'_, 'c>,
+    offset: Offset<'c>,
+    ty: Type<'c>,
+    mut lanes: &[Value<'c>],
+) -> Lowered<()> {
+    for (start, run) in Layout::of(ty)?.runs()? {
+        let part;
+        (part, lanes) = lanes.split_at(run.count);
+        cells.store(offset.plus(start as i64), run, part)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,337 @@
+//! Finds what each pointer can point into, and how each memory is accessed.
+
+use crate::llvm_to_spirv::{
+    Lowered,
+    function::edges,
+    intrinsics::{LOAD, STORE, called, is_overload},
+    matrix::Matrix,
+    refuse,
+    types::{BUFFER, Layout, is_address},
+    values::known,
+};
+use matrix_dialects::{Failed, LlvmType, Op, Type, Use, Value, spirv::Storage};
+use matrix_runtime::plan::Slot;
+use std::collections::{BTreeSet, HashMap};
+
+pub(in crate::llvm_to_spirv) const HANDLE_FROM_BINDING: &str =
+    "llvm.spv.resource.handlefrombinding";
+pub(in crate::llvm_to_spirv) const GET_POINTER: &str = "llvm.spv.resource.getpointer";
+
+/// The widest scalar, and so the widest cell.
+const WIDEST: u64 = 8;
+
+/// What makes a memory the one that it is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Origin<'c> {
+    Null,
+    Buffer(Binding<'c>),
+    Global(Op<'c>),
+    Alloca(Op<'c>),
+    Parameter(Value<'c>),
+}
+
+/// A storage buffer, as one handle sees it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::llvm_to_spirv) struct Binding<'c> {
+    set: u32,
+    binding: u32,
+    pub contents: Type<'c>,
+    pub is_writable: bool,
+}
+
+pub(super) struct Memory<'c> {
+    pub origin: Origin<'c>,
+    /// The first op that names it.
+    pub source: Op<'c>,
+    pub usage: Option<Usage<'c>>,
+}
+
+/// What the accesses to one memory have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Usage<'c> {
+    pub first: Op<'c>,
+    /// The lane of the first access, if it has a type.
+    pub lane: Option<Type<'c>>,
+    /// The start and the size of every access are multiples of this many bytes.
+    pub granule: u64,
+    pub is_written: bool,
+    pub accesses: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Survey<'c> {
+    pub memories: Vec<Memory<'c>>,
+    pub targets: HashMap<Value<'c>, BTreeSet<usize>>,
+    numbers: HashMap<Origin<'c>, usize>,
+}
+
+impl<'c> Survey<'c> {
+    pub fn of(root: Op<'c>, functions: &[Op<'c>]) -> Result<Self, Failed> {
+        let globals = root.find_all("llvm.mlir.global").into_iter();
+        let globals = globals
+            .filter_map(|op| Some((op.symbol_name()?, op)))
+            .collect();
+        let mut survey = Self::default();
+        for &function in functions {
+            let parameters = function
+                .body()
+                .map(|body| body.arguments())
+                .unwrap_or_default();
+            for parameter in parameters
+                .into_iter()
+                .filter(|value| is_address(value.ty()))
+            {
+                survey.follow(parameter, Origin::Parameter(parameter), function)?;
+            }
+            let ops = function.walk();
+            for &op in &ops {
+                if let Some(origin) = Origin::of(op, &globals).map_err(|why| refuse(op, why))? {
+                    survey.follow(op.result(), origin, op)?;
+                }
+            }
+            for &op in &ops {
+                survey.note_accesses(op).map_err(|why| refuse(op, why))?;
+            }
+        }
+        Ok(survey)
+    }
+
+    /// Marks every pointer that comes from `pointer`.
+    fn follow(
+        &mut self,
+        pointer: Value<'c>,
+        origin: Origin<'c>,
+        source: Op<'c>,
+    ) -> Result<(), Failed> {
+        let id = *self.numbers.entry(origin).or_insert_with(|| {
+            self.memories.push(Memory {
+                origin,
+                source,
+                usage: None,
+            });
+            self.memories.len() - 1
+        });
+        let is_late_alloca =
+            source.is("llvm.alloca") && source.block() != source.parent().and_then(Op::body);
+        let mut pending = vec![pointer];
+        while let Some(pointer) = pending.pop() {
+            if !self.targets.entry(pointer).or_default().insert(id) {
+                continue;
+            }
+            // In a loop it is new memory each time, and a phi could hold on to the old.
+            if is_late_alloca && pointer.definition().is_none() {
+                return Err(refuse(
+                    source,
+                    "an alloca whose address reaches a phi must be in the entry block",
+                ));
+            }
+            pending.extend(
+                pointer
+                    .uses()
+                    .into_iter()
+                    .flat_map(|user| derived(pointer, user)),
+            );
+        }
+        Ok(())
+    }
+
+    fn note_accesses(&mut self, op: Op<'c>) -> Lowered<()> {
+        let mut note = |pointer, lane, granule, is_written| {
+            self.note(
+                pointer,
+                Usage {
+                    first: op,
+                    lane,
+                    granule,
+                    is_written,
+                    accesses: 1,
+                },
+            )
+        };
+        match op.name() {
+            "llvm.load" | "llvm.store" => {
+                let is_store = op.is("llvm.store");
+                let ty = if is_store { op.operand(0) } else { op.result() }.ty();
+                let alignment = op.attribute("alignment").and_then(|bytes| bytes.integer());
+                let runs = Layout::of(ty)?.runs()?;
+                let bounds = runs.iter().map(|(offset, run)| offset | run.stored_bytes());
+                let granule = granule_of(
+                    bounds.fold(alignment.unwrap_or(0) as u64, |all, bound| all | bound),
+                );
+                let lane = runs.first().map(|(_, run)| run.lane);
+                note(op.operand(is_store.into()), lane, granule, is_store);
+            }
+            "llvm.intr.memset" => note(op.operand(0), None, transfer_granule(op), true),
+            "llvm.intr.memcpy" | "llvm.intr.memmove" => {
+                note(op.operand(0), None, transfer_granule(op), true);
+                note(op.operand(1), None, transfer_granule(op), false);
+            }
+            _ => {
+                let Some((name, arguments)) = called(op) else {
+                    return Ok(());
+                };
+                let matrix = match (&op.results()[..], &arguments[..]) {
+                    ([matrix], [_, ..]) if is_overload(&name, LOAD) => matrix.ty(),
+                    (_, [_, matrix, ..]) if is_overload(&name, STORE) => matrix.ty(),
+                    _ => return Ok(()),
+                };
+                // A matrix may be loaded through a pointer to any scalar, so it leaves the cell as it is.
+                note(
+                    arguments[0],
+                    Some(Matrix::of(matrix)?.element),
+                    WIDEST,
+                    is_overload(&name, STORE),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, pointer: Value<'c>, access: Usage<'c>) {
+        for &id in self.targets.get(&pointer).into_iter().flatten() {
+            let usage = self.memories[id].usage.get_or_insert(Usage {
+                accesses: 0,
+                ..access
+            });
+            usage.granule = usage.granule.min(access.granule);
+            usage.is_written |= access.is_written;
+            usage.accesses += 1;
+        }
+    }
+}
+
+impl<'c> Memory<'c> {
+    /// The op at which to report a fault.
+    pub fn blamed(&self) -> Op<'c> {
+        match (self.origin, self.usage) {
+            (Origin::Global(_), Some(usage)) => usage.first,
+            _ => self.source,
+        }
+    }
+}
+
+impl<'c> Origin<'c> {
+    fn of(op: Op<'c>, globals: &HashMap<String, Op<'c>>) -> Lowered<Option<Self>> {
+        Ok(Some(match (op.name(), called(op)) {
+            ("llvm.alloca", _) => Self::Alloca(op),
+            ("llvm.mlir.zero", _) if is_address(op.result().ty()) => Self::Null,
+            ("llvm.mlir.addressof", _) => {
+                let name = op.attribute("global_name").and_then(|name| name.string());
+                let global = name.and_then(|name| globals.get(&name));
+                Self::Global(
+                    *global.ok_or("the address of a function or an alias is not supported")?,
+                )
+            }
+            (_, Some((name, arguments))) if is_overload(&name, HANDLE_FROM_BINDING) => {
+                Self::Buffer(Binding::of(op.result().ty(), &arguments)?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub fn slot(self) -> Option<Slot> {
+        match self {
+            Self::Buffer(Binding { set, binding, .. }) => Some(Slot { set, binding }),
+            _ => None,
+        }
+    }
+
+    /// Whether callers see it, so that it stays even if it is never accessed.
+    pub fn is_interface(self) -> bool {
+        matches!(self, Self::Buffer(_) | Self::Parameter(_))
+    }
+}
+
+impl<'c> Binding<'c> {
+    fn of(handle: Type<'c>, arguments: &[Value<'c>]) -> Lowered<Self> {
+        let (contents, is_writable) = Self::view(handle)?;
+        let number =
+            |i: usize| known(*arguments.get(i)?).and_then(|number| u32::try_from(number).ok());
+        match [0, 1, 2, 3].map(number) {
+            [Some(set), Some(binding), Some(1), Some(0)] => Ok(Self {
+                set,
+                binding,
+                contents,
+                is_writable,
+            }),
+            [Some(_), Some(_), ..] => Err(
+                "arrays of buffers are not supported: the range must be 1 and the index 0".into(),
+            ),
+            _ => Err("the set and the binding must be constants that are not negative".into()),
+        }
+    }
+
+    /// The contents that a handle's type declares, and whether it may write them.
+    pub fn view(handle: Type<'c>) -> Lowered<(Type<'c>, bool)> {
+        if let Some(LlvmType::Target {
+            name,
+            types,
+            numbers,
+        }) = handle.llvm()
+            && let (BUFFER, &[contents], &[class, writable]) = (&*name, &types[..], &numbers[..])
+            && class == Storage::Buffer as u32
+        {
+            return Ok((contents, writable != 0));
+        }
+        Err(format!(
+            "only storage buffers are supported: target(\"{BUFFER}\", contents, 12, writable)"
+        ))
+    }
+}
+
+/// The pointers that one use makes of `pointer`.
+fn derived<'c>(pointer: Value<'c>, Use { op, .. }: Use<'c>) -> Vec<Value<'c>> {
+    let is_derived = match called(op) {
+        Some((name, _)) => is_overload(&name, GET_POINTER),
+        None => [
+            "getelementptr",
+            "addrspacecast",
+            "bitcast",
+            "freeze",
+            "select",
+        ]
+        .contains(&op.name().trim_start_matches("llvm.")),
+    };
+    if is_derived {
+        return op.results();
+    }
+    let passed = edges(op)
+        .into_iter()
+        .flat_map(|(block, values)| block.arguments().into_iter().zip(values));
+    passed
+        .filter(|&(_, value)| value == pointer)
+        .map(|(argument, _)| argument)
+        .collect()
+}
+
+/// The largest power of two that divides `bytes`, up to the widest cell.
+fn granule_of(bytes: u64) -> u64 {
+    1 << (bytes | WIDEST).trailing_zeros()
+}
+
+/// The bytes that a `memset`, `memcpy` or `memmove` can move in one step.
+pub(super) fn transfer_granule(op: Op) -> u64 {
+    let pointers = if op.is("llvm.intr.memset") { 1 } else { 2 };
+    let alignment = |i| {
+        op.argument_attribute(i, "llvm.align")
+            .and_then(|bytes| bytes.integer())
+    };
+    let alignments = (0..pointers).map(|i| alignment(i).unwrap_or(1) as u64);
+    granule_of(alignments.fold(known_factor(op.operand(2), 4), |all, bytes| all | bytes))
+}
+
+/// A power of two that is sure to divide an integer.
+fn known_factor(value: Value, depth: u32) -> u64 {
+    let Some(op) = value.definition().filter(|_| depth > 0) else {
+        return 1;
+    };
+    let factor = |i| known_factor(op.operand(i), depth - 1);
+    granule_of(match op.name() {
+        "llvm.mlir.constant" => known(value).unwrap_or(1) as u64,
+        "llvm.zext" | "llvm.sext" | "llvm.trunc" => factor(0),
+        "llvm.add" | "llvm.sub" | "llvm.or" => factor(0).min(factor(1)),
+        "llvm.mul" => factor(0) * factor(1),
+        "llvm.shl" => factor(0) << known(op.operand(1)).unwrap_or(0).clamp(0, 3),
+        _ => 1,
+    })
+}

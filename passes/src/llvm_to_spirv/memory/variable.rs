@@ -1,0 +1,402 @@
+//! The SPIR-V variable that stands for one memory, and accesses to its cells.
+
+use super::{
+    Offset,
+    survey::{Memory, Origin, Usage},
+};
+use crate::llvm_to_spirv::{
+    Lowered,
+    emit::Emit,
+    matrix::Matrix,
+    types::{Form, Layout, Run, lane_bytes, lane_type},
+    values::{Lanes, cast::regroup, integer::Int, known, number_attribute},
+};
+use matrix_dialects::{Attribute, Builder, LlvmType, Op, Type, Value, spirv::Storage};
+use matrix_runtime::{ElementType, plan::Slot};
+
+const WORKGROUP_SPACE: i64 = 3;
+const PRIVATE_SPACE: i64 = 10;
+const BUFFER_SPACE: i64 = 11;
+const VOLATILE: u32 = 1;
+
+#[derive(Clone)]
+pub(in crate::llvm_to_spirv) struct Variable<'c> {
+    origin: Origin<'c>,
+    usage: Option<Usage<'c>>,
+    pub storage: Storage,
+    /// The declaration, unless each function has its own.
+    pub global: Option<Op<'c>>,
+    pub cell: Type<'c>,
+    /// The sizes of the nested arrays round the cell. A buffer is one array of any size.
+    sizes: Vec<u32>,
+    /// The scalar or vector that the memory is declared to be made of, if there is only one.
+    element: Option<Run<'c>>,
+    /// The cell that it would have if nothing accessed parts of its scalars.
+    natural_cell: Type<'c>,
+}
+
+impl<'c> Variable<'c> {
+    pub(super) fn declare(b: Builder<'c>, memory: &Memory<'c>) -> Lowered<Self> {
+        let Memory { origin, usage, .. } = *memory;
+        let (storage, layout) = storage_and_layout(b, origin, usage)?;
+        let leaves = layout.leaves();
+        let natural_cell = natural_cell(b, &leaves)?;
+        let cell = match usage.map_or(u64::MAX, |usage| usage.granule) {
+            granule if granule >= lane_bytes(natural_cell) => natural_cell,
+            _ if natural_cell.bits().is_none() => {
+                return Err("a matrix in memory can only be accessed whole".into());
+            }
+            granule => b.int_type(8 * granule as u32),
+        };
+        let sizes = match origin {
+            Origin::Buffer(_) => Vec::new(),
+            _ => array_sizes(&layout, lane_bytes(cell)),
+        };
+        if sizes.contains(&0) {
+            return Err("only a buffer can be an array of size 0".into());
+        }
+        let element = leaves
+            .iter()
+            .all(|leaf| *leaf == leaves[0])
+            .then_some(leaves[0]);
+        let mut variable = Self {
+            origin,
+            usage,
+            storage,
+            global: None,
+            cell,
+            sizes,
+            element,
+            natural_cell,
+        };
+        variable.global = variable.declare_global(b)?;
+        Ok(variable)
+    }
+
+    fn declare_global(&self, b: Builder<'c>) -> Lowered<Option<Op<'c>>> {
+        let declare = |name: &str| -> Lowered<_> {
+            Ok(b.global(
+                &b.fresh_symbol(name),
+                self.contents(b)?.spirv_pointer(self.storage),
+            ))
+        };
+        match (self.origin, self.slot()) {
+            (Origin::Buffer(view), Some(Slot { set, binding })) => {
+                let global = declare(&format!("buffer_{set}_{binding}"))?;
+                global.set_attribute("descriptor_set", b.i32_attr(set as i32));
+                global.set_attribute("binding", b.i32_attr(binding as i32));
+                if !view.is_writable {
+                    global.set_attribute("non_writable", b.unit_attr());
+                }
+                Ok(Some(global))
+            }
+            (Origin::Global(old), _) if self.storage == Storage::Workgroup => {
+                let name = old.symbol_name().unwrap_or_default();
+                declare(&format!("workgroup_{name}")).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The SPIR-V type of the whole variable.
+    pub fn contents(&self, b: Builder<'c>) -> Lowered<Type<'c>> {
+        let cell = lane_type(b, self.cell)?;
+        Ok(match self.origin {
+            Origin::Buffer(_) => cell
+                .spirv_array(None, self.cell_bytes() as u32)
+                .spirv_block(),
+            _ => (self.sizes.iter().rev())
+                .fold(cell, |inner, &size| inner.spirv_array(Some(size), 0)),
+        })
+    }
+
+    /// The `llvm.mlir.global` that it comes from.
+    pub fn llvm_global(&self) -> Option<Op<'c>> {
+        match self.origin {
+            Origin::Global(global) => Some(global),
+            _ => None,
+        }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        self.origin.slot()
+    }
+
+    pub fn cell_bytes(&self) -> u64 {
+        lane_bytes(self.cell)
+    }
+
+    pub fn cell_count(&self) -> u64 {
+        self.sizes.iter().map(|&size| u64::from(size)).product()
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.usage.is_some_and(|usage| usage.is_written)
+    }
+
+    pub fn accesses(&self) -> usize {
+        self.usage.map_or(0, |usage| usage.accesses)
+    }
+
+    pub fn check_writable(&self) -> Lowered<()> {
+        match self.origin {
+            Origin::Buffer(view) if !view.is_writable => {
+                Err("this writes to a buffer whose handle is read-only".into())
+            }
+            Origin::Global(global) if global.attribute("constant").is_some() => {
+                Err("this writes to a constant".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn mark_aliased(&self, b: Builder<'c>) {
+        if let Some(global) = self.global {
+            global.set_attribute("aliased", b.unit_attr());
+            // That would promise that nothing writes the memory.
+            global.remove_attribute("non_writable");
+        }
+    }
+
+    /// The type of the array that a host binds.
+    pub fn host_element(&self) -> ElementType {
+        let name = self.natural_cell.to_string();
+        let found = ElementType::ALL
+            .into_iter()
+            .find(|element| element.name() == name);
+        found.expect("a buffer's cell is a number")
+    }
+
+    /// The bytes that a matrix's stride counts: as in SPIR-V, those of the pointee.
+    pub fn stride_unit(&self, matrix: Matrix) -> u64 {
+        let declared = self
+            .element
+            .map(|element| element.stored_bytes().next_power_of_two());
+        declared.unwrap_or_else(|| lane_bytes(matrix.element))
+    }
+
+    /// A pointer to the cell at an offset, where `base` points to the whole variable.
+    pub fn cell_pointer(
+        &self,
+        b: Builder<'c>,
+        base: Value<'c>,
+        offset: Offset<'c>,
+    ) -> Lowered<Value<'c>> {
+        let bytes = self.cell_bytes();
+        if offset
+            .known()
+            .is_some_and(|offset| offset % bytes as i64 != 0)
+        {
+            return Err(format!("this address is not a multiple of {bytes} bytes"));
+        }
+        let indices = match (self.origin, offset.known()) {
+            (Origin::Buffer(_), _) => vec![b.word(0), offset.in_units(b, bytes)],
+            (Origin::Parameter(_), offset) if offset != Some(0) => {
+                return Err("outside an entry point, a pointer parameter can only be accessed as one scalar or one matrix, with no offset".into());
+            }
+            _ if self.sizes.is_empty() => return Ok(base),
+            (_, Some(offset)) => {
+                let split = |index: i64, size| (index / i64::from(size), index % i64::from(size));
+                (self
+                    .subscripts(offset / bytes as i64, split)
+                    .into_iter()
+                    .map(|index| b.word(index)))
+                .collect()
+            }
+            (_, None) => self.subscripts(offset.in_units(b, bytes), |index, size| {
+                let operands = [index, b.word(size.into())];
+                (b.apply("UDiv", &operands), b.apply("UMod", &operands))
+            }),
+        };
+        Ok(b.access_chain(
+            base,
+            &indices,
+            lane_type(b, self.cell)?.spirv_pointer(self.storage),
+        ))
+    }
+
+    /// The index into each nested array for the cell with a number.
+    fn subscripts<T>(&self, mut index: T, divide: impl Fn(T, u32) -> (T, T)) -> Vec<T> {
+        let mut subscripts = Vec::new();
+        for &size in self.sizes[1..].iter().rev() {
+            let inner;
+            (index, inner) = divide(index, size);
+            subscripts.push(inner);
+        }
+        subscripts.push(index);
+        subscripts.reverse();
+        subscripts
+    }
+}
+
+/// A variable, as one function reaches it.
+pub(in crate::llvm_to_spirv) struct Cells<'v, 'c> {
+    pub b: Builder<'c>,
+    pub variable: &'v Variable<'c>,
+    pub base: Value<'c>,
+    pub is_volatile: bool,
+}
+
+impl<'c> Cells<'_, 'c> {
+    pub fn load(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Lanes<'c>> {
+        let (b, cell) = (self.b, self.variable.cell);
+        let load = |pointer| {
+            Ok(self
+                .access("spirv.Load", &[pointer], &[lane_type(b, cell)?])
+                .result())
+        };
+        let cells = self.pointers(offset, run)?.into_iter().map(load);
+        let (cells, stored) = (cells.collect::<Lowered<Lanes>>()?, stored_lane(b, run)?);
+        let lanes = regroup(b, &cells, cell, stored)?;
+        Ok(resized(b, lanes, stored, run.lane))
+    }
+
+    pub fn store(&self, offset: Offset<'c>, run: Run<'c>, lanes: &[Value<'c>]) -> Lowered<()> {
+        let (b, stored) = (self.b, stored_lane(self.b, run)?);
+        let cells = regroup(
+            b,
+            &resized(b, lanes.to_vec(), run.lane, stored),
+            stored,
+            self.variable.cell,
+        )?;
+        for (pointer, cell) in self.pointers(offset, run)?.into_iter().zip(cells) {
+            self.access("spirv.Store", &[pointer, cell], &[]);
+        }
+        Ok(())
+    }
+
+    fn pointers(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Vec<Value<'c>>> {
+        let starts = (0..run.stored_bytes() as i64).step_by(self.variable.cell_bytes() as usize);
+        (starts.map(|start| {
+            self.variable
+                .cell_pointer(self.b, self.base, offset.plus(start))
+        }))
+        .collect()
+    }
+
+    fn access(&self, name: &str, operands: &[Value<'c>], results: &[Type<'c>]) -> Op<'c> {
+        let op = self.b.op(name).operands(operands).results(results).build();
+        if self.is_volatile {
+            op.set_attribute("memory_access", self.b.memory_access_attr(VOLATILE));
+        }
+        op
+    }
+}
+
+/// A lane as it lies in memory, where an integer fills whole bytes.
+fn stored_lane<'c>(b: Builder<'c>, run: Run<'c>) -> Lowered<Type<'c>> {
+    match run.lane.bits() {
+        Some(bits) if run.count == 1 && bits % 8 != 0 => Ok(b.int_type(bits.next_multiple_of(8))),
+        Some(bits) if !(bits as usize * run.count).is_multiple_of(8) => {
+            Err("a vector in memory must fill whole bytes".into())
+        }
+        _ => Ok(run.lane),
+    }
+}
+
+fn resized<'c>(b: Builder<'c>, lanes: Lanes<'c>, from: Type<'c>, to: Type<'c>) -> Lanes<'c> {
+    match (from.bits(), to.bits()) {
+        (Some(from), Some(to)) if from != to => {
+            vec![Int::new(b, lanes[0], from).resize(to, false).lane()]
+        }
+        _ => lanes,
+    }
+}
+
+fn storage_and_layout<'c>(
+    b: Builder<'c>,
+    origin: Origin<'c>,
+    usage: Option<Usage<'c>>,
+) -> Lowered<(Storage, Layout<'c>)> {
+    let declared = |op: Op<'c>, name| {
+        Layout::of(
+            op.attribute(name)
+                .and_then(Attribute::ty)
+                .expect("the op is verified"),
+        )
+    };
+    Ok(match origin {
+        Origin::Null => unreachable!("a null pointer has no variable"),
+        Origin::Buffer(view) => {
+            let layout = Layout::of(view.contents)?;
+            if layout
+                .leaves()
+                .iter()
+                .any(|leaf| leaf.lane.bits().is_none())
+            {
+                return Err("a buffer can't hold matrices; load them from its scalars".into());
+            }
+            (Storage::Buffer, layout)
+        }
+        Origin::Global(global) => (global_storage(global)?, declared(global, "global_type")?),
+        Origin::Alloca(alloca) => {
+            let count = known(alloca.operand(0)).and_then(|count| u64::try_from(count).ok());
+            let layout = declared(alloca, "elem_type")?;
+            match count.ok_or("an alloca must have a constant size")? {
+                1 => (Storage::Function, layout),
+                count => (Storage::Function, layout.repeated(count)?),
+            }
+        }
+        Origin::Parameter(parameter) => {
+            let Some(LlvmType::Pointer { address_space }) = parameter.ty().llvm() else {
+                return Err("only a function that an entry point calls can take a handle".into());
+            };
+            let storage = match address_space.into() {
+                0 => Storage::Function,
+                WORKGROUP_SPACE => Storage::Workgroup,
+                PRIVATE_SPACE => Storage::Private,
+                BUFFER_SPACE => Storage::Buffer,
+                space => return Err(format!("address space {space} is not supported")),
+            };
+            (
+                storage,
+                Layout::of(usage.and_then(|usage| usage.lane).unwrap_or(b.int_type(32)))?,
+            )
+        }
+    })
+}
+
+/// A global that no other invocation can see lives in the function that uses it.
+fn global_storage(global: Op) -> Lowered<Storage> {
+    let name = global.symbol_name().unwrap_or_default();
+    let is_constant = global.attribute("constant").is_some();
+    let has_contents = global.attribute("value").is_some() || global.body().is_some();
+    match number_attribute(global, "addr_space") {
+        WORKGROUP_SPACE if !is_constant => Ok(Storage::Workgroup),
+        _ if !has_contents || global.attribute("externally_initialized").is_some() => Err(format!(
+            "@{name} is defined elsewhere; data comes in through buffers"
+        )),
+        space if is_constant || [0, PRIVATE_SPACE].contains(&space) => Ok(Storage::Function),
+        space => Err(format!(
+            "@{name} is in address space {space}, which is not supported"
+        )),
+    }
+}
+
+/// The one scalar type of a memory, or else an integer that fits its narrowest.
+fn natural_cell<'c>(b: Builder<'c>, leaves: &[Run<'c>]) -> Lowered<Type<'c>> {
+    let narrowest = leaves.iter().map(|leaf| lane_bytes(leaf.lane)).min();
+    let bytes = narrowest.ok_or("this memory has no contents")?;
+    let first = leaves[0].lane;
+    let is_uniform = leaves.iter().all(|leaf| leaf.lane == first);
+    if is_uniform && !first.is_integer() {
+        Ok(first)
+    } else if leaves.iter().any(|leaf| leaf.lane.bits().is_none()) {
+        Err("memory that holds matrices can hold only one type".into())
+    } else {
+        Ok(b.int_type(8 * bytes as u32))
+    }
+}
+
+/// The declared arrays, and inside them one more for whatever is several cells wide.
+fn array_sizes(mut layout: &Layout, cell_bytes: u64) -> Vec<u32> {
+    let mut sizes = Vec::new();
+    while let Form::Array(element, length) = &layout.form {
+        sizes.push(*length as u32);
+        layout = element;
+    }
+    if layout.bytes != cell_bytes {
+        sizes.push(layout.bytes.div_ceil(cell_bytes) as u32);
+    }
+    sizes
+}

@@ -1,0 +1,204 @@
+//! Floating-point instructions and intrinsics.
+
+use super::{integer::Int, number_attribute, unsupported};
+use crate::llvm_to_spirv::{Lowered, emit::Emit};
+use matrix_dialects::{Builder, Op, Value};
+
+/// What is one SPIR-V instruction, which a driver may fuse with its neighbours unless told not to.
+const ARITHMETIC: &[(&str, &str)] = &[
+    ("fadd", "spirv.FAdd"),
+    ("fsub", "spirv.FSub"),
+    ("fmul", "spirv.FMul"),
+    ("fdiv", "spirv.FDiv"),
+];
+
+/// Functions of GLSL.std.450, each with the widest type that it takes.
+const FUNCTIONS: &[(&str, &str, u32)] = &[
+    ("fabs", "GL.FAbs", 64),
+    ("floor", "GL.Floor", 64),
+    ("ceil", "GL.Ceil", 64),
+    ("roundeven", "GL.RoundEven", 64),
+    ("rint", "GL.RoundEven", 64),
+    ("nearbyint", "GL.RoundEven", 64),
+    ("sqrt", "GL.Sqrt", 64),
+    ("fma", "GL.Fma", 64),
+    ("fmuladd", "GL.Fma", 64),
+    ("exp", "GL.Exp", 32),
+    ("exp2", "GL.Exp2", 32),
+    ("log", "GL.Log", 32),
+    ("log2", "GL.Log2", 32),
+    ("sin", "GL.Sin", 32),
+    ("cos", "GL.Cos", 32),
+    ("tan", "GL.Tan", 32),
+    ("tanh", "GL.Tanh", 32),
+];
+
+/// One lane of a floating-point instruction or intrinsic.
+pub(super) fn compute<'c>(
+    b: Builder<'c>,
+    name: &str,
+    op: Op<'c>,
+    operands: &[Value<'c>],
+) -> Lowered<Value<'c>> {
+    let ty = operands[0].ty();
+    if operands.iter().any(|operand| operand.ty() != ty) {
+        return Err(unsupported());
+    }
+    if ty.is_bf16() {
+        return Err("Vulkan has no bfloat arithmetic; extend to float first".into());
+    }
+    if let Some((_, instruction)) = ARITHMETIC.iter().find(|(llvm, _)| *llvm == name) {
+        let flags = op.attribute("fastmathFlags");
+        return Ok(
+            match flags.is_some_and(|flags| flags.allows_contraction()) {
+                true => b.op(instruction).operands(operands).value(ty),
+                false => unfused(b, instruction, operands),
+            },
+        );
+    }
+    let takes =
+        |&&(llvm, _, widest): &&(&str, &str, u32)| llvm == name && ty.bits() <= Some(widest);
+    if let Some((_, function, _)) = FUNCTIONS.iter().find(takes) {
+        return Ok(b.apply(function, operands));
+    }
+    Ok(match (name, operands) {
+        ("fneg", &[x]) => b.apply("FNegate", &[x]),
+        ("fcmp", &[x, y]) => compare(b, number_attribute(op, "predicate"), x, y),
+        ("frem", &[x, y]) => remainder(b, x, y),
+        ("copysign", &[x, y]) => copy_sign(b, x, y),
+        ("trunc", &[x]) => copy_sign(b, b.apply("GL.Floor", &[magnitude(b, x)]), x),
+        ("round", &[x]) => round_half_away(b, x),
+        ("minnum" | "minimum", &[x, y]) => extremum(b, name == "minimum", [x, y], [x, y]),
+        ("maxnum" | "maximum", &[x, y]) => extremum(b, name == "maximum", [x, y], [y, x]),
+        ("is.fpclass", &[x]) => is_in_class(b, x, number_attribute(op, "bit")),
+        _ => return Err(unsupported()),
+    })
+}
+
+fn unfused<'c>(b: Builder<'c>, instruction: &str, operands: &[Value<'c>]) -> Value<'c> {
+    (b.op(instruction).operands(operands))
+        .attribute("no_contraction", b.unit_attr())
+        .value(operands[0].ty())
+}
+
+/// Compares by one of `llvm.fcmp`'s predicates.
+fn compare<'c>(b: Builder<'c>, predicate: i64, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    const RELATIONS: [&str; 6] = [
+        "Equal",
+        "GreaterThan",
+        "GreaterThanEqual",
+        "LessThan",
+        "LessThanEqual",
+        "NotEqual",
+    ];
+    let unordered = || b.test("LogicalOr", &[x, y].map(|side| b.test("IsNan", &[side])));
+    match predicate as usize {
+        i @ 1..7 => b.test(&format!("FOrd{}", RELATIONS[i - 1]), &[x, y]),
+        7 => b.test("LogicalNot", &[unordered()]),
+        i @ 8..14 => b.test(&format!("FUnord{}", RELATIONS[i - 8]), &[x, y]),
+        14 => unordered(),
+        i => b.number(b.int_type(1), (i != 0).into()),
+    }
+}
+
+fn less<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    b.test("FOrdLessThan", &[x, y])
+}
+
+fn magnitude<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
+    b.apply("GL.FAbs", &[x])
+}
+
+fn constant<'c>(b: Builder<'c>, like: Value<'c>, number: f64) -> Value<'c> {
+    b.literal(b.float_attr(like.ty(), number), like.ty())
+}
+
+fn width(x: Value) -> u32 {
+    x.ty().bits().expect("a float has a width")
+}
+
+fn bits<'c>(b: Builder<'c>, x: Value<'c>) -> Int<'c> {
+    Int::bits_of(b, x, width(x))
+}
+
+fn copy_sign<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    let (sign, x_bits) = (1 << (width(x) - 1), bits(b, x));
+    ((x_bits & x_bits.like(!sign)) | (bits(b, y) & x_bits.like(sign))).read_as(x.ty())
+}
+
+/// GLSL's `Round` may send a half either way.
+fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
+    let size = magnitude(b, x);
+    let down = b.apply("GL.Floor", &[size]);
+    let up = unfused(b, "spirv.FAdd", &[down, constant(b, x, 1.0)]);
+    let fraction = unfused(b, "spirv.FSub", &[size, down]);
+    copy_sign(
+        b,
+        b.pick(less(b, fraction, constant(b, x, 0.5)), down, up),
+        x,
+    )
+}
+
+/// `x` if `low` is below `high`, counting -0 below +0, or else `y`.
+/// GLSL's `FMin` and `FMax` are undefined for NaN.
+fn extremum<'c>(
+    b: Builder<'c>,
+    nan_wins: bool,
+    [x, y]: [Value<'c>; 2],
+    [low, high]: [Value<'c>; 2],
+) -> Value<'c> {
+    let tie = [b.test("FOrdEqual", &[x, y]), bits(b, low).is_negative()];
+    let is_lower = b.test(
+        "LogicalOr",
+        &[less(b, low, high), b.test("LogicalAnd", &tie)],
+    );
+    let nan = b.test("IsNan", &[if nan_wins { x } else { y }]);
+    b.pick(b.test("LogicalOr", &[is_lower, nan]), x, y)
+}
+
+/// C's `fmod`, by long division. Vulkan's `OpFRem` is only as good as `x - y * trunc(x / y)`.
+fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    let (dividend, divisor) = (magnitude(b, x), magnitude(b, y));
+    let scaled = |step, by| unfused(b, "spirv.FMul", &[step, constant(b, x, by)]);
+    let both = |first, second| b.test("LogicalAnd", &[first, second]);
+    let is_defined = both(
+        less(b, dividend, constant(b, x, f64::INFINITY)),
+        less(b, constant(b, x, 0.0), divisor),
+    );
+    let [largest] = b.repeat([divisor], |[step]| {
+        let twice = scaled(step, 2.0);
+        let fits = both(is_defined, b.test("FOrdLessThanEqual", &[twice, dividend]));
+        (
+            both(fits, less(b, step, twice)),
+            [b.pick(fits, twice, step)],
+        )
+    });
+    let [rest, _] = b.repeat([dividend, largest], |[rest, step]| {
+        let reduced = unfused(b, "spirv.FSub", &[rest, step]);
+        let rest = b.pick(less(b, rest, step), rest, reduced);
+        (less(b, divisor, step), [rest, scaled(step, 0.5)])
+    });
+    b.pick(is_defined, copy_sign(b, rest, x), constant(b, x, f64::NAN))
+}
+
+/// Each bit of the mask stands for a range of the float's bits.
+fn is_in_class<'c>(b: Builder<'c>, x: Value<'c>, mask: i64) -> Value<'c> {
+    let fraction_bits = match width(x) {
+        16 => 10,
+        32 => 23,
+        _ => 52,
+    };
+    let (sign, normal) = (1u64 << (width(x) - 1), 1u64 << fraction_bits);
+    let (infinity, quiet) = (sign - normal, sign - normal / 2);
+    let numbers = [0..1, 1..normal, normal..infinity, infinity..infinity + 1];
+    let nans = [infinity + 1..quiet, quiet..sign].into_iter().enumerate();
+    let classes = (nans.flat_map(|(bit, range)| [(bit, 0, range.clone()), (bit, sign, range)]))
+        .chain((0..4).map(|i| (5 - i, sign, numbers[i].clone())))
+        .chain((0..4).map(|i| (6 + i, 0, numbers[i].clone())));
+    let (x, none) = (bits(b, x), b.number(b.int_type(1), 0));
+    (classes.filter(|(bit, ..)| mask >> bit & 1 == 1)).fold(none, |any, (_, sign, range)| {
+        let past_start = x - x.like((sign + range.start) as i64);
+        let inside = past_start.is_below(x.like((range.end - range.start) as i64), false);
+        b.test("LogicalOr", &[any, inside])
+    })
+}
