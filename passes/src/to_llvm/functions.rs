@@ -53,9 +53,31 @@ fn choose_exports<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
             return Err(function.error(format!("the name of its C wrapper, '{wrapper}', is taken")));
         } else if !sme::has_scalable_signature(function) {
             function.set_attribute(WANTS_WRAPPER, b.unit_attr());
+            extend_narrow_result(b, function);
         }
     }
     Ok(())
+}
+
+/// A C caller may read the whole register in which a narrow integer is returned.
+fn extend_narrow_result<'c>(b: Builder<'c>, function: Op<'c>) {
+    let signature = function
+        .attribute("function_type")
+        .and_then(|ty| ty.ty()?.signature());
+    if let Some((_, results)) = signature
+        && let [result] = results[..]
+        && result.is_integer()
+        && result.bits() < Some(64)
+        && !function.has_attribute("res_attrs")
+    {
+        let extension = if result.bits() == Some(1) {
+            "llvm.zeroext"
+        } else {
+            "llvm.signext"
+        };
+        let attributes = b.dictionary_attr(&[(extension, b.unit_attr())]);
+        function.set_attribute("res_attrs", b.array_attr(&[attributes]));
+    }
 }
 
 /// Upstream copies a function's attributes to its wrapper.

@@ -96,7 +96,10 @@ pub(super) fn link(
         .args(
             options
                 .guard_heap
-                .then_some(["-DGUARD_HEAP", "-Wl,--wrap=malloc,--wrap=free"])
+                .then_some([
+                    "-DGUARD_HEAP",
+                    "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free",
+                ])
                 .iter()
                 .flatten(),
         )

@@ -1,3 +1,4 @@
 //! The tools, tested as their users run them. It is one binary, since each links all of MLIR.
 
+mod embedding;
 mod lit;

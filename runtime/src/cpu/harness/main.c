@@ -47,6 +47,8 @@ static struct mapping *mapping_of(void *data) {
 #ifdef HEAP
 void *HEAP(malloc)(size_t length) { return map_guarded((length + 15) / 16 * 16, 1); }
 
+void *HEAP(calloc)(size_t count, size_t size) { return HEAP(malloc)(count * size); }
+
 void HEAP(free)(void *data) {
   if (data) munmap(mapping_of(data), mapping_of(data)->length);
 }
