@@ -1,4 +1,4 @@
-.PHONY: build demo lint setup test
+.PHONY: build check-example check-install demo lint setup test
 
 build: setup
 	cargo build
@@ -12,6 +12,13 @@ demo: build
 test: build
 	cargo test
 
+check-example: setup
+	examples/minilm/check
+
+check-install: setup
+	scripts/check-install
+
 lint:
 	cargo fmt --check
+	cargo fmt --check --manifest-path examples/minilm/Cargo.toml
 	cargo clippy --all-targets -- -D warnings

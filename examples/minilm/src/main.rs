@@ -1,0 +1,181 @@
+//! Compiles all-MiniLM-L6-v2 for a matrix engine, and says how similar some sentences are.
+
+mod encoder;
+mod graph;
+mod model;
+
+use std::{collections::BTreeMap, iter, path::PathBuf, process::ExitCode, time::Instant};
+
+use clap::Parser;
+use matrix_compiler::{
+    Array, Artifact, Compiler, ElementType, Program, Target,
+    melior::{Context, dialect::DialectRegistry},
+    register_dialects,
+    runtime::{npy, vulkan::Device},
+};
+
+use model::{Model, Weight};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Compiles a sentence encoder for a matrix engine, and prints the cosine of each pair of sentences.
+#[derive(Parser)]
+struct Cli {
+    #[arg(required = true)]
+    sentences: Vec<String>,
+    /// native, vulkan, arm-sme, arm-sme2 or ppc-mma
+    #[arg(long, default_value = "native")]
+    target: Target,
+    /// A folder with config.json, tokenizer.json and model.safetensors [default: download all-MiniLM-L6-v2]
+    #[arg(long, value_name = "DIR")]
+    model: Option<PathBuf>,
+    /// Split large matmuls on a CPU among this many threads
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    threads: usize,
+    /// Save the embeddings, a row for each sentence
+    #[arg(long, value_name = "FILE.npy")]
+    embeddings: Option<PathBuf>,
+    /// Time the encoder on each sentence
+    #[arg(long)]
+    bench: bool,
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(&Cli::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
+}
+
+fn run(cli: &Cli) -> Result<()> {
+    let source = cli
+        .model
+        .as_ref()
+        .map_or(model::REPOSITORY.into(), |folder| {
+            folder.display().to_string()
+        });
+    let model = step(&format!("Reading {source}"), || {
+        Model::read(cli.model.as_deref())
+    })?;
+    let sentences: Vec<Array> = cli
+        .sentences
+        .iter()
+        .map(|text| model.tokenize(text))
+        .collect::<Result<_>>()?;
+    let (artifact, program, weights) = step(&format!("Compiling for {}", cli.target), || {
+        compile(cli, &model)
+    })?;
+    print_instructions(&artifact);
+    let weights = step("Preparing the weights", || model.arrays(&weights))?;
+
+    let mut embeddings = Vec::new();
+    for (number, tokens) in (1..).zip(&sentences) {
+        let arguments = iter::once(tokens).chain(&weights);
+        let doing = format!(
+            "Encoding sentence {number} ({} tokens) on {}",
+            tokens.len(),
+            program.machine()
+        );
+        let results = step(&doing, || {
+            Ok(program.call(encoder::FUNCTION, arguments.clone())?)
+        })?;
+        embeddings.push(unit_length(results[0].to_vec()?));
+        if cli.bench {
+            let timing =
+                program.bench(encoder::FUNCTION, &arguments.cloned().collect::<Vec<_>>())?;
+            let whose = if program.is_emulated() {
+                ", the emulator's time"
+            } else {
+                ""
+            };
+            println!("{} tokens: {timing}{whose}", tokens.len());
+        }
+    }
+    print_cosines(&cli.sentences, &embeddings);
+    if let Some(path) = &cli.embeddings {
+        npy::write(
+            path,
+            &Array::from_slice(
+                &embeddings.concat(),
+                &[embeddings.len(), model.config.hidden_size],
+            )?,
+        )?;
+    }
+    Ok(())
+}
+
+fn compile(cli: &Cli, model: &Model) -> Result<(Artifact, Program, Vec<Weight>)> {
+    let registry = DialectRegistry::new();
+    register_dialects(&registry);
+    let context = Context::new_with_registry(&registry, false);
+    for dialect in ["arith", "func", "linalg", "math", "tensor"] {
+        context.get_or_load_dialect(dialect);
+    }
+    let device = (cli.target == Target::Vulkan)
+        .then(Device::open)
+        .transpose()?;
+    // No GPU's cooperative matrices take f32 factors.
+    let factors = if device.is_some() {
+        ElementType::F16
+    } else {
+        ElementType::F32
+    };
+    let (module, weights) = encoder::build(&context, &model.config, factors);
+
+    let mut compiler = Compiler::new(cli.target).threads(cli.threads);
+    if let Some(device) = &device {
+        compiler = compiler.device(device.profile().clone());
+    }
+    let artifact = compiler.compile_module(&context, &module)?;
+    let program = device.map_or_else(|| artifact.load(), |device| artifact.load_on(&device))?;
+    Ok((artifact, program, weights))
+}
+
+/// Says what is being done, and then how long it took.
+fn step<T>(doing: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    eprintln!("{doing} ...");
+    let start = Instant::now();
+    let result = work()?;
+    eprintln!("  {:.2} s", start.elapsed().as_secs_f64());
+    Ok(result)
+}
+
+fn print_instructions(artifact: &Artifact) {
+    let mut counts = BTreeMap::new();
+    for outcome in artifact.outcomes() {
+        let name = outcome
+            .position
+            .as_ref()
+            .map_or("other", |position| &position.file);
+        let instruction = outcome
+            .instruction
+            .clone()
+            .unwrap_or_else(|reason| format!("none: {reason}"));
+        *counts.entry((name, instruction)).or_insert(0) += 1;
+    }
+    println!("{:24} {:>5}  instruction", "contraction", "count");
+    for ((name, instruction), count) in counts {
+        println!("{name:24} {count:5}  {instruction}");
+    }
+}
+
+fn print_cosines(sentences: &[String], embeddings: &[Vec<f32>]) {
+    println!();
+    for (sentence, row) in sentences.iter().zip(embeddings) {
+        let cosines: String = embeddings
+            .iter()
+            .map(|column| format!("{:6.3} ", dot(row, column)))
+            .collect();
+        println!("{cosines} {sentence}");
+    }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn unit_length(vector: Vec<f32>) -> Vec<f32> {
+    let length = dot(&vector, &vector).sqrt();
+    vector.into_iter().map(|x| x / length).collect()
+}
