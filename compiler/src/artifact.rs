@@ -86,9 +86,14 @@ impl Artifact {
         &self.remarks
     }
 
-    /// The module in the target's own dialect.
+    /// The last form of the module in MLIR. For a CPU target, stock `mlir-translate` accepts it.
     pub fn mlir(&self) -> Result<String> {
-        self.with_lowered(|module| Ok(module.as_operation().to_string()))
+        self.with_lowered(|module| {
+            if let Backend::Cpu(machine) = &self.backend {
+                machine.lower(module)?;
+            }
+            Ok(module.as_operation().to_string())
+        })
     }
 
     /// A CPU target's optimised LLVM IR.

@@ -49,10 +49,15 @@ func.func @sum(%n: index) -> f64 {
   return %wide : f64
 }
 
+func.func private @both(%lanes: vector<2x4xbf16>, %x: bf16) -> (vector<2x4xbf16>, bf16) {
+  return %lanes, %x : vector<2x4xbf16>, bf16
+}
+
 func.func @root(%x: f32) -> f32 {
   %narrow = arith.truncf %x : f32 to bf16
   %lanes = vector.broadcast %narrow : bf16 to vector<2x4xbf16>
-  %roots = math.sqrt %lanes : vector<2x4xbf16>
+  %same:2 = call @both(%lanes, %narrow) : (vector<2x4xbf16>, bf16) -> (vector<2x4xbf16>, bf16)
+  %roots = math.sqrt %same#0 : vector<2x4xbf16>
   %floor = arith.constant dense<[[0.5, 1.0, 1.25, 0.0], [0.0, 0.0, 1.0, 2.0]]> : vector<2x4xbf16>
   %above = arith.maximumf %roots, %floor : vector<2x4xbf16>
   %root = vector.extract %above[1, 2] : bf16 from vector<2x4xbf16>

@@ -1,9 +1,6 @@
 //! Steers IR round faults of LLVM 22's back ends.
 
-use super::{
-    Machine,
-    module::{LlvmModule, attribute_kind},
-};
+use super::{Machine, module::LlvmModule};
 use llvm_sys::{LLVMInlineAsmDialect, LLVMTypeKind, core::*, prelude::*};
 use matrix_dialects::ppc_mma::OPS;
 use std::{
@@ -80,42 +77,46 @@ impl Drop for IrBuilder {
 /// A small constant slice index is folded into the instruction, and the register that it is added
 /// to is never set. `arm-sme-export` hides those that are written; the optimiser finds more.
 fn hide_constant_slices(module: &LlvmModule) {
-    let (immediate, mut zeros) = (attribute_kind("immarg"), HashMap::new());
-    for intrinsic in module
-        .functions()
-        .into_iter()
-        .filter(|it| it.name().starts_with("llvm.aarch64.sme."))
-    {
+    let mut zeros = HashMap::new();
+    for intrinsic in module.functions() {
+        let Some(index) = slice_operand(&intrinsic.name()) else {
+            continue;
+        };
         for call in intrinsic.calls() {
-            // SAFETY: the call is live, and each index is that of one of its arguments.
+            // SAFETY: the call is live, and has the intrinsic's operands since it verifies.
             unsafe {
-                let word = LLVMInt32TypeInContext(module.context);
-                // These name their tile first, by a constant that LLVM doesn't declare as one.
-                let names_tile = ["read.hor.", "read.ver.", "readz.hor", "readz.ver"]
-                    .iter()
-                    .any(|read| intrinsic.name().contains(read));
-                for index in u32::from(names_tile)..LLVMGetNumArgOperands(call) {
-                    let slice = LLVMGetOperand(call, index);
-                    let is_small_constant = LLVMTypeOf(slice) == word
-                        && !LLVMIsAConstantInt(slice).is_null()
-                        && LLVMIsNull(slice) == 0;
-                    if is_small_constant
-                        && LLVMGetEnumAttributeAtIndex(intrinsic.raw, index + 1, immediate)
-                            .is_null()
-                    {
-                        let function = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
-                        let zero = *zeros
-                            .entry(function)
-                            .or_insert_with(|| opaque_zero(function, word));
-                        LLVMSetOperand(
-                            call,
-                            index,
-                            LLVMBuildAdd(IrBuilder::before(call).0, zero, slice, c"".as_ptr()),
-                        );
-                    }
+                let slice = LLVMGetOperand(call, index);
+                if !LLVMIsAConstantInt(slice).is_null() && LLVMIsNull(slice) == 0 {
+                    let function = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
+                    let zero = *zeros
+                        .entry(function)
+                        .or_insert_with(|| opaque_zero(function, LLVMTypeOf(slice)));
+                    LLVMSetOperand(
+                        call,
+                        index,
+                        LLVMBuildAdd(IrBuilder::before(call).0, zero, slice, c"".as_ptr()),
+                    );
                 }
             }
         }
+    }
+}
+
+/// Which operand of an intrinsic is a slice index. Not every tile number is marked as an immediate.
+fn slice_operand(intrinsic: &str) -> Option<u32> {
+    let parts: Vec<&str> = intrinsic
+        .strip_prefix("llvm.aarch64.sme.")?
+        .split('.')
+        .collect();
+    let is_array_group = |part: &&str| part.starts_with("vg") && part.contains('x');
+    match parts[..] {
+        ["read" | "readq", "horiz" | "vert", ..] => Some(3),
+        [access, "horiz" | "vert"] if access.starts_with("ld1") || access.starts_with("st1") => {
+            Some(3)
+        }
+        [_, "horiz" | "vert" | "hor" | "ver", ..] | ["readz", "q", ..] => Some(1),
+        ["ldr" | "str"] | ["readz", "x2" | "x4", ..] => Some(0),
+        _ => parts.iter().any(is_array_group).then_some(0),
     }
 }
 

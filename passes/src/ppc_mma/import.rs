@@ -27,22 +27,30 @@ pub static RENAMED_INTRINSICS: &[(&str, &str)] = &[
 fn import<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
     let endian = Endian::of(root, options)?;
     let mut changed = false;
-    for call in root.find_all("llvm.call_intrinsic") {
-        let name = call.instruction_name();
-        let name = RENAMED_INTRINSICS
-            .iter()
-            .find(|(old, _)| *old == name)
-            .map_or(&*name, |(_, new)| new);
-        if let Some(info) = OPS.iter().find(|info| info.intrinsic == name) {
-            b.move_before(call);
-            raise(b, call, info, endian)?;
+    for op in root.walk().into_iter().filter(|op| op.dialect() == "llvm") {
+        if let Some(info) = with_intrinsic(&op.instruction_name()) {
+            b.move_before(op);
+            raise(b, op, info, endian)?;
             changed = true;
+        } else if op.is_function()
+            && op
+                .symbol_name()
+                .is_some_and(|name| with_intrinsic(&name).is_some())
+        {
+            b.erase(op);
         }
     }
     if changed {
         erase_unused_casts(b, root);
     }
     Ok(())
+}
+
+fn with_intrinsic(name: &str) -> Option<&'static OpInfo> {
+    let name = Some(name).filter(|name| name.starts_with("llvm.ppc."))?;
+    let renamed = RENAMED_INTRINSICS.iter().find(|(old, _)| *old == name);
+    let name = renamed.map_or(name, |(_, new)| new);
+    OPS.iter().find(|info| info.intrinsic == name)
 }
 
 fn raise<'c>(b: Builder<'c>, call: Op<'c>, info: &OpInfo, endian: Endian) -> Result<(), Failed> {

@@ -99,14 +99,19 @@ fn llvm_constant(value: Value) -> Option<i64> {
 }
 
 fn import<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    let op_for = |name: &str| {
+        INTRINSICS
+            .iter()
+            .find(|(_, intrinsic)| name == *intrinsic)
+            .map(|(op, _)| *op)
+    };
     for op in root.walk() {
-        if op.is_function() {
+        if op.is_function() && op.symbol_name().is_some_and(|name| op_for(&name).is_some()) {
+            b.erase(op);
+        } else if op.is_function() {
             attributes::take_from_passthrough(b, op);
-        } else if op.is("llvm.call_intrinsic")
-            && op.results().is_empty()
-            && let Some((name, _)) = INTRINSICS
-                .iter()
-                .find(|(_, intrinsic)| op.instruction_name() == *intrinsic)
+        } else if let Some(name) =
+            op_for(&op.instruction_name()).filter(|_| op.results().is_empty())
         {
             b.move_before(op);
             b.op(name).build();

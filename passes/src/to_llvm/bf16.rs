@@ -53,18 +53,25 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
         .collect();
     let held: HashSet<Value> = values.iter().copied().collect();
 
+    let is_kept = |ty: Type| keep_signatures && (ty.is_float() || ty.is_vector());
     for &op in &ops {
-        for name in ["elem_type", "global_type", "function_type"]
-            .into_iter()
-            .filter(|&it| it != "function_type" || !keep_signatures)
-        {
-            if let Some(ty) = op
-                .attribute(name)
-                .and_then(|it| it.ty())
-                .filter(|&ty| softened(ty) != ty)
-            {
+        for name in ["elem_type", "global_type"] {
+            if let Some(ty) = op.attribute(name).and_then(|it| it.ty()) {
                 op.set_attribute(name, softened(ty).to_attribute());
             }
+        }
+        // No ABI says how an aggregate is passed, so those are softened in any case.
+        while op.is("llvm.func")
+            && let Some(part) = op
+                .signature_types()
+                .into_iter()
+                .find(|&ty| !is_kept(ty) && softened(ty) != ty)
+            && let Some(ty) = op.attribute("function_type").and_then(|it| it.ty())
+        {
+            op.set_attribute(
+                "function_type",
+                ty.replacing(part, softened(part)).to_attribute(),
+            );
         }
     }
     values
@@ -85,30 +92,26 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
         .collect();
     for (op, operands, results) in sites {
         let is_in = |names: &[&str]| names.contains(&op.name());
-        if op.is("llvm.func") && keep_signatures {
-            let Some(entry) = op.body() else { continue };
+        let is_move = MOVES.iter().any(|it| op.name().starts_with(it));
+        if let Some(entry) = op.body().filter(|_| op.is("llvm.func") && keep_signatures) {
             b.set_location(op.location());
             b.move_to(Point::start_of(entry));
             holding(entry.arguments())
                 .into_iter()
-                .try_for_each(|i| restore(b, op, entry.arguments()[i]))?;
-        } else if operands.is_empty() && results.is_empty()
-            || MOVES.iter().any(|it| op.name().starts_with(it))
-        {
+                .for_each(|i| restore(b, entry.arguments()[i]));
+        } else if is_move || (operands.is_empty() && results.is_empty()) {
             continue;
         } else if is_in(OPAQUE) || (is_in(CALLS) && keep_signatures) {
             b.move_before(op);
             for index in operands {
-                let bits = op.operand(index);
-                op.set_operand(
-                    index,
-                    b.cast("arith.bitcast", bits, bf16_like(b, op, bits)?),
-                );
+                if let Some(ty) = bf16_like(b, op.operand(index)) {
+                    op.set_operand(index, b.cast("arith.bitcast", op.operand(index), ty));
+                }
             }
             b.move_to(Point::after(op));
             results
                 .into_iter()
-                .try_for_each(|i| restore(b, op, op.results()[i]))?;
+                .for_each(|i| restore(b, op.results()[i]));
         } else if !is_in(CALLS) {
             compute_in_f32(b, op, &operands, !results.is_empty());
         }
@@ -116,20 +119,17 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
     Ok(())
 }
 
-fn bf16_like<'c>(b: Builder<'c>, op: Op, bits: Value<'c>) -> Result<Type<'c>, Failed> {
-    if bits.ty().element() != b.int_type(16) {
-        return Err(op.error(
-            "bf16 can be passed here as a scalar or a 1-D vector, but not inside an aggregate",
-        ));
-    }
-    Ok(bits.ty().with_element(b.bf16_type()))
+/// The type that a softened scalar or vector had.
+fn bf16_like<'c>(b: Builder<'c>, bits: Value<'c>) -> Option<Type<'c>> {
+    (bits.ty().element() == b.int_type(16)).then(|| bits.ty().with_element(b.bf16_type()))
 }
 
 /// Makes a value `bf16` again, and gives its users the bits.
-fn restore<'c>(b: Builder<'c>, op: Op, value: Value<'c>) -> Result<(), Failed> {
-    let (bits, ty) = (value.ty(), bf16_like(b, op, value)?);
-    value.retype(ty, || b.cast("arith.bitcast", value, bits));
-    Ok(())
+fn restore<'c>(b: Builder<'c>, value: Value<'c>) {
+    if let Some(ty) = bf16_like(b, value) {
+        let bits = value.ty();
+        value.retype(ty, || b.cast("arith.bitcast", value, bits));
+    }
 }
 
 fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16: bool) {

@@ -2,3 +2,4 @@
 
 mod embedding;
 mod lit;
+mod ppc_mma;

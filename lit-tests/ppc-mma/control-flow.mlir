@@ -1,0 +1,70 @@
+// Accumulators go through loops, branches and selects.
+// RUN: matrix-run %s --target ppc-mma -O0 | FileCheck %s
+// RUN: matrix-run %s --target ppc-mma -O3 | FileCheck %s
+// RUN: matrix-run %s --target ppc-mma -O0 --triple powerpc64-unknown-linux-gnu | FileCheck %s
+// RUN: matrix-opt %s --canonicalize | matrix-run --target ppc-mma -O0 | FileCheck %s
+
+// CHECK: ( 12, 24, 36, 48 )
+// CHECK-NEXT: ( -2, -4, -6, -8 )
+// CHECK-NEXT: ( 0, 0, 0, 0 )
+// CHECK-NEXT: ( 2, 4, 6, 8 )
+// CHECK-NEXT: ( 8, 16, 24, 32 )
+
+func.func private @loop(%x: vector<4xf32>, %count: index, %subtract: i1) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = ppc_mma.xxsetaccz
+  %sum = scf.for %i = %c0 to %count step %c1 iter_args(%acc = %zero) -> !ppc_mma.acc {
+    %next = scf.if %subtract -> !ppc_mma.acc {
+      %less = ppc_mma.xvf32gernp %acc, %x, %x
+      scf.yield %less : !ppc_mma.acc
+    } else {
+      %more = ppc_mma.xvf32gerpp %acc, %x, %x
+      scf.yield %more : !ppc_mma.acc
+    }
+    scf.yield %next : !ppc_mma.acc
+  }
+  %rows:4 = ppc_mma.disassemble_acc %sum : vector<4xf32>
+  vector.print %rows#1 : vector<4xf32>
+  return
+}
+
+func.func private @chosen(%x: vector<4xf32>, %choice: i1) {
+  %zero = ppc_mma.xxsetaccz
+  %product = ppc_mma.xvf32ger %x, %x
+  %acc = arith.select %choice, %product, %zero : !ppc_mma.acc
+  %rows:4 = ppc_mma.disassemble_acc %acc : vector<4xf32>
+  vector.print %rows#1 : vector<4xf32>
+  return
+}
+
+func.func private @blocks(%x: vector<4xf32>, %count: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = ppc_mma.xxsetaccz
+  cf.br ^again(%zero, %count : !ppc_mma.acc, index)
+^again(%acc: !ppc_mma.acc, %left: index):
+  %next = ppc_mma.xvf32gerpp %acc, %x, %x
+  %fewer = arith.subi %left, %c1 : index
+  %more = arith.cmpi ne, %fewer, %c0 : index
+  cf.cond_br %more, ^again(%next, %fewer : !ppc_mma.acc, index), ^done(%next : !ppc_mma.acc)
+^done(%sum: !ppc_mma.acc):
+  %rows:4 = ppc_mma.disassemble_acc %sum : vector<4xf32>
+  vector.print %rows#3 : vector<4xf32>
+  return
+}
+
+func.func @main() {
+  %x = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : vector<4xf32>
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c6 = arith.constant 6 : index
+  %yes = arith.constant true
+  %no = arith.constant false
+  call @loop(%x, %c6, %no) : (vector<4xf32>, index, i1) -> ()
+  call @loop(%x, %c1, %yes) : (vector<4xf32>, index, i1) -> ()
+  call @chosen(%x, %no) : (vector<4xf32>, i1) -> ()
+  call @chosen(%x, %yes) : (vector<4xf32>, i1) -> ()
+  call @blocks(%x, %c2) : (vector<4xf32>, index) -> ()
+  return
+}
