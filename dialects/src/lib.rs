@@ -12,6 +12,7 @@ mod diagnostics;
 mod driver;
 mod ir;
 pub mod limits;
+pub mod linalg;
 pub mod llvm_text;
 mod options;
 mod pass;

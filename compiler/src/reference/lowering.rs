@@ -1,6 +1,11 @@
 //! Upstream's plainest way from linalg and vector ops to an object.
 
-use matrix_dialects::{Builder, Failed, Op, UPSTREAM_VECTOR_TO_LLVM, run_pipeline};
+use std::iter;
+
+use matrix_dialects::{
+    Builder, Failed, Index, Op, UPSTREAM_VECTOR_TO_LLVM, linalg::honour_unsigned_casts,
+    run_pipeline,
+};
 
 use crate::{
     OptLevel,
@@ -27,16 +32,7 @@ pub(super) fn object(
     machine: &Machine,
     arithmetic: Arithmetic,
 ) -> Result<Vec<u8>, Failed> {
-    if !Op::of_module(module).find_all("linalg.softmax").is_empty() {
-        Builder::edit(module, add_softmax_script);
-        run_pipeline(module, "transform-interpreter")?;
-        Builder::edit(module, |b, module| {
-            module
-                .find_all("transform.named_sequence")
-                .into_iter()
-                .for_each(|op| b.erase(op))
-        });
-    }
+    Builder::edit(module, honour_unsigned_casts);
     run_pipeline(module, TO_BUFFERS)?;
     Builder::edit(module, |b, module| {
         module
@@ -48,6 +44,9 @@ pub(super) fn object(
                 .walk()
                 .into_iter()
                 .for_each(|op| take_magnitudes(b, op));
+        }
+        for op in module.find_all("linalg.softmax") {
+            softmax_by_loops(b, op);
         }
         add_entry(b, module, interface);
     });
@@ -63,29 +62,45 @@ pub(super) fn object(
     machine.generate(module, OptLevel::O1, Output::Object)
 }
 
-/// Upstream takes a softmax apart only on the orders of a transform script.
-fn add_softmax_script<'c>(b: Builder<'c>, module: Op<'c>) {
-    let any = b.dialect_type("!transform.any_op");
-    module.set_attribute("transform.with_named_sequence", b.unit_attr());
-    let script = (b.op("transform.named_sequence").regions(1))
-        .attribute("sym_name", b.string_attr("__transform_main"))
-        .attribute("function_type", b.function_type(&[any], &[]).to_attribute())
-        .attribute(
-            "arg_attrs",
-            b.array_attr(&[b.dictionary_attr(&[("transform.readonly", b.unit_attr())])]),
-        )
-        .build();
-    let body = script.append_block(0);
-    b.move_to(matrix_dialects::Point::EndOf(body));
-    let found = (b
-        .op("transform.structured.match")
-        .operands(&[body.add_argument(any)]))
-    .attribute("ops", b.array_attr(&[b.string_attr("linalg.softmax")]))
-    .value(any);
-    b.op("transform.structured.decompose_interface")
-        .operands(&[found])
-        .value(any);
-    b.op("transform.yield").build();
+/// Upstream has no lowering for a softmax on buffers.
+fn softmax_by_loops<'c>(b: Builder<'c>, op: Op<'c>) {
+    b.move_before(op);
+    let (input, ty) = (op.operand(0), op.operand(0).ty().element());
+    let along = op
+        .attribute("dimension")
+        .and_then(|it| it.integer())
+        .unwrap_or(0) as usize;
+    let mut rows = b.sizes(input);
+    let length = rows.remove(along);
+    b.for_each_point(&rows, |row| {
+        let place = |memref, i: Index<'c>| {
+            let indices = [&row[..along], &[i], &row[along..]].concat().into_iter();
+            iter::once(memref)
+                .chain(indices.map(Index::value))
+                .collect::<Vec<_>>()
+        };
+        let load = |i| b.op("memref.load").operands(&place(input, i)).value(ty);
+        let lowest = vec![b.float(ty, f64::NEG_INFINITY)];
+        let largest = b.fold(0, length, 1, lowest, |i, x| {
+            vec![b.binary("arith.maxnumf", x[0], load(i))]
+        });
+        let power = |i| {
+            b.op("math.exp")
+                .operands(&[b.sub(load(i), largest[0])])
+                .value(ty)
+        };
+        let total = b.fold(0, length, 1, vec![b.zero(ty)], |i, x| {
+            vec![b.add(x[0], power(i))]
+        });
+        b.for_each(0, length, 1, |i| {
+            let share = b.binary("arith.divf", power(i), total[0]);
+            b.op("memref.store")
+                .operands(&[share])
+                .operands(&place(op.operand(1), i))
+                .build();
+        });
+    });
+    b.erase(op);
 }
 
 /// New ops go before a mask, whose region holds one op only.

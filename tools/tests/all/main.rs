@@ -3,3 +3,4 @@
 mod embedding;
 mod lit;
 mod ppc_mma;
+mod property;

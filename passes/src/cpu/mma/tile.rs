@@ -77,7 +77,16 @@ impl<'c> Ger<'_, 'c> {
         }
         let halves = |i| {
             let halves = b.op("ppc_mma.disassemble_pair").operands(&[pair(i)]);
-            halves.results(&[self.vector(side); 2]).build().results()
+            // A pair has no halves of `i4`.
+            let ty = self.vector(side);
+            let is_bytes = ty.element().bits() < Some(8);
+            let half = if is_bytes {
+                b.int_type(8).vector(&[VECTOR_BYTES])
+            } else {
+                ty
+            };
+            let halves = halves.results(&[half; 2]).build().results().into_iter();
+            halves.map(move |half| b.cast("vector.bitcast", half, ty))
         };
         let halves = (0..(count + 1) / 2).flat_map(halves);
         halves.take(count as usize).collect()
