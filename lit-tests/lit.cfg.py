@@ -22,6 +22,7 @@ config.environment["MATRIX_VERIFY_MACHINE_CODE"] = "1"
 # A missing compiler or emulator fails the tests that use it.
 link = "clang -O1 -static -fuse-ld=lld"
 config.substitutions += [
+    ("%{check-each}", str(root / "Inputs" / "check-each")),
     ("%{cc-sme}", f"{link} --target=aarch64-linux-gnu -march=armv8-a+sme"),
     ("%{cc-mma}", f"{link} --target=powerpc64le-linux-gnu -mcpu=power10"),
     ("%{qemu-sme}", "qemu-execve-aarch64 -cpu max,sme_fa64=off,sme-default-vector-length=32"),

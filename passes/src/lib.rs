@@ -20,6 +20,9 @@ use matrix_dialects::Pass;
 use std::sync::Once;
 
 static PASSES: &[&Pass] = &[
+    &contraction::ABSORB_PRODUCERS,
+    &prepare::UNWRAP_RESULTS,
+    &prepare::WRAP_RESULTS,
     &contraction::SPLIT_CONTRACTIONS,
     &prepare::BUFFERIZE,
     &prepare::DECOMPOSE,

@@ -40,6 +40,11 @@ impl<'c> Builder<'c> {
         )))
     }
 
+    /// `tuple<…>` of one element.
+    pub fn tuple_type(self, element: Type<'c>) -> Type<'c> {
+        Type::new(capi!(mlirTupleTypeGet(self.context(), 1, &element.raw)))
+    }
+
     pub fn function_type(self, inputs: &[Type<'c>], results: &[Type<'c>]) -> Type<'c> {
         Type::new(capi!(mlirFunctionTypeGet(
             self.context(),

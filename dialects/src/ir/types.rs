@@ -228,6 +228,12 @@ impl<'c> Type<'c> {
         })
     }
 
+    /// What a tuple of one element holds.
+    pub fn only_tuple_element(self) -> Option<Self> {
+        (capi!(mlirTypeIsATuple(self.raw)) && capi!(mlirTupleTypeGetNumTypes(self.raw)) == 1)
+            .then(|| Self::new(capi!(mlirTupleTypeGetType(self.raw, 0))))
+    }
+
     /// A function type's inputs and results.
     pub fn signature(self) -> Option<(Vec<Self>, Vec<Self>)> {
         capi!(mlirTypeIsAFunction(self.raw)).then(|| {

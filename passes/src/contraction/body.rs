@@ -88,7 +88,10 @@ pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
             let is_outer_product = own(&lhs, &rhs) && own(&rhs, &lhs);
             let [from_lhs, from_rhs] = factors.map(|factor| slice(&nest, factor).1);
             let two_operands = from_lhs != from_rhs && !lhs.is_empty() && !rhs.is_empty();
-            (two_operands && (reduces || is_outer_product)).then_some(Ok(Product {
+            if !two_operands {
+                return has_matmul_shape(&nest, &sum).then_some(Err(Reason::Terms));
+            }
+            (reduces || is_outer_product).then_some(Ok(Product {
                 nest,
                 sum,
                 factors,
@@ -119,7 +122,8 @@ fn has_matmul_shape<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> bool {
     let is_matmul = |lhs: &Access, rhs: &Access| {
         let has =
             |wanted| (0..nest.loops).any(|i| [lhs, rhs, sum].map(|at| at.varies_with(i)) == wanted);
-        has([true, false, true]) && has([false, true, true]) && has([true, true, false])
+        let accumulates = has([true, true, false]) || multiplies_into_output(nest.op);
+        has([true, false, true]) && has([false, true, true]) && accumulates
     };
     (inputs.iter()).any(|lhs| inputs.iter().any(|rhs| is_matmul(lhs, rhs)))
 }

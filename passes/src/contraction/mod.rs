@@ -1,5 +1,6 @@
 //! The one description of a contraction that every target works from, and the way to it.
 
+mod absorb;
 mod body;
 mod describe;
 mod epilogue;
@@ -9,6 +10,7 @@ mod problem;
 mod report;
 mod split;
 
+pub use absorb::ABSORB_PRODUCERS;
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};

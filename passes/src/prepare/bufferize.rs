@@ -1,6 +1,7 @@
 //! Tensors to buffers. A function leaves its tensor arguments as they are, and its caller owns
 //! the buffers that it returns.
 
+use super::{UNWRAP_RESULTS, WRAP_RESULTS};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 pub static BUFFERIZE: Pass = Pass {
@@ -31,6 +32,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     }
     Ok([
         MARK_OWNERSHIP.name,
+        WRAP_RESULTS.name,
         "convert-elementwise-to-linalg",
         "convert-tensor-to-linalg",
         "canonicalize",
@@ -43,6 +45,8 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
             false => "buffer-deallocation-pipeline",
         },
         "convert-bufferization-to-memref",
+        UNWRAP_RESULTS.name,
+        "canonicalize",
     ]
     .join(","))
 }

@@ -2,10 +2,12 @@
 
 mod bufferize;
 mod decompose;
+mod results;
 mod vectors;
 
 pub use bufferize::{BUFFERIZE, MARK_OWNERSHIP};
 pub use decompose::DECOMPOSE;
+pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use vectors::{RAISE_VECTORS, read_whole, write_whole};
 
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
@@ -26,10 +28,11 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     }
     let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
     Ok(format!(
-        "{}{{device-memory={device_memory}}},func.func(lower-vector-mask),canonicalize,cse,{},{}{{device-memory={device_memory}}},canonicalize,cse,{},canonicalize,cse",
+        "{}{{device-memory={device_memory}}},func.func(lower-vector-mask),canonicalize,cse,{},{}{{device-memory={device_memory}}},canonicalize,cse,{},{},canonicalize,cse",
         BUFFERIZE.name,
         DECOMPOSE.name,
         RAISE_VECTORS.name,
+        crate::contraction::ABSORB_PRODUCERS.name,
         crate::contraction::SPLIT_CONTRACTIONS.name,
     ))
 }

@@ -1,0 +1,143 @@
+//! Lets a contraction read a factor from where it came, if an earlier op only extended or
+//! transposed it. Left extended, the factor would no longer suit the engine.
+
+use super::body::{Product, find_product, unextended};
+use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_by};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use std::collections::HashMap;
+
+pub static ABSORB_PRODUCERS: Pass = Pass {
+    name: "matrix-absorb-producers",
+    summary: "Fold extensions and transpositions of factors into contractions",
+    options: &[],
+    body: PassBody::Rewrite(absorb_all),
+};
+
+/// Arguments may overlap on some targets, so they are taken to on all.
+const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
+
+fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for mut op in root.walk() {
+        while let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
+            && let Some(producer) =
+                (product.factors.iter()).find_map(|&it| Producer::of(&product, it))
+        {
+            op = producer.absorb(b, &product);
+        }
+    }
+    Ok(())
+}
+
+struct Producer<'c> {
+    nest: LoopNest<'c>,
+    /// The contraction's body argument that it gives, and its own that it starts from.
+    gives: Value<'c>,
+    reads: Value<'c>,
+    /// Its input, in the contraction's loops.
+    source: Access<'c>,
+    /// Whether nothing else reads what it writes.
+    is_private: bool,
+}
+
+impl<'c> Producer<'c> {
+    fn of(product: &Product<'c>, factor: Value<'c>) -> Option<Self> {
+        let (op, access) = (product.nest.op, product.operand(factor)?);
+        let users = access.memref.uses().into_iter().map(|at| at.op);
+        let writers =
+            users.filter(|&user| user.is_before(op) && ALIASING.may_write(user, access.memref));
+        let writer =
+            writers.reduce(|latest, user| if latest.is_before(user) { user } else { latest })?;
+        let nest = LoopNest::of(writer)?;
+        let reads = unextended(*nest.body.yielded().first()?).0;
+        let (input, output) = (nest.operand_of(reads)?.access()?, nest.only_output()?);
+        let permutation = |it: &Access| it.plain_loops().filter(|loops| loops.len() == nest.loops);
+        let (from, to) = (permutation(input)?, permutation(output)?);
+        let subscript =
+            |index| Some(access.subscripts[to.iter().position(|&it| it == index)?].clone());
+        let only_extends = nest
+            .computation()
+            .iter()
+            .all(|op| op.name().starts_with("arith.ext"));
+        if output.memref != access.memref || !only_extends {
+            return None;
+        }
+        let source = Access {
+            memref: input.memref,
+            subscripts: from.into_iter().map(subscript).collect::<Option<_>>()?,
+        };
+
+        let mut between = writer.following().take_while(|&next| next != op);
+        let changes = |op| {
+            [input, output]
+                .iter()
+                .any(|it| ALIASING.may_write(op, it.memref))
+        };
+        let overlaps =
+            |other: &Access<'c>| ALIASING.overlap(input.memref, other.memref) == Overlap::Possible;
+        if between.any(changes) || overlaps(output) || overlaps(&product.sum) {
+            return None;
+        }
+        let read_once = op
+            .operands()
+            .iter()
+            .filter(|&&it| it == access.memref)
+            .count()
+            == 1;
+        let is_private = read_once && is_only_used_by(access.memref, &[writer, op]);
+        let extends = !nest.computation().is_empty();
+        let pays = extends || is_private && !is_contiguous_along_batch(product, &source);
+        pays.then_some(Self {
+            gives: unextended(factor).0,
+            nest,
+            reads,
+            source,
+            is_private,
+        })
+    }
+
+    /// Gives the new contraction.
+    fn absorb(&self, b: Builder<'c>, product: &Product<'c>) -> Op<'c> {
+        let (nest, mut renames) = (&product.nest, HashMap::new());
+        let (mut arguments, mut inputs) = (nest.body.arguments(), Vec::new());
+        let old_sum = arguments.pop().expect("there is an output");
+        arguments.retain(|&argument| {
+            match &nest.operands[argument.position()] {
+                _ if argument == self.gives => inputs.push(self.source.clone()),
+                Operand::Memory(access) => inputs.push(access.clone()),
+                Operand::Scalar(scalar) => return renames.insert(argument, *scalar).is_some(),
+            }
+            true
+        });
+        b.move_before(nest.op);
+        let absorbing = generic(b, nest.loops, &inputs, &product.sum, |elements, sum| {
+            renames.extend(arguments.into_iter().zip(elements.iter().copied()));
+            renames.extend([(old_sum, sum), (self.reads, renames[&self.gives])]);
+            let mut copy = |from: &LoopNest<'c>, gives: Value<'c>| {
+                for op in from.computation() {
+                    b.clone_op(op, &mut renames);
+                }
+                let value = renames[&from.body.yielded()[0]];
+                renames.insert(gives, value);
+                value
+            };
+            copy(&self.nest, self.gives);
+            copy(nest, old_sum)
+        });
+        b.erase(nest.op);
+        if self.is_private {
+            b.erase(self.nest.op);
+        }
+        absorbing
+    }
+}
+
+/// Packing would have to gather such a factor an element at a time.
+fn is_contiguous_along_batch<'c>(product: &Product<'c>, source: &Access<'c>) -> bool {
+    let operands = || product.nest.operands.iter().filter_map(Operand::access);
+    let mut innermost = source
+        .subscripts
+        .last()
+        .into_iter()
+        .flat_map(|it| it.inputs());
+    innermost.any(|index| operands().all(|it| it.varies_with(index)))
+}
