@@ -31,6 +31,7 @@ pub struct Compiler {
     pub(crate) device: Option<Profile>,
     pub(crate) require_engine: bool,
     pub(crate) threads: usize,
+    cache_bytes: [Option<u32>; 2],
     pub(crate) level: OptLevel,
 }
 
@@ -43,6 +44,7 @@ impl Compiler {
             device: None,
             require_engine: false,
             threads: 1,
+            cache_bytes: [None; 2],
             level: OptLevel::default(),
         }
     }
@@ -71,6 +73,18 @@ impl Compiler {
     /// [`Program`](crate::Program) runs the parts on this many threads.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    /// The size of a core's first-level data cache, which CPU kernels are blocked for.
+    pub fn l1_cache(mut self, bytes: u32) -> Self {
+        self.cache_bytes[0] = Some(bytes);
+        self
+    }
+
+    /// The size of a core's second-level cache, which CPU kernels are blocked for.
+    pub fn l2_cache(mut self, bytes: u32) -> Self {
+        self.cache_bytes[1] = Some(bytes);
+        self
     }
 
     /// How hard LLVM optimises CPU code.
@@ -132,6 +146,7 @@ impl Compiler {
         match self.target {
             Target::Vulkan if self.triple.is_some() => misplaced("triple"),
             Target::Vulkan if self.threads > 1 => misplaced("thread count"),
+            Target::Vulkan if self.cache_bytes != [None; 2] => misplaced("cache size"),
             Target::Vulkan => Ok(None),
             _ if self.device.is_some() => misplaced("device"),
             cpu => {
@@ -146,8 +161,12 @@ impl Compiler {
         machine: Machine,
     ) -> std::result::Result<Artifact, Failed> {
         let mut interface = Interface::of(Op::of_module(module));
+        let caches = (1..).zip(self.cache_bytes);
+        let caches: String = caches
+            .filter_map(|(level, bytes)| Some(format!(" l{level}-cache={}", bytes?)))
+            .collect();
         let pipeline = format!(
-            "{}{{target={} report require-engine={} big-endian={}{}}}",
+            "{}{{target={} report require-engine={} big-endian={}{}{caches}}}",
             LOWER_CONTRACTIONS.name,
             self.target,
             self.require_engine,

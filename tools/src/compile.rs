@@ -33,6 +33,12 @@ pub struct CompileFlags {
     /// Split large contractions on a CPU among this many threads
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     threads: u16,
+    /// Block CPU kernels for a first-level data cache of this size [default: the target's usual]
+    #[arg(long, value_name = "BYTES")]
+    l1_cache: Option<u32>,
+    /// The same for the second level
+    #[arg(long, value_name = "BYTES")]
+    l2_cache: Option<u32>,
     /// How hard LLVM optimises, from 0 to 3 [default: 2]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = value_parser!(u8).range(0..=3))]
     level: Option<u8>,
@@ -43,6 +49,12 @@ impl CompileFlags {
         let mut compiler = Compiler::new(self.target)
             .require_engine(self.require_engine)
             .threads(self.threads.into());
+        if let Some(bytes) = self.l1_cache {
+            compiler = compiler.l1_cache(bytes);
+        }
+        if let Some(bytes) = self.l2_cache {
+            compiler = compiler.l2_cache(bytes);
+        }
         if let Some(level) = self.level {
             compiler = compiler.opt_level(
                 [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(level)],
