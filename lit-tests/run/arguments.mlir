@@ -10,18 +10,17 @@ memref.global constant @table : memref<2xf64> = dense<[1.0, 2.0]>
 
 func.func @kinds(%flag: i1, %nibble: i4, %count: index, %half: f16, %brain: bf16, %double: f64, %lanes: vector<2x3xf32>,
                  %bits: vector<5xi1>, %point: vector<i64>, %odd: !odd, %cell: memref<i8>)
-    -> (i1, i4, index, f16, f32, f64, vector<3x2xf32>, vector<5xi1>, vector<i64>, !odd, memref<?xi16>, memref<?xi16>, memref<2xf64>) {
+    -> (i1, i4, index, f16, bf16, f64, vector<3x2xf32>, vector<5xi1>, vector<i64>, !odd, memref<?xi16>, memref<?xi16>, memref<2xf64>) {
   %c1 = arith.constant 1 : index
   %element = memref.load %odd[%c1, %c1] : !odd
   %low = arith.trunci %element : i16 to i8
   memref.store %low, %cell[] : memref<i8>
-  %wide = arith.extf %brain : bf16 to f32
   %turned = vector.transpose %lanes, [1, 0] : vector<2x3xf32> to vector<3x2xf32>
   %twice = memref.alloc(%count) : memref<?xi16>
   linalg.fill ins(%element : i16) outs(%twice : memref<?xi16>)
   %table = memref.get_global @table : memref<2xf64>
-  return %flag, %nibble, %count, %half, %wide, %double, %turned, %bits, %point, %odd, %twice, %twice, %table
-    : i1, i4, index, f16, f32, f64, vector<3x2xf32>, vector<5xi1>, vector<i64>, !odd, memref<?xi16>, memref<?xi16>, memref<2xf64>
+  return %flag, %nibble, %count, %half, %brain, %double, %turned, %bits, %point, %odd, %twice, %twice, %table
+    : i1, i4, index, f16, bf16, f64, vector<3x2xf32>, vector<5xi1>, vector<i64>, !odd, memref<?xi16>, memref<?xi16>, memref<2xf64>
 }
 
 // RUN: matrix-run %s --target native --entry constants | FileCheck %s --check-prefix=RESULTS

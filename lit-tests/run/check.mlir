@@ -17,13 +17,19 @@ func.func @layer(%a: !matrix, %b: !matrix, %c: !matrix, %narrow: tensor<?x?xf16>
   return %shares, %rounded : !matrix, tensor<?x?xf16>
 }
 
-func.func @masked(%a: vector<2x5x7xf16>, %b: vector<2x7x3xf16>, %c: vector<2x5x3xf32>) -> vector<2x5x3xf32> {
+func.func @masked(%a: vector<2x5x7xbf16>, %b: vector<2x7x3xbf16>, %c: vector<2x5x3xf32>) -> vector<2x5x3xf32> {
   %mask = vector.constant_mask [2, 5, 3, 6] : vector<2x5x3x7xi1>
   %sums = vector.mask %mask {
     vector.contract {
       indexing_maps = [affine_map<(b, m, n, k) -> (b, m, k)>, affine_map<(b, m, n, k) -> (b, k, n)>, affine_map<(b, m, n, k) -> (b, m, n)>],
       iterator_types = ["parallel", "parallel", "parallel", "reduction"]
-    } %a, %b, %c : vector<2x5x7xf16>, vector<2x7x3xf16> into vector<2x5x3xf32>
+    } %a, %b, %c : vector<2x5x7xbf16>, vector<2x7x3xbf16> into vector<2x5x3xf32>
   } : vector<2x5x3x7xi1> -> vector<2x5x3xf32>
   return %sums : vector<2x5x3xf32>
+}
+
+// RUN: matrix-run %s --target native --entry columns --size 9 --check | FileCheck %s
+func.func @columns(%x: memref<3x?xf32>, %y: memref<3x?xf32>) {
+  linalg.softmax dimension(0) ins(%x : memref<3x?xf32>) outs(%y : memref<3x?xf32>)
+  return
 }

@@ -59,6 +59,8 @@ pub(super) fn object(
          convert-math-to-llvm,convert-math-to-libm,{vectors},convert-to-llvm,reconcile-unrealized-casts"
     );
     run_pipeline(module, &to_llvm)?;
+    // LLVM aborts on some vectors of bf16, whoever made them.
+    run_pipeline(module, "matrix-soften-bf16,convert-arith-to-llvm")?;
     machine.generate(module, OptLevel::O1, Output::Object)
 }
 

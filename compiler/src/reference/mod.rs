@@ -16,7 +16,7 @@ use crate::{
 use bound::{Bound, Precision};
 use lowering::Arithmetic;
 
-/// A module as upstream MLIR lowers it to plain loops for this CPU, with none of this library's passes.
+/// A module as upstream MLIR lowers it to plain loops for this CPU, with none of this library's recognition or kernels.
 /// It runs in a child process, so it needs clang and lld.
 pub struct Reference {
     source: Vec<u8>,

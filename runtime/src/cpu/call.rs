@@ -13,6 +13,10 @@ const GLOBAL: i64 = 0xdead_beef;
 /// Fills the gaps of a strided copy. It is a NaN in every float type.
 const GAP: u8 = 0xff;
 
+/// The most memory that the gaps in a strided copy may take.
+const MOST_GAP_BYTES: usize = 1 << 32;
+
+/// A larger result is taken for a damaged descriptor.
 const MOST_BYTES: usize = 1 << 36;
 
 /// The address space in which the code runs, for the length of one call.
@@ -210,9 +214,10 @@ fn pass(memory: &mut dyn Memory, parameter: &Parameter, view: &View) -> Result<D
     } else {
         end.ok_or_else(unfit)? as usize + 1
     };
-    let length = byte_count(element, &[count]).filter(|&length| length <= MOST_BYTES);
-    let mut bytes = vec![GAP; length.ok_or_else(unfit)?];
     let mut dense = view.to_array().into_bytes();
+    let length =
+        byte_count(element, &[count]).filter(|&length| length <= dense.len() + MOST_GAP_BYTES);
+    let mut bytes = vec![GAP; length.ok_or_else(unfit)?];
     to_machine(&mut dense, element, memory.is_big_endian());
     let mut rest = &dense[..];
     for (at, length) in runs(element, shape, &strides, offset - start) {

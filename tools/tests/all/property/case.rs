@@ -94,6 +94,8 @@ pub struct Case {
     pub requantises: bool,
     /// Whether some floats are NaN or infinite.
     pub specials: bool,
+    /// The factor that is a constant of the module, in place of its argument.
+    pub constant: Option<usize>,
     pub seed: u64,
 }
 
@@ -198,7 +200,12 @@ pub fn case() -> impl Strategy<Value = Case> {
         steps,
         weighted(0.15),
     );
-    let data = (weighted(0.05), weighted(0.25), any::<u64>().no_shrink());
+    let data = (
+        weighted(0.05),
+        weighted(0.25),
+        proptest::option::weighted(0.15, 0..2usize),
+        any::<u64>().no_shrink(),
+    );
     (spelling(), types, loops, storage, fused, data).prop_map(
         |(
             spelling,
@@ -206,7 +213,7 @@ pub fn case() -> impl Strategy<Value = Case> {
             (more_roles, sizes, order),
             (tensors, layouts),
             (fill, has_epilogue, steps, requantises),
-            (maximum, specials, seed),
+            (maximum, specials, constant, seed),
         )| {
             let (roles, subscripts) = arrange(spelling, &more_roles, &order);
             let loops = roles
@@ -230,6 +237,7 @@ pub fn case() -> impl Strategy<Value = Case> {
                 epilogue,
                 requantises,
                 specials,
+                constant,
                 seed,
             };
             case.legal().small_enough()
@@ -287,6 +295,16 @@ impl Case {
             if subscripts.is_empty() {
                 *layout = Layout::Dense;
             }
+        }
+        self.constant = self.constant.filter(|&factor| {
+            let sizes = self.subscripts[factor].iter().map(|&i| self.loops[i].size);
+            self.types.elements[factor] != I4 && sizes.product::<usize>() > 0
+        });
+        if let Some(factor) = self.constant {
+            self.layouts[factor] = Layout::Dense;
+            self.subscripts[factor]
+                .iter()
+                .for_each(|&i| self.loops[i].dynamic = false);
         }
         if self.subscripts[2].is_empty() {
             self.epilogue.retain(|&step| step != Step::Bias);

@@ -160,6 +160,16 @@ impl Machine {
             }
             _ => {}
         }
+        // Small caches cut small problems into several blocks.
+        if device.is_none() && variant % 2 == 1 {
+            let [l1, l2] = [256 << (variant / 2 % 4), 1024 << (variant / 8 % 4)];
+            compiler = compiler.l1_cache(l1).l2_cache(l2);
+            flags += &format!(" --l1-cache {l1} --l2-cache {l2}");
+        }
+        if device.is_none() && variant % 7 == 2 {
+            compiler = compiler.threads(2);
+            flags += " --threads 2";
+        }
         Self {
             compiler,
             options,

@@ -28,10 +28,13 @@ pub fn run(case: &Case, round: u64) -> Run {
             _ => rng.random_range(each.size.min(1)..=each.size),
         })
         .collect();
-    let wide_factor = rng.random_range(0..2);
+    let wide_factor = (case.seed % 2) as usize;
     let mut arguments: Vec<Array> = (0..6)
         .map(|i| draw(case, i, &sizes, i == wide_factor || i > 1, &mut rng))
         .collect();
+    if let Some(factor) = case.constant.filter(|_| round > 0) {
+        arguments[factor] = constant(case, factor);
+    }
     let mut expected = arguments.clone();
     (expected[2], expected[5]) = outputs(case, &sizes, &arguments);
     if case.tensors {
@@ -50,6 +53,11 @@ pub fn run(case: &Case, round: u64) -> Run {
         arguments,
         expected,
     }
+}
+
+/// A constant factor keeps its values from the first round.
+pub fn constant(case: &Case, factor: usize) -> Array {
+    run(case, 0).arguments.swap_remove(factor)
 }
 
 fn draw(case: &Case, argument: usize, sizes: &[usize], wide: bool, rng: &mut StdRng) -> Array {
