@@ -1,6 +1,7 @@
 """Configures LLVM's lit. Run it as `scripts/with-tools lit lit-tests`, or through `cargo test lit`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ config.environment["MATRIX_VERIFY_MACHINE_CODE"] = "1"
 link = "clang -O1 -static -fuse-ld=lld"
 config.substitutions += [
     ("%{check-each}", str(root / "Inputs" / "check-each")),
+    ("%{python}", sys.executable),
     ("%{cc-sme}", f"{link} --target=aarch64-linux-gnu -march=armv8-a+sme"),
     ("%{cc-mma}", f"{link} --target=powerpc64le-linux-gnu -mcpu=power10"),
     ("%{qemu-sme}", "qemu-execve-aarch64 -cpu max,sme_fa64=off,sme-default-vector-length=32"),

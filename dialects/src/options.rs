@@ -20,6 +20,11 @@ impl Options {
                     .ok_or_else(|| format!("the value of option '{name}' isn't closed"))?,
                 None => ("", after),
             };
+            if value.contains('"') && value.contains('\'') {
+                return Err(format!(
+                    "the value of option '{name}' can't hold both kinds of quote"
+                ));
+            }
             options.push((name.to_owned(), value.to_owned()));
             rest = after.trim_start();
         }
@@ -73,5 +78,36 @@ impl std::fmt::Display for Options {
             let quote = if value.contains('"') { '\'' } else { '"' };
             write!(f, " {name}={quote}{value}{quote}")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{collection::vec, prelude::*, sample::select};
+
+    const KNOWN: &[&str] = &["a", "bc"];
+    const PIECES: &[&str] = &[
+        "a", "bc", "a=", "bc=", "=", " ", "\t", "\"", "'", "{", "}", "é", "1",
+    ];
+
+    #[test]
+    fn values_may_be_quoted_or_braced() {
+        let options = Options::parse("a=1 bc='x y' a={p {q}} bc", KNOWN).unwrap();
+        assert_eq!(
+            options.iter().collect::<Vec<_>>(),
+            [("a", "1"), ("bc", "x y"), ("a", "p {q}"), ("bc", "")]
+        );
+        assert_eq!(options.flag("bc"), Ok(true));
+        assert!(options.flag("a").is_err());
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_parses_prints_back_to_itself(pieces in vec(select(PIECES), 0..12)) {
+            if let Ok(options) = Options::parse(&pieces.concat(), KNOWN) {
+                prop_assert_eq!(Options::parse(&options.to_string(), KNOWN), Ok(options));
+            }
+        }
     }
 }

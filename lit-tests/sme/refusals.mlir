@@ -133,3 +133,20 @@ func.func @other_machine() {
   %acc = ppc_mma.xxsetaccz
   return
 }
+
+// -----
+
+func.func @strided(%from: memref<?x?xf32, strided<[?, 2]>>, %to: memref<?x?xf32>, %i: index) {
+  // expected-error @+1 {{a memref whose innermost stride is 1}}
+  %tile = arm_sme.tile_load %from[%i, %i] : memref<?x?xf32, strided<[?, 2]>>, vector<[4]x[4]xf32>
+  arm_sme.tile_store %tile, %to[%i, %i] : memref<?x?xf32>, vector<[4]x[4]xf32>
+  return
+}
+
+// -----
+
+func.func @gather(%m: memref<?xi32>, %i: index, %x: vector<[4]xi32>, %mask: vector<[4]xi1>) -> vector<[4]xi32> {
+  // expected-error @+1 {{'vector.gather' has no scalable form in streaming mode}}
+  %y = vector.gather %m[%i][%x], %mask, %x : memref<?xi32>, vector<[4]xi32>, vector<[4]xi1>, vector<[4]xi32> into vector<[4]xi32>
+  return %y : vector<[4]xi32>
+}

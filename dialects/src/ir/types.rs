@@ -146,7 +146,9 @@ impl<'c> Type<'c> {
         self.vector_with(&[lanes], &[true])
     }
 
-    fn vector_with(self, shape: &[i64], scalable: &[bool]) -> Self {
+    /// A vector of these elements, in which the marked dimensions are scalable.
+    pub fn vector_with(self, shape: &[i64], scalable: &[bool]) -> Self {
+        assert_eq!(shape.len(), scalable.len());
         Self::new(capi!(mlirVectorTypeGetScalable(
             shape.len() as isize,
             shape.as_ptr(),

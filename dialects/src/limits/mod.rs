@@ -18,6 +18,9 @@ pub const MAX_NESTING: usize = 512;
 /// How many elements a vector may have, counting a scalable dimension at its least.
 pub const MAX_VECTOR_ELEMENTS: u64 = 1 << 16;
 
+/// The same for a vector that is left once contractions are lowered. LLVM's time grows with its square.
+pub const MAX_COMPILED_VECTOR_ELEMENTS: i64 = 1 << 14;
+
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 /// Refuses IR that is past a limit, with a located error.

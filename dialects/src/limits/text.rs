@@ -45,8 +45,11 @@ fn scan(source: &[u8], name: &str, syntax: &Syntax) -> Result<(), Diagnostic> {
         syntax,
     };
     let mut nesting = Nesting::default();
+    let is_utf16 = source.starts_with(b"\xff\xfe") || source.starts_with(b"\xfe\xff");
     while let Some(token) = tokens.next() {
-        let message = if nesting.after(token, tokens) > MAX_NESTING {
+        let message = if is_utf16 {
+            "this is UTF-16 text; save it as UTF-8".into()
+        } else if nesting.after(token, tokens) > MAX_NESTING {
             too_deep()
         } else if token == b"vector" && vector_elements(tokens) > MAX_VECTOR_ELEMENTS {
             too_big()
@@ -184,4 +187,50 @@ fn vector_elements(mut tokens: Tokens) -> u64 {
         .filter(|size| !size.is_empty() && size.iter().all(u8::is_ascii_digit))
         .map(|size| String::from_utf8_lossy(size).parse().unwrap_or(u64::MAX))
         .fold(1, u64::saturating_mul)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{collection::vec, prelude::*, sample::select};
+
+    #[rustfmt::skip]
+    const PIECES: &[&[u8]] = &[
+        b"(", b")", b"[", b"]", b"{", b"}", b"<", b">", b"->", b">=", b",", b"-", b"=", b"\"", b"\\", b"//", b";", b"\n", b"\r", b" ",
+        b"#a", b"!a", b"%a", b"@f", b"module", b"vector", b"x", b"4", b"99999999999999999999", b"\0", b"\xc3", b"\xff",
+    ];
+
+    fn nested(levels: usize) -> Vec<u8> {
+        [b"[".repeat(levels), b"]".repeat(levels)].concat()
+    }
+
+    #[test]
+    fn brackets_in_strings_and_comments_do_not_count() {
+        let deep = nested(MAX_NESTING + 1);
+        assert!(check_text(&nested(MAX_NESTING), "").is_ok());
+        assert!(check_text(&[b"\"\\\"", &*deep, b"\" //", &deep].concat(), "").is_ok());
+        assert!(check_llvm_text(&[b"\"\\\" ;", &*deep].concat(), "").is_ok());
+        assert!(check_llvm_text(&[b"\"\\\" ", &*deep].concat(), "").is_err());
+    }
+
+    #[test]
+    fn long_lists_are_not_deep() {
+        let numbers = "-1.0e-3, ".repeat(10_000);
+        let calls = "%a = f(%b) : (i32) -> vector<4xi32>\n".repeat(10_000);
+        assert_eq!(
+            check_text(format!("dense<[{numbers}]> {calls}").as_bytes(), ""),
+            Ok(())
+        );
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_is_scanned_and_hides_nothing_after_it(pieces in vec(select(PIECES), 0..80)) {
+            let text = pieces.concat();
+            let _ = (check_text(&text, ""), check_llvm_text(&text, ""));
+            let unquoted = pieces.into_iter().filter(|piece| piece != b"\"").flatten().copied();
+            let deep: Vec<u8> = unquoted.chain(*b"\n").chain(nested(MAX_NESTING + 1)).collect();
+            prop_assert!(check_text(&deep, "").is_err() && check_llvm_text(&deep, "").is_err());
+        }
+    }
 }

@@ -12,7 +12,7 @@ mod translate;
 pub use attributes::{LLVM_NAMES, UPGRADE_ATTRIBUTES};
 pub use attributes::{mark_kernel, mark_owner};
 pub(crate) use attributes::{remove_attributes, shares_za};
-pub(crate) use ops::{handles_tiles, has_scalable_signature, is_scalable};
+pub(crate) use ops::{has_scalable_rows, has_scalable_signature, is_scalable};
 pub(crate) use ownership::ASSIGN_STATE;
 pub use ownership::lends_za;
 pub(crate) use tiles::LOWER_TILES;
@@ -27,5 +27,6 @@ pub(crate) static PASSES: &[&Pass] = &[
     &IMPORT,
     &INSERT_ZA,
     &LOWER_TILES,
+    &tiles::PREPARE_TILES,
     &UPGRADE_ATTRIBUTES,
 ];

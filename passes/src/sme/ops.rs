@@ -47,6 +47,11 @@ pub(crate) fn handles_tiles(op: Op) -> bool {
     types(op).any(is_tile)
 }
 
+/// Whether it has a scalable vector of more than one dimension, be that a tile or not.
+pub(crate) fn has_scalable_rows(op: Op) -> bool {
+    types(op).any(|ty| ty.is_scalable() && ty.rank() > 1)
+}
+
 /// Whether it reads or writes ZA.
 pub(super) fn uses_za(op: Op) -> bool {
     let is_stateful = |name: String| !STATELESS.iter().any(|it| name.starts_with(it));

@@ -105,7 +105,7 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
             b.move_before(op);
             for index in operands {
                 if let Some(ty) = bf16_like(b, op.operand(index)) {
-                    op.set_operand(index, b.cast("arith.bitcast", op.operand(index), ty));
+                    op.set_operand(index, b.cast("llvm.bitcast", op.operand(index), ty));
                 }
             }
             b.move_to(Point::after(op));
@@ -128,7 +128,7 @@ fn bf16_like<'c>(b: Builder<'c>, bits: Value<'c>) -> Option<Type<'c>> {
 fn restore<'c>(b: Builder<'c>, value: Value<'c>) {
     if let Some(ty) = bf16_like(b, value) {
         let bits = value.ty();
-        value.retype(ty, || b.cast("arith.bitcast", value, bits));
+        value.retype(ty, || b.cast("llvm.bitcast", value, bits));
     }
 }
 
@@ -138,10 +138,7 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16
         .iter()
         .for_each(|&index| op.set_operand(index, widen(b, op.operand(index))));
     match op.name() {
-        "llvm.fpext" => b.replace(
-            op,
-            &[b.resize(op.operand(0), op.result().ty().element(), true)],
-        ),
+        "llvm.fpext" => b.replace(op, &[b.cast("llvm.fpext", op.operand(0), op.result().ty())]),
         "llvm.fptrunc" => b.replace(op, &[round(b, op.operand(0))]),
         name if gives_bf16 => {
             // Only f64 holds a 32-bit integer without rounding it a first time.
@@ -158,20 +155,45 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16
     }
 }
 
-fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
-    let word = b.resize(bits, b.int_type(32), false);
-    let word = b.binary("arith.shli", word, b.int(word.ty(), 16));
-    b.cast("arith.bitcast", word, word.ty().with_element(b.f32_type()))
+/// A conversion to other elements, unless the value has them already.
+fn convert<'c>(b: Builder<'c>, op: &str, value: Value<'c>, element: Type<'c>) -> Value<'c> {
+    b.cast(op, value, value.ty().with_element(element))
 }
 
-/// Predicates of `arith.cmpf`.
+fn with_number<'c>(b: Builder<'c>, op: &str, lhs: Value<'c>, rhs: i64) -> Value<'c> {
+    let (ty, number) = (lhs.ty(), b.int_attr(lhs.ty().element(), rhs));
+    let number = if ty.is_vector() {
+        b.splat_attr(ty, number)
+    } else {
+        number
+    };
+    b.binary(
+        op,
+        lhs,
+        b.op("llvm.mlir.constant")
+            .attribute("value", number)
+            .value(ty),
+    )
+}
+
+fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
+    let word = with_number(
+        b,
+        "llvm.shl",
+        convert(b, "llvm.zext", bits, b.int_type(32)),
+        16,
+    );
+    convert(b, "llvm.bitcast", word, b.f32_type())
+}
+
+/// Predicates of `llvm.fcmp`.
 const GREATER: i64 = 2;
 const DIFFERENT: i64 = 6;
 const UNORDERED: i64 = 14;
 
 fn compare<'c>(b: Builder<'c>, predicate: i64, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
     let compare = b
-        .op("arith.cmpf")
+        .op("llvm.fcmp")
         .operands(&[lhs, rhs])
         .attribute("predicate", b.i64_attr(predicate));
     compare.value(lhs.ty().with_element(b.int_type(1)))
@@ -180,38 +202,34 @@ fn compare<'c>(b: Builder<'c>, predicate: i64, lhs: Value<'c>, rhs: Value<'c>) -
 /// The bits of the nearest `bf16`, with ties to even.
 fn round<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
     let word = f32_bits_rounded_to_odd(b, value);
-    let with = |op, lhs, rhs| b.binary(op, lhs, b.int(word.ty(), rhs));
-    let kept = with("arith.shrui", word, 16);
-    let half = with("arith.addi", with("arith.andi", kept, 1), 0x7fff);
-    let rounded = with("arith.shrui", b.add(word, half), 16);
-    let bits = b.select(
+    let kept = with_number(b, "llvm.lshr", word, 16);
+    let half = with_number(b, "llvm.add", with_number(b, "llvm.and", kept, 1), 0x7fff);
+    let rounded = with_number(b, "llvm.lshr", b.binary("llvm.add", word, half), 16);
+    let (is_nan, quiet_nan) = (
         compare(b, UNORDERED, value, value),
-        with("arith.ori", kept, 0x40),
-        rounded,
+        with_number(b, "llvm.or", kept, 0x40),
     );
-    b.resize(bits, b.int_type(16), false)
+    let bits = b
+        .op("llvm.select")
+        .operands(&[is_nan, quiet_nan, rounded])
+        .value(word.ty());
+    convert(b, "llvm.trunc", bits, b.int_type(16))
 }
 
 /// Rounding to odd first makes a second rounding give what a single one would.
 fn f32_bits_rounded_to_odd<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let nearest = b.resize(value, b.f32_type(), true);
-    let word = b.cast(
-        "arith.bitcast",
-        nearest,
-        value.ty().with_element(b.int_type(32)),
-    );
+    let nearest = convert(b, "llvm.fptrunc", value, b.f32_type());
+    let word = convert(b, "llvm.bitcast", nearest, b.int_type(32));
     if nearest == value {
         return word;
     }
-    let back = b.resize(nearest, value.ty().element(), true);
+    let back = b.cast("llvm.fpext", nearest, value.ty());
     let magnitude = |value: Value<'c>| b.op("llvm.intr.fabs").operands(&[value]).value(value.ty());
-    let as_word = |flag| b.resize(flag, b.int_type(32), false);
-    let towards_zero = b.sub(
-        word,
-        as_word(compare(b, GREATER, magnitude(back), magnitude(value))),
-    );
+    let as_word = |flag| b.cast("llvm.zext", flag, word.ty());
+    let went_up = as_word(compare(b, GREATER, magnitude(back), magnitude(value)));
+    let towards_zero = b.binary("llvm.sub", word, went_up);
     b.binary(
-        "arith.ori",
+        "llvm.or",
         towards_zero,
         as_word(compare(b, DIFFERENT, back, value)),
     )

@@ -6,6 +6,7 @@ mod bytes;
 mod functions;
 mod support;
 mod vector_to_llvm;
+mod vectors;
 
 pub use functions::C_WRAPPER_PREFIX;
 
@@ -27,6 +28,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &functions::FINISH_WRAPPERS,
     &support::CHECK_LOWERED,
     &vector_to_llvm::VECTOR_TO_LLVM,
+    &vectors::LEGALIZE_VECTORS,
 ];
 
 pub static LOWER_TO_LLVM: Pass = Pass {
@@ -36,53 +38,39 @@ pub static LOWER_TO_LLVM: Pass = Pass {
     body: PassBody::Pipeline(pipeline),
 };
 
-/// Gathers a pipeline, leaving out the passes that the input has no work for.
-struct Steps<'c> {
-    op_names: HashSet<&'c str>,
-    passes: Vec<String>,
+/// Leaves loops round accesses to strided buffers, and vector ops of few kinds.
+fn to_loops() -> String {
+    [
+        "convert-linalg-to-loops,affine-expand-index-ops,lower-affine,func.func(lower-vector-mask)",
+        vectors::LEGALIZE_VECTORS.name,
+        bytes::WIDEN_TO_BYTES.name,
+        "func.func(lower-vector-multi-reduction),upstream-simplify-vectors",
+    ]
+    .join(",")
 }
 
-impl<'c> Steps<'c> {
-    fn new(ops: &[Op<'c>]) -> Self {
-        let op_names = ops.iter().map(|op| op.name()).collect();
-        Self {
-            op_names,
-            passes: Vec::new(),
-        }
-    }
-
-    fn add(&mut self, pass: impl Into<String>) {
-        self.passes.push(pass.into());
-    }
-
-    /// Adds a pass if the name of some op starts with one of the prefixes.
-    fn add_for(&mut self, prefixes: &[&str], pass: impl Into<String>) {
-        let matches = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        if self.op_names.iter().any(matches) {
-            self.add(pass);
-        }
-    }
-
-    /// Leaves loops round accesses to strided buffers, and vector ops that upstream converts.
-    fn add_lowering_to_loops(&mut self) {
-        self.add("convert-linalg-to-loops");
-        self.add_for(&["affine."], "lower-affine");
-        self.add_for(&["vector.mask"], "func.func(lower-vector-mask)");
-        self.add(bytes::WIDEN_TO_BYTES.name);
-        self.add_for(
-            &["vector.multi_reduction"],
-            "func.func(lower-vector-multi-reduction)",
-        );
-        self.add_for(
-            &["vector.contract", "vector.scan", "vector.transfer_"],
-            "upstream-simplify-vectors",
-        );
-    }
-
-    fn finish(self) -> String {
-        self.passes.join(",")
-    }
+/// Leaves transfers of one dimension, and no views of buffers.
+fn to_single_rows() -> String {
+    let hoist = allocas::HOIST_ALLOCAS.name;
+    format!("convert-vector-to-scf{{lower-scalable}},expand-strided-metadata,lower-affine,{hoist}")
 }
+
+/// Upstream's passes for ops that few modules have, and that no earlier step makes.
+const RARELY_NEEDED: &[(&[&str], &str)] = &[
+    (&["arm_neon.2d"], "arm-neon-2d-to-intr"),
+    (&["complex."], "convert-complex-to-standard"),
+    (&["math.clampf"], "math-expand-ops{ops=clampf}"),
+    (
+        &["math.fpowi", "math.ipowi"],
+        "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
+    ),
+    (
+        &["memref.atomic_rmw", "memref.reshape", "tensor.reshape"],
+        "memref-expand",
+    ),
+    (&["memref.realloc"], "expand-realloc"),
+    (&["scf.forall"], "scf-forall-to-for"),
+];
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     if !module.is("builtin.module") {
@@ -93,73 +81,50 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let big_endian = options.flag("big-endian").map_err(|e| module.error(e))?;
     let ops = module.walk();
     engine.check_supports(&ops)?;
+    let names: HashSet<&str> = ops.iter().map(|op| op.name()).collect();
+    let has = |prefix: &&str| names.iter().any(|name| name.starts_with(prefix));
+    let with_endian = |pass: &Pass| format!("{}{{big-endian={big_endian}}}", pass.name);
 
-    let mut steps = Steps::new(&ops);
-    steps.add(BUFFERIZE.name);
-    steps.add(DECOMPOSE.name);
-    steps.add_for(&["memref.realloc"], "expand-realloc");
-    steps.add_lowering_to_loops();
-    steps.add(sme::UPGRADE_ATTRIBUTES.name);
+    let mut steps: Vec<String> = vec![BUFFERIZE.name.into(), DECOMPOSE.name.into()];
+    steps.extend(
+        RARELY_NEEDED
+            .iter()
+            .filter(|(prefixes, _)| prefixes.iter().any(has))
+            .map(|&(_, pass)| pass.into()),
+    );
+    steps.extend([to_loops(), sme::UPGRADE_ATTRIBUTES.name.into()]);
     match engine {
-        Engine::Sme { .. } => {
-            steps.add(sme::IMPORT.name);
-            steps.add(sme::INSERT_ZA.name);
-            steps.add(format!("{}{{whole-program}}", sme::ASSIGN_STATE.name));
-            steps.add(sme::LOWER_TILES.name);
-        }
-        Engine::Mma => {
-            steps.add(format!(
-                "{}{{big-endian={big_endian}}}",
-                ppc_mma::IMPORT.name
-            ));
-            steps.add(ppc_mma::LEGALIZE.name);
-        }
+        Engine::Sme { .. } => steps.extend([
+            sme::IMPORT.name.into(),
+            sme::INSERT_ZA.name.into(),
+            format!("{}{{whole-program}}", sme::ASSIGN_STATE.name),
+            sme::LOWER_TILES.name.into(),
+            "func.func(arm-sve-legalize-vector-storage)".into(),
+        ]),
+        Engine::Mma => steps.extend([with_endian(&ppc_mma::IMPORT), ppc_mma::LEGALIZE.name.into()]),
         Engine::None => {}
     }
-    steps.add_for(
-        &["vector.transfer_", "vector.print"],
-        "convert-vector-to-scf{lower-scalable}",
-    );
-    steps.add_for(&["scf.forall"], "scf-forall-to-for");
-    steps.add_for(&["memref.reshape", "memref.atomic_rmw"], "memref-expand");
-    steps.add("expand-strided-metadata");
-    steps.add_for(&["affine."], "affine-expand-index-ops");
-    steps.add("lower-affine");
-    steps.add_for(&["complex."], "convert-complex-to-standard");
-    steps.add_for(
-        &["math.ipowi", "math.fpowi"],
-        "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
-    );
-    steps.add_for(&["math.clampf"], "math-expand-ops{ops=clampf}");
-    steps.add_for(
-        &["math."],
-        "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
-    );
-    steps.add("arith-expand{include-f4e2m1 include-f8e8m0}");
-    steps.add(allocas::HOIST_ALLOCAS.name);
-    if engine == Engine::Mma {
-        steps.add(format!(
-            "{}{{big-endian={big_endian}}}",
-            ppc_mma::EXPORT.name
-        ));
-    }
-    steps.add(functions::CHOOSE_EXPORTS.name);
-    steps.add_for(&["arm_neon.2d"], "arm-neon-2d-to-intr");
-    steps.add("convert-scf-to-cf");
-    steps.add(format!(
-        "{UPSTREAM_VECTOR_TO_LLVM}{{{}}}",
-        engine.upstream_vector_options()
-    ));
-    steps.add("convert-to-llvm,reconcile-unrealized-casts");
-    steps.add(functions::FINISH_WRAPPERS.name);
+    steps.extend([
+        to_single_rows(),
+        "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),
+        "arith-expand{include-f4e2m1 include-f8e8m0}".into(),
+    ]);
+    steps.extend((engine == Engine::Mma).then(|| with_endian(&ppc_mma::EXPORT)));
+    steps.extend([
+        functions::CHOOSE_EXPORTS.name.into(),
+        "convert-scf-to-cf".into(),
+        format!(
+            "{UPSTREAM_VECTOR_TO_LLVM}{{{}}}",
+            engine.upstream_vector_options()
+        ),
+        "convert-to-llvm,reconcile-unrealized-casts".into(),
+        support::CHECK_LOWERED.name.into(),
+        functions::FINISH_WRAPPERS.name.into(),
+    ]);
     if engine.architecture() != "aarch64" {
-        let has_bf16_abi = engine.architecture() == "x86_64";
-        steps.add(format!(
-            "{}{{keep-signatures={has_bf16_abi}}},convert-arith-to-llvm",
-            bf16::SOFTEN_BF16.name
-        ));
+        let (soften, has_bf16_abi) = (bf16::SOFTEN_BF16.name, engine.architecture() == "x86_64");
+        steps.push(format!("{soften}{{keep-signatures={has_bf16_abi}}}"));
     }
-    steps.add(sme::EXPORT.name);
-    steps.add(support::CHECK_LOWERED.name);
-    Ok(steps.finish())
+    steps.push(sme::EXPORT.name.into());
+    Ok(steps.join(","))
 }

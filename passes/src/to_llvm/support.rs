@@ -81,6 +81,13 @@ const SME2_MARKS: &[&str] = &[
     "mops.za32",
 ];
 
+const NOT_STREAMING: &[&str] = &[
+    "vector.compressstore",
+    "vector.expandload",
+    "vector.gather",
+    "vector.scatter",
+];
+
 impl Engine {
     pub fn of_target(target: &str) -> Result<Self, String> {
         match target {
@@ -140,6 +147,9 @@ impl Engine {
                     && SME2_MARKS.iter().any(|mark| name.contains(mark)) =>
             {
                 Some(format!("'{name}' needs the target arm-sme2"))
+            }
+            None if is_sme && NOT_STREAMING.contains(&&*name) && sme::is_scalable(op) => {
+                Some(format!("'{name}' has no scalable form in streaming mode"))
             }
             None if here != "aarch64" && sme::is_scalable(op) => Some(format!(
                 "scalable vectors need the target arm-sme; {here} has none"

@@ -1,6 +1,6 @@
 //! Upstream's `convert-vector-to-llvm`, with an option for each CPU engine.
 
-use super::{Steps, allocas::HOIST_ALLOCAS};
+use super::{to_loops, to_single_rows, vectors::chooses_row_at_run_time};
 use crate::{LOWER_CONTRACTIONS, sme};
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
 
@@ -45,42 +45,44 @@ fn pipeline(root: Op, options: &Options) -> Result<String, Failed> {
             return Err(root.error("arm-sme and ppc-mma are different machines; choose one"));
         }
     }
-    let mut upstream = upstream_options(options);
-    let Some(engine) = engine else {
-        return Ok(format!("{UPSTREAM_VECTOR_TO_LLVM}{{{upstream}}}"));
-    };
+    let (ops, mut upstream) = (root.walk(), upstream_options(options));
+    let is_sme = engine == Some("arm-sme");
+    let has_contractions = engine.is_some() && ops.iter().any(|&op| may_be_contraction(op));
+    let lowers_everything =
+        has_contractions || (is_sme && ops.iter().any(|&op| sme::has_scalable_rows(op)));
+    let crashes_upstream = |op: &&Op| op.is("vector.insert") && chooses_row_at_run_time(**op);
+    if let Some(insert) = ops
+        .iter()
+        .find(crashes_upstream)
+        .filter(|_| !lowers_everything)
+    {
+        return Err(insert.error("this row is chosen at run time; run --matrix-legalize-vectors and --convert-vector-to-scf first"));
+    }
 
-    let ops = root.walk();
-    let mut steps = Steps::new(&ops);
-    let has_contractions = ops.iter().any(|&op| may_be_contraction(op));
-    let has_tiles = engine == "arm-sme" && ops.iter().any(|&op| sme::handles_tiles(op));
-    if has_contractions {
-        let required = flag("require-engine")?;
-        steps.add(format!(
-            "{}{{target={engine} require-engine={required}}}",
-            LOWER_CONTRACTIONS.name
+    if lowers_everything && !root.is("builtin.module") {
+        return Err(root.error(
+            "contractions and tiles are lowered on a module; don't nest this pass in a function",
         ));
     }
-    if has_contractions || has_tiles {
-        steps.add_lowering_to_loops();
+
+    let mut steps = Vec::new();
+    if let Some(engine) = engine.filter(|_| has_contractions) {
+        let (pass, required) = (LOWER_CONTRACTIONS.name, flag("require-engine")?);
+        steps.push(format!(
+            "{pass}{{target={engine} require-engine={required}}}"
+        ));
     }
-    if engine == "arm-sme" {
-        steps.add(
-            [
-                sme::INSERT_ZA.name,
-                sme::ASSIGN_STATE.name,
-                sme::LOWER_TILES.name,
-            ]
-            .join(","),
+    steps.extend(lowers_everything.then(to_loops));
+    if is_sme {
+        steps.extend(
+            [&sme::INSERT_ZA, &sme::ASSIGN_STATE, &sme::LOWER_TILES]
+                .map(|pass| pass.name.to_owned()),
         );
         upstream += " enable-arm-sve";
     }
-    if has_contractions || has_tiles {
-        steps.add("convert-vector-to-scf{lower-scalable},expand-strided-metadata,lower-affine");
-        steps.add(HOIST_ALLOCAS.name);
-    }
-    steps.add(format!("{UPSTREAM_VECTOR_TO_LLVM}{{{upstream}}}"));
-    Ok(steps.finish())
+    steps.extend(lowers_everything.then(to_single_rows));
+    steps.push(format!("{UPSTREAM_VECTOR_TO_LLVM}{{{upstream}}}"));
+    Ok(steps.join(","))
 }
 
 fn upstream_options(options: &Options) -> String {
