@@ -37,6 +37,11 @@ fn main() {
     let write = |name: &str, text| fs::write(out.join(name), text).expect("OUT_DIR is writable");
 
     for &(file, parts) in GENERATED {
+        let records = serde_json::from_str(&tablegen("llvm-tblgen", "--dump-json", file));
+        write(
+            &format!("{file}.rs"),
+            op_table(&records.expect("TableGen writes JSON")),
+        );
         for part in parts
             .iter()
             .flat_map(|part| [format!("{part}-decls"), format!("{part}-defs")])
@@ -47,12 +52,6 @@ fn main() {
             );
         }
     }
-    let records = tablegen("llvm-tblgen", "--dump-json", "PpcMma");
-    write(
-        "ppc_mma_ops.rs",
-        op_table(&serde_json::from_str(&records).expect("TableGen writes JSON")),
-    );
-
     let mut build = cc::Build::new();
     build
         .cpp(true)
@@ -124,8 +123,9 @@ fn op_table(records: &Value) -> String {
         let (operands, masks) = slots_and_masks(records, &op["arguments"]);
         let (results, _) = slots_and_masks(records, &op["results"]);
         format!(
-            "OpInfo {{ name: \"ppc_mma.{}\", intrinsic: {}, summary: {}, \
+            "OpInfo {{ name: \"{}.{}\", intrinsic: {}, summary: {}, \
              operands: &[{operands}], masks: &[{masks}], results: &[{results}] }},\n",
+            text(&records[text(&op["opDialect"]["def"])]["name"]),
             text(&op["opName"]),
             op["intrinsic"],
             op["summary"],

@@ -6,6 +6,7 @@
 #[macro_use]
 mod capi;
 
+pub mod arm_za;
 mod builder;
 mod context;
 mod diagnostics;

@@ -3,7 +3,7 @@
 use crate::{Builder, Type};
 
 /// Every op of the dialect.
-pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/ppc_mma_ops.rs"));
+pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/PpcMma.rs"));
 
 /// One op and the LLVM intrinsic behind it.
 #[derive(Debug)]

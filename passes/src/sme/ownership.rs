@@ -7,7 +7,10 @@ use super::{
     toggles,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
-use std::collections::HashSet;
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 pub static ASSIGN_STATE: Pass = Pass {
     name: "arm-sme-assign-state",
@@ -23,48 +26,26 @@ pub fn lends_za(function: Op) -> bool {
     if !owns_za(function) {
         return false;
     }
-    let siblings = function
-        .block()
-        .map(|block| block.ops())
-        .unwrap_or_default();
-    let sharing = siblings
-        .into_iter()
-        .filter(|&it| shares_za(it) && !it.has_attribute(KERNEL));
-    let sharing: HashSet<String> = sharing.filter_map(Op::symbol_name).collect();
-    let may_get_za = unmarked_za_users(function);
-    let keeps_data = |op: Op| {
-        ops::uses_za(op)
-            || op.is("llvm.inline_asm")
-            || referenced_symbol(op)
-                .is_some_and(|callee| sharing.contains(&callee) || may_get_za.contains(&callee))
-    };
-    !function.walk().into_iter().any(keeps_data)
-}
-
-/// The functions beside this one that [`share_or_own`] may let work on their callers' ZA.
-fn unmarked_za_users(function: Op) -> HashSet<String> {
-    let siblings = function
-        .block()
-        .map(|block| block.ops())
-        .unwrap_or_default();
-    let unmarked: Vec<Op> = siblings
-        .iter()
-        .copied()
-        .filter(|&it| it.is_function() && !has_za(it))
-        .collect();
-    let sharing: HashSet<_> = siblings
-        .iter()
-        .filter(|&&it| shares_za(it) && !it.has_attribute(KERNEL))
-        .map(|it| it.symbol_name())
-        .collect();
-    let uses = |op: Op| {
-        ops::uses_za(op) || referenced_symbol(op).is_some_and(|name| sharing.contains(&Some(name)))
-    };
-    unmarked
-        .into_iter()
-        .filter(|it| it.walk().into_iter().any(uses))
-        .filter_map(Op::symbol_name)
-        .collect()
+    let named = LazyCell::new(|| {
+        let siblings = function.parent().map(Op::functions).unwrap_or_default();
+        siblings
+            .into_iter()
+            .map(|it| (it.symbol_name(), it))
+            .collect::<HashMap<_, _>>()
+    });
+    // An unmarked callee may come to share this ZA, so what it does counts too.
+    let (mut pending, mut seen) = (vec![function], HashSet::new());
+    while let Some(next) = pending.pop() {
+        for op in next.walk() {
+            let callee = referenced_symbol(op).and_then(|name| named.get(&Some(name)).copied());
+            let is_shared = callee.is_some_and(|it| shares_za(it) && !it.has_attribute(KERNEL));
+            if is_shared || ops::uses_za(op) || op.is("llvm.inline_asm") {
+                return false;
+            }
+            pending.extend(callee.filter(|&it| !has_za(it) && seen.insert(it)));
+        }
+    }
+    true
 }
 
 /// What the ops of one function ask for.

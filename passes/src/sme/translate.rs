@@ -1,16 +1,8 @@
 //! Between our additions to `arm_sme` and IR that stock MLIR translates.
 
-use super::{
-    attributes::{self, KERNEL, OLD_NEW_ZA},
-    ops::{DISABLE, ENABLE},
-};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use super::attributes::{self, KERNEL, OLD_NEW_ZA};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value, arm_za};
 use std::collections::HashMap;
-
-const INTRINSICS: [(&str, &str); 2] = [
-    (ENABLE, "llvm.aarch64.sme.za.enable"),
-    (DISABLE, "llvm.aarch64.sme.za.disable"),
-];
 
 pub static EXPORT: Pass = Pass {
     name: "arm-sme-export",
@@ -29,9 +21,9 @@ pub static IMPORT: Pass = Pass {
 fn export<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     let mut zeros = HashMap::new();
     for op in root.walk() {
-        if let Some((_, intrinsic)) = INTRINSICS.iter().find(|(name, _)| op.is(name)) {
+        if let Some(info) = arm_za::OPS.iter().find(|info| op.is(info.name)) {
             b.move_before(op);
-            b.intrinsic(intrinsic, &[], &[]);
+            b.intrinsic(info.intrinsic, &[], &[]);
             b.erase(op);
         } else if op.is("llvm.func") {
             export_attributes(b, op)?;
@@ -99,12 +91,7 @@ fn llvm_constant(value: Value) -> Option<i64> {
 }
 
 fn import<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    let op_for = |name: &str| {
-        INTRINSICS
-            .iter()
-            .find(|(_, intrinsic)| name == *intrinsic)
-            .map(|(op, _)| *op)
-    };
+    let op_for = |name: &str| Some(arm_za::OPS.iter().find(|info| info.intrinsic == name)?.name);
     for op in root.walk() {
         if op.is_function() && op.symbol_name().is_some_and(|name| op_for(&name).is_some()) {
             b.erase(op);

@@ -6,6 +6,18 @@ use std::{env, fmt::Write, process::ExitCode};
 
 const HELP: &str = include_str!("matrix-opt-help.txt");
 
+/// The passes that keep their names and options. The others are their steps.
+const MAIN_PASSES: &[&str] = &[
+    "convert-vector-to-llvm",
+    "convert-vector-to-coop-matrix",
+    "matrix-lower-contractions",
+    "matrix-lower-to-llvm",
+    "convert-ppc-mma-to-llvm",
+    "convert-llvm-to-ppc-mma",
+    "arm-sme-upgrade-attributes",
+    "spirv-deduce-requirements",
+];
+
 fn main() -> ExitCode {
     let asks = |flags: &[&str]| {
         env::args_os()
@@ -30,11 +42,12 @@ fn print(text: &str) -> Result<ExitCode, String> {
 }
 
 fn help() -> String {
-    let mut passes: Vec<_> = matrix_passes::passes().collect();
-    passes.sort_by_key(|pass| pass.name);
     let mut help = HELP.to_owned();
-    for pass in passes {
-        let _ = writeln!(help, "  --{:<30} {}", pass.name, pass.summary);
+    for name in MAIN_PASSES {
+        let pass = matrix_passes::passes()
+            .find(|pass| pass.name == *name)
+            .expect("the pass exists");
+        let _ = writeln!(help, "  --{name:<30} {}", pass.summary);
     }
     help
 }

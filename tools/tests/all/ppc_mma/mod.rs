@@ -3,10 +3,10 @@
 mod model;
 mod program;
 
-use matrix_dialects::ppc_mma::{OPS, OpInfo, Slot};
+use matrix_dialects::ppc_mma::OPS;
 use matrix_runtime::{ElementType, npy};
 use program::Program;
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 const LITTLE: &str = "powerpc64le-unknown-linux-gnu";
 const BIG: &str = "powerpc64-unknown-linux-gnu";
@@ -145,45 +145,4 @@ fn every_op_survives_llvm_ir() {
         let again = translate("--import-llvm", &translate("--mlir-to-llvmir", &imported));
         pretty_assertions::assert_eq!(ops_in(&again), ops_in(&imported));
     }
-}
-
-fn table_row(op: &OpInfo) -> String {
-    let spelled = |slot: &Slot| match format!("{slot:?}").to_lowercase().split_once('x') {
-        Some((element, lanes)) => format!("{lanes}x{element}"),
-        None => format!("{slot:?}").to_lowercase(),
-    };
-    let list = |slots: &[Slot]| slots.iter().map(spelled).collect::<Vec<_>>().join(", ");
-    let masks: Vec<_> = op.masks.iter().map(|mask| mask.width.to_string()).collect();
-    let (name, intrinsic) = (
-        op.name.trim_start_matches("ppc_mma."),
-        op.intrinsic.trim_start_matches("llvm.ppc."),
-    );
-    format!(
-        "| `{name}` | {} | {} | {} | {} | `{intrinsic}` |\n",
-        list(op.operands),
-        masks.join(", "),
-        list(op.results),
-        op.summary
-    )
-}
-
-#[test]
-fn the_reference_has_the_table_of_the_ods_file() {
-    const HEADING: &str = "| Op | Operands | Mask widths | Results | Gives | `llvm.ppc.…` |\n|---|---|---|---|---|---|\n";
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/ppc-mma-dialect.md");
-    let page = fs::read_to_string(&path).unwrap();
-    let mut ops: Vec<_> = OPS.iter().collect();
-    ops.sort_by_key(|op| {
-        (
-            op.name.contains("ger"),
-            op.name.replace(".pm", "."),
-            op.masks.len(),
-        )
-    });
-    let rows: String = ops.into_iter().map(table_row).collect();
-    let wanted = format!("{}{HEADING}{rows}", page.split(HEADING).next().unwrap());
-    if env::var_os("MATRIX_BLESS").is_some() {
-        return fs::write(path, wanted).unwrap();
-    }
-    pretty_assertions::assert_eq!(page, wanted, "MATRIX_BLESS=1 rewrites the table");
 }

@@ -1,0 +1,6 @@
+//! The ops that are added to upstream's `arm_sme` dialect, as their ODS file defines them.
+
+use crate::ppc_mma::OpInfo;
+
+/// The op that turns ZA on, and the one that turns it off.
+pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/ArmZa.rs"));
