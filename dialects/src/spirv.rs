@@ -55,6 +55,9 @@ pub enum Storage {
 /// The scope of a matrix that one subgroup holds.
 pub const SUBGROUP_SCOPE: u32 = 3;
 
+/// The scope of a matrix that a whole workgroup holds.
+pub const WORKGROUP_SCOPE: u32 = 2;
+
 /// The flags of a load or a store.
 pub mod access {
     pub const NON_PRIVATE_POINTER: u32 = 0x20;

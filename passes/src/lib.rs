@@ -7,6 +7,7 @@ mod cpu;
 pub mod element;
 pub mod llvm_to_spirv;
 pub mod memory;
+pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
 pub mod sme;

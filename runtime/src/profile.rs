@@ -21,6 +21,7 @@ const LARGEST_SIDE: u32 = 1024;
 /// A description of a Vulkan device.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Profile {
     /// The format's version: [`Profile::VERSION`].
     pub version: u32,
@@ -38,6 +39,9 @@ pub struct Profile {
     pub limits: Limits,
     /// The cooperative-matrix multiplications that it has, at subgroup scope.
     pub multiplies: Vec<Multiply>,
+    /// Those whose sizes are flexible, by `VK_NV_cooperative_matrix2`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flexible: Vec<Flexible>,
     /// Preferred tilings. Of those that apply to a contraction, the last wins.
     #[serde(default)]
     pub tilings: Vec<PreferredTiling>,
@@ -50,6 +54,10 @@ pub struct Profile {
 pub enum Feature {
     /// `VK_KHR_cooperative_matrix`.
     CooperativeMatrix,
+    /// Matrices of any multiple of a listed size.
+    CooperativeMatrixFlexibleDimensions,
+    /// Matrices that a whole workgroup holds.
+    CooperativeMatrixWorkgroupScope,
     /// The Vulkan memory model.
     VulkanMemoryModel,
     /// Device scope under the Vulkan memory model.
@@ -89,6 +97,7 @@ pub enum Feature {
 /// The limits that bear on compute kernels.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Limits {
     /// Bytes of workgroup memory.
     pub workgroup_memory: u32,
@@ -157,6 +166,19 @@ pub struct Multiply {
     pub result: Component,
 }
 
+/// The multiplications whose sides are multiples of one's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flexible {
+    /// The smallest of them.
+    pub smallest: Multiply,
+    /// The longest side that they can have.
+    pub longest_side: u32,
+    /// The size of the workgroup that holds the matrices, or `None` if a subgroup does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workgroup: Option<u32>,
+}
+
 /// How a contraction is shared out among workgroups and subgroups.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -169,9 +191,12 @@ pub struct Tiling {
     pub stages: u32,
     /// How many rows of tiles consecutive workgroups cover before moving to the next column.
     pub group_rows: u32,
-    /// The most parts into which to split K. By default it follows from the compute units.
+    /// The parts into which to split K. By default it follows from the compute units.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_k: Option<u32>,
+    /// Whether the tile is one matrix of flexible size, which the driver stages by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_matrix: bool,
 }
 
 /// A tiling, and the contractions that it is for.
@@ -233,6 +258,7 @@ impl Profile {
                                    stages,
                                    group_rows,
                                    split_k,
+                                   ..
                                }: Tiling| {
             tile.iter()
                 .chain(&subgroups)
@@ -261,8 +287,8 @@ impl Profile {
                 "Vulkan allows a workgroup_count of 65535 at least",
             ),
             (
-                self.multiplies
-                    .iter()
+                (self.multiplies.iter())
+                    .chain(self.flexible.iter().map(|x| &x.smallest))
                     .all(|x| [x.m, x.n, x.k].iter().all(side)),
                 "a multiply's m, n and k must be from 1 to 1024",
             ),
@@ -277,10 +303,39 @@ impl Profile {
         }
     }
 
+    /// Whether the device has a multiplication, for a workgroup of that size or else for a subgroup.
+    pub fn has_multiply(&self, multiply: &Multiply, workgroup: Option<u32>) -> bool {
+        let Multiply { m, n, k, .. } = *multiply;
+        self.families(workgroup).any(|family| {
+            let smallest = family.smallest;
+            Multiply {
+                m,
+                n,
+                k,
+                ..smallest
+            } == *multiply
+                && family.takes([(m, smallest.m), (n, smallest.n), (k, smallest.k)])
+        })
+    }
+
+    /// All its multiplications at one scope. A fixed one is a family with no larger member.
+    pub(crate) fn families(&self, workgroup: Option<u32>) -> impl Iterator<Item = Flexible> {
+        let fixed = self.multiplies.iter().map(|&smallest| Flexible {
+            smallest,
+            longest_side: 0,
+            workgroup: None,
+        });
+        let all = fixed.chain(self.flexible.iter().copied());
+        all.filter(move |family| family.workgroup == workgroup)
+    }
+
     /// Makes `preferred` win from now on, in place of any tiling for the same contractions.
+    /// A staged tiling stays behind a one-matrix tiling, for the calls that need it.
     pub fn prefer(&mut self, preferred: PreferredTiling) {
-        self.tilings
-            .retain(|old| (old.operand_bits, old.size) != (preferred.operand_bits, preferred.size));
+        self.tilings.retain(|old| {
+            (old.operand_bits, old.size) != (preferred.operand_bits, preferred.size)
+                || preferred.tiling.one_matrix && !old.tiling.one_matrix
+        });
         self.tilings.push(preferred);
         self.tilings
             .sort_by_key(|entry| entry.size.iter().flatten().count());
@@ -290,6 +345,15 @@ impl Profile {
 impl Default for Profile {
     fn default() -> Self {
         Self::from_json(BUILT_IN[0].1).expect("the built-in profiles are valid")
+    }
+}
+
+impl Flexible {
+    /// Whether each side is possible where the smallest multiplication has the other.
+    pub(crate) fn takes<const N: usize>(&self, sides: [(u32, u32); N]) -> bool {
+        sides.into_iter().all(|(side, least)| {
+            side == least || side.is_multiple_of(least) && (1..=self.longest_side).contains(&side)
+        })
     }
 }
 
@@ -390,8 +454,13 @@ impl fmt::Display for Tiling {
             stages,
             group_rows,
             split_k,
+            one_matrix,
         } = self;
-        write!(f, "{m}x{n}x{k}-w{down}x{across}-s{stages}-g{group_rows}")?;
+        write!(f, "{m}x{n}x{k}-w{down}x{across}")?;
+        match one_matrix {
+            true => write!(f, "-one-g{group_rows}")?,
+            false => write!(f, "-s{stages}-g{group_rows}")?,
+        }
         split_k.map_or(Ok(()), |parts| write!(f, "-k{parts}"))
     }
 }

@@ -6,9 +6,9 @@ mod writes;
 use std::collections::HashMap;
 
 use matrix_dialects::{Attribute, Op, Type};
-use matrix_runtime::{Layout, Parameter, ParameterKind};
+use matrix_passes::parameter::parameter;
 
-use crate::{ElementType, Error, Position, Result, Signature, View};
+use crate::{Error, Position, Result, Signature, View};
 use sizes::{Equality, Sizes};
 
 #[derive(Clone)]
@@ -203,38 +203,5 @@ fn signature(name: &str, function: Op) -> std::result::Result<Signature, String>
         name: name.into(),
         arguments: parameters(arguments)?,
         results: parameters(results)?,
-    })
-}
-
-fn parameter(ty: Type) -> Option<Parameter> {
-    let shape = ty.shape();
-    let kind = match ty {
-        _ if !ty.is_shaped() => ParameterKind::Scalar,
-        _ if ty.is_vector() && !ty.is_scalable() => ParameterKind::Vector,
-        _ if ty.is_plain_tensor() => ParameterKind::Tensor,
-        _ if ty.is_memref() && ty.base_buffer() == ty.element().memref(&[]) => {
-            ParameterKind::Memref
-        }
-        _ => return None,
-    };
-    let sizes = shape.iter().map(|size| size.map(|size| size as usize));
-    let mut parameter = Parameter::new(kind, element(ty.element())?, sizes.collect());
-    if ty.is_memref() && ty != ty.element().memref(&shape) {
-        let matrix_dialects::Layout { offset, strides } = ty.layout()?;
-        parameter.layout = Some(Layout { offset, strides });
-    }
-    Some(parameter)
-}
-
-fn element(ty: Type) -> Option<ElementType> {
-    Some(match ty {
-        _ if ty.is_index() => ElementType::Index,
-        _ if ty.is_f16() => ElementType::F16,
-        _ if ty.is_bf16() => ElementType::BF16,
-        _ if ty.is_f32() => ElementType::F32,
-        _ if ty.is_f64() => ElementType::F64,
-        _ => ElementType::ALL.into_iter().find(|element| {
-            ty.is_integer() && !element.is_float() && Some(element.bits()) == ty.bits()
-        })?,
     })
 }

@@ -225,6 +225,10 @@ impl fmt::Debug for Index<'_> {
 }
 
 impl<'c> Condition<'c> {
+    pub fn builder(self) -> Builder<'c> {
+        self.builder
+    }
+
     pub fn known(self) -> Option<bool> {
         match self.staged {
             Known(holds) => Some(holds),

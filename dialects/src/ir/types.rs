@@ -60,10 +60,6 @@ impl<'c> Type<'c> {
                 .is_null()
     }
 
-    pub fn is_unranked(self) -> bool {
-        self.is_shaped() && !capi!(mlirShapedTypeHasRank(self.raw))
-    }
-
     pub fn is_scalable(self) -> bool {
         self.is_vector() && capi!(mlirVectorTypeIsScalable(self.raw))
     }

@@ -3,6 +3,7 @@
 use super::kernel::{Global, WORKGROUP_SIZE};
 use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
 use matrix_runtime::profile::{Feature, Profile};
+use std::collections::HashMap;
 
 pub static ASSEMBLE: Pass = Pass {
     name: "matrix-vulkan-assemble",
@@ -27,9 +28,10 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
     root.remove_attribute(super::DEVICE_ATTRIBUTE);
     let module = b.spirv_module("Logical", "GLSL450");
     b.move_to(Point::EndOf(module.append_block(0)));
+    let mut declared = HashMap::new();
     for function in functions {
         b.set_location(function.location());
-        let interface = declare_variables(b, function);
+        let interface = declare_variables(b, function, &mut declared);
         let is_unconverted = |op: &Op| !matches!(op.dialect(), "spirv" | "builtin");
         if let Some(op) = function.walk().into_iter().find(is_unconverted) {
             let ty = op.operands().into_iter().chain(op.results()).next();
@@ -44,7 +46,12 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
     Ok(())
 }
 
-fn declare_variables<'c>(b: Builder<'c>, function: Op<'c>) -> Vec<Attribute<'c>> {
+/// `declared` has the symbol of each variable by its attributes: entry points share those alike.
+fn declare_variables<'c>(
+    b: Builder<'c>,
+    function: Op<'c>,
+    declared: &mut HashMap<Attribute<'c>, Attribute<'c>>,
+) -> Vec<Attribute<'c>> {
     let mut variables: Vec<(Global, Type, Vec<Op>)> = Vec::new();
     for op in function.walk() {
         if let Some(global) = Global::of(op) {
@@ -57,9 +64,8 @@ fn declare_variables<'c>(b: Builder<'c>, function: Op<'c>) -> Vec<Attribute<'c>>
     }
     let written = (variables.iter()).filter(|(_, _, addresses)| addresses.iter().any(is_written));
     let written: Vec<_> = written.map(|(global, ..)| global).collect();
-    let kernel = function.symbol_name().unwrap_or_default();
     let mut interface = Vec::new();
-    for (number, (global, ty, addresses)) in variables.iter().enumerate() {
+    for (global, ty, addresses) in &variables {
         let (name, mut attributes) = match global {
             Global::BuiltIn(name) => (name.clone(), vec![("built_in", b.string_attr(name))]),
             Global::Named(name) => (name.clone(), Vec::new()),
@@ -73,16 +79,22 @@ fn declare_variables<'c>(b: Builder<'c>, function: Op<'c>) -> Vec<Attribute<'c>>
                 } else if variables.iter().filter(|it| it.0 == *global).count() > 1 {
                     attributes.push(("aliased", b.unit_attr()));
                 }
-                (format!("buffer{binding}_{number}"), attributes)
+                (format!("buffer{binding}"), attributes)
             }
         };
-        let name = format!("{kernel}_{name}");
         attributes.extend([
-            ("sym_name", b.string_attr(&name)),
             ("type", ty.to_attribute()),
+            ("sym_name", b.string_attr(&name)),
         ]);
-        b.op("spirv.GlobalVariable").attributes(&attributes).build();
-        let symbol = b.symbol_attr(&name);
+        let (key, name) = (
+            b.dictionary_attr(&attributes),
+            format!("{name}_{}", declared.len()),
+        );
+        let symbol = *declared.entry(key).or_insert_with(|| {
+            let variable = b.op("spirv.GlobalVariable").attributes(&attributes).build();
+            variable.set_attribute("sym_name", b.string_attr(&name));
+            b.symbol_attr(&name)
+        });
         for &placeholder in addresses {
             let address = b.op("spirv.mlir.addressof").attribute("variable", symbol);
             b.replace(

@@ -1,11 +1,11 @@
 //! Records each function's signature, and has its vectors and scalar results travel in buffers.
 
 use crate::{
-    element::element_type,
+    parameter::parameter,
     prepare::{read_whole, write_whole},
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
-use matrix_runtime::{Layout, Parameter, ParameterKind, Signature};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_runtime::Signature;
 
 pub static SETTLE_INTERFACE: Pass = Pass {
     name: "matrix-vulkan-interface",
@@ -43,7 +43,7 @@ fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
         return Err(function.error("a function for Vulkan must be a single block"));
     };
     let exit = body.terminator().expect("a block has a terminator");
-    let types = |values: Vec<_>| values.into_iter().map(matrix_dialects::Value::ty);
+    let types = |values: Vec<_>| values.into_iter().map(Value::ty);
     let parameters = |values| {
         let refusal = |ty| function.error(format!("a Vulkan function cannot pass {ty}"));
         types(values)
@@ -86,22 +86,4 @@ fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
     }
     b.update_function_type(function);
     Ok(())
-}
-
-fn parameter(ty: Type) -> Option<Parameter> {
-    let kind = match ty {
-        _ if ty.is_scalable() || ty.is_unranked() => return None,
-        _ if ty.is_vector() => ParameterKind::Vector,
-        _ if ty.is_tensor() => ParameterKind::Tensor,
-        _ if ty.is_memref() => ParameterKind::Memref,
-        _ => ParameterKind::Scalar,
-    };
-    let element = element_type(ty).filter(|_| !ty.element().is_shaped())?;
-    let sizes = ty.shape().into_iter().map(|size| Some(size? as usize));
-    let mut parameter = Parameter::new(kind, element, sizes.collect());
-    if ty.is_memref() && ty != ty.element().memref(&ty.shape()) {
-        let matrix_dialects::Layout { offset, strides } = ty.layout()?;
-        parameter.layout = Some(Layout { offset, strides });
-    }
-    Some(parameter)
 }

@@ -5,7 +5,7 @@ use super::kernel::{
     Kernel, Launcher, Variable, digits, from_stored, is_scalar, product, to_stored,
 };
 use crate::memory::{LoopNest, Operand, View};
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Value};
 use std::collections::HashMap;
 
 pub static DISPATCH_NESTS: Pass = Pass {
@@ -254,12 +254,11 @@ impl<'c> Nest<'c> {
         }
         k.foreign(|| {
             for op in nest.computation() {
-                for index in b.clone_op(op, &mut renames).find_all("linalg.index") {
-                    let along = index.attribute("dim").and_then(|it| it.integer());
-                    let number = point[along.unwrap_or(0) as usize];
-                    let wide = b.at(Point::Before(index), || number.to_int(64));
-                    renames.extend(op.is("linalg.index").then(|| (op.result(), wide)));
-                    b.replace(index, &[wide]);
+                match op.attribute("dim").and_then(|it| it.integer()) {
+                    Some(i) if op.is("linalg.index") => {
+                        renames.insert(op.result(), point[i as usize].to_int(64));
+                    }
+                    _ => _ = b.clone_op(op, &mut renames),
                 }
             }
             let renamed = |value| *renames.get(&value).unwrap_or(&value);

@@ -8,6 +8,7 @@ use crate::profile::Multiply;
 /// An entry point of the module.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Kernel {
     /// Its name.
     pub name: String,
@@ -37,9 +38,10 @@ pub struct Slot {
     pub binding: u32,
 }
 
-/// The type of a cooperative matrix at subgroup scope.
+/// The type of a cooperative matrix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct MatrixType {
     /// Its rows.
     pub rows: u32,
@@ -50,6 +52,9 @@ pub struct MatrixType {
     /// Its place in a multiplication.
     #[serde(rename = "use")]
     pub usage: MatrixUse,
+    /// Whether a workgroup holds it, rather than a subgroup.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub workgroup_scope: bool,
 }
 
 /// A cooperative matrix's place in a multiplication.

@@ -2,6 +2,7 @@
 //! the stored form.
 
 mod expr;
+mod extract;
 mod kernel;
 mod reflect;
 mod schedule;
@@ -14,6 +15,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use expr::{Expr, Operator};
+pub(crate) use extract::extract;
 pub use kernel::{Kernel, MatrixType, MatrixUse, Slot};
 pub(crate) use schedule::{ArgumentView, Launch, Schedule, Storage};
 
@@ -23,6 +25,7 @@ use crate::{Error, Result, Signature, files, json};
 /// Everything but the SPIR-V that it takes to run some functions on a Vulkan device.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct LaunchPlan {
     /// The format's version: [`LaunchPlan::VERSION`].
     pub version: u32,

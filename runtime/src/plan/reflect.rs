@@ -39,7 +39,7 @@ pub(super) fn reflect(spirv: &[u8]) -> Result<(BTreeSet<Feature>, Vec<Kernel>)> 
     };
     let kernels = module.entry_points.iter().map(|entry| {
         reader.kernel(entry).ok_or_else(|| {
-            Error::Format("a kernel must have a fixed workgroup size, and use only storage buffers, push constants and subgroup-scope matrices".into())
+            Error::Format("a kernel must have a fixed workgroup size, and use only storage buffers, push constants and matrices of a subgroup or a workgroup".into())
         })
     });
     Ok((
@@ -226,7 +226,9 @@ impl<'m> Reader<'m> {
         let usage = *[MatrixUse::A, MatrixUse::B, MatrixUse::Accumulator]
             .get(self.constant(ty, 4)? as usize)?;
         let (rows, columns) = (self.constant(ty, 2)?, self.constant(ty, 3)?);
-        (self.constant(ty, 1)? == Scope::Subgroup as u32).then_some(MatrixType {
+        let scope = Scope::from_u32(self.constant(ty, 1)?)?;
+        matches!(scope, Scope::Subgroup | Scope::Workgroup).then_some(MatrixType {
+            workgroup_scope: scope == Scope::Workgroup,
             rows,
             columns,
             element,

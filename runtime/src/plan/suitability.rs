@@ -1,7 +1,7 @@
 //! Whether a device can run a plan.
 
 use super::{Kernel, LaunchPlan, MatrixType, MatrixUse};
-use crate::profile::{Multiply, Profile};
+use crate::profile::{Flexible, Multiply, Profile};
 use crate::{Error, Result};
 
 /// Every Vulkan device can bind this many descriptor sets.
@@ -43,18 +43,16 @@ fn lacks_matrices(kernel: &Kernel, subgroup_size: u32, device: &Profile) -> Opti
         let listed: Vec<_> = device.multiplies.iter().map(Multiply::to_string).collect();
         format!("and the device lists only {}", listed.join(", "))
     };
-    if let Some(multiply) = kernel
-        .multiplies
-        .iter()
-        .find(|x| !device.multiplies.contains(x))
-    {
+    let width = kernel.workgroup_size[0];
+    let holder = |matrix: &MatrixType| matrix.workgroup_scope.then_some(width);
+    let is_listed = |multiply| {
+        (kernel.matrices.iter()).any(|matrix| device.has_multiply(multiply, holder(matrix)))
+    };
+    if let Some(multiply) = kernel.multiplies.iter().find(|x| !is_listed(x)) {
         return Some(format!("multiplies {multiply}, {}", listed()));
     }
-    if let Some(x) = kernel
-        .matrices
-        .iter()
-        .find(|x| !device.multiplies.iter().any(|multiply| takes(multiply, x)))
-    {
+    let is_taken = |x: &MatrixType| device.families(holder(x)).any(|family| takes(&family, x));
+    if let Some(x) = kernel.matrices.iter().find(|x| !is_taken(x)) {
         return Some(format!(
             "uses a {}x{}x{} matrix as {:?}, {}",
             x.rows,
@@ -71,28 +69,20 @@ fn lacks_matrices(kernel: &Kernel, subgroup_size: u32, device: &Profile) -> Opti
             device.subgroup_size
         ));
     }
-    let width = kernel.workgroup_size[0];
     (!width.is_multiple_of(subgroup_size)).then(|| {
         format!("has workgroups {width} wide, and cooperative matrices need whole subgroups of {subgroup_size}")
     })
 }
 
-fn takes(multiply: &Multiply, matrix: &MatrixType) -> bool {
-    let Multiply {
-        m,
-        n,
-        k,
-        a,
-        b,
-        c,
-        result,
-    } = *multiply;
-    let given = (matrix.rows, matrix.columns, matrix.element);
-    match matrix.usage {
-        MatrixUse::A => given == (m, k, a.element()),
-        MatrixUse::B => given == (k, n, b.element()),
-        MatrixUse::Accumulator => given == (m, n, c.element()) || given == (m, n, result.element()),
-    }
+fn takes(family: &Flexible, matrix: &MatrixType) -> bool {
+    let least = family.smallest;
+    let (rows, columns, components) = match matrix.usage {
+        MatrixUse::A => (least.m, least.k, [least.a; 2]),
+        MatrixUse::B => (least.k, least.n, [least.b; 2]),
+        MatrixUse::Accumulator => (least.m, least.n, [least.c, least.result]),
+    };
+    family.takes([(matrix.rows, rows), (matrix.columns, columns)])
+        && components.iter().any(|x| x.element() == matrix.element)
 }
 
 fn exceeds_limits(kernel: &Kernel, device: &Profile) -> Option<String> {

@@ -110,6 +110,11 @@ impl Device {
         profile
             .features
             .retain(|feature| raw.features.contains(feature) || !switches.contains(feature));
+        profile.flexible.retain(|family| {
+            let is_on = |feature| raw.features.contains(&feature);
+            is_on(Feature::CooperativeMatrixFlexibleDimensions)
+                && (family.workgroup.is_none() || is_on(Feature::CooperativeMatrixWorkgroupScope))
+        });
         let queue = (raw.queue, raw.queue_family);
         Ok(Self(
             Shared::new(instance, raw.physical, raw.device, profile, queue)?.into(),

@@ -1,41 +1,12 @@
 //! Vulkan's feature structures, for asking what a device has and for turning it on.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use ash::vk;
 
+use super::extensions::{BFLOAT16_EXTENSION, BFloat16Features, MATRIX2_EXTENSION, Matrix2Features};
 use crate::profile::Feature;
-
-pub(super) const BFLOAT16_EXTENSION: &CStr = c"VK_KHR_shader_bfloat16";
-pub(super) const BFLOAT16_COMPONENT: vk::ComponentTypeKHR =
-    vk::ComponentTypeKHR::from_raw(1_000_141_000);
-
-/// `VkPhysicalDeviceShaderBfloat16FeaturesKHR`, which is newer than ash.
-#[repr(C)]
-struct BFloat16Features {
-    structure: vk::StructureType,
-    next: *mut c_void,
-    shader_type: vk::Bool32,
-    dot_product: vk::Bool32,
-    cooperative_matrix: vk::Bool32,
-}
-
-// SAFETY: it starts with `sType` and `pNext`, and Vulkan lists it as extending this structure.
-unsafe impl vk::ExtendsPhysicalDeviceFeatures2 for BFloat16Features {}
-
-impl Default for BFloat16Features {
-    fn default() -> Self {
-        let structure = vk::StructureType::from_raw(1_000_141_000);
-        Self {
-            structure,
-            next: std::ptr::null_mut(),
-            shader_type: 0,
-            dot_product: 0,
-            cooperative_matrix: 0,
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Features {
@@ -45,6 +16,7 @@ pub(super) struct Features {
     v13: vk::PhysicalDeviceVulkan13Features<'static>,
     matrix: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
     bfloat16: BFloat16Features,
+    matrix2: Matrix2Features,
 }
 
 impl Features {
@@ -83,11 +55,22 @@ impl Features {
         if extensions.contains(&BFLOAT16_EXTENSION) {
             chain = chain.push_next(&mut self.bfloat16);
         }
+        if extensions.contains(&MATRIX2_EXTENSION) {
+            chain = chain.push_next(&mut self.matrix2);
+        }
         chain
     }
 
-    fn flags(&mut self) -> [(Feature, &mut vk::Bool32); 12] {
+    fn flags(&mut self) -> [(Feature, &mut vk::Bool32); 14] {
         [
+            (
+                Feature::CooperativeMatrixFlexibleDimensions,
+                &mut self.matrix2.flexible_dimensions,
+            ),
+            (
+                Feature::CooperativeMatrixWorkgroupScope,
+                &mut self.matrix2.workgroup_scope,
+            ),
             (
                 Feature::CooperativeMatrix,
                 &mut self.matrix.cooperative_matrix,

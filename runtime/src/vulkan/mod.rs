@@ -15,6 +15,7 @@ mod array;
 mod buffer;
 mod commands;
 mod device;
+mod extensions;
 mod features;
 mod instance;
 mod pipeline;

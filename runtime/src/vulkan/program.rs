@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Cursor;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::instance::HOW_TO_GET_A_DRIVER;
 use super::pipeline::Pipeline;
 use super::{Argument, Device, DeviceArray};
 use crate::array::byte_count;
-use crate::plan::{Executable, Function, LaunchPlan, Schedule, Storage, damaged};
+use crate::plan::{Executable, Function, LaunchPlan, Schedule, Storage, damaged, extract};
 use crate::profile::Feature;
 use crate::{Array, Error, ParameterKind, Result, Signature};
 
@@ -25,7 +24,7 @@ const TIMED_RUNS: [u32; 2] = [5, 200];
 /// A plan and its module, ready to run on one device. Any thread may call it.
 pub struct Program {
     plan: LaunchPlan,
-    module: Option<Owned<vk::ShaderModule>>,
+    module: rspirv::dr::Module,
     /// Each kernel is compiled when a call first needs it.
     pipelines: Vec<OnceLock<Pipeline>>,
     constants: Vec<Buffer>,
@@ -63,9 +62,7 @@ impl Device {
         plan.check(self.profile())?;
         Ok(Program {
             plan: plan.clone(),
-            module: (!plan.kernels.is_empty())
-                .then(|| self.shader_module(&executable.spirv))
-                .transpose()?,
+            module: rspirv::dr::load_bytes(&executable.spirv).map_err(damaged)?,
             pipelines: plan.kernels.iter().map(|_| OnceLock::new()).collect(),
             constants: plan
                 .constants
@@ -76,9 +73,8 @@ impl Device {
         })
     }
 
-    fn shader_module(&self, spirv: &[u8]) -> Result<Owned<vk::ShaderModule>> {
-        let words = ash::util::read_spv(&mut Cursor::new(spirv)).map_err(damaged)?;
-        let info = vk::ShaderModuleCreateInfo::default().code(&words);
+    fn shader_module(&self, words: &[u32]) -> Result<Owned<vk::ShaderModule>> {
+        let info = vk::ShaderModuleCreateInfo::default().code(words);
         // SAFETY: the module parses, and the device has every capability that it declares.
         self.own(
             unsafe { self.0.raw.create_shader_module(&info, None) },
@@ -219,11 +215,11 @@ impl Program {
         if let Some(pipeline) = self.pipelines[kernel].get() {
             return Ok(pipeline);
         }
-        let module = self
-            .module
-            .as_ref()
-            .ok_or_else(|| damaged("it has no kernels"))?;
-        let pipeline = Pipeline::new(module, &self.plan.kernels[kernel], self.plan.subgroup_size)?;
+        let described = &self.plan.kernels[kernel];
+        let words =
+            extract(&self.module, &described.name).ok_or_else(|| damaged("a kernel is missing"))?;
+        let module = self.device.shader_module(&words)?;
+        let pipeline = Pipeline::new(&module, described, self.plan.subgroup_size)?;
         Ok(self.pipelines[kernel].get_or_init(|| pipeline))
     }
 }

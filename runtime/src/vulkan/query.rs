@@ -5,10 +5,11 @@ use std::ffi::CStr;
 
 use ash::{khr::cooperative_matrix, vk};
 
-use super::features::{BFLOAT16_COMPONENT, BFLOAT16_EXTENSION, Features};
+use super::extensions::*;
+use super::features::Features;
 use super::instance::Instance;
 use crate::Result;
-use crate::profile::{Component, Feature, Limits, Multiply, Profile};
+use crate::profile::{Component, Feature, Flexible, Limits, Multiply, Profile};
 
 /// PCI and Khronos vendor ids, and the built-in profiles whose tilings their devices start from.
 const VENDORS: [(u32, &str); 4] = [
@@ -65,10 +66,14 @@ impl<'i> Physical<'i> {
 
     /// Those that the runtime can use and the device has.
     pub fn useful_extensions(&self) -> Vec<&'static CStr> {
-        [cooperative_matrix::NAME, BFLOAT16_EXTENSION]
-            .into_iter()
-            .filter(|name| self.has(name))
-            .collect()
+        [
+            cooperative_matrix::NAME,
+            BFLOAT16_EXTENSION,
+            MATRIX2_EXTENSION,
+        ]
+        .into_iter()
+        .filter(|name| self.has(name))
+        .collect()
     }
 
     pub fn queue_families(&self) -> Vec<vk::QueueFamilyProperties> {
@@ -99,6 +104,7 @@ impl<'i> Physical<'i> {
             compute_units: compute_units.unwrap_or(family.compute_units),
             limits: self.limits(),
             multiplies: self.multiplies(&features)?,
+            flexible: self.flexible(&features)?,
             features,
             ..family
         })
@@ -208,19 +214,66 @@ impl<'i> Physical<'i> {
         let wrapping = listed
             .iter()
             .filter(|x| x.scope == vk::ScopeKHR::SUBGROUP && x.saturating_accumulation == 0);
-        Ok(wrapping.filter_map(multiply).collect())
+        let convert = |x: &vk::CooperativeMatrixPropertiesKHR| {
+            multiply(
+                [x.m_size, x.n_size, x.k_size],
+                [x.a_type, x.b_type, x.c_type, x.result_type],
+            )
+        };
+        Ok(wrapping.filter_map(convert).collect())
+    }
+
+    fn flexible(&self, features: &BTreeSet<Feature>) -> Result<Vec<Flexible>> {
+        if !features.contains(&Feature::CooperativeMatrixFlexibleDimensions) {
+            return Ok(Vec::new());
+        }
+        let Instance {
+            entry,
+            raw: instance,
+            ..
+        } = self.instance;
+        let mut limits = Matrix2Properties::default();
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut limits);
+        let (mut listed, mut count) = (Vec::new(), 0);
+        // SAFETY: the device has the extension, whose function has this type and fills `count` entries.
+        unsafe {
+            instance.get_physical_device_properties2(self.raw, &mut chain);
+            let list = entry.get_instance_proc_addr(instance.handle(), LIST_FLEXIBLE.as_ptr());
+            if let Some(list) =
+                std::mem::transmute::<vk::PFN_vkVoidFunction, Option<ListFlexible>>(list)
+            {
+                list(self.raw, &mut count, std::ptr::null_mut()).result()?;
+                listed.resize(count as usize, FlexibleProperties::default());
+                list(self.raw, &mut count, listed.as_mut_ptr()).result()?;
+            }
+        }
+        let family = |x: &FlexibleProperties| {
+            Some(Flexible {
+                smallest: multiply(x.granularity, x.components)?,
+                longest_side: limits.longest_side,
+                workgroup: (x.scope == vk::ScopeKHR::WORKGROUP).then_some(x.workgroup_invocations),
+            })
+        };
+        Ok(listed
+            .iter()
+            .filter(|x| x.saturates == 0)
+            .filter_map(family)
+            .collect())
     }
 }
 
-fn multiply(listed: &vk::CooperativeMatrixPropertiesKHR) -> Option<Multiply> {
+fn multiply([m, n, k]: [u32; 3], components: [vk::ComponentTypeKHR; 4]) -> Option<Multiply> {
+    let [Some(a), Some(b), Some(c), Some(result)] = components.map(component) else {
+        return None;
+    };
     Some(Multiply {
-        m: listed.m_size,
-        n: listed.n_size,
-        k: listed.k_size,
-        a: component(listed.a_type)?,
-        b: component(listed.b_type)?,
-        c: component(listed.c_type)?,
-        result: component(listed.result_type)?,
+        m,
+        n,
+        k,
+        a,
+        b,
+        c,
+        result,
     })
 }
 

@@ -207,7 +207,10 @@ fn a_borrowed_device_outlives_its_borrower() {
 
 #[test]
 fn the_validation_layer_fires() {
-    let outcome = device().load(&executable(bump_module(false), None)).err();
+    let program = device()
+        .load(&executable(bump_module(false), None))
+        .unwrap();
+    let outcome = program.run("f", &mut [numbers(&[1]), index(1)]).err();
     assert!(
         matches!(&outcome, Some(Error::Validation(text)) if text.contains("Block")),
         "{outcome:?}"
@@ -305,6 +308,7 @@ fn the_lavapipe_profile_is_true_to_the_driver() {
     let mut built_in = Profile::find("lavapipe").unwrap();
     queried.multiplies.sort();
     built_in.multiplies.sort();
+    queried.flexible.sort();
     pretty_assertions::assert_eq!(
         Profile {
             name: "lavapipe".into(),

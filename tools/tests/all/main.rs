@@ -5,3 +5,4 @@ mod embedding;
 mod lit;
 mod ppc_mma;
 mod property;
+mod vulkan;

@@ -10,6 +10,8 @@ pub struct Instruction {
     /// The factors that have the other sign than the multiplication takes. Each goes in with its
     /// top bit flipped, which adds a constant; the constant's own products are taken off again.
     pub flipped: [bool; 2],
+    /// The size of the workgroup that holds the matrices, or `None` if a subgroup does.
+    pub workgroup: Option<u32>,
 }
 
 /// The instruction that a device computes a contraction with, or why it has none.
@@ -18,6 +20,11 @@ pub fn instruction_for(problem: &Problem, device: &Profile) -> Result<String, Re
 }
 
 impl Instruction {
+    /// A fragment's extent along M or N.
+    pub fn side(&self, i: usize) -> i64 {
+        [self.multiply.m, self.multiply.n][i].into()
+    }
+
     /// Those that give the right result, the best first.
     pub fn all_for(problem: &Problem, device: &Profile) -> Vec<Self> {
         let usable = |multiply: &&Multiply| {
@@ -31,7 +38,11 @@ impl Instruction {
                 needs_flip(problem.lhs, multiply.a)?,
                 needs_flip(problem.rhs, multiply.b)?,
             ];
-            Some(Self { multiply, flipped })
+            Some(Self {
+                multiply,
+                flipped,
+                workgroup: None,
+            })
         };
         let mut all: Vec<_> = device
             .multiplies
@@ -39,16 +50,15 @@ impl Instruction {
             .filter(usable)
             .filter_map(instruction)
             .collect();
-        all.sort_by_key(
-            |&Self {
-                 multiply: it,
-                 flipped,
-             }| {
-                let widths = [it.a, it.c].map(|component| component.element().bits());
-                let flips = flipped.iter().filter(|&&flipped| flipped).count();
-                (widths, flips, Reverse((it.m * it.n, it.k)))
-            },
-        );
+        all.sort_by_key(|it| {
+            let Multiply { m, n, k, a, c, .. } = it.multiply;
+            let flips = it.flipped.iter().filter(|&&flipped| flipped).count();
+            (
+                [a.element().bits(), c.element().bits()],
+                flips,
+                Reverse((m * n, k)),
+            )
+        });
         all
     }
 }

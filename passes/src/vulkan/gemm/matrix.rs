@@ -1,7 +1,11 @@
 //! Cooperative matrices: their types and ops.
 
+use super::instruction::Instruction;
 use crate::element::mlir_type;
-use matrix_dialects::{Builder, Index, Type, Value, spirv::SUBGROUP_SCOPE};
+use matrix_dialects::{
+    Builder, Index, Type, Value,
+    spirv::{SUBGROUP_SCOPE, WORKGROUP_SCOPE},
+};
 use matrix_runtime::{
     plan::MatrixUse,
     profile::{Component, Multiply},
@@ -27,12 +31,24 @@ pub struct Lines<'c> {
 }
 
 impl<'c> Matrix<'c> {
+    /// A fragment of the left or the right factor.
+    pub fn factor(b: Builder<'c>, instruction: &Instruction, which: usize) -> Self {
+        match which {
+            0 => Self::new(b, instruction, MatrixUse::A, instruction.multiply.a),
+            _ => Self::new(b, instruction, MatrixUse::B, instruction.multiply.b),
+        }
+    }
+
     pub fn new(
         b: Builder<'c>,
-        multiply: &Multiply,
+        instruction: &Instruction,
         usage: MatrixUse,
         component: Component,
     ) -> Self {
+        let multiply = &instruction.multiply;
+        let scope = instruction
+            .workgroup
+            .map_or(SUBGROUP_SCOPE, |_| WORKGROUP_SCOPE);
         let (shape, usage) = match usage {
             MatrixUse::A => ([multiply.m, multiply.k], 0),
             MatrixUse::B => ([multiply.k, multiply.n], 1),
@@ -43,7 +59,7 @@ impl<'c> Matrix<'c> {
             true => b.signed_type(component.element().bits()),
             false => element,
         };
-        let ty = component.spirv_matrix(shape, SUBGROUP_SCOPE, usage);
+        let ty = component.spirv_matrix(shape, scope, usage);
         Self {
             b,
             ty,

@@ -2,26 +2,29 @@
 //! device has them for the types, and plain otherwise.
 
 mod axes;
+mod candidates;
 mod instruction;
 mod matrix;
+mod one_matrix;
 mod output;
 mod plain;
 mod slab;
 mod staged;
 mod tiling;
 
+pub use candidates::candidate_tilings;
 pub use instruction::instruction_for;
-pub use tiling::candidate_tilings;
 
-use super::kernel::{Launcher, digits};
+use super::kernel::{Launcher, digits, either};
 use crate::{
-    contraction::{Contraction, Lowering, Problem, Reason},
+    contraction::{Contraction, Factor, Lowering, Problem, Reason},
     element::mlir_type,
     memory::{Aliasing, View},
 };
 use axes::Axes;
 use matrix_dialects::{Builder, Failed, Index, Op, Type};
 use matrix_runtime::profile::{PreferredTiling, Profile};
+use one_matrix::OneMatrix;
 use output::Output;
 use std::cell::RefCell;
 use tiling::Staged;
@@ -37,12 +40,13 @@ pub struct Gemm<'d> {
 }
 
 pub enum Plan {
-    Staged(Staged),
+    /// With the kernel to take instead where a call allows it, if the profile prefers one.
+    Staged(Staged, Option<OneMatrix>),
     Plain,
 }
 
 /// One launch's share of a contraction: all the sums, each in `parts` pieces along K.
-struct Job<'a, 'c> {
+pub struct Job<'a, 'c> {
     contraction: &'a Contraction<'c>,
     axes: &'a Axes<'c>,
     parts: Index<'c>,
@@ -76,9 +80,36 @@ impl<'d> Gemm<'d> {
 
     fn launch(&self, job: &Job, plan: &Plan) -> Result<(), Failed> {
         match plan {
-            Plan::Staged(plan) => staged::launch(&self.launcher, job, plan),
+            Plan::Staged(plan, _) => staged::launch(&self.launcher, job, plan),
             Plan::Plain => plain::launch(&self.launcher, job),
         }
+    }
+
+    /// Splits K if the result alone has too few tiles to keep the device busy.
+    fn launch_to_fill_device<'c>(&self, whole: &Job<'_, 'c>, plan: &Plan) -> Result<(), Failed> {
+        let (b, axes, device) = (whole.parts.builder(), whole.axes, self.launcher.device);
+        let to_fill = |groups: Index<'c>| {
+            let parts = b.index(i64::from(device.compute_units)) / groups.max(1);
+            parts.min(axes.k.size / LEAST_PART)
+        };
+        let split = match plan {
+            Plan::Staged(plan, _) => Split {
+                wanted: (plan.split_k)
+                    .map_or_else(|| to_fill(staged::tile_count(axes, plan)), |it| b.index(it)),
+                step: plan.depth(),
+                partial_type: mlir_type(b, plan.instruction.multiply.result.element()),
+            },
+            Plan::Plain => Split {
+                wanted: plain::wanted_parts(axes, device),
+                step: 1,
+                partial_type: plain::sum_type(b, whole.contraction),
+            },
+        };
+        either(
+            split.wanted.at_least(2) & axes.k.size.at_least(split.step + 1),
+            || self.launch_split(whole, &split, plan),
+            || self.launch(whole, plan),
+        )
     }
 
     /// Has each part's sums written out, then adds them up in order, so that every run agrees.
@@ -130,7 +161,12 @@ impl<'d> Gemm<'d> {
     }
 }
 
-impl<'c> Job<'_, 'c> {
+impl<'a, 'c> Job<'a, 'c> {
+    /// The left or the right factor.
+    fn factor(&self, i: usize) -> &'a Factor<'c> {
+        [&self.contraction.lhs, &self.contraction.rhs][i]
+    }
+
     /// Where a part starts and ends along K.
     fn range(&self, part: Index<'c>) -> [Index<'c>; 2] {
         let first = part * self.part_depth;
@@ -150,7 +186,8 @@ impl Lowering for Gemm<'_> {
     fn plan(&self, problem: &Problem) -> Result<Plan, Reason> {
         let plan = Staged::new(problem, self.launcher.device)?;
         self.tilings.borrow_mut().push(plan.as_preference(problem));
-        Ok(Plan::Staged(plan))
+        let one_matrix = OneMatrix::preferred(plan.instruction, problem, self.launcher.device);
+        Ok(Plan::Staged(plan, one_matrix))
     }
 
     fn plan_without_engine(&self, _: &Problem) -> Option<Plan> {
@@ -159,7 +196,7 @@ impl Lowering for Gemm<'_> {
 
     fn instruction(&self, plan: &Plan) -> String {
         match plan {
-            Plan::Staged(plan) => plan.instruction.to_string(),
+            Plan::Staged(plan, _) => plan.instruction.to_string(),
             Plan::Plain => "a plain shader".into(),
         }
     }
@@ -181,32 +218,16 @@ impl Lowering for Gemm<'_> {
             part_depth: axes.k.size,
             output: Output::last(&axes, contraction),
         };
-        let to_fill = |groups: Index<'c>| {
-            let parts = b.index(i64::from(device.compute_units)) / groups.max(1);
-            parts.min(axes.k.size / LEAST_PART)
-        };
-        let split = match plan {
-            Plan::Staged(plan) => Split {
-                wanted: (plan.split_k).map_or_else(
-                    || to_fill(staged::tile_count(&axes, plan)),
-                    |it| b.index(it),
-                ),
-                step: plan.depth(),
-                partial_type: mlir_type(b, plan.instruction.multiply.result.element()),
-            },
-            Plan::Plain => Split {
-                wanted: plain::wanted_parts(&axes, device),
-                step: 1,
-                partial_type: plain::sum_type(b, contraction),
-            },
-        };
-        let (mut in_parts, mut at_once) = (Ok(()), Ok(()));
-        b.if_else(
-            split.wanted.at_least(2) & axes.k.size.at_least(split.step + 1),
-            || in_parts = self.launch_split(&whole, &split, plan),
-            || at_once = self.launch(&whole, plan),
-        );
-        in_parts.and(at_once)
+        if let Plan::Staged(_, Some(one_matrix)) = plan
+            && let Some(output) = whole.output.by_fragments(&one_matrix.instruction, device)
+        {
+            return either(
+                one_matrix.suits(&whole, &output),
+                || one_matrix.launch(&self.launcher, &whole, &output),
+                || self.launch_to_fill_device(&whole, plan),
+            );
+        }
+        self.launch_to_fill_device(&whole, plan)
     }
 }
 

@@ -3,17 +3,21 @@
 
 use super::{
     axes::{Axes, Axis},
+    instruction::Instruction,
     matrix::{Lines, Matrix},
-    tiling::{Staged, WIDEST_LOAD},
+    tiling::WIDEST_LOAD,
 };
 use crate::{
     contraction::{Contraction, Start},
-    element::{element_bytes, element_type, mlir_type},
+    element::{element_bytes, mlir_type},
     memory::View,
-    vulkan::kernel::Kernel,
+    vulkan::kernel::{Kernel, Variable},
 };
 use matrix_dialects::{Condition, Failed, Index, Value};
-use matrix_runtime::{plan::MatrixUse, profile::Profile};
+use matrix_runtime::{
+    plan::MatrixUse,
+    profile::{Component, Multiply, Profile},
+};
 
 /// Which sum, or which part of one.
 #[derive(Clone, Copy)]
@@ -33,7 +37,6 @@ pub struct Output<'a, 'c> {
 
 /// An output whose arrays can all be loaded and stored as cooperative matrices.
 pub struct FragmentOutput<'a, 'c> {
-    k: Kernel<'c>,
     output: &'a Output<'a, 'c>,
     accumulator: Matrix<'c>,
     start: Option<Window<'a, 'c>>,
@@ -140,39 +143,35 @@ impl<'a, 'c> Output<'a, 'c> {
     /// `None` if some array has a type that the device has no accumulators of.
     pub fn by_fragments(
         &'a self,
-        k: Kernel<'c>,
-        plan: &Staged,
+        instruction: &Instruction,
         device: &Profile,
     ) -> Option<FragmentOutput<'a, 'c>> {
-        let (b, multiply) = (k.b, &plan.instruction.multiply);
-        let accumulator = Matrix::new(b, multiply, MatrixUse::Accumulator, multiply.c);
+        let (b, multiply) = (self.axes.outputs.builder(), instruction.multiply);
+        let accumulator = Matrix::new(b, instruction, MatrixUse::Accumulator, multiply.c);
+        let (c, result) = (Component::F16, Component::F16);
+        let has_halves = device.has_multiply(
+            &Multiply {
+                c,
+                result,
+                ..multiply
+            },
+            instruction.workgroup,
+        );
         let window = |view: &'a View<'c>| {
-            let (element, sum) = (element_type(view.element())?, multiply.c.element());
-            // Only matrices of one type are known to share their elements out alike, so a
-            // narrower float is converted as a whole.
-            let converts = element.is_float() && sum.is_float() && element.bits() < sum.bits();
-            let mut alike = device
-                .multiplies
-                .iter()
-                .filter(|it| (it.m, it.n) == (multiply.m, multiply.n));
-            let component = match element == sum {
-                true => multiply.c,
-                false => {
-                    alike
-                        .find(|it| {
-                            converts && !view.element().is_bf16() && it.c.element() == element
-                        })?
-                        .c
-                }
+            // Only matrices of one type are known to share their elements out alike, so those
+            // of halves are converted as a whole.
+            let component = match view.element() {
+                own if own == accumulator.element => multiply.c,
+                other if other.is_f16() && has_halves => Component::F16,
+                _ => return None,
             };
             Some(Window {
                 view,
-                matrix: Matrix::new(b, multiply, MatrixUse::Accumulator, component),
+                matrix: Matrix::new(b, instruction, MatrixUse::Accumulator, component),
                 has_rows: self.axes.n.stride(view).is(1) || !self.axes.m.stride(view).is(1),
             })
         };
         let mut output = FragmentOutput {
-            k,
             output: self,
             accumulator,
             start: match self.start() {
@@ -183,7 +182,7 @@ impl<'a, 'c> Output<'a, 'c> {
             targets: self.targets.iter().map(window).collect::<Option<_>>()?,
             is_possible: b.known_condition(true),
         };
-        output.is_possible = k.on_host(|| output.suits_layouts(plan));
+        output.is_possible = output.suits_layouts(instruction);
         Some(output)
     }
 }
@@ -196,7 +195,7 @@ impl<'a, 'c> FragmentOutput<'a, 'c> {
     }
 
     /// Vulkan wants each line aligned to 16 bytes or to its length, and no two stored lines alike.
-    fn suits_layouts(&self, plan: &Staged) -> Condition<'c> {
+    fn suits_layouts(&self, instruction: &Instruction) -> Condition<'c> {
         let axes = self.output.axes;
         let sources = self
             .start
@@ -204,32 +203,30 @@ impl<'a, 'c> FragmentOutput<'a, 'c> {
             .chain(&self.inputs)
             .map(|window| (window, 0));
         let windows = sources.chain(self.targets.iter().map(|window| (window, 1)));
-        let whole = axes.m.keeps_runs_of(plan.side(0)) & axes.n.keeps_runs_of(plan.side(1));
+        let whole =
+            axes.m.keeps_runs_of(instruction.side(0)) & axes.n.keeps_runs_of(instruction.side(1));
         windows.fold(whole, |all, (window, least_stride)| {
             let ([along, across], view) = (self.axes_of(window), window.view);
-            let length = plan.side(window.has_rows.into());
+            let length = instruction.side(window.has_rows.into());
             let lanes = length.min(WIDEST_LOAD / element_bytes(view.element()));
             all & along.has_aligned_runs(view, lanes) & across.stride(view).at_least(least_stride)
         })
     }
 
-    fn lines(&self, window: &Window<'a, 'c>, place: Place<'c>) -> Lines<'c> {
+    fn lines(&self, k: Kernel<'c>, window: &Window<'a, 'c>, place: Place<'c>) -> Lines<'c> {
         let view = window.view;
         Lines {
-            start: self
-                .k
-                .buffer(view.buffer)
-                .at(self.output.position(view, place)),
+            start: k.buffer(view.buffer).at(self.output.position(view, place)),
             stride: self.axes_of(window)[1].stride(view),
             are_rows: window.has_rows,
         }
     }
 
     /// Finishes the fragment of sums that starts at a place.
-    pub fn store(&self, place: Place<'c>, sums: Value<'c>) -> Result<(), Failed> {
-        let (k, accumulator) = (self.k, self.accumulator);
+    pub fn store(&self, k: Kernel<'c>, place: Place<'c>, sums: Value<'c>) -> Result<(), Failed> {
+        let accumulator = self.accumulator;
         let load = |window: &Window<'a, 'c>| {
-            accumulator.convert(window.matrix.load(self.lines(window, place)))
+            accumulator.convert(window.matrix.load(self.lines(k, window, place)))
         };
         let start = match self.output.start() {
             Some(Start::Fill(value)) => Some(accumulator.filled_with(k.b.resize(
@@ -246,17 +243,22 @@ impl<'a, 'c> FragmentOutput<'a, 'c> {
             .is_none_or(|it| it.epilogue.is_identity())
         {
             true => vec![sums],
-            false => self.epilogue(sums, self.inputs.iter().map(load).collect())?,
+            false => self.epilogue(k, sums, self.inputs.iter().map(load).collect())?,
         };
         for (window, result) in self.targets.iter().zip(results) {
-            (window.matrix).store(self.lines(window, place), window.matrix.convert(result));
+            (window.matrix).store(self.lines(k, window, place), window.matrix.convert(result));
         }
         Ok(())
     }
 
     /// Applies the epilogue to the elements that this invocation holds.
-    fn epilogue(&self, sums: Value<'c>, inputs: Vec<Value<'c>>) -> Result<Vec<Value<'c>>, Failed> {
-        let (k, b, accumulator) = (self.k, self.k.b, self.accumulator);
+    fn epilogue(
+        &self,
+        k: Kernel<'c>,
+        sums: Value<'c>,
+        inputs: Vec<Value<'c>>,
+    ) -> Result<Vec<Value<'c>>, Failed> {
+        let (b, accumulator) = (k.b, self.accumulator);
         let results: Vec<_> = self.targets.iter().map(|_| k.variable_of(sums)).collect();
         let inputs: Vec<_> = inputs
             .into_iter()
@@ -265,9 +267,7 @@ impl<'a, 'c> FragmentOutput<'a, 'c> {
         let sums = k.variable_of(sums);
         let mut outcome = Ok(());
         b.for_each(0, accumulator.length(), 1, |i| {
-            let components = |matrix: &crate::vulkan::kernel::Variable<'c>| {
-                matrix.components(accumulator.component)
-            };
+            let components = |matrix: &Variable<'c>| matrix.components(accumulator.component);
             let element = |matrix| accumulator.to_element(components(matrix).load(i));
             let input = |(matrix, window): (_, &Window<'a, 'c>)| {
                 b.resize(element(matrix), window.view.element(), true)

@@ -16,7 +16,6 @@ use crate::{
     vulkan::kernel::{Array, Kernel, Variable},
 };
 use matrix_dialects::{Condition, Index, Type, Value};
-use matrix_runtime::plan::MatrixUse;
 
 pub struct Slab<'a, 'c> {
     k: Kernel<'c>,
@@ -58,16 +57,13 @@ impl<'a, 'c> Slab<'a, 'c> {
         which: usize,
         [batch, origin]: [Index<'c>; 2],
     ) -> Self {
-        let (b, multiply) = (k.b, &plan.instruction.multiply);
-        let (factor, usage, component, name) = match which {
-            0 => (&job.contraction.lhs, MatrixUse::A, multiply.a, "lhs"),
-            _ => (&job.contraction.rhs, MatrixUse::B, multiply.b, "rhs"),
-        };
+        let (b, factor) = (k.b, job.factor(which));
+        let matrix = Matrix::factor(b, &plan.instruction, which);
         let (view, side, depth) = (&factor.view, job.axes.side(which), &job.axes.k);
-        let along_k = runs_along_k(side.stride(view), depth.stride(view), which);
+        let along_k = runs_along_k(job, which);
         let shape = plan.slab(which, along_k);
         let is_aligned = k.on_host(|| match along_k {
-            _ if factor.number.element != component.element() => b.known_condition(false),
+            _ if view.element() != matrix.element => b.known_condition(false),
             true => depth.has_aligned_runs(view, shape.lanes),
             false => side.has_aligned_runs(view, shape.lanes) & is_multiple(side.size, shape.lanes),
         });
@@ -84,8 +80,8 @@ impl<'a, 'c> Slab<'a, 'c> {
             base: view.offset + job.axes.batch.offset(view, batch),
             along_k,
             shape,
-            matrix: Matrix::new(b, multiply, usage, component),
-            memory: k.workgroup_array(name, chunk, plan.stages * shape.room()),
+            matrix,
+            memory: k.workgroup_array(["lhs", "rhs"][which], chunk, plan.stages * shape.room()),
             is_aligned,
             depth_is_whole_slabs: b.known_condition(depth_is_whole_slabs),
             fetches: Vec::new(),
@@ -274,8 +270,9 @@ impl<'a, 'c> Slab<'a, 'c> {
 
 /// Whether a factor is likelier to be contiguous along K than along its side. Where the strides
 /// don't tell, it is taken to be row-major.
-fn runs_along_k(side_stride: Index, depth_stride: Index, which: usize) -> bool {
-    match (side_stride.known(), depth_stride.known()) {
+pub fn runs_along_k<'c>(job: &Job<'_, 'c>, which: usize) -> bool {
+    let stride = |axis: &Axis<'c>| axis.stride(&job.factor(which).view).known();
+    match (stride(job.axes.side(which)), stride(&job.axes.k)) {
         (_, Some(1)) => true,
         (Some(1), _) => false,
         _ => which == 0,

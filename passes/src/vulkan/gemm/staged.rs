@@ -9,7 +9,7 @@ use super::{
     slab::Slab,
     tiling::Staged,
 };
-use crate::vulkan::kernel::{Kernel, Launcher, Variable, digits};
+use crate::vulkan::kernel::{Kernel, Launcher, Variable, digits, either};
 use matrix_dialects::{Condition, Failed, Index, Value};
 use matrix_runtime::{plan::MatrixUse, profile::Profile};
 
@@ -47,7 +47,7 @@ struct Tile<'a, 'c> {
 
 /// The tile with this number. Tiles go down `group_rows` rows before moving on a column, so that
 /// the workgroups that run together read few rows and few columns, and find them in the cache.
-fn tile_at<'c>(
+pub fn tile_at<'c>(
     number: Index<'c>,
     [down, across]: [Index<'c>; 2],
     group_rows: i64,
@@ -77,7 +77,7 @@ impl<'a, 'c> Tile<'a, 'c> {
         let tile = tile_at(numbers[2], tiles, plan.group_rows);
         let [row, column] = [0, 1].map(|i| tile[i] * plan.tile(i));
         let subgroup = digits(k.subgroup(), &b.indices(&plan.subgroups));
-        let accumulator = Matrix::new(b, multiply, MatrixUse::Accumulator, multiply.c);
+        let accumulator = Matrix::new(b, &plan.instruction, MatrixUse::Accumulator, multiply.c);
         let zeros = accumulator.filled_with(b.zero(accumulator.element));
         let [rows, columns] =
             [0, 1].map(|i| plan.fragments[i] + i64::from(plan.instruction.flipped[i]));
@@ -189,20 +189,17 @@ impl<'a, 'c> Tile<'a, 'c> {
 
     fn store(&self, device: &Profile) -> Result<(), Failed> {
         let (k, b) = (self.k, self.k.b);
-        let Some(direct) = self.job.output.by_fragments(k, self.plan, device) else {
+        let Some(direct) =
+            k.on_host(|| self.job.output.by_fragments(&self.plan.instruction, device))
+        else {
             return self.store_by_elements();
         };
-        let (mut whole, mut checked) = (Ok(()), Ok(()));
-        let mut fragments = 0..self.fragment_count();
-        b.if_else(
+        let store = |i| direct.store(k, self.place(b.index(i)), self.sum(i));
+        either(
             direct.is_possible & self.is_interior(),
-            || {
-                whole =
-                    fragments.try_for_each(|i| direct.store(self.place(b.index(i)), self.sum(i)))
-            },
-            || checked = self.store_by_elements(),
-        );
-        whole.and(checked)
+            || (0..self.fragment_count()).try_for_each(store),
+            || self.store_by_elements(),
+        )
     }
 
     /// Passes each fragment through workgroup memory, where its elements have known places.

@@ -1,7 +1,7 @@
 //! How a contraction is shared out among workgroups and subgroups, within a device's limits.
 
 use super::{LEAST_PART, instruction::Instruction};
-use crate::contraction::{Number, Problem, Reason};
+use crate::contraction::{Problem, Reason};
 use matrix_runtime::profile::{PreferredTiling, Profile, Tiling};
 
 /// The widest load, in bytes.
@@ -18,6 +18,7 @@ const DEFAULT_TILING: Tiling = Tiling {
     stages: 2,
     group_rows: 8,
     split_k: None,
+    one_matrix: false,
 };
 
 /// The plan of a staged kernel. Pairs are for M and N, and so for the left and the right factor.
@@ -62,11 +63,8 @@ impl Staged {
     pub fn new(problem: &Problem, device: &Profile) -> Result<Self, Reason> {
         problem.require_outer_product()?;
         let plan = |instruction: Instruction| {
-            let (bits, size) = (
-                instruction.multiply.a.element().bits(),
-                known_sizes(problem),
-            );
-            let preferred = (device.tilings.iter().rev()).find(|it| it.applies(bits, size));
+            let preferred =
+                preferences(instruction, problem, device).find(|it| !it.tiling.one_matrix);
             let tiling = preferred.map_or(DEFAULT_TILING, |it| it.tiling);
             let mut plan = Self::of_tiling(instruction, tiling, device);
             plan.trim_to(problem);
@@ -81,7 +79,7 @@ impl Staged {
             .ok_or_else(|| problem.unsupported_types())
     }
 
-    fn of_tiling(instruction: Instruction, tiling: Tiling, device: &Profile) -> Self {
+    pub fn of_tiling(instruction: Instruction, tiling: Tiling, device: &Profile) -> Self {
         let multiply = instruction.multiply;
         let times = |whole: u32, part: u32| i64::from(whole / part).max(1);
         let fragments = |i: usize, side| times(tiling.tile[i], tiling.subgroups[i] * side);
@@ -108,13 +106,14 @@ impl Staged {
                 stages: self.stages as u32,
                 group_rows: self.group_rows as u32,
                 split_k: self.split_k.map(|it| it as u32),
+                one_matrix: false,
             },
         }
     }
 
     /// A fragment's extent along M or N.
     pub fn side(&self, i: usize) -> i64 {
-        [self.instruction.multiply.m, self.instruction.multiply.n][i].into()
+        self.instruction.side(i)
     }
 
     /// A workgroup's extent along M or N.
@@ -173,7 +172,7 @@ impl Staged {
                 .into()
     }
 
-    fn fits(&self, device: &Profile) -> bool {
+    pub fn fits(&self, device: &Profile) -> bool {
         self.memory() <= device.limits.workgroup_memory.into()
             && !self.has_too_many_invocations(device)
             && self.fragments[0] * self.fragments[1] <= MOST_FRAGMENTS
@@ -200,7 +199,7 @@ impl Staged {
     }
 
     /// Halves each extent while the half still covers a static size.
-    fn trim_to(&mut self, problem: &Problem) {
+    pub fn trim_to(&mut self, problem: &Problem) {
         for (i, size) in [problem.m, problem.n].into_iter().enumerate() {
             while self.tile(i) > self.side(i) && size.is_some_and(|it| it <= self.tile(i) / 2) {
                 match self.fragments[i] >= self.subgroups[i] {
@@ -237,101 +236,27 @@ impl Staged {
     }
 }
 
+/// The profile's tilings for a problem, the one that it prefers first.
+pub fn preferences<'d>(
+    instruction: Instruction,
+    problem: &Problem,
+    device: &'d Profile,
+) -> impl Iterator<Item = &'d PreferredTiling> + use<'d> {
+    let (bits, size) = (
+        instruction.multiply.a.element().bits(),
+        known_sizes(problem),
+    );
+    (device.tilings.iter().rev()).filter(move |it| it.applies(bits, size))
+}
+
 fn known_sizes(problem: &Problem) -> [Option<u64>; 3] {
     [problem.m, problem.n, problem.k].map(|size| Some(size? as u64))
-}
-
-/// The tilings worth timing in place of the one that a contraction got, which comes first.
-pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<PreferredTiling> {
-    let of_width = device
-        .multiplies
-        .iter()
-        .filter(|it| it.a.element().bits() == used.operand_bits);
-    let Some(multiply) = of_width.max_by_key(|it| it.c.element().bits()) else {
-        return Vec::new();
-    };
-    let [lhs, rhs] = [multiply.a, multiply.b].map(|it| Number {
-        element: it.element(),
-        signed: it.is_signed() || it.element().is_float(),
-    });
-    let [m, n, k] = used.size.map(|size| Some(size? as i64));
-    let (sum, batch) = (multiply.c.element(), Some(1));
-    let problem = Problem {
-        lhs,
-        rhs,
-        sum,
-        batch,
-        m,
-        n,
-        k,
-    };
-    let Some(&instruction) = Instruction::all_for(&problem, device).first() else {
-        return Vec::new();
-    };
-    let mut candidates = vec![*used];
-    let first = Staged::of_tiling(instruction, used.tiling, device);
-    for mut plan in variations(first, &problem, device) {
-        plan.trim_to(&problem);
-        let candidate = plan.as_preference(&problem);
-        if plan.fits(device) && !candidates.contains(&candidate) {
-            candidates.push(candidate);
-        }
-    }
-    candidates
-}
-
-fn variations(first: Staged, problem: &Problem, device: &Profile) -> Vec<Staged> {
-    // Subgroups, and each one's accumulators. A tile is 128 or 256 a side with 16×16 fragments.
-    const LAYOUTS: [([i64; 2], [i64; 2]); 9] = [
-        ([2, 2], [4, 4]),
-        ([4, 2], [2, 4]),
-        ([2, 4], [4, 2]),
-        ([4, 4], [2, 2]),
-        ([2, 4], [4, 4]),
-        ([4, 2], [4, 4]),
-        ([4, 4], [4, 4]),
-        ([2, 2], [4, 2]),
-        ([2, 2], [2, 2]),
-    ];
-    let mut plans = vec![
-        Staged {
-            group_rows: 1,
-            ..first
-        },
-        Staged {
-            group_rows: 16,
-            ..first
-        },
-    ];
-    for (subgroups, fragments) in LAYOUTS {
-        for (steps, stages) in [(1, 2), (2, 2), (2, 1), (4, 2), (4, 1)] {
-            let plan = Staged {
-                subgroups,
-                fragments,
-                steps,
-                stages,
-                ..first
-            };
-            let tiles = |i, size: Option<i64>| Some((size? - 1) / plan.tile(i) + 1);
-            let tiles =
-                (tiles(0, problem.m).zip(tiles(1, problem.n))).map(|(x, y)| x.saturating_mul(y));
-            let is_thin = tiles.is_some_and(|it| it < device.compute_units.into());
-            let splits = [2, 4, 8].into_iter().filter(|parts| {
-                is_thin && steps > 1 && problem.k.is_some_and(|k| k >= parts * LEAST_PART)
-            });
-            plans.push(plan);
-            plans.extend(splits.map(|parts| Staged {
-                split_k: Some(parts),
-                ..plan
-            }));
-        }
-    }
-    plans
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{contraction::Number, vulkan::candidate_tilings};
     use matrix_runtime::ElementType::{self, *};
 
     fn problem(lhs: Number, rhs: Number, sum: ElementType, [m, n, k]: [Option<i64>; 3]) -> Problem {
@@ -411,7 +336,7 @@ mod tests {
                     .as_preference(&problem);
                 let candidates = candidate_tilings(&used, &device);
                 assert!(candidates.len() > 20, "{name}: {}", candidates.len());
-                for candidate in candidates {
+                for candidate in candidates.into_iter().filter(|it| !it.tiling.one_matrix) {
                     let mut tuned = device.clone();
                     tuned.prefer(candidate);
                     assert_eq!(tiling(&problem, &tuned), candidate.tiling.to_string());

@@ -16,7 +16,7 @@ pub use foreign::is_scalar;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
 
 use fingerprint::Fingerprint;
-use matrix_dialects::{Builder, Failed, Index, Op, Point, spirv::Storage};
+use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, spirv::Storage};
 use matrix_runtime::profile::Profile;
 use std::{cell::RefCell, collections::HashMap};
 
@@ -143,6 +143,17 @@ impl<'c> Kernel<'c> {
         let pointer = Global::BuiltIn(name.into()).pointer(b, ty);
         b.index_of(Array::new(b, pointer, word, Storage::Input).load(axis))
     }
+}
+
+/// An `if` whose branches can fail to be built.
+pub fn either(
+    condition: Condition,
+    then: impl FnOnce() -> Result<(), Failed>,
+    otherwise: impl FnOnce() -> Result<(), Failed>,
+) -> Result<(), Failed> {
+    let (mut first, mut second) = (Ok(()), Ok(()));
+    (condition.builder()).if_else(condition, || first = then(), || second = otherwise());
+    first.and(second)
 }
 
 /// The digits of `number` in a mixed radix, the most significant first and unbounded.
