@@ -36,6 +36,8 @@
 ; CHECK: %[[#TO:]] = OpAccessChain %[[#]] %[[#OUT]]
 ; CHECK: OpCooperativeMatrixStoreKHR %[[#TO]] %[[#SUM]] %[[#ROWS]]
 
+target triple = "spirv-unknown-vulkan1.3-compute"
+
 %In = type target("spirv.VulkanBuffer", [0 x half], 12, 0)
 %Out = type target("spirv.VulkanBuffer", [0 x float], 12, 1)
 %A = type target("spirv.CooperativeMatrixKHR", half, 3, 16, 16, 0)

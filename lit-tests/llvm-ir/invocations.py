@@ -23,9 +23,26 @@ def kernel(size, body, extra=""):
 
 
 size, grid = (8, 2, 3), (2, 3, 2)
-axes = ["thread.id", "group.id", "thread.id.in.group", "num.workgroups", "workgroup.size", "global.size"]
-calls = [f"{name}.i32(i32 {axis})" for name in axes for axis in range(3)] + ["group.id.i32(i32 %local)"]
-calls += [f"{name}()" for name in ["subgroup.id", "subgroup.local.invocation.id", "subgroup.size", "num.subgroups"]]
+axes = [
+    "thread.id",
+    "group.id",
+    "thread.id.in.group",
+    "num.workgroups",
+    "workgroup.size",
+    "global.size",
+]
+calls = [f"{name}.i32(i32 {axis})" for name in axes for axis in range(3)] + [
+    "group.id.i32(i32 %local)"
+]
+calls += [
+    f"{name}()"
+    for name in [
+        "subgroup.id",
+        "subgroup.local.invocation.id",
+        "subgroup.size",
+        "num.subgroups",
+    ]
+]
 body = "".join(f"%v{i} = call i32 @llvm.spv.{call}\n" for i, call in enumerate(calls))
 for i in range(len(calls)):
     body += f"""%to{i} = getelementptr [6 x [16 x [{len(calls)} x i32]]], ptr addrspace(11) %out, i32 %v2, i32 %v1, i32 %v0, i32 {i}
@@ -34,7 +51,23 @@ wanted = []
 for z, y, x in itertools.product(range(6), range(6), range(16)):
     group, within = zip(*map(divmod, (x, y, z), size))
     local = within[0] + 8 * within[1] + 16 * within[2]
-    wanted += [x, y, z, *group, *within, *grid, *size, 16, 6, 6, group[local] if local < 3 else 0, local // 8, local % 8, 8, 6]
+    wanted += [
+        x,
+        y,
+        z,
+        *group,
+        *within,
+        *grid,
+        *size,
+        16,
+        6,
+        6,
+        group[local] if local < 3 else 0,
+        local // 8,
+        local % 8,
+        8,
+        6,
+    ]
 expect(kernel("8,2,3", body), [Buffer("i", [-1] * len(wanted))], wanted, grid="2,3,2")
 
 # A prefix sum, with barriers in a loop and a branch between them. Odd invocations return before the last store.
@@ -78,7 +111,11 @@ body = f"""
     store i32 %seen, ptr addrspace(11) %mine"""
 sums = list(itertools.accumulate(values))
 wanted = [sums[i if i % 2 else 31 - i] for i in range(32)]
-expect(kernel("32,1,1", body, "@sums = internal addrspace(3) global [32 x i32] undef"), [Buffer("i", values)], wanted)
+expect(
+    kernel("32,1,1", body, "@sums = internal addrspace(3) global [32 x i32] undef"),
+    [Buffer("i", values)],
+    wanted,
+)
 
 # Padded structs, two handles to one binding, and buffers in the order of their sets.
 records = 'target("spirv.VulkanBuffer", [0 x {i32, i64, float}], 12, 0)'
@@ -102,4 +139,8 @@ body = f"""
     %octet = call ptr addrspace(11) @llvm.spv.resource.getpointer({octets} %octets, i32 %third)
     store i8 1, ptr addrspace(11) %octet"""
 extra = "@counter = internal addrspace(10) global i32 1000"
-expect(kernel("4,1,1", body, extra), [Buffer("i", range(24)), Buffer("i", [0] * 4)], [0x10000 + 1003 + 6 * i for i in range(4)])
+expect(
+    kernel("4,1,1", body, extra),
+    [Buffer("i", range(24)), Buffer("i", [0] * 4)],
+    [0x10000 + 1003 + 6 * i for i in range(4)],
+)

@@ -8,7 +8,10 @@ def kernel(body, buffers, element="half", total="float", extra=""):
     """`%p0`, `%p1` and so on point to the buffers, the last of which is writable."""
     text = extra
     for name, ty, use in [("A", element, 0), ("B", element, 1), ("C", total, 2)]:
-        text = f'%{name} = type target("spirv.CooperativeMatrixKHR", {ty}, 3, 8, 8, {use})\n' + text
+        text = (
+            f'%{name} = type target("spirv.CooperativeMatrixKHR", {ty}, 3, 8, 8, {use})\n'
+            + text
+        )
     for space in [3, 11]:
         for name in "ABC":
             text += f"declare %{name} @@load.{name}{space}(ptr addrspace({space}), i32, i32) convergent\n"
@@ -23,8 +26,12 @@ def kernel(body, buffers, element="half", total="float", extra=""):
         handle = f'target("spirv.VulkanBuffer", [0 x {contents}], 12, {int(i == len(buffers) - 1)})'
         text += f"%h{i} = call {handle} @llvm.spv.resource.handlefrombinding(i32 0, i32 {i}, i32 1, i32 0, ptr null)\n"
         text += f"%p{i} = call BUFFER @llvm.spv.resource.getpointer({handle} %h{i}, i32 0)\n"
-    text = (text + body + "\nret void\n}").replace("@@", "@llvm.spv.cooperative.matrix.")
-    return text.replace("BUFFER", "ptr addrspace(11)").replace("SHARED", "ptr addrspace(3)")
+    text = (text + body + "\nret void\n}").replace(
+        "@@", "@llvm.spv.cooperative.matrix."
+    )
+    return text.replace("BUFFER", "ptr addrspace(11)").replace(
+        "SHARED", "ptr addrspace(3)"
+    )
 
 
 a, b = numbers(64, -9, 9, seed=1), numbers(64, -9, 9, seed=2)
@@ -42,12 +49,24 @@ body = """
     %c = call %C @@splat(float 0.5)
     %d = call %C @@muladd(%A %a, %B %b, %C %c)
     call void @@store.11(BUFFER %p3, %C %d, i32 %layout, i32 8)"""
-buffers = [Buffer("e", padded), Buffer("e", b), Buffer("i", [24, 1]), Buffer("f", [0] * 64)]
-expect(kernel(body, ["half", "half", "i32", "float"]), buffers, [x + 0.5 for x in transposed(ab, 8)])
+buffers = [
+    Buffer("e", padded),
+    Buffer("e", b),
+    Buffer("i", [24, 1]),
+    Buffer("f", [0] * 64),
+]
+expect(
+    kernel(body, ["half", "half", "i32", "float"]),
+    buffers,
+    [x + 0.5 for x in transposed(ab, 8)],
+)
 
 # The same bytes as signed, as unsigned, and by default. A stride counts the buffer's own elements.
 wide_a, wide_b = numbers(64, -128, 127, seed=3), numbers(64, -128, 127, seed=4)
-packed = [sum(x % 256 << 8 * j for j, x in enumerate(wide_b[i : i + 4])) for i in range(0, 64, 4)]
+packed = [
+    sum(x % 256 << 8 * j for j, x in enumerate(wide_b[i : i + 4]))
+    for i in range(0, 64, 4)
+]
 body = """
     %a = call %A @@load.A11(BUFFER %p0, i32 0, i32 8)
     %b = call %B @@load.B11(BUFFER %p1, i32 0, i32 2)
@@ -61,7 +80,11 @@ body = """
     call void @@store.11(BUFFER %third, %C %default, i32 0, i32 8)"""
 unsigned = product([x % 256 for x in wide_a], [x % 256 for x in wide_b], 8)
 buffers = [Buffer("b", wide_a), Buffer("I", packed), Buffer("i", [0] * 192)]
-expect(kernel(body, ["i8", "i32", "i32"], "i8", "i32"), buffers, product(wide_a, wide_b, 8) + 2 * unsigned)
+expect(
+    kernel(body, ["i8", "i32", "i32"], "i8", "i32"),
+    buffers,
+    product(wide_a, wide_b, 8) + 2 * unsigned,
+)
 
 # Matrices through a select, a phi of two arms, and an array with a computed index.
 body = """
@@ -134,4 +157,9 @@ body = """
     %to = getelementptr [8 x [8 x float]], BUFFER %p2, i32 %group, i32 %id
     store <8 x float> %negated, BUFFER %to"""
 buffers = [Buffer("e", a), Buffer("e", b), Buffer("f", [0] * 128)]
-expect(kernel(body, ["half", "half", "float"], extra=arrays), buffers, [-x for x in ab + product(b, a, 8)], grid="2")
+expect(
+    kernel(body, ["half", "half", "float"], extra=arrays),
+    buffers,
+    [-x for x in ab + product(b, a, 8)],
+    grid="2",
+)

@@ -65,24 +65,37 @@ WARNINGS = {
     f"%x = call %C {MATRIX}.load(ptr addrspace(11) %p, i32 0, i32 9)": "stride to be a multiple of 16 bytes",
 }
 ENTRY = 'define void @main() "hlsl.shader"="compute" "hlsl.numthreads"="1,1,1" { ret void }\n'
-DOUBLING = "".join(f"define void @f{i}() {{ call void @f{i + 1}()\n call void @f{i + 1}()\n ret void }}\n" for i in range(60))
+DOUBLING = "".join(
+    f"define void @f{i}() {{ call void @f{i + 1}()\n call void @f{i + 1}()\n ret void }}\n"
+    for i in range(60)
+)
 MODULES = {
     ENTRY.replace("compute", "pixel"): "only compute shaders",
     ENTRY.replace("1,1,1", "8,0,1"): "three positive numbers",
     ENTRY.replace("()", "(i32 %n)"): "takes and returns nothing",
     'target datalayout = "E"\n' + ENTRY: "the data layout must be",
-    ENTRY + "!spirv.MemoryModel = !{!0}\n!0 = !{i32 0, i32 9}": "must hold SPIR-V's numbers",
-    ENTRY + "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 0, ptr @main, ptr null}]": "global constructors",
+    ENTRY
+    + "!spirv.MemoryModel = !{!0}\n!0 = !{i32 0, i32 9}": "must hold SPIR-V's numbers",
+    ENTRY
+    + "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 0, ptr @main, ptr null}]": "global constructors",
     f"define void @f() {{\n call void {MATRIX}.store(": "<stdin>:2:",
     "define void @f() { %x = add i32 %x, 1 ret void }": "is not valid",
     "define i32 @f(ptr %p) { %q = getelementptr i32, ptr %p, i32 1 %x = load i32, ptr %q ret i32 %x }": "with no offset",
     DOUBLING + "define void @f60() { ret void }": "with its helpers inlined",
+    "@g = global <4000000000 x i8> splat (i8 1)": "more than the limit",
+    "@g = global [1000000000 x {i8, i16}] zeroinitializer": "the globals may hold at most",
+    "define void @f(ptr %p) { store [100000000 x i8] zeroinitializer, ptr %p ret void }": "at most 4096 scalars",
     "@g = global " + "[1 x " * 100000: "nested deeper",
 }
 
 
 def translate(source):
-    done = subprocess.run(["matrix-translate", "--llvmir-to-spirv"], input=source.encode(), capture_output=True, timeout=60)
+    done = subprocess.run(
+        ["matrix-translate", "--llvmir-to-spirv"],
+        input=source.encode(),
+        capture_output=True,
+        timeout=60,
+    )
     assert bool(done.stdout) == (done.returncode == 0)
     return done.returncode, done.stderr.decode()
 
@@ -92,8 +105,15 @@ for cases, status, kind in [(ERRORS, 1, "error"), (WARNINGS, 0, "warning")]:
     for lines, reason in cases.items():
         code, report = translate(f"{PRELUDE}  {lines} ; a comment\n  ret void\n}}")
         message, place, *_ = [*report.splitlines(), "", ""]
-        is_placed = message.startswith(f"<stdin>:{PRELUDE.count(chr(10)) + 1}:3: {kind}: ")
-        if not (code == status and is_placed and reason in message and place == f"  in @helper: {lines.splitlines()[0]}"):
+        is_placed = message.startswith(
+            f"<stdin>:{PRELUDE.count(chr(10)) + 1}:3: {kind}: "
+        )
+        if not (
+            code == status
+            and is_placed
+            and reason in message
+            and place == f"  in @helper: {lines.splitlines()[0]}"
+        ):
             wrong.append(f"{lines} gave {code}: {report}")
 for source, reason in MODULES.items():
     code, report = translate(source)

@@ -177,6 +177,11 @@ impl LlvmModule {
         .collect()
     }
 
+    pub fn globals(&self) -> Vec<LLVMValueRef> {
+        // SAFETY: this follows the module's own list.
+        unsafe { chain(LLVMGetFirstGlobal(self.raw), |it| LLVMGetNextGlobal(it)) }.collect()
+    }
+
     pub fn append_assembly(&self, text: &str) {
         // SAFETY: LLVM copies the text.
         unsafe { LLVMAppendModuleInlineAsm(self.raw, text.as_ptr().cast(), text.len()) }

@@ -59,6 +59,7 @@ struct Session {
     block: Cell<MlirBlock>,
     before: Cell<MlirOperation>,
     location: Cell<MlirLocation>,
+    inserted: Cell<usize>,
     erased: RefCell<Vec<MlirOperation>>,
     symbols: RefCell<HashMap<usize, HashSet<String>>>,
 }
@@ -108,6 +109,7 @@ impl Builder<'_> {
             block: Cell::new(root.body().map_or(nowhere, |body| body.raw)),
             before: Cell::new(NO_OP),
             location: Cell::new(root.location().raw),
+            inserted: Cell::new(0),
             erased: RefCell::default(),
             symbols: RefCell::default(),
         };
@@ -170,7 +172,13 @@ impl<'c> Builder<'c> {
         }
     }
 
+    /// How many ops it has created, copied or moved.
+    pub fn ops_inserted(self) -> usize {
+        self.0.inserted.get()
+    }
+
     fn insert(self, op: MlirOperation) -> Op<'c> {
+        self.0.inserted.update(|count| count + 1);
         let (block, before) = (self.point().block().raw, self.0.before.get());
         capi!(mlirBlockInsertOwnedOperationBefore(block, before, op));
         Op::new(op)

@@ -26,17 +26,21 @@ struct Syntax {
     escapes_quotes: bool,
     /// What the names of attributes and types start with.
     alias_sigils: &'static [u8],
+    /// The elements of the vector type that starts with a token, or 0 if none does.
+    vector_elements: fn(&[u8], Tokens) -> u64,
 }
 
 const MLIR: Syntax = Syntax {
     comment: b"//",
     escapes_quotes: true,
     alias_sigils: b"#!",
+    vector_elements,
 };
 const LLVM: Syntax = Syntax {
     comment: b";",
     escapes_quotes: false,
     alias_sigils: b"%",
+    vector_elements: llvm_vector_elements,
 };
 
 fn scan(source: &[u8], name: &str, syntax: &Syntax) -> Result<(), Diagnostic> {
@@ -51,7 +55,7 @@ fn scan(source: &[u8], name: &str, syntax: &Syntax) -> Result<(), Diagnostic> {
             "this is UTF-16 text; save it as UTF-8".into()
         } else if nesting.after(token, tokens) > MAX_NESTING {
             too_deep()
-        } else if token == b"vector" && vector_elements(tokens) > MAX_VECTOR_ELEMENTS {
+        } else if (syntax.vector_elements)(token, tokens) > MAX_VECTOR_ELEMENTS {
             too_big()
         } else {
             continue;
@@ -176,9 +180,26 @@ impl<'s> Nesting<'s> {
     }
 }
 
-/// The product of the sizes in the `<4x[8]x…` that the tokens start with.
-fn vector_elements(mut tokens: Tokens) -> u64 {
-    if tokens.next() != Some(b"<") {
+/// The size in `<4 x …`. LLVM's parser spells out a `splat` of it. Nobody writes a size in hexadecimal.
+fn llvm_vector_elements(first: &[u8], mut tokens: Tokens) -> u64 {
+    let Some(size) = tokens.next().filter(|_| first == b"<") else {
+        return 0;
+    };
+    let digits = size.iter().take_while(|c| c.is_ascii_digit());
+    let hexadecimal = if size.starts_with(b"u0x") {
+        u64::MAX
+    } else {
+        0
+    };
+    digits.fold(hexadecimal, |size, digit| {
+        size.saturating_mul(10)
+            .saturating_add((digit - b'0').into())
+    })
+}
+
+/// The product of the sizes in `vector<4x[8]x…`.
+fn vector_elements(first: &[u8], mut tokens: Tokens) -> u64 {
+    if first != b"vector" || tokens.next() != Some(b"<") {
         return 0;
     }
     let is_shape = |token: &&[u8]| token[0].is_ascii_digit() || b"x[]".contains(&token[0]);

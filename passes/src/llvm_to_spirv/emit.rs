@@ -3,7 +3,13 @@
 use super::Lowered;
 use matrix_dialects::{Attribute, Block, Builder, Op, Point, Type, Value, spirv::Storage};
 
+/// One instruction on a long vector can become very many ops.
+const MOST_OPS: usize = 1 << 19;
+
 pub(super) trait Emit<'c>: Copy {
+    /// Refuses to go on once the module is too large.
+    fn check_size(self) -> Lowered<()>;
+
     /// An op of the `spirv` dialect with one result.
     fn spirv(self, op: &str, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c>;
 
@@ -63,6 +69,15 @@ pub(super) trait Emit<'c>: Copy {
 }
 
 impl<'c> Emit<'c> for Builder<'c> {
+    fn check_size(self) -> Lowered<()> {
+        match self.ops_inserted() {
+            ..=MOST_OPS => Ok(()),
+            _ => Err(format!(
+                "a module may become at most {MOST_OPS} SPIR-V operations"
+            )),
+        }
+    }
+
     fn spirv(self, op: &str, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
         self.op(&format!("spirv.{op}")).operands(operands).value(ty)
     }

@@ -178,7 +178,7 @@ impl<'c> Function<'_, 'c> {
             .map(|value| self.lanes(value).map_or(1, <[_]>::len))
             .sum::<usize>();
         match self.shared.work {
-            ..=MOST_WORK => Ok(()),
+            ..=MOST_WORK => self.b.check_size(),
             _ => Err(format!(
                 "a module's instructions may have at most {MOST_WORK} scalar operands and results"
             )),

@@ -7,7 +7,7 @@ use super::{Lowered, matrix::Matrix, values::integer::container};
 use matrix_dialects::{Builder, LlvmType, Op, Type};
 
 /// The most lanes in one value, or in a global's initialiser.
-const MOST_LANES: u64 = 4096;
+pub const MOST_LANES: u64 = 4096;
 /// The most members in one type, nested ones included.
 const MOST_MEMBERS: usize = 1024;
 /// Offsets are computed in 32 bits.

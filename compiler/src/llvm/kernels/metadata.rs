@@ -28,6 +28,12 @@ pub(super) fn settle_data_layout(module: &LlvmModule) -> Result<bool, String> {
     }
 }
 
+/// MLIR's importer warns of each entry for vectors, and the conversion has no use for the rest.
+pub(super) fn forget_data_layout(module: &LlvmModule) {
+    // SAFETY: the module is live.
+    unsafe { LLVMSetDataLayout(module.raw, c"".as_ptr()) }
+}
+
 /// The memory model, if one is given.
 pub(super) fn memory_model(module: &LlvmModule) -> Result<Option<MemoryModel>, String> {
     if !named_nodes(module, c"spirv.ExecutionMode").is_empty() {

@@ -5,6 +5,7 @@ mod inline;
 mod launch;
 mod metadata;
 mod sites;
+mod sizes;
 
 pub use extensions::Extensions;
 
@@ -63,8 +64,10 @@ fn translate(source: &[u8], name: &str, extensions: &Extensions) -> Result<Kerne
         extensions: extensions.names(),
     };
     inline::drop_unreachable(&module).map_err(of_file)?;
+    sizes::check(&module, &sites, name).map_err(unsupported)?;
     inline::check_calls(&module, &sites).map_err(unsupported)?;
     inline::flatten(&module).map_err(of_file)?;
+    metadata::forget_data_layout(&module);
 
     let context = new_context();
     let (outcome, diagnostics) = collect_diagnostics(&context, || {

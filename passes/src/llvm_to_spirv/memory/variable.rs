@@ -182,6 +182,7 @@ impl<'c> Variable<'c> {
         base: Value<'c>,
         offset: Offset<'c>,
     ) -> Lowered<Value<'c>> {
+        b.check_size()?;
         let bytes = self.cell_bytes();
         if offset
             .known()

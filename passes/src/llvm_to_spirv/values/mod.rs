@@ -120,6 +120,7 @@ fn scalar<'c>(
     op: Op<'c>,
     operands: &[Value<'c>],
 ) -> Lowered<Lanes<'c>> {
+    b.check_size()?;
     let (from, to) = (op.operand(0).ty().element(), op.result().ty().element());
     // `llvm.intr.trunc` rounds a float, and is no cast.
     if let Some(value) = cast::convert(
