@@ -97,6 +97,7 @@ def fault(source):
         ["matrix-translate", "--llvmir-to-spirv"],
         input=source,
         capture_output=True,
+        check=False,
         timeout=60,
     )
     report = done.stderr.decode(errors="replace")
@@ -113,6 +114,7 @@ def fault(source):
             ["spirv-val", "--target-env", "vulkan1.3", "-"],
             input=done.stdout,
             capture_output=True,
+            check=False,
         )
         return check.stderr.decode() if check.returncode else None
 

@@ -94,6 +94,7 @@ def translate(source):
         ["matrix-translate", "--llvmir-to-spirv"],
         input=source.encode(),
         capture_output=True,
+        check=False,
         timeout=60,
     )
     assert bool(done.stdout) == (done.returncode == 0)

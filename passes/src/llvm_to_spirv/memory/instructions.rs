@@ -1,17 +1,21 @@
 //! The instructions that make, move and follow pointers.
 
-use super::{Address, Binding, Offset, Variable, survey::transfer_granule, variable::Cells};
+use super::{
+    Address, Binding, Offset, Variable,
+    cells::{Cells, store_value},
+    survey::transfer_granule,
+};
 use crate::llvm_to_spirv::{
     Lowered,
-    builtins::LOCAL_INDEX,
     emit::Emit,
     function::Function,
     types::{Form, Layout, Run},
-    values::{self, Lanes, cast::regroup, integer::Int, known, number_attribute},
+    values::{Lanes, cast::regroup, integer::Int, known, number_attribute},
 };
-use matrix_dialects::{Attribute, Op, Type, Value, spirv::Storage};
-use std::collections::HashMap;
+use matrix_dialects::{Attribute, Op, Value};
 
+/// An access is repeated for each.
+const MOST_TARGETS: usize = 32;
 /// In a `getelementptr`'s list of indices, this stands for the next operand.
 const DYNAMIC_INDEX: i64 = i32::MIN as i64;
 
@@ -34,58 +38,6 @@ impl<'c> Function<'_, 'c> {
         Address {
             memory: self.b.word(id),
             offset: Offset::default(),
-        }
-    }
-
-    /// Gives this function its copy of an `alloca` or a global, with the contents that it starts with.
-    pub fn instantiate(&mut self, pointer: Value<'c>) -> Lowered<()> {
-        let b = self.b;
-        let Some((id, variable)) = self.shared.memories.only_target(pointer) else {
-            return Ok(());
-        };
-        if self.bases.contains_key(&id) {
-            return Ok(());
-        }
-        let variable = &variable.clone();
-        let base = match variable.global {
-            Some(global) => b.address_of(global),
-            None => b.variable(variable.contents(b)?),
-        };
-        self.bases.insert(id, base);
-        let Some(global) = variable.llvm_global() else {
-            return Ok(());
-        };
-        let (cells, name) = (
-            Cells {
-                b,
-                variable,
-                base,
-                is_volatile: false,
-            },
-            global.symbol_name().unwrap_or_default(),
-        );
-        let contents = Contents::of(global);
-        let is_shared = variable.storage == Storage::Workgroup;
-        let outlives_call = if is_shared {
-            contents != Contents::Undefined
-        } else {
-            variable.is_written()
-        };
-        if outlives_call && self.entry.is_none() {
-            return Err(format!("@{name} needs an entry point to initialise it"));
-        }
-        match contents {
-            Contents::Undefined => Ok(()),
-            _ if is_shared => {
-                let is_first = b.test(
-                    "IEqual",
-                    &[self.shared.builtins.scalar(b, LOCAL_INDEX), b.word(0)],
-                );
-                b.only_if(is_first, || initialise(&cells, global, contents))?;
-                b.workgroup_barrier();
-                Ok(())
-            }
-            _ => initialise(&cells, global, contents),
         }
     }
 
@@ -315,92 +267,4 @@ impl<'c> Function<'_, 'c> {
             ),
         }
     }
-}
-
-/// An access is repeated for each.
-const MOST_TARGETS: usize = 32;
-
-/// What a global holds at the start.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Contents {
-    Undefined,
-    Zero,
-    Other,
-}
-
-impl Contents {
-    fn of(global: Op) -> Self {
-        if let Some(value) = global.attribute("value") {
-            let value = value.splat().unwrap_or(value);
-            let is_zero = value.integer() == Some(0) || value.float().map(f64::to_bits) == Some(0);
-            return if is_zero { Self::Zero } else { Self::Other };
-        }
-        let value = global
-            .body()
-            .and_then(|body| body.yielded().first()?.definition());
-        match value.map(Op::name) {
-            None | Some("llvm.mlir.undef" | "llvm.mlir.poison") => Self::Undefined,
-            Some("llvm.mlir.zero") => Self::Zero,
-            Some(_) => Self::Other,
-        }
-    }
-}
-
-fn initialise<'c>(cells: &Cells<'_, 'c>, global: Op<'c>, contents: Contents) -> Lowered<()> {
-    let (b, variable) = (cells.b, cells.variable);
-    if contents == Contents::Zero {
-        let (run, zero) = (
-            Run {
-                lane: variable.cell,
-                count: 1,
-            },
-            values::zeros(b, variable.cell)?,
-        );
-        let count = b.word(variable.cell_count() as i64);
-        return b.count_to(count, |i| {
-            cells.store(
-                Offset::default().plus_scaled(b, i, variable.cell_bytes()),
-                run,
-                &zero,
-            )
-        });
-    }
-    let ty = global
-        .attribute("global_type")
-        .and_then(Attribute::ty)
-        .expect("the op is verified");
-    let Some(body) = global.body() else {
-        return store_value(
-            cells,
-            Offset::default(),
-            ty,
-            &values::literal(b, global, ty)?,
-        );
-    };
-    let mut lanes = HashMap::<_, Lanes>::new();
-    for op in body.ops().into_iter().filter(|op| !op.results().is_empty()) {
-        let operands: Vec<_> = op
-            .operands()
-            .iter()
-            .map(|operand| lanes[operand].clone())
-            .collect();
-        let value =
-            values::constant(b, op)?.map_or_else(|| values::compute(b, op, &operands), Ok)?;
-        lanes.insert(op.result(), value);
-    }
-    store_value(cells, Offset::default(), ty, &lanes[&body.yielded()[0]])
-}
-
-fn store_value<'c>(
-    cells: &Cells<'_, 'c>,
-    offset: Offset<'c>,
-    ty: Type<'c>,
-    mut lanes: &[Value<'c>],
-) -> Lowered<()> {
-    for (start, run) in Layout::of(ty)?.runs()? {
-        let part;
-        (part, lanes) = lanes.split_at(run.count);
-        cells.store(offset.plus(start as i64), run, part)?;
-    }
-    Ok(())
 }

@@ -5,6 +5,8 @@
 //! number with an offset in bytes. An access covers a whole number of cells.
 
 mod address;
+mod cells;
+mod initial;
 mod instructions;
 mod survey;
 mod variable;

@@ -1,0 +1,99 @@
+//! Loads and stores of any type, as accesses to a variable's cells.
+
+use super::{Offset, Variable};
+use crate::llvm_to_spirv::{
+    Lowered,
+    types::{Layout, Run, lane_type},
+    values::{Lanes, cast::regroup, integer::Int},
+};
+use matrix_dialects::{Builder, Op, Type, Value};
+
+const VOLATILE: u32 = 1;
+
+/// A variable, as one function reaches it.
+pub(in crate::llvm_to_spirv) struct Cells<'v, 'c> {
+    pub b: Builder<'c>,
+    pub variable: &'v Variable<'c>,
+    pub base: Value<'c>,
+    pub is_volatile: bool,
+}
+
+impl<'c> Cells<'_, 'c> {
+    pub fn load(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Lanes<'c>> {
+        let (b, cell) = (self.b, self.variable.cell);
+        let load = |pointer| {
+            Ok(self
+                .access("spirv.Load", &[pointer], &[lane_type(b, cell)?])
+                .result())
+        };
+        let cells = self.pointers(offset, run)?.into_iter().map(load);
+        let (cells, stored) = (cells.collect::<Lowered<Lanes>>()?, stored_lane(b, run)?);
+        let lanes = regroup(b, &cells, cell, stored)?;
+        Ok(resized(b, lanes, stored, run.lane))
+    }
+
+    pub fn store(&self, offset: Offset<'c>, run: Run<'c>, lanes: &[Value<'c>]) -> Lowered<()> {
+        let (b, stored) = (self.b, stored_lane(self.b, run)?);
+        let cells = regroup(
+            b,
+            &resized(b, lanes.to_vec(), run.lane, stored),
+            stored,
+            self.variable.cell,
+        )?;
+        for (pointer, cell) in self.pointers(offset, run)?.into_iter().zip(cells) {
+            self.access("spirv.Store", &[pointer, cell], &[]);
+        }
+        Ok(())
+    }
+
+    fn pointers(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Vec<Value<'c>>> {
+        let starts = (0..run.stored_bytes() as i64).step_by(self.variable.cell_bytes() as usize);
+        (starts.map(|start| {
+            self.variable
+                .cell_pointer(self.b, self.base, offset.plus(start))
+        }))
+        .collect()
+    }
+
+    fn access(&self, name: &str, operands: &[Value<'c>], results: &[Type<'c>]) -> Op<'c> {
+        let op = self.b.op(name).operands(operands).results(results).build();
+        if self.is_volatile {
+            op.set_attribute("memory_access", self.b.memory_access_attr(VOLATILE));
+        }
+        op
+    }
+}
+
+/// A lane as it lies in memory, where an integer fills whole bytes.
+fn stored_lane<'c>(b: Builder<'c>, run: Run<'c>) -> Lowered<Type<'c>> {
+    match run.lane.bits() {
+        Some(bits) if run.count == 1 && bits % 8 != 0 => Ok(b.int_type(bits.next_multiple_of(8))),
+        Some(bits) if !(bits as usize * run.count).is_multiple_of(8) => {
+            Err("a vector in memory must fill whole bytes".into())
+        }
+        _ => Ok(run.lane),
+    }
+}
+
+fn resized<'c>(b: Builder<'c>, lanes: Lanes<'c>, from: Type<'c>, to: Type<'c>) -> Lanes<'c> {
+    match (from.bits(), to.bits()) {
+        (Some(from), Some(to)) if from != to => {
+            vec![Int::new(b, lanes[0], from).resize(to, false).lane()]
+        }
+        _ => lanes,
+    }
+}
+
+pub(super) fn store_value<'c>(
+    cells: &Cells<'_, 'c>,
+    offset: Offset<'c>,
+    ty: Type<'c>,
+    mut lanes: &[Value<'c>],
+) -> Lowered<()> {
+    for (start, run) in Layout::of(ty)?.runs()? {
+        let part;
+        (part, lanes) = lanes.split_at(run.count);
+        cells.store(offset.plus(start as i64), run, part)?;
+    }
+    Ok(())
+}
