@@ -56,6 +56,12 @@ MlirAttribute matrixDenseElement(MlirAttribute attribute, int64_t index) {
   return wrap(dense && index < dense.getNumElements() ? dense.getValues<Attribute>()[index] : Attribute());
 }
 
+// LLVM would abort, and damaged bitcode can ask for any amount of memory.
+void matrixMakeFailedAllocationsFatalErrors() {
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { llvm::report_fatal_error("LLVM ran out of memory", /*gen_crash_diag=*/false); });
+}
+
 // Lines and columns count from 0.
 struct MatrixSpan {
   unsigned line, column, endLine, endColumn;

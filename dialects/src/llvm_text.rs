@@ -24,6 +24,7 @@ struct Reports {
 }
 
 unsafe extern "C" {
+    fn matrixMakeFailedAllocationsFatalErrors();
     fn matrixParseLocatedLLVMIR(
         context: *mut c_void,
         source: MlirStringRef,
@@ -68,4 +69,9 @@ pub unsafe fn parse(
     } else {
         Ok((module, reports.spans))
     }
+}
+
+/// Sends LLVM's failed allocations to its handler of fatal errors, instead of aborting.
+pub fn make_failed_allocations_fatal_errors() {
+    capi!(matrixMakeFailedAllocationsFatalErrors());
 }

@@ -39,8 +39,11 @@ pub(super) fn contain<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     static HANDLER: Once = Once::new();
-    // SAFETY: the handler is a plain function.
-    HANDLER.call_once(|| unsafe { LLVMInstallFatalErrorHandler(Some(on_fatal_error)) });
+    HANDLER.call_once(|| {
+        // SAFETY: the handler is a plain function.
+        unsafe { LLVMInstallFatalErrorHandler(Some(on_fatal_error)) };
+        matrix_dialects::llvm_text::make_failed_allocations_fatal_errors();
+    });
     let (sender, outcome) = mpsc::channel();
     let worker = move || {
         let fatal = sender.clone();
