@@ -11,6 +11,8 @@ pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
 pub mod sme;
+#[cfg(test)]
+mod support_table;
 mod target;
 pub mod to_llvm;
 pub mod vulkan;
@@ -27,6 +29,7 @@ static PASSES: &[&Pass] = &[
     &contraction::SPLIT_CONTRACTIONS,
     &prepare::BUFFERIZE,
     &prepare::DECOMPOSE,
+    &prepare::DECOMPOSE_PACKS,
     &prepare::MARK_OWNERSHIP,
     &prepare::PREPARE,
     &prepare::RAISE_VECTORS,

@@ -20,6 +20,8 @@ mod work;
 
 pub(crate) use mma::PPC_MMA;
 pub(crate) use sme::{ARM_SME, ARM_SME2};
+#[cfg(test)]
+pub(crate) use target::instruction_types;
 pub(crate) use vector::NATIVE;
 
 use finish::Finish;

@@ -252,3 +252,74 @@ pub mod numbers {
     pub const S32: Number = Number::signed(ElementType::I32);
     pub const S64: Number = Number::signed(ElementType::I64);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{numbers::*, *};
+
+    static TABLE: &[Instruction] = &[
+        Instruction::new("nibbles", "", [S4, S4], ElementType::I32),
+        Instruction::new("bytes", "", [S8, U8], ElementType::I32),
+        Instruction::new("halves", "", [F16, F16], ElementType::F32),
+        Instruction::new("floats", "", [F32, F32], ElementType::F32),
+    ];
+
+    /// The instruction, and the bias of each factor.
+    fn choose(
+        lhs: Number,
+        rhs: Number,
+        sum: ElementType,
+        signs: Signs,
+    ) -> Option<(&'static str, [i64; 2])> {
+        let (batch, m, n, k) = (None, None, None, None);
+        let problem = Problem {
+            lhs,
+            rhs,
+            sum,
+            batch,
+            m,
+            n,
+            k,
+        };
+        let choice = Choice::first(TABLE, &problem, signs)?;
+        Some((choice.instruction.name, choice.formats.map(|it| it.bias())))
+    }
+
+    #[test]
+    fn wrong_signs_are_biased_only_where_the_engine_corrects_for_it() {
+        let sum = ElementType::I32;
+        assert_eq!(
+            choose(U8, S8, sum, Signs::Corrected),
+            Some(("bytes", [-128, 128]))
+        );
+        assert_eq!(
+            choose(S8, S4, sum, Signs::Corrected),
+            Some(("bytes", [0, 128]))
+        );
+        assert_eq!(choose(U8, S8, sum, Signs::Exact), None);
+    }
+
+    #[test]
+    fn factors_are_widened_but_never_narrowed() {
+        let nibble = Number::unsigned(ElementType::I4);
+        assert_eq!(
+            choose(nibble, nibble, ElementType::I32, Signs::Corrected),
+            Some(("bytes", [0, 0]))
+        );
+        assert_eq!(
+            choose(F16, BF16, ElementType::F32, Signs::Exact),
+            Some(("floats", [0, 0]))
+        );
+        assert_eq!(choose(S16, S8, ElementType::I32, Signs::Corrected), None);
+    }
+
+    #[test]
+    fn sums_are_never_kept_in_a_narrower_type() {
+        assert_eq!(
+            choose(F16, F16, ElementType::F16, Signs::Exact),
+            Some(("halves", [0, 0]))
+        );
+        assert_eq!(choose(F16, F16, ElementType::F64, Signs::Exact), None);
+        assert_eq!(choose(S8, U8, ElementType::I64, Signs::Exact), None);
+    }
+}

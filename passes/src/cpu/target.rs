@@ -199,3 +199,19 @@ fn arrangement(contraction: &Contraction, view: &View, width: Role) -> Arrangeme
         one_depth: contraction.positions(Role::K).len() == 1,
     }
 }
+
+/// The factors and accumulator of every line of every table.
+#[cfg(test)]
+pub(crate) fn instruction_types() -> Vec<(
+    crate::contraction::Number,
+    crate::contraction::Number,
+    matrix_runtime::ElementType,
+)> {
+    let engines = [&super::ARM_SME2, &super::PPC_MMA].map(|cpu| &cpu.matrix_engine);
+    let tables = engines
+        .into_iter()
+        .flatten()
+        .flat_map(|engine| engine.instructions);
+    let lines = tables.copied().flatten().chain(vector::INSTRUCTIONS);
+    lines.map(|it| (it.lhs, it.rhs, it.accumulator)).collect()
+}

@@ -22,8 +22,9 @@ impl<'c> View<'c> {
             }
             Some((op, "memref.reinterpret_cast")) => Self {
                 buffer,
-                offset: mixed_indices(b, op, "static_offsets", 1)[0],
-                strides: mixed_indices(b, op, "static_strides", 3),
+                offset: mixed_indices(b, op, "static_offsets", op.operand_groups().swap_remove(1))
+                    [0],
+                strides: mixed_indices(b, op, "static_strides", op.operand_groups().swap_remove(3)),
             },
             _ => {
                 let (offset, strides) = b.strided_layout(memref);
@@ -77,9 +78,14 @@ impl<'c> View<'c> {
     }
 }
 
-/// A list of which an op keeps the static entries in an attribute, and the rest in an operand group.
-pub fn mixed_indices<'c>(b: Builder<'c>, op: Op<'c>, list: &str, group: usize) -> Vec<Index<'c>> {
-    let mut dynamic = op.operand_groups().swap_remove(group).into_iter();
+/// A list of which an op keeps the static entries in an attribute, and the rest as operands.
+pub fn mixed_indices<'c>(
+    b: Builder<'c>,
+    op: Op<'c>,
+    list: &str,
+    dynamic: Vec<Value<'c>>,
+) -> Vec<Index<'c>> {
+    let mut dynamic = dynamic.into_iter();
     let numbers = op.attribute(list).and_then(|list| list.integers());
     let entry = |number| match number {
         i64::MIN => b.index(dynamic.next().expect("each dynamic entry has an operand")),

@@ -1,7 +1,7 @@
 //! Tensors to buffers. A function leaves its tensor arguments as they are, and its caller owns
 //! the buffers that it returns.
 
-use super::{UNWRAP_RESULTS, WRAP_RESULTS};
+use super::{DECOMPOSE_PACKS, UNWRAP_RESULTS, WRAP_RESULTS};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 pub static BUFFERIZE: Pass = Pass {
@@ -33,6 +33,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     Ok([
         MARK_OWNERSHIP.name,
         WRAP_RESULTS.name,
+        DECOMPOSE_PACKS.name,
         "convert-elementwise-to-linalg",
         "convert-tensor-to-linalg",
         "canonicalize",

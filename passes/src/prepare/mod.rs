@@ -2,11 +2,13 @@
 
 mod bufferize;
 mod decompose;
+mod packs;
 mod results;
 mod vectors;
 
 pub use bufferize::{BUFFERIZE, MARK_OWNERSHIP};
 pub use decompose::DECOMPOSE;
+pub use packs::DECOMPOSE_PACKS;
 pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use vectors::{RAISE_VECTORS, read_whole, write_whole};
 

@@ -128,9 +128,9 @@ impl<'c> Trips<'c> {
             return Some(Moving::fixed(View::of(b, memref)));
         }
         let op = memref.defined_by("memref.subview")?;
-        let offsets = mixed_indices(b, op, "static_offsets", 1);
+        let offsets = mixed_indices(b, op, "static_offsets", op.operand_groups().swap_remove(1));
         let mut moving = self.view(op.operand(0))?.from(self, &offsets)?;
-        let steps = mixed_indices(b, op, "static_strides", 3);
+        let steps = mixed_indices(b, op, "static_strides", op.operand_groups().swap_remove(3));
         let keeps_rank = memref.ty().rank() == steps.len();
         moving.view.strides = if keeps_rank && steps.iter().all(|&step| self.is_fixed(step)) {
             let strides = moving.view.strides.iter().zip(steps);
