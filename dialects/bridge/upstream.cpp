@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
@@ -31,11 +32,35 @@ struct SimplifyVectors : PassWrapper<SimplifyVectors, OperationPass<>> {
   }
 };
 
+struct ApproximateActivations : PassWrapper<ApproximateActivations, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ApproximateActivations)
+  StringRef getName() const override { return getArgument(); }
+  StringRef getArgument() const override { return "upstream-approximate-activations"; }
+  StringRef getDescription() const override { return "Upstream's polynomials for f32 exp, erf and tanh inside linalg ops"; }
+
+  void runOnOperation() override {
+    auto isActivation = [](StringRef name) { return name == "math.exp" || name == "math.erf" || name == "math.tanh"; };
+    SmallVector<Operation *> ops;
+    getOperation()->walk([&](Operation *op) {
+      if (isActivation(op->getName().getStringRef()) && op->getParentOp()->getName().getDialectNamespace() == "linalg")
+        ops.push_back(op);
+    });
+    RewritePatternSet patterns(&getContext());
+    populateMathF32ExpansionPatterns(patterns, isActivation);
+    populateMathPolynomialApproximationPatterns(patterns, isActivation);
+    auto config = GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
+    (void)applyOpPatternsGreedily(ops, std::move(patterns), config);
+  }
+};
+
 } // namespace
 
 extern "C" {
 
-void matrixRegisterUpstreamPatterns() { PassRegistration<SimplifyVectors>(); }
+void matrixRegisterUpstreamPatterns() {
+  PassRegistration<ApproximateActivations>();
+  PassRegistration<SimplifyVectors>();
+}
 
 // Takes ownership of `module`.
 MlirModule matrixImportLLVMIR(MlirContext context, LLVMModuleRef module) {

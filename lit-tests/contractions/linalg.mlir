@@ -1,6 +1,6 @@
 // Every linalg spelling reaches the engine, and agrees with plain loops.
 // RUN: %{check-each} %s --target arm-sme --require-engine --size 19 | FileCheck %s
-// CHECK-COUNT-19: arm-sme uses
+// CHECK-COUNT-18: arm-sme uses
 
 // -----
 func.func @batch_reduce(%a: memref<3x9x?xf16>, %b: memref<3x?x11xf16>, %c: memref<9x11xf32>) {
@@ -160,21 +160,4 @@ func.func @transposed_copy_of_the_sum(%b: memref<5x5xf32>, %c: memref<5x5xf32>) 
   linalg.matmul ins(%t, %b : memref<5x5xf32>, memref<5x5xf32>) outs(%c : memref<5x5xf32>)
   memref.dealloc %t : memref<5x5xf32>
   return
-}
-
-// -----
-func.func @packed_for_mmt4d(%a: tensor<10x7xf32>, %b: tensor<7x13xf32>, %c: tensor<10x13xf32>) -> tensor<10x13xf32> {
-  %zero = arith.constant 0.0 : f32
-  %empty_a = tensor.empty() : tensor<3x4x4x2xf32>
-  %empty_b = tensor.empty() : tensor<2x4x8x2xf32>
-  %empty_c = tensor.empty() : tensor<3x2x4x8xf32>
-  %x = linalg.pack %a padding_value(%zero : f32) inner_dims_pos = [0, 1] inner_tiles = [4, 2]
-      into %empty_a : tensor<10x7xf32> -> tensor<3x4x4x2xf32>
-  %y = linalg.pack %b padding_value(%zero : f32) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [8, 2]
-      into %empty_b : tensor<7x13xf32> -> tensor<2x4x8x2xf32>
-  %z = linalg.pack %c padding_value(%zero : f32) inner_dims_pos = [0, 1] inner_tiles = [4, 8]
-      into %empty_c : tensor<10x13xf32> -> tensor<3x2x4x8xf32>
-  %tiles = linalg.mmt4d ins(%x, %y : tensor<3x4x4x2xf32>, tensor<2x4x8x2xf32>) outs(%z : tensor<3x2x4x8xf32>) -> tensor<3x2x4x8xf32>
-  %r = linalg.unpack %tiles inner_dims_pos = [0, 1] inner_tiles = [4, 8] into %c : tensor<3x2x4x8xf32> -> tensor<10x13xf32>
-  return %r : tensor<10x13xf32>
 }

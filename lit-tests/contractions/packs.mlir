@@ -1,4 +1,4 @@
-// The reference spells these in the same way, so their values are checked here.
+// The reference can't lower these, so their values are checked here.
 // RUN: matrix-run %s --target native | FileCheck %s
 
 // CHECK: ( ( ( ( 1, 4 ), ( 2, 5 ) ), ( ( 7, -1 ), ( 8, -1 ) ) ), ( ( ( 3, 6 ), ( -1, -1 ) ), ( ( 9, -1 ), ( -1, -1 ) ) ) )
@@ -16,4 +16,28 @@ func.func @main() -> (vector<2x2x2x2xi32>, vector<3x3xi32>) {
   %first = vector.transfer_read %packed[%i, %i, %i, %i], %pad : tensor<2x2x2x2xi32>, vector<2x2x2x2xi32>
   %second = vector.transfer_read %back[%i, %i], %pad : tensor<3x3xi32>, vector<3x3xi32>
   return %first, %second : vector<2x2x2x2xi32>, vector<3x3xi32>
+}
+
+// RUN: matrix-run %s --target arm-sme --entry packed_for_mmt4d --require-engine | FileCheck %s --check-prefix=SAME
+// SAME: {{^0$}}
+func.func @packed_for_mmt4d(%a: tensor<10x7xi8>, %b: tensor<7x13xi8>, %c: tensor<10x13xi32>) -> i32 {
+  %zero = arith.constant 0 : i32
+  %none = arith.constant 0 : i8
+  %empty_a = tensor.empty() : tensor<3x4x4x2xi8>
+  %empty_b = tensor.empty() : tensor<2x4x8x2xi8>
+  %empty_c = tensor.empty() : tensor<3x2x4x8xi32>
+  %x = linalg.pack %a padding_value(%none : i8) inner_dims_pos = [0, 1] inner_tiles = [4, 2]
+      into %empty_a : tensor<10x7xi8> -> tensor<3x4x4x2xi8>
+  %y = linalg.pack %b padding_value(%none : i8) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [8, 2]
+      into %empty_b : tensor<7x13xi8> -> tensor<2x4x8x2xi8>
+  %z = linalg.pack %c padding_value(%zero : i32) inner_dims_pos = [0, 1] inner_tiles = [4, 8]
+      into %empty_c : tensor<10x13xi32> -> tensor<3x2x4x8xi32>
+  %tiles = linalg.mmt4d ins(%x, %y : tensor<3x4x4x2xi8>, tensor<2x4x8x2xi8>) outs(%z : tensor<3x2x4x8xi32>) -> tensor<3x2x4x8xi32>
+  %r = linalg.unpack %tiles inner_dims_pos = [0, 1] inner_tiles = [4, 8] into %c : tensor<3x2x4x8xi32> -> tensor<10x13xi32>
+  %plain = linalg.matmul ins(%a, %b : tensor<10x7xi8>, tensor<7x13xi8>) outs(%c : tensor<10x13xi32>) -> tensor<10x13xi32>
+  %differences = arith.xori %r, %plain : tensor<10x13xi32>
+  %i = arith.constant 0 : index
+  %lanes = vector.transfer_read %differences[%i, %i], %zero : tensor<10x13xi32>, vector<10x13xi32>
+  %any = vector.multi_reduction <or>, %lanes, %zero [0, 1] : vector<10x13xi32> to i32
+  return %any : i32
 }

@@ -77,7 +77,13 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let target = chosen(module, options)?;
     let device_memory = target.has_device_memory();
     let (prepare, emit) = (PREPARE.name, EMIT_KERNELS.name);
-    let lowering =
-        format!("{prepare}{{device-memory={device_memory}}},{emit}{{{options}}},canonicalize,cse");
+    // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
+    let activations = match device_memory {
+        true => "",
+        false => "upstream-approximate-activations,",
+    };
+    let lowering = format!(
+        "{prepare}{{device-memory={device_memory}}},{activations}{emit}{{{options}}},canonicalize,cse"
+    );
     Ok(target.pipeline(lowering, options))
 }
