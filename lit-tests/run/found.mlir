@@ -19,3 +19,12 @@ func.func @nibbles(%a: memref<?x?xi4>, %b: memref<?x?xi4>, %c: memref<?x?xi32>) 
   linalg.matmul ins(%a, %b : memref<?x?xi4>, memref<?x?xi4>) outs(%c : memref<?x?xi32>)
   return
 }
+
+// The packed constant is read at an address that is known while compiling.
+// RUN: matrix-run %s --target ppc-mma --entry constant_factor --check | FileCheck %s --check-prefix=CONSTANT
+// CONSTANT: matches the reference
+func.func @constant_factor(%a: tensor<8x1xf32>, %c: tensor<8x2xf32>) -> tensor<8x2xf32> {
+  %b = arith.constant dense<[[1.5, -2.0]]> : tensor<1x2xf32>
+  %sums = linalg.matmul ins(%a, %b : tensor<8x1xf32>, tensor<1x2xf32>) outs(%c : tensor<8x2xf32>) -> tensor<8x2xf32>
+  return %sums : tensor<8x2xf32>
+}

@@ -3,10 +3,7 @@
 use super::{Machine, module::LlvmModule};
 use llvm_sys::{LLVMInlineAsmDialect, LLVMTypeKind, core::*, prelude::*};
 use matrix_dialects::ppc_mma::OPS;
-use std::{
-    collections::{HashMap, HashSet},
-    ptr::null_mut,
-};
+use std::collections::{HashMap, HashSet};
 
 pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
     if machine.is_power() {
@@ -17,6 +14,35 @@ pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
 pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
     if machine.is_sme() {
         hide_constant_slices(module);
+    }
+    if machine.is_power() {
+        hide_constant_pair_addresses(module);
+    }
+}
+
+/// LLVM can't select a paired load or store whose address is a global's, so that goes through a register.
+fn hide_constant_pair_addresses(module: &LlvmModule) {
+    for intrinsic in module.functions() {
+        let index = match &*intrinsic.name() {
+            "llvm.ppc.vsx.lxvp" => 0,
+            "llvm.ppc.vsx.stxvp" => 1,
+            _ => continue,
+        };
+        for call in intrinsic.calls() {
+            // SAFETY: the call is live, and has the intrinsic's operands since it verifies.
+            unsafe {
+                let address = LLVMGetOperand(call, index);
+                if LLVMIsConstant(address) != 0 {
+                    let copy = IrBuilder::before(call).assembly(
+                        "",
+                        "=r,0",
+                        LLVMTypeOf(address),
+                        &mut [address],
+                    );
+                    LLVMSetOperand(call, index, copy);
+                }
+            }
+        }
     }
 }
 
@@ -63,6 +89,47 @@ impl IrBuilder {
             let builder = LLVMCreateBuilderInContext(LLVMGetValueContext(instruction));
             LLVMPositionBuilderBefore(builder, instruction);
             Self(builder)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The type and the operands are of the builder's context, and suit the constraints.
+    unsafe fn assembly(
+        &self,
+        code: &str,
+        constraints: &str,
+        result: LLVMTypeRef,
+        operands: &mut [LLVMValueRef],
+    ) -> LLVMValueRef {
+        let (code_start, constraints_start) = (code.as_ptr().cast(), constraints.as_ptr().cast());
+        let (count, dialect) = (
+            operands.len() as u32,
+            LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
+        );
+        // SAFETY: as the caller promises.
+        unsafe {
+            let mut types: Vec<_> = operands.iter().map(|&it| LLVMTypeOf(it)).collect();
+            let ty = LLVMFunctionType(result, types.as_mut_ptr(), count, 0);
+            let assembly = LLVMGetInlineAsm(
+                ty,
+                code_start,
+                code.len(),
+                constraints_start,
+                constraints.len(),
+                0,
+                0,
+                dialect,
+                0,
+            );
+            LLVMBuildCall2(
+                self.0,
+                ty,
+                assembly,
+                operands.as_mut_ptr(),
+                count,
+                c"".as_ptr(),
+            )
         }
     }
 }
@@ -124,24 +191,9 @@ fn slice_operand(intrinsic: &str) -> Option<u32> {
 ///
 /// `function` is a live definition, and `word` is `i32` of its context.
 unsafe fn opaque_zero(function: LLVMValueRef, word: LLVMTypeRef) -> LLVMValueRef {
-    let (code, constraints) = ("mov ${0:w}, wzr", "=r");
     // SAFETY: as the caller promises.
     unsafe {
-        let ty = LLVMFunctionType(word, null_mut(), 0, 0);
-        let (code_start, constraints_start) = (code.as_ptr().cast(), constraints.as_ptr().cast());
-        let dialect = LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
-        let assembly = LLVMGetInlineAsm(
-            ty,
-            code_start,
-            code.len(),
-            constraints_start,
-            constraints.len(),
-            0,
-            0,
-            dialect,
-            0,
-        );
         let builder = IrBuilder::before(LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
-        LLVMBuildCall2(builder.0, ty, assembly, null_mut(), 0, c"".as_ptr())
+        builder.assembly("mov ${0:w}, wzr", "=r", word, &mut [])
     }
 }

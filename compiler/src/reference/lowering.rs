@@ -22,7 +22,8 @@ pub(super) enum Arithmetic {
     OnMagnitudes,
 }
 
-const TO_BUFFERS: &str = "convert-elementwise-to-linalg,convert-tensor-to-linalg,\
+/// Upstream cannot bufferize `linalg.pack`, so it becomes a gather first.
+const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,convert-tensor-to-linalg,\
     one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
     function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,linalg-generalize-named-ops";
 
