@@ -124,6 +124,7 @@ pub unsafe fn export_llvm_module(
     context: *mut std::ffi::c_void,
 ) -> Result<*mut std::ffi::c_void, Failed> {
     let root = Op::of_module(module);
+    limits::check_filled_globals(root)?;
     capi!(mlirRegisterAllLLVMTranslations(root.context()));
     let exported = capi!(mlirTranslateModuleToLLVMIR(root.raw, context.cast()));
     (!exported.is_null())

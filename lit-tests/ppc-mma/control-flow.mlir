@@ -1,5 +1,6 @@
 // Accumulators go through loops, branches and selects.
 // RUN: matrix-run %s --target ppc-mma -O0 | FileCheck %s
+// RUN: matrix-run %s --target ppc-mma -O1 | FileCheck %s
 // RUN: matrix-run %s --target ppc-mma -O3 | FileCheck %s
 // RUN: matrix-run %s --target ppc-mma -O0 --triple powerpc64-unknown-linux-gnu | FileCheck %s
 // RUN: matrix-opt %s --canonicalize | matrix-run --target ppc-mma -O0 | FileCheck %s
@@ -10,7 +11,7 @@
 // CHECK-NEXT: ( 2, 4, 6, 8 )
 // CHECK-NEXT: ( 8, 16, 24, 32 )
 
-func.func private @loop(%x: vector<4xf32>, %count: index, %subtract: i1) {
+func.func @loop(%x: vector<4xf32>, %count: index, %subtract: i1) attributes {no_inline} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zero = ppc_mma.xxsetaccz
@@ -29,7 +30,7 @@ func.func private @loop(%x: vector<4xf32>, %count: index, %subtract: i1) {
   return
 }
 
-func.func private @chosen(%x: vector<4xf32>, %choice: i1) {
+func.func @chosen(%x: vector<4xf32>, %choice: i1) attributes {no_inline} {
   %zero = ppc_mma.xxsetaccz
   %product = ppc_mma.xvf32ger %x, %x
   %acc = arith.select %choice, %product, %zero : !ppc_mma.acc
@@ -38,7 +39,7 @@ func.func private @chosen(%x: vector<4xf32>, %choice: i1) {
   return
 }
 
-func.func private @blocks(%x: vector<4xf32>, %count: index) {
+func.func @blocks(%x: vector<4xf32>, %count: index) attributes {no_inline} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zero = ppc_mma.xxsetaccz

@@ -80,6 +80,17 @@ func.func private @contracted(%x: !row, %squares: !row) {
   return
 }
 
+// CHECK-NEXT: 6
+func.func private @summed(%x: !row) {
+  %four = arith.constant 4 : index
+  %mask = vector.create_mask %four : vector<[4]xi1>
+  %zeros = arith.constant dense<0.0> : !row
+  %first = arith.select %mask, %x, %zeros : vector<[4]xi1>, !row
+  %sum = vector.reduction <add>, %first : !row into f32
+  vector.print %sum : f32
+  return
+}
+
 func.func @main() {
   %c2 = arith.constant 2 : index
   %c3 = arith.constant 3 : index
@@ -89,5 +100,6 @@ func.func @main() {
   call @transposed(%x, %squares, %c2) : (!row, !row, index) -> ()
   call @masked(%x, %squares, %c3) : (!row, !row, index) -> ()
   call @contracted(%x, %squares) : (!row, !row) -> ()
+  call @summed(%x) : (!row) -> ()
   return
 }

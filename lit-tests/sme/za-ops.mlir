@@ -14,3 +14,13 @@ llvm.func @toggle() {
   "arm_sme.intr.za.disable"() : () -> ()
   llvm.return
 }
+
+// Without a lazy save, the callee would wipe this function's ZA.
+// LLVM: define void @calls_an_owner() #[[OWNS:[0-9]+]]
+// LLVM: #[[OWNS]] = { "aarch64_new_za" "arm_za" }
+llvm.func @calls_an_owner() attributes {arm_za} {
+  llvm.call @owner() : () -> ()
+  llvm.return
+}
+
+llvm.func @owner() attributes {arm_new_za}

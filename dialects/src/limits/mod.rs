@@ -10,6 +10,7 @@ use crate::{
     Block, Diagnostic, Failed, Op, Type, Value, collect_diagnostics, context::parse_unverified,
     new_context,
 };
+use mlir_sys::mlirAttributeGetType;
 use std::collections::HashSet;
 
 /// How deep regions, attributes, types and expressions may nest.
@@ -20,6 +21,10 @@ pub const MAX_VECTOR_ELEMENTS: u64 = 1 << 16;
 
 /// The same for a vector that is left once contractions are lowered. LLVM's time grows with its square.
 pub const MAX_COMPILED_VECTOR_ELEMENTS: i64 = 1 << 14;
+
+/// How many elements a global that is filled with one value, or a buffer on the stack, may have.
+/// A few bytes of input can ask for either, and LLVM spends memory or time on each element.
+pub const MAX_RESERVED_ELEMENTS: u64 = 1 << 27;
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
@@ -75,10 +80,31 @@ pub(crate) fn check_vectors(root: Op) -> Result<(), Failed> {
     Ok(())
 }
 
+/// The product of a type's static sizes.
+fn elements(ty: Type) -> u64 {
+    let sizes = ty.vector_shape().into_iter().map(|size| size as u64);
+    sizes.fold(1, u64::saturating_mul)
+}
+
 fn is_too_big(ty: Type) -> bool {
-    let vector = if ty.is_vector() { ty } else { ty.element() };
-    let sizes = vector.vector_shape().into_iter().map(|size| size as u64);
-    sizes.fold(1, u64::saturating_mul) > MAX_VECTOR_ELEMENTS
+    elements(if ty.is_vector() { ty } else { ty.element() }) > MAX_VECTOR_ELEMENTS
+}
+
+/// Refuses an op that reserves a buffer of a type that is past [`MAX_RESERVED_ELEMENTS`].
+pub fn check_reserved(op: Op, buffer: Type) -> Result<(), Failed> {
+    if elements(buffer) <= MAX_RESERVED_ELEMENTS {
+        return Ok(());
+    }
+    Err(op.error(format!("this buffer has more than the limit of {MAX_RESERVED_ELEMENTS} elements; use memref.alloc")))
+}
+
+pub(crate) fn check_filled_globals(module: Op) -> Result<(), Failed> {
+    for global in module.body().map(Block::ops).unwrap_or_default() {
+        if let Some(value) = global.attribute("value").filter(|value| value.splat().is_some()) {
+            check_reserved(global, Type::new(capi!(mlirAttributeGetType(value.raw))))?;
+        }
+    }
+    Ok(())
 }
 
 fn too_deep() -> String {

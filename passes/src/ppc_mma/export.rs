@@ -1,8 +1,6 @@
 //! From `ppc_mma` ops to calls of LLVM's intrinsics.
 
-use super::{
-    CAST, Endian, Register, erase_unused_casts, from_intrinsic, intrinsic_type, to_intrinsic,
-};
+use super::{Endian, carry::hold_in_vectors, erase_unused_casts, from_intrinsic, intrinsic_type, to_intrinsic};
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Value,
     ppc_mma::{OpInfo, Slot},
@@ -15,55 +13,15 @@ pub static EXPORT: Pass = Pass {
     body: PassBody::Rewrite(export),
 };
 
-pub(super) const NOT_IN_SIGNATURES: &str = "an accumulator or a pair can't be passed to or from a function; pass its rows, or inline the function";
-
 fn export<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
     let endian = Endian::of(root, options)?;
-    let registers = Register::both(b);
-    let register_of = |value: Value<'c>| {
-        registers
-            .into_iter()
-            .find(|register| register.ty == value.ty())
-    };
-    let is_register = |ty| registers.iter().any(|register| register.ty == ty);
-    for op in root.walk() {
-        if op.is_function() && op.signature_types().into_iter().any(is_register) {
-            return Err(op.error(NOT_IN_SIGNATURES));
-        }
-        if matches!(op.name(), "arith.select" | "ub.poison")
-            && let Some(register) = register_of(op.result())
-        {
-            b.move_before(op);
-            let value = match op.operands()[..] {
-                [condition, then, otherwise] => register.select(condition, then, otherwise),
-                _ => register.zero(),
-            };
-            b.replace(op, &[value]);
-        }
+    let ops = hold_in_vectors(b, root)?;
+    for &op in &ops {
+        let info = OpInfo::named(op.name()).expect("the op is of the dialect");
+        b.move_before(op);
+        b.replace(op, &lower(b, op, info, endian));
     }
-    let ops = root.walk();
-    for value in ops.iter().flat_map(|op| op.defined_values()) {
-        if let Some(register) = register_of(value) {
-            value.set_type(register.llvm_type);
-        }
-    }
-    let mut changed = false;
-    for op in ops {
-        if let Some(info) = OpInfo::named(op.name()) {
-            b.move_before(op);
-            b.replace(op, &lower(b, op, info, endian));
-            changed = true;
-        } else if op.is(CAST)
-            && op
-                .operands()
-                .iter()
-                .map(|it| it.ty())
-                .eq(op.results().iter().map(|it| it.ty()))
-        {
-            b.replace(op, &op.operands());
-        }
-    }
-    if changed {
+    if !ops.is_empty() {
         erase_unused_casts(b, root);
     }
     Ok(())

@@ -3,10 +3,12 @@
 //! The ops count rows, lanes and mask bits in memory order. The intrinsics count as the
 //! instructions do, which depends on the byte order.
 
+mod carry;
 mod export;
 mod import;
 mod legalize;
 
+pub(crate) use carry::CARRY_IN_VECTORS;
 pub use export::EXPORT;
 pub use import::{IMPORT, RENAMED_INTRINSICS};
 pub(crate) use legalize::LEGALIZE;
@@ -16,7 +18,7 @@ use matrix_dialects::{
     ppc_mma::{Mask, Slot},
 };
 
-pub(crate) static PASSES: &[&Pass] = &[&EXPORT, &IMPORT, &LEGALIZE];
+pub(crate) static PASSES: &[&Pass] = &[&CARRY_IN_VECTORS, &EXPORT, &IMPORT, &LEGALIZE];
 
 const CAST: &str = "builtin.unrealized_conversion_cast";
 

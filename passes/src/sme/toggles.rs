@@ -1,7 +1,7 @@
 //! The ops that turn ZA on and off.
 
 use super::{
-    attributes::{self, ARM_ZA},
+    attributes::{self, ARM_ZA, NEW_ZA},
     calls::{CallGraph, is_call},
     ops::{DISABLE, ENABLE, is_toggle, uses_za},
 };
@@ -23,7 +23,8 @@ fn insert<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     if !functions.iter().any(|&function| is_marked(function)) {
         return Ok(());
     }
-    let calls = CallGraph::of(root).calls_reaching(is_marked);
+    let graph = CallGraph::of(root);
+    let calls = graph.calls_reaching(is_marked);
     if let Some(call) = calls.iter().find(|call| is_marked(call.caller)) {
         let callee = call.callee.symbol_name().unwrap_or_default();
         let how = if is_marked(call.callee) {
@@ -35,6 +36,10 @@ fn insert<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
             "an 'arm_za' function calls '{callee}', which {how} an 'arm_za' function and would turn ZA off under it; \
              mark the inner one 'arm_inout_za' to share ZA, or 'arm_new_za' to give it its own"
         )));
+    }
+    // Only with this attribute does LLVM keep ZA across a call that uses it afresh.
+    for call in graph.calls_reaching(attributes::owns_za).iter().filter(|call| is_marked(call.caller)) {
+        call.caller.set_attribute(NEW_ZA, b.unit_attr());
     }
     for function in functions
         .into_iter()

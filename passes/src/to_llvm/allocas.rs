@@ -1,6 +1,6 @@
 //! An `alloca` in a loop takes more stack on every iteration.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, limits};
 use std::collections::{HashMap, HashSet};
 
 pub static HOIST_ALLOCAS: Pass = Pass {
@@ -17,6 +17,7 @@ fn hoist<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         .into_iter()
         .filter(|op| op.is("memref.alloca") || op.is("llvm.alloca"))
     {
+        limits::check_reserved(alloca, alloca.result().ty())?;
         let Some(entry) = alloca.enclosing_function().and_then(Op::body) else {
             continue;
         };

@@ -4,6 +4,7 @@ mod allocas;
 mod bf16;
 mod bytes;
 mod functions;
+mod schedule;
 mod support;
 mod vector_to_llvm;
 mod vectors;
@@ -26,6 +27,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &bytes::WIDEN_TO_BYTES,
     &functions::CHOOSE_EXPORTS,
     &functions::FINISH_WRAPPERS,
+    &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,
     &vector_to_llvm::VECTOR_TO_LLVM,
     &vectors::LEGALIZE_VECTORS,
@@ -55,7 +57,7 @@ fn to_single_rows() -> String {
     format!("convert-vector-to-scf{{lower-scalable}},expand-strided-metadata,lower-affine,{hoist}")
 }
 
-/// Upstream's passes for ops that few modules have, and that no earlier step makes.
+/// Passes for ops that few modules have, and that no earlier step makes.
 const RARELY_NEEDED: &[(&[&str], &str)] = &[
     (&["arm_neon.2d"], "arm-neon-2d-to-intr"),
     (&["complex."], "convert-complex-to-standard"),
@@ -70,6 +72,7 @@ const RARELY_NEEDED: &[(&[&str], &str)] = &[
     ),
     (&["memref.realloc"], "expand-realloc"),
     (&["scf.forall"], "scf-forall-to-for"),
+    (&["transform."], "test-transform-dialect-erase-schedule"),
 ];
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {

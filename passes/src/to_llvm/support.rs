@@ -177,7 +177,9 @@ fn check_lowered(module: Op) -> Result<(), Failed> {
                 .operands()
                 .into_iter()
                 .chain(op.results())
-                .map(|value| value.ty().to_string());
+                .map(|value| value.ty())
+                .chain(op.is_function().then(|| op.signature_types()).into_iter().flatten())
+                .map(|ty| ty.to_string());
             let types = types.collect::<Vec<_>>().join(", ");
             Err(op.error(format!(
                 "'{}' has no lowering to LLVM for ({types})",

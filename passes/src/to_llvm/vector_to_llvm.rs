@@ -1,7 +1,7 @@
 //! Upstream's `convert-vector-to-llvm`, with an option for each CPU engine.
 
 use super::{to_loops, to_single_rows, vectors::chooses_row_at_run_time};
-use crate::{LOWER_CONTRACTIONS, sme};
+use crate::{LOWER_CONTRACTIONS, ppc_mma::CARRY_IN_VECTORS, sme};
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
 
 pub static VECTOR_TO_LLVM: Pass = Pass {
@@ -82,6 +82,7 @@ fn pipeline(root: Op, options: &Options) -> Result<String, Failed> {
     }
     steps.extend(lowers_everything.then(to_single_rows));
     steps.push(format!("{UPSTREAM_VECTOR_TO_LLVM}{{{upstream}}}"));
+    steps.extend((engine == Some("ppc-mma")).then(|| CARRY_IN_VECTORS.name.to_owned()));
     Ok(steps.join(","))
 }
 
