@@ -4,7 +4,8 @@
 // DEFINE:   --convert-func-to-llvm --convert-cf-to-llvm --reconcile-unrealized-casts
 // DEFINE: %{llc} = llc -verify-machineinstrs -filetype=obj -o %t/code.o
 
-// RUN: matrix-opt %t/code.mlir --convert-vector-to-llvm=ppc-mma %{rest} | matrix-translate --mlir-to-llvmir | %{llc} -mtriple=powerpc64le-linux-gnu -mcpu=pwr10
+// RUN: sed s/arm_za,// %t/code.mlir | matrix-opt --convert-vector-to-llvm=ppc-mma %{rest} \
+// RUN:   | matrix-translate --mlir-to-llvmir | %{llc} -mtriple=powerpc64le-linux-gnu -mcpu=pwr10
 // RUN: %{cc-mma} %t/main.c %t/code.o -o %t/main && %{qemu-mma} %t/main | FileCheck %s
 
 // An arm_za function needs no support routine, and a second run changes nothing.

@@ -7,12 +7,19 @@ use matrix_dialects::{
     melior::{Context, ir::Module},
     run_pipeline,
 };
-use matrix_passes::{llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme};
+use matrix_passes::{
+    llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme, to_llvm::FINISH_WRAPPERS,
+};
 
 /// Translates the LLVM dialect, `ppc_mma` and the SME intrinsic ops to LLVM IR text.
 pub fn export_text(module: &mut Module) -> Result<String, Failed> {
     register_passes();
-    let mut passes = vec![sme::IMPORT.name, sme::INSERT_ZA.name, sme::EXPORT.name];
+    let mut passes = vec![
+        sme::IMPORT.name,
+        FINISH_WRAPPERS.name,
+        sme::INSERT_ZA.name,
+        sme::EXPORT.name,
+    ];
     if Op::of_module(module)
         .walk()
         .iter()

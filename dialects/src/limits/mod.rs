@@ -95,12 +95,17 @@ pub fn check_reserved(op: Op, buffer: Type) -> Result<(), Failed> {
     if elements(buffer) <= MAX_RESERVED_ELEMENTS {
         return Ok(());
     }
-    Err(op.error(format!("this buffer has more than the limit of {MAX_RESERVED_ELEMENTS} elements; use memref.alloc")))
+    Err(op.error(format!(
+        "this buffer has more than the limit of {MAX_RESERVED_ELEMENTS} elements; use memref.alloc"
+    )))
 }
 
 pub(crate) fn check_filled_globals(module: Op) -> Result<(), Failed> {
     for global in module.body().map(Block::ops).unwrap_or_default() {
-        if let Some(value) = global.attribute("value").filter(|value| value.splat().is_some()) {
+        if let Some(value) = global
+            .attribute("value")
+            .filter(|value| value.splat().is_some())
+        {
             check_reserved(global, Type::new(capi!(mlirAttributeGetType(value.raw))))?;
         }
     }

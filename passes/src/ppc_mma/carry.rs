@@ -14,8 +14,7 @@ pub static CARRY_IN_VECTORS: Pass = Pass {
     body: PassBody::Rewrite(carry),
 };
 
-pub(super) const NOT_IN_SIGNATURES: &str =
-    "an accumulator or a pair can't be passed to or from a function; pass its rows, or inline the function";
+pub(super) const NOT_IN_SIGNATURES: &str = "an accumulator or a pair can't be passed to or from a function; pass its rows, or inline the function";
 
 fn carry<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     let is_register = |(_, slot): &(usize, &Slot)| matches!(slot, Slot::Acc | Slot::Pair);
@@ -40,7 +39,12 @@ pub(super) fn hold_in_vectors<'c>(b: Builder<'c>, root: Op<'c>) -> Result<Vec<Op
     let registers = Register::both(b);
     let register_of = |ty: Type<'c>| registers.into_iter().find(|register| register.ty == ty);
     for op in root.walk() {
-        if op.is_function() && op.signature_types().into_iter().any(|ty| register_of(ty).is_some()) {
+        if op.is_function()
+            && op
+                .signature_types()
+                .into_iter()
+                .any(|ty| register_of(ty).is_some())
+        {
             return Err(op.error(NOT_IN_SIGNATURES));
         }
         if matches!(op.name(), "arith.select" | "ub.poison")
@@ -61,8 +65,14 @@ pub(super) fn hold_in_vectors<'c>(b: Builder<'c>, root: Op<'c>) -> Result<Vec<Op
         }
     }
     let types = |values: Vec<Value<'c>>| values.into_iter().map(Value::ty);
-    for &cast in ops.iter().filter(|op| op.is(CAST) && types(op.operands()).eq(types(op.results()))) {
+    for &cast in ops
+        .iter()
+        .filter(|op| op.is(CAST) && types(op.operands()).eq(types(op.results())))
+    {
         b.replace(cast, &cast.operands());
     }
-    Ok(ops.into_iter().filter(|op| op.dialect() == "ppc_mma").collect())
+    Ok(ops
+        .into_iter()
+        .filter(|op| op.dialect() == "ppc_mma")
+        .collect())
 }

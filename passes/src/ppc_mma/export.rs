@@ -1,6 +1,9 @@
 //! From `ppc_mma` ops to calls of LLVM's intrinsics.
 
-use super::{Endian, carry::hold_in_vectors, erase_unused_casts, from_intrinsic, intrinsic_type, to_intrinsic};
+use super::{
+    Endian, carry::hold_in_vectors, erase_unused_casts, from_intrinsic, intrinsic_type,
+    to_intrinsic,
+};
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Value,
     ppc_mma::{OpInfo, Slot},

@@ -1,7 +1,7 @@
 //! Imported IR holds accumulators and pairs in vectors of bits. LLVM compiles few operations on
 //! those rightly, so each is spelled with `ppc_mma` ops here, or refused.
 
-use super::{CAST, Register, bitcast, convert_register, carry::NOT_IN_SIGNATURES};
+use super::{CAST, Register, bitcast, carry::NOT_IN_SIGNATURES, convert_register};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, ppc_mma::Slot};
 
 pub static LEGALIZE: Pass = Pass {

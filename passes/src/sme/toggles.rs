@@ -38,7 +38,11 @@ fn insert<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         )));
     }
     // Only with this attribute does LLVM keep ZA across a call that uses it afresh.
-    for call in graph.calls_reaching(attributes::owns_za).iter().filter(|call| is_marked(call.caller)) {
+    for call in graph
+        .calls_reaching(attributes::owns_za)
+        .iter()
+        .filter(|call| is_marked(call.caller))
+    {
         call.caller.set_attribute(NEW_ZA, b.unit_attr());
     }
     for function in functions

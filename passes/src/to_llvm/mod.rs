@@ -9,7 +9,7 @@ mod support;
 mod vector_to_llvm;
 mod vectors;
 
-pub use functions::C_WRAPPER_PREFIX;
+pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 
 use crate::{
     ppc_mma,
@@ -26,7 +26,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &bf16::SOFTEN_BF16,
     &bytes::WIDEN_TO_BYTES,
     &functions::CHOOSE_EXPORTS,
-    &functions::FINISH_WRAPPERS,
+    &FINISH_WRAPPERS,
     &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,
     &vector_to_llvm::VECTOR_TO_LLVM,
@@ -99,6 +99,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     match engine {
         Engine::Sme { .. } => steps.extend([
             sme::IMPORT.name.into(),
+            FINISH_WRAPPERS.name.into(),
             sme::INSERT_ZA.name.into(),
             format!("{}{{whole-program}}", sme::ASSIGN_STATE.name),
             sme::LOWER_TILES.name.into(),
@@ -122,7 +123,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         ),
         "convert-to-llvm,reconcile-unrealized-casts".into(),
         support::CHECK_LOWERED.name.into(),
-        functions::FINISH_WRAPPERS.name.into(),
+        FINISH_WRAPPERS.name.into(),
     ]);
     if engine.architecture() != "aarch64" {
         let (soften, has_bf16_abi) = (bf16::SOFTEN_BF16.name, engine.architecture() == "x86_64");

@@ -11,9 +11,12 @@ pub static ERASE_SCHEDULE: Pass = Pass {
 };
 
 fn erase<'c>(b: Builder<'c>, module: Op<'c>) -> Result<(), Failed> {
-    let Some(body) = module.body() else { return Ok(()) };
+    let Some(body) = module.body() else {
+        return Ok(());
+    };
     for op in body.ops().into_iter().rev() {
-        let holds_scripts = op.is("builtin.module") && op.has_attribute("transform.with_named_sequence");
+        let holds_scripts =
+            op.is("builtin.module") && op.has_attribute("transform.with_named_sequence");
         if holds_scripts {
             erase(b, op)?;
         }

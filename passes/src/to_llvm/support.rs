@@ -178,7 +178,12 @@ fn check_lowered(module: Op) -> Result<(), Failed> {
                 .into_iter()
                 .chain(op.results())
                 .map(|value| value.ty())
-                .chain(op.is_function().then(|| op.signature_types()).into_iter().flatten())
+                .chain(
+                    op.is_function()
+                        .then(|| op.signature_types())
+                        .into_iter()
+                        .flatten(),
+                )
                 .map(|ty| ty.to_string());
             let types = types.collect::<Vec<_>>().join(", ");
             Err(op.error(format!(

@@ -1,6 +1,6 @@
 //! Upstream's `convert-vector-to-llvm`, with an option for each CPU engine.
 
-use super::{to_loops, to_single_rows, vectors::chooses_row_at_run_time};
+use super::{FINISH_WRAPPERS, to_loops, to_single_rows, vectors::chooses_row_at_run_time};
 use crate::{LOWER_CONTRACTIONS, ppc_mma::CARRY_IN_VECTORS, sme};
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
 
@@ -75,8 +75,13 @@ fn pipeline(root: Op, options: &Options) -> Result<String, Failed> {
     steps.extend(lowers_everything.then(to_loops));
     if is_sme {
         steps.extend(
-            [&sme::INSERT_ZA, &sme::ASSIGN_STATE, &sme::LOWER_TILES]
-                .map(|pass| pass.name.to_owned()),
+            [
+                &FINISH_WRAPPERS,
+                &sme::INSERT_ZA,
+                &sme::ASSIGN_STATE,
+                &sme::LOWER_TILES,
+            ]
+            .map(|pass| pass.name.to_owned()),
         );
         upstream += " enable-arm-sve";
     }

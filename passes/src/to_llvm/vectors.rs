@@ -34,7 +34,9 @@ fn legalize<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed>
                 b.erase(op);
             }
             // Streaming mode has no instruction that adds lanes in order.
-            ("vector.reduction", [lanes, ..]) if lanes.ty().is_scalable() && lanes.ty().element().is_float() => {
+            ("vector.reduction", [lanes, ..])
+                if lanes.ty().is_scalable() && lanes.ty().element().is_float() =>
+            {
                 op.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<reassoc>"));
             }
             _ if chooses_row_at_run_time(op) => b.replace(op, &[through_memory(b, op)?]),
