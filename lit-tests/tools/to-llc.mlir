@@ -8,10 +8,11 @@
 // RUN:   | matrix-translate --mlir-to-llvmir | %{llc} -mtriple=powerpc64le-linux-gnu -mcpu=pwr10
 // RUN: %{cc-mma} %t/main.c %t/code.o -o %t/main && %{qemu-mma} %t/main | FileCheck %s
 
-// An arm_za function needs no support routine, and a second run changes nothing.
+// A second run adds nothing. The object from llc lacks the SME support routines, so matrix-compile finishes this one.
 // RUN: matrix-opt %t/code.mlir --convert-vector-to-llvm=arm-sme -o %t/once.mlir
 // RUN: matrix-opt %t/once.mlir --convert-vector-to-llvm=arm-sme | grep -c intr.za | FileCheck %s --check-prefix=TOGGLES
-// RUN: matrix-opt %t/once.mlir %{rest} | matrix-translate --mlir-to-llvmir | %{llc} -mtriple=aarch64-linux-gnu -mattr=+sme,+sve
+// RUN: matrix-opt %t/once.mlir %{rest} | matrix-translate --mlir-to-llvmir | %{llc} -mtriple=aarch64-linux-gnu -mattr=+sme
+// RUN: matrix-compile %t/once.mlir --target arm-sme --emit obj -o %t/code.o
 // RUN: %{cc-sme} %t/main.c %t/code.o -o %t/main && %{qemu-sme} %t/main | FileCheck %s
 
 // TOGGLES: {{^2$}}
