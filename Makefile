@@ -1,4 +1,4 @@
-.PHONY: build check-example check-install demo lint setup test
+.PHONY: bench build check-example check-install demo lint setup test
 
 build: setup
 	cargo build
@@ -12,6 +12,12 @@ demo: build
 test: build
 	cargo test
 
+bench: build
+	scripts/with-tools bench/counts.py --peers
+	scripts/with-tools bench/loops.py
+	scripts/with-tools bench/native.py
+	scripts/with-tools scripts/with-python iree-base-compiler python bench/compile_time.py
+
 check-example: setup
 	examples/minilm/check
 
@@ -22,3 +28,6 @@ lint:
 	cargo fmt --check
 	cargo fmt --check --manifest-path examples/minilm/Cargo.toml
 	cargo clippy --all-targets -- -D warnings
+	scripts/with-python "mypy ruff" ruff check
+	scripts/with-python "mypy ruff" ruff format --check
+	scripts/with-python "mypy ruff" mypy --strict --ignore-missing-imports $$(git ls-files '*.py' ':!lit-tests')

@@ -48,8 +48,14 @@ def compile_native(source: Path) -> tuple[Cost, bytes]:
 
 
 def beside_iree(source: Path) -> dict[str, bool]:
-    flags = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
-    pairs = [(compile_native(source), measure("iree-compile", source, *flags, "-o", source.with_suffix(".vmfb"))) for _ in range(RUNS)]
+    flags = [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+    ]
+    pairs = [
+        (compile_native(source), measure("iree-compile", source, *flags, "-o", source.with_suffix(".vmfb"))) for _ in range(RUNS)
+    ]
     ours = statistics.median(cost.seconds for (cost, _), _ in pairs)
     theirs = statistics.median(cost.seconds for _, cost in pairs)
     print_header("One dynamic f32 GEMM", "matrix-compile", "iree-compile", "Ratio")

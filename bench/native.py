@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the native target beside Debian's OpenBLAS, both on one thread."""
+"""Times the native target beside Debian's OpenBLAS, both on one thread, and then on two threads beside one."""
 
 import argparse
 import os
@@ -37,6 +37,8 @@ WORKS = [
     Work("f64", (1, 1024, 1024)),
 ]
 
+THREADED = Work("f32", (2048, 2048, 2048))
+
 
 def choose_openblas_kernels() -> None:
     """OpenBLAS 0.3.21 doesn't know newer CPUs by name, and would use SSE on them."""
@@ -54,13 +56,22 @@ def race(work: Work, openblas: Path) -> list[float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         ours = compile_kernel(folder, work.source(), "native", "obj")
-        run("clang", "-O3", "-march=native", "-fuse-ld=lld", *flags, HERE / "race.c", ours, openblas, "-lm", "-o", folder / "race")
+        run(
+            "clang", "-O3", "-march=native", "-fuse-ld=lld", *flags, HERE / "race.c", ours, openblas, "-lm", "-o", folder / "race"
+        )
         return [float(line) for line in run(folder / "race", *work.shape).split()]
+
+
+def milliseconds(work: Work, threads: int) -> float:
+    with tempfile.NamedTemporaryFile("w", suffix=".mlir") as source:
+        print(work.source(), file=source, flush=True)
+        report = run("matrix-run", source.name, "--target", "native", "--size", work.shape[0], "--bench", "--threads", threads)
+    return float(re.findall(r"([\d.]+) ms", report)[0])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a regular expression over the first column")
+    parser.add_argument("--only", default="", help="a regular expression over the first column, or 'threads'")
     only = parser.parse_args().only
     openblas = debian_openblas(run("dpkg", "--print-architecture").strip())
     choose_openblas_kernels()
@@ -70,6 +81,11 @@ def main() -> None:
             m, n, k = work.shape
             ours, theirs = (2e-9 * m * n * k / seconds for seconds in race(work, openblas))
             print_row(work, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}")
+    if re.search(only, "threads"):
+        print()
+        print_header("M×N×K", "One thread, ms", "Two threads, ms", "Speed-up")
+        one, two = (milliseconds(THREADED, threads) for threads in (1, 2))
+        print_row(THREADED, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,9 @@ def passes(target: str, sentences: list[str], expected: np.ndarray, bench: bool)
         command += [*["--bench"] * bench, "--", *sentences]
         printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         cosine = float((np.load(saved) * expected).sum(axis=1).min())
-    rows = [line[24:].split(maxsplit=1) for line in printed.splitlines() if line.startswith(("attention", "intermediate", "output"))]
+    rows = [
+        line[24:].split(maxsplit=1) for line in printed.splitlines() if line.startswith(("attention", "intermediate", "output"))
+    ]
     on_engine = sum(int(count) for count, instruction in rows if not instruction.startswith("none"))
     print(f"{printed}\n{target}: {on_engine} of {MATMULS} matmuls on the engine, cosine with ONNX Runtime {cosine:.7f}\n")
     return on_engine == MATMULS and cosine >= LEAST_COSINE

@@ -31,9 +31,7 @@ axes = [
     "workgroup.size",
     "global.size",
 ]
-calls = [f"{name}.i32(i32 {axis})" for name in axes for axis in range(3)] + [
-    "group.id.i32(i32 %local)"
-]
+calls = [f"{name}.i32(i32 {axis})" for name in axes for axis in range(3)] + ["group.id.i32(i32 %local)"]
 calls += [
     f"{name}()"
     for name in [

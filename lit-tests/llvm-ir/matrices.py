@@ -8,10 +8,7 @@ def kernel(body, buffers, element="half", total="float", extra=""):
     """`%p0`, `%p1` and so on point to the buffers, the last of which is writable."""
     text = extra
     for name, ty, use in [("A", element, 0), ("B", element, 1), ("C", total, 2)]:
-        text = (
-            f'%{name} = type target("spirv.CooperativeMatrixKHR", {ty}, 3, 8, 8, {use})\n'
-            + text
-        )
+        text = f'%{name} = type target("spirv.CooperativeMatrixKHR", {ty}, 3, 8, 8, {use})\n' + text
     for space in [3, 11]:
         for name in "ABC":
             text += f"declare %{name} @@load.{name}{space}(ptr addrspace({space}), i32, i32) convergent\n"
@@ -26,12 +23,8 @@ def kernel(body, buffers, element="half", total="float", extra=""):
         handle = f'target("spirv.VulkanBuffer", [0 x {contents}], 12, {int(i == len(buffers) - 1)})'
         text += f"%h{i} = call {handle} @llvm.spv.resource.handlefrombinding(i32 0, i32 {i}, i32 1, i32 0, ptr null)\n"
         text += f"%p{i} = call BUFFER @llvm.spv.resource.getpointer({handle} %h{i}, i32 0)\n"
-    text = (text + body + "\nret void\n}").replace(
-        "@@", "@llvm.spv.cooperative.matrix."
-    )
-    return text.replace("BUFFER", "ptr addrspace(11)").replace(
-        "SHARED", "ptr addrspace(3)"
-    )
+    text = (text + body + "\nret void\n}").replace("@@", "@llvm.spv.cooperative.matrix.")
+    return text.replace("BUFFER", "ptr addrspace(11)").replace("SHARED", "ptr addrspace(3)")
 
 
 a, b = numbers(64, -9, 9, seed=1), numbers(64, -9, 9, seed=2)
@@ -63,10 +56,7 @@ expect(
 
 # The same bytes as signed, as unsigned, and by default. A stride counts the buffer's own elements.
 wide_a, wide_b = numbers(64, -128, 127, seed=3), numbers(64, -128, 127, seed=4)
-packed = [
-    sum(x % 256 << 8 * j for j, x in enumerate(wide_b[i : i + 4]))
-    for i in range(0, 64, 4)
-]
+packed = [sum(x % 256 << 8 * j for j, x in enumerate(wide_b[i : i + 4])) for i in range(0, 64, 4)]
 body = """
     %a = call %A @@load.A11(BUFFER %p0, i32 0, i32 8)
     %b = call %B @@load.B11(BUFFER %p1, i32 0, i32 2)

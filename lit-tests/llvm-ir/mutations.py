@@ -55,9 +55,7 @@ def seeds():
     yield from (file.read_text() for file in files)
     for name in ["workgroup.ll", "requirements.ll"]:
         yield from re.split(r";--- .*", (HERE / name).read_text())[1:3]
-    yield from (
-        (HERE / name).read_text() for name in ["pointers.ll", "control-flow.ll"]
-    )
+    yield from ((HERE / name).read_text() for name in ["pointers.ll", "control-flow.ll"])
 
 
 def kind(token):
@@ -75,20 +73,14 @@ def mutated(source, draw):
         i = draw.choice([i for i, token in enumerate(tokens) if kind(token)])
         old = tokens[i]
         choices = {"number": NUMBERS, "type": TYPES, "%": VALUES}.get(kind(old), [])
-        new = draw.choice(
-            choices
-            if choices and draw.random() < 0.5
-            else [it for it in tokens if kind(it) == kind(old)]
-        )
+        new = draw.choice(choices if choices and draw.random() < 0.5 else [it for it in tokens if kind(it) == kind(old)])
         if kind(old) == "type" and draw.random() < 0.5:
             tokens = [new if token == old else token for token in tokens]
         tokens[i] = new
     text = bytearray("".join(tokens).encode())
     if draw.random() < 0.1:
         start = draw.randrange(len(text))
-        text[start : start + draw.choice([0, 1, 9, 9999])] = draw.choice(
-            [b"", b"\0", b"\xff", b'"', b"/*", b"@", b"\r"]
-        )
+        text[start : start + draw.choice([0, 1, 9, 9999])] = draw.choice([b"", b"\0", b"\xff", b'"', b"/*", b"@", b"\r"])
     return bytes(text)
 
 
@@ -103,13 +95,9 @@ def fault(source):
     report = done.stderr.decode(errors="replace")
     counts[done.returncode == 0] += 1
     # MLIR's verifier speaks of ops, and only of a conversion that went wrong.
-    if done.returncode not in (0, 1) or re.search(
-        r"internal fault|panicked|' op ", report
-    ):
+    if done.returncode not in (0, 1) or re.search(r"internal fault|panicked|' op ", report):
         return f"status {done.returncode}: {report}"
-    if done.returncode == 0 and not re.search(
-        "no entry point|not validate|subgroup-scope", report
-    ):
+    if done.returncode == 0 and not re.search("no entry point|not validate|subgroup-scope", report):
         check = subprocess.run(
             ["spirv-val", "--target-env", "vulkan1.3", "-"],
             input=done.stdout,

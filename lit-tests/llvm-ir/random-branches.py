@@ -27,19 +27,12 @@ def function(name, draw):
             )
 
     def phis(block):
-        edges = [
-            f"{source}"
-            for source, (_, ends) in enumerate(targets)
-            for end in ends
-            if end == block
-        ]
+        edges = [f"{source}" for source, (_, ends) in enumerate(targets) for end in ends if end == block]
         text = ""
         for value, initial in [("hash", "%x"), ("fuel", "20")]:
             incoming = [f"[%{value}.out{source}, %b{source}]" for source in edges]
             incoming += [f"[{initial}, %entry]"] * (block == 0)
-            text += f"%{value}{block} = " + (
-                f"phi i32 {', '.join(incoming)}\n" if incoming else "add i32 0, 0\n"
-            )
+            text += f"%{value}{block} = " + (f"phi i32 {', '.join(incoming)}\n" if incoming else "add i32 0, 0\n")
         return text
 
     text = f"define i32 @case.{name}(i32 %x, i32 %y) {{\nentry:\nbr label %b0\n"
@@ -58,14 +51,9 @@ def function(name, draw):
         if len(ends) == 2:
             text += f"%first{i} = icmp eq i32 %way{i}, 0\nbr i1 %first{i}, label %b{ends[0]}, label %b{ends[1]}\n"
         else:
-            arms = " ".join(
-                f"i32 {way}, label %b{end}" for way, end in enumerate(ends) if way
-            )
+            arms = " ".join(f"i32 {way}, label %b{end}" for way, end in enumerate(ends) if way)
             text += f"switch i32 %way{i}, label %b{ends[0]} [{arms}]\n"
-    return (
-        text
-        + f"bexit:\n{phis('exit')}%r = add i32 %hashexit, %fuelexit\nret i32 %r\n}}\n"
-    )
+    return text + f"bexit:\n{phis('exit')}%r = add i32 %hashexit, %fuelexit\nret i32 %r\n}}\n"
 
 
 draw = random.Random(int(sys.argv[1]))

@@ -65,17 +65,13 @@ WARNINGS = {
     f"%x = call %C {MATRIX}.load(ptr addrspace(11) %p, i32 0, i32 9)": "stride to be a multiple of 16 bytes",
 }
 ENTRY = 'define void @main() "hlsl.shader"="compute" "hlsl.numthreads"="1,1,1" { ret void }\n'
-DOUBLING = "".join(
-    f"define void @f{i}() {{ call void @f{i + 1}()\n call void @f{i + 1}()\n ret void }}\n"
-    for i in range(60)
-)
+DOUBLING = "".join(f"define void @f{i}() {{ call void @f{i + 1}()\n call void @f{i + 1}()\n ret void }}\n" for i in range(60))
 MODULES = {
     ENTRY.replace("compute", "pixel"): "only compute shaders",
     ENTRY.replace("1,1,1", "8,0,1"): "three positive numbers",
     ENTRY.replace("()", "(i32 %n)"): "takes and returns nothing",
     'target datalayout = "E"\n' + ENTRY: "the data layout must be",
-    ENTRY
-    + "!spirv.MemoryModel = !{!0}\n!0 = !{i32 0, i32 9}": "must hold SPIR-V's numbers",
+    ENTRY + "!spirv.MemoryModel = !{!0}\n!0 = !{i32 0, i32 9}": "must hold SPIR-V's numbers",
     ENTRY
     + "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 0, ptr @main, ptr null}]": "global constructors",
     f"define void @f() {{\n call void {MATRIX}.store(": "<stdin>:2:",
@@ -106,15 +102,8 @@ for cases, status, kind in [(ERRORS, 1, "error"), (WARNINGS, 0, "warning")]:
     for lines, reason in cases.items():
         code, report = translate(f"{PRELUDE}  {lines} ; a comment\n  ret void\n}}")
         message, place, *_ = [*report.splitlines(), "", ""]
-        is_placed = message.startswith(
-            f"<stdin>:{PRELUDE.count(chr(10)) + 1}:3: {kind}: "
-        )
-        if not (
-            code == status
-            and is_placed
-            and reason in message
-            and place == f"  in @helper: {lines.splitlines()[0]}"
-        ):
+        is_placed = message.startswith(f"<stdin>:{PRELUDE.count(chr(10)) + 1}:3: {kind}: ")
+        if not (code == status and is_placed and reason in message and place == f"  in @helper: {lines.splitlines()[0]}"):
             wrong.append(f"{lines} gave {code}: {report}")
 for source, reason in MODULES.items():
     code, report = translate(source)

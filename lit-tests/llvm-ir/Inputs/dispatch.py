@@ -10,9 +10,7 @@ from pathlib import Path
 
 Numbers = Sequence[float]
 
-DTYPES = dict(
-    zip("bBHiIQefd", ["|i1", "|u1", "<u2", "<i4", "<u4", "<u8", "<f2", "<f4", "<f8"])
-)
+DTYPES = dict(zip("bBHiIQefd", ["|i1", "|u1", "<u2", "<i4", "<u4", "<u8", "<f2", "<f4", "<f8"]))
 
 
 @dataclass
@@ -33,9 +31,7 @@ class Buffer:
         }
         header = repr(fields).ljust(117).encode() + b"\n"
         data = struct.pack(f"<{len(self.values)}{self.code}", *self.values)
-        path.write_bytes(
-            b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data
-        )
+        path.write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data)
 
     def load(self, path: Path) -> list[float]:
         data, layout = path.read_bytes(), f"<{len(self.values)}{self.code}"
@@ -49,14 +45,10 @@ class Buffer:
 
 
 def run(*command: str | Path) -> str:
-    return subprocess.run(
-        command, check=True, stdout=subprocess.PIPE, text=True, timeout=300
-    ).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout
 
 
-def dispatch(
-    kernel: str, buffers: Sequence[Buffer], grid: str = "1"
-) -> dict[str, list[float]]:
+def dispatch(kernel: str, buffers: Sequence[Buffer], grid: str = "1") -> dict[str, list[float]]:
     """The last buffer after each of the two runs."""
     results = {}
     with tempfile.TemporaryDirectory() as name:
@@ -80,39 +72,26 @@ def dispatch(
                 "--output-dir",
                 folder / form,
             )
-            results[form] = buffers[-1].load(
-                folder / form / f"arg{len(buffers) - 1}.npy"
-            )
+            results[form] = buffers[-1].load(folder / form / f"arg{len(buffers) - 1}.npy")
     return results
 
 
-def expect(
-    kernel: str, buffers: Sequence[Buffer], wanted: Numbers, grid: str = "1"
-) -> None:
+def expect(kernel: str, buffers: Sequence[Buffer], wanted: Numbers, grid: str = "1") -> None:
     for form, given in dispatch(kernel, buffers, grid).items():
         assert len(given) == len(wanted)
         wrong = [(i, x, y) for i, (x, y) in enumerate(zip(given, wanted)) if x != y]
-        assert not wrong, (
-            f"{form}: {len(wrong)} wrong; (index, given, wanted): {wrong[:8]}"
-        )
+        assert not wrong, f"{form}: {len(wrong)} wrong; (index, given, wanted): {wrong[:8]}"
 
 
 def numbers(count: int, low: int, high: int, seed: int) -> list[int]:
     """Whole numbers from `low` to `high`, with no period that a tile's size shares."""
-    return [
-        low + (i * i * 31 + i * 7919 + seed * 104729) % 10007 % (high - low + 1)
-        for i in range(count)
-    ]
+    return [low + (i * i * 31 + i * 7919 + seed * 104729) % 10007 % (high - low + 1) for i in range(count)]
 
 
 def product(a: Numbers, b: Numbers, depth: int) -> list[float]:
     """The product of two row-major matrices."""
     rows, columns = len(a) // depth, len(b) // depth
-    return [
-        math.fsum(a[i * depth + k] * b[k * columns + j] for k in range(depth))
-        for i in range(rows)
-        for j in range(columns)
-    ]
+    return [math.fsum(a[i * depth + k] * b[k * columns + j] for k in range(depth)) for i in range(rows) for j in range(columns)]
 
 
 def transposed(matrix: Numbers, columns: int) -> list[float]:

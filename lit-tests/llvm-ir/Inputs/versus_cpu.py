@@ -39,16 +39,11 @@ def arguments(ty: str) -> list[int]:
     draw = random.Random(ty)
     if ty in FLOATS:
         values = SPECIAL_FLOATS + [draw.uniform(-50, 50) for _ in range(2 * CALLS)]
-        bits = [
-            int.from_bytes(struct.pack(f"<{FLOATS[ty]}", x), "little") for x in values
-        ]
+        bits = [int.from_bytes(struct.pack(f"<{FLOATS[ty]}", x), "little") for x in values]
     else:
         top = 1 << width(ty) - 1
         values = [0, 1, 2, 3, 7, 12, 37, -1, -2, -7, top, top - 1, top + 1]
-        bits = [
-            int(x) % (2 * top)
-            for x in values + [draw.getrandbits(64) for _ in range(2 * CALLS)]
-        ]
+        bits = [int(x) % (2 * top) for x in values + [draw.getrandbits(64) for _ in range(2 * CALLS)]]
     special, rest = bits[:13], bits[13:]
     return ([z for x in special for y in special for z in (x, y)] + rest)[: 2 * CALLS]
 
@@ -67,9 +62,7 @@ def caller(cases: list[tuple[str, str, str]], types: list[str], space: int) -> s
     for i, ty in enumerate(types):
         for j, name in enumerate("xy"):
             text += f"%at.{name}{ty} = getelementptr i64, ptr addrspace({space}) %in, i32 {2 * CALLS * i + j}\n"
-            text += (
-                f"%raw.{name}{ty} = load i64, ptr addrspace({space}) %at.{name}{ty}\n"
-            )
+            text += f"%raw.{name}{ty} = load i64, ptr addrspace({space}) %at.{name}{ty}\n"
             text += convert(f"%{name}{ty}", f"%raw.{name}{ty}", "i64", ty)
     for i, (result, name, ty) in enumerate(cases):
         text += f"%r{i} = call {result} @{name}({ty} %x{ty}, {ty} %y{ty})\n"
@@ -124,9 +117,7 @@ def on_cpu(module: str, inputs: list[int], count: int) -> list[int]:
 
 
 def is_nan(ty: str, bits: int) -> bool:
-    return ty in FLOATS and math.isnan(
-        struct.unpack(f"<{FLOATS[ty]}", bits.to_bytes(width(ty) // 8, "little"))[0]
-    )
+    return ty in FLOATS and math.isnan(struct.unpack(f"<{FLOATS[ty]}", bits.to_bytes(width(ty) // 8, "little"))[0])
 
 
 def compare(module: str) -> None:
@@ -138,16 +129,12 @@ def compare(module: str) -> None:
     assert len(wanted) == count
     buffers = [Buffer("Q", inputs), Buffer("Q", [0xBAD] * count)]
     wrong = {}
-    for form, given in dispatch(
-        module + caller(cases, types, 11) + KERNEL, buffers, str(CALLS // 16)
-    ).items():
+    for form, given in dispatch(module + caller(cases, types, 11) + KERNEL, buffers, str(CALLS // 16)).items():
         for i, (x, y) in enumerate(zip(map(int, given), wanted)):
             result, name, ty = cases[i // CALLS]
             if x != y and not (is_nan(result, x) and is_nan(result, y)):
                 first, second = arguments(ty)[2 * (i % CALLS) :][:2]
-                wrong[form, name] = (
-                    f"{form}: @{name}({first:#x}, {second:#x}) is {x:#x}, not {y:#x}"
-                )
+                wrong[form, name] = f"{form}: @{name}({first:#x}, {second:#x}) is {x:#x}, not {y:#x}"
     assert not wrong, "\n".join(wrong.values())
 
 

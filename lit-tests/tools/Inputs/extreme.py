@@ -20,7 +20,9 @@ SHAPES = {
     "negations": lambda: holding("affine_map<(d) -> (" + "-" * n + "d)>"),
     "aliases": lambda: chain("#a0 = []", "#a{} = [#a{}]") + holding(f"#a{n}"),
     "functions": lambda: holding("() -> (" * n + ")" * n),
-    "branches": lambda: "func.func @f(%c: i1, %m: memref<i1>) {" + "scf.if %c { memref.store %c, %m[] : memref<i1>\n" * n + "}" * n + "return }",
+    "branches": lambda: (
+        "func.func @f(%c: i1, %m: memref<i1>) {" + "scf.if %c { memref.store %c, %m[] : memref<i1>\n" * n + "}" * n + "return }"
+    ),
     "llvm-arrays": lambda: "@g = external global " + "[1 x " * n + "i8" + "]" * n,
     "llvm-structs": lambda: chain("%s0 = type { i8 }", "%s{} = type {{ %s{} }}") + f"@g = external global %s{n}",
 }

@@ -1,8 +1,9 @@
 //! Spells copies and softmax as plain loop nests, which can be fused, dispatched, and compiled
 //! without a run-time library.
 
-use crate::memory::{Access, copy, fill, generic};
+use crate::memory::{Access, LoopNest, copy, fill, generic};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use std::collections::HashMap;
 
 pub static DECOMPOSE: Pass = Pass {
     name: "matrix-decompose",
@@ -24,7 +25,45 @@ fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed
             b.erase(op);
         }
     }
+    inline_splats(b, root);
     Ok(())
+}
+
+/// Element-wise ops needn't read a constant whose elements are all the same.
+fn inline_splats<'c>(b: Builder<'c>, root: Op<'c>) {
+    let splat = |global: Op<'c>| {
+        global.attribute("constant")?;
+        Some((
+            global.symbol_name()?,
+            global.attribute("initial_value")?.splat()?,
+        ))
+    };
+    let globals = root.find_all("memref.global").into_iter();
+    let splats: HashMap<_, _> = globals.filter_map(splat).collect();
+    for read in root.find_all("memref.get_global") {
+        let name = read.attribute("name").and_then(|name| name.string());
+        let splat = name.and_then(|name| splats.get(&name));
+        let Some(&element) = splat.filter(|it| it.integer().is_some() || it.float().is_some())
+        else {
+            continue;
+        };
+        for at in read.result().uses() {
+            if let Some(nest) = LoopNest::of(at.op).filter(|_| at.op.is("linalg.generic"))
+                && let Some(output) = nest.only_output()
+                && output
+                    .plain_loops()
+                    .is_some_and(|it| it.len() == nest.loops)
+                && nest
+                    .body
+                    .arguments()
+                    .last()
+                    .is_some_and(|old| !old.is_used())
+            {
+                b.move_before(at.op);
+                nest.body.arguments()[at.operand].replace_uses_with(b.constant(element));
+            }
+        }
+    }
 }
 
 fn softmax<'c>(b: Builder<'c>, op: Op<'c>) {
