@@ -58,17 +58,41 @@ impl Compiler {
         let tilings = candidate_tilings(&largest, &device).into_iter().map(Some);
         let tilings: Vec<_> = [None].into_iter().chain(tilings).collect();
         Ok(tilings.into_iter().map(move |candidate| {
-            let mut device = device.clone();
-            match candidate {
+            let mut executable = self.variant(source, name, |device| match candidate {
                 Some(candidate) => device.prefer(candidate),
                 None => device.multiplies.clear(),
-            }
-            let compiler = self.clone().device(device).require_engine(false);
-            let mut executable = compiler.compile_named(source, name)?.executable()?.clone();
+            })?;
             executable.plan.candidate = candidate;
             let label = candidate.map_or("reference".into(), |it| it.tiling.to_string());
             Ok((label, executable))
         }))
+    }
+
+    /// Compiles for a changed device.
+    fn variant(
+        &self,
+        source: &[u8],
+        name: &str,
+        change: impl FnOnce(&mut Profile),
+    ) -> Result<Executable> {
+        let mut device = self.device.clone().unwrap_or_default();
+        change(&mut device);
+        let compiler = self.clone().device(device).require_engine(false);
+        compiler.compile_named(source, name)?.executable().cloned()
+    }
+}
+
+impl Artifact {
+    /// The [`executable`](Self::executable) with a [reference](Executable::reference) compiled
+    /// from the same source, if that has one contraction and it uses cooperative matrices.
+    /// Rounding would set the results of a chain of contractions too far apart to compare.
+    pub fn executable_with_reference(&self, source: &[u8]) -> Result<Executable> {
+        let mut executable = self.executable()?.clone();
+        if matches!(self.outcomes(), [only] if only.instruction.is_ok()) {
+            let plain = |device: &mut Profile| device.multiplies.clear();
+            executable.set_reference(self.options.variant(source, "<reference>", plain)?);
+        }
+        Ok(executable)
     }
 }
 

@@ -8,8 +8,9 @@
 // RUN: not matrix-compile %s --target vulkan --emit candidates -o candidates 2>&1 | FileCheck %s --check-prefix=TAKEN
 // TAKEN: needs -o with a new or empty folder
 
-// RUN: matrix-launch k.json --reference candidates/reference.json --bench | FileCheck %s --check-prefix=BENCH
-// BENCH: @matmul agrees with candidates/reference.json
+// RUN: matrix-launch k.json --bench | FileCheck %s --check-prefix=BENCH
+// RUN: matrix-run %s --target vulkan --bench | FileCheck %s --check-prefix=BENCH
+// BENCH: @matmul agrees with a plain shader
 // BENCH: @matmul on {{.*}} ms (median of
 
 // RUN: matrix-launch --tune candidates --write-profile tuned.json > tuning.txt

@@ -48,6 +48,17 @@ pub struct LaunchPlan {
     /// For a tuning candidate, what goes into the profile if it wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub candidate: Option<PreferredTiling>,
+    /// See [`Executable::reference`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reference: Option<Box<Reference>>,
+}
+
+/// A whole executable inside a plan.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Reference {
+    plan: LaunchPlan,
+    module: Constant,
 }
 
 /// A function, as steps that the host takes.
@@ -238,6 +249,7 @@ impl Executable {
             functions: Vec::new(),
             constants: Vec::new(),
             candidate: None,
+            reference: None,
         };
         Ok(Self { plan, spirv })
     }
@@ -280,6 +292,19 @@ impl Executable {
         }
         .to_json();
         files::write_all(&[(path, &self.spirv[..]), (&plan_path, plan.as_bytes())])
+    }
+
+    /// The same functions in plain shaders, for a benchmark to check its result against.
+    pub fn reference(&self) -> Option<Self> {
+        let Reference { plan, module } = *self.plan.reference.clone()?;
+        let spirv = module.0;
+        Some(Self { plan, spirv })
+    }
+
+    /// Stores a [`reference`](Self::reference) in the plan.
+    pub fn set_reference(&mut self, Self { plan, spirv }: Self) {
+        let module = Constant(spirv);
+        self.plan.reference = Some(Reference { plan, module }.into());
     }
 
     /// Checks that the plan describes the module.

@@ -16,6 +16,11 @@ const DEEPEST_TYPE: u32 = 64;
 
 /// The features and the kernels of a module.
 pub(super) fn reflect(spirv: &[u8]) -> Result<(BTreeSet<Feature>, Vec<Kernel>)> {
+    if is_cut_short(spirv) {
+        return Err(Error::Format(
+            "not a SPIR-V module: it ends within an instruction".into(),
+        ));
+    }
     let module = rspirv::dr::load_bytes(spirv)
         .map_err(|error| Error::Format(format!("not a SPIR-V module: {error}")))?;
     let features = module
@@ -46,6 +51,16 @@ pub(super) fn reflect(spirv: &[u8]) -> Result<(BTreeSet<Feature>, Vec<Kernel>)> 
         features.collect::<Result<_>>()?,
         kernels.collect::<Result<_>>()?,
     ))
+}
+
+/// rspirv panics on a string whose instruction runs past the end.
+fn is_cut_short(spirv: &[u8]) -> bool {
+    const HEADER_BYTES: usize = 20;
+    let mut at = HEADER_BYTES;
+    while let Some(&[_, _, low, high]) = spirv.get(at..at + 4) {
+        at += 4 * usize::from(u16::from_le_bytes([low, high]).max(1));
+    }
+    at != spirv.len()
 }
 
 fn feature(instruction: &Instruction) -> Result<Option<Feature>> {

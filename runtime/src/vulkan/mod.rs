@@ -17,6 +17,8 @@ mod commands;
 mod device;
 mod extensions;
 mod features;
+#[cfg(test)]
+mod fuzz;
 mod instance;
 mod pipeline;
 mod program;

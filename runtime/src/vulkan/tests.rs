@@ -10,7 +10,7 @@ use crate::profile::Profile;
 use crate::{Array, ElementType, Error, Layout, Parameter, ParameterKind, Signature};
 
 /// A kernel `bump` that adds 1 to the element that its push constant names.
-fn bump_module(buffer_is_a_block: bool) -> Vec<u8> {
+pub fn bump_module(buffer_is_a_block: bool) -> Vec<u8> {
     let mut b = Builder::new();
     b.set_version(1, 6);
     b.capability(spirv::Capability::Shader);
@@ -68,7 +68,7 @@ fn bump_module(buffer_is_a_block: bool) -> Vec<u8> {
 }
 
 /// `@f(memref, n)` adds 1 to each of the first `n` elements, one dispatch each.
-fn executable(spirv: Vec<u8>, stride: Option<i64>) -> Executable {
+pub fn executable(spirv: Vec<u8>, stride: Option<i64>) -> Executable {
     let layout = Some(Layout {
         offset: None,
         strides: vec![stride],

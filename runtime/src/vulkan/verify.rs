@@ -3,7 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::Program;
+use super::{Device, Program};
+use crate::plan::Executable;
 use crate::{Array, ElementType, Error, ParameterKind, Result};
 
 /// Arguments, and what a trusted plan makes of them.
@@ -58,6 +59,25 @@ impl Expectation {
             }
         }
         Ok(())
+    }
+}
+
+impl Device {
+    /// Checks a function against a plan's [reference](Executable::reference), and says how it went.
+    pub fn check_against_reference(
+        &self,
+        executable: &Executable,
+        function: &str,
+        like: &[Array],
+    ) -> Result<String> {
+        let Some(reference) = executable.reference() else {
+            return Ok(format!(
+                "@{function} is not checked, since its plan has no reference"
+            ));
+        };
+        Expectation::new(&self.load(&reference)?, function, like)?
+            .check(&self.load(executable)?)?;
+        Ok(format!("@{function} agrees with a plain shader"))
     }
 }
 

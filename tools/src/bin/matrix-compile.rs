@@ -64,7 +64,11 @@ impl Cli {
             Emit::Obj => artifact.object()?,
             Emit::Header => artifact.header()?.into(),
             Emit::Spirv if self.output == Path::new("-") => artifact.executable()?.spirv.clone(),
-            Emit::Spirv => return Ok(artifact.executable()?.write(&self.output)?),
+            Emit::Spirv => {
+                return Ok(artifact
+                    .executable_with_reference(&source)?
+                    .write(&self.output)?);
+            }
             Emit::Candidates => return self.write_candidates(compiler.candidates(&source, &name)?),
         };
         Ok(write_output(&self.output, &bytes)?)

@@ -43,10 +43,10 @@ struct Cli {
     /// Write argN.npy and resultN.npy here
     #[arg(long, value_name = "DIR", requires = "plan")]
     output_dir: Option<PathBuf>,
-    /// Time the function by the device's timestamps
+    /// Check the function against the plan's reference, and time it by the device's timestamps
     #[arg(long, requires = "plan")]
     bench: bool,
-    /// Check the function against another plan of it
+    /// Check the function against another plan of it instead
     #[arg(long, value_name = "PLAN", requires = "plan")]
     reference: Option<PathBuf>,
     /// Check and time every plan that `matrix-compile --emit candidates` wrote into a folder
@@ -96,15 +96,14 @@ impl Cli {
         let device = Device::open()?;
         let program = device.load(&executable)?;
         let mut out = io::stdout();
-        if let Some(reference) = &self.reference {
-            Expectation::new(&load(&device, reference)?, &signature.name, &arguments)?
+        if let Some(path) = &self.reference {
+            Expectation::new(&load(&device, path)?, &signature.name, &arguments)?
                 .check(&program)?;
-            writeln!(
-                out,
-                "@{} agrees with {}",
-                signature.name,
-                reference.display()
-            )?;
+            writeln!(out, "@{} agrees with {}", signature.name, path.display())?;
+        } else if self.bench {
+            let verdict =
+                device.check_against_reference(&executable, &signature.name, &arguments)?;
+            writeln!(out, "{verdict}")?;
         }
         if self.bench {
             let timing = program.bench(&signature.name, &arguments)?;

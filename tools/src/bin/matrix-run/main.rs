@@ -87,7 +87,7 @@ impl Cli {
         let signature = artifact.signature(self.entry.as_deref())?;
         let function = &signature.name;
         let before = self.arguments(&artifact, signature)?;
-        let program = self.load(&artifact, device)?;
+        let program = self.load(&artifact, device.clone())?;
         let mut after = before.clone();
         let results = program.call(function, &mut after)?;
 
@@ -100,6 +100,14 @@ impl Cli {
             let agreement = Reference::new(&source, &name)?
                 .check(&artifact, function, &before, &after, &results)?;
             report::agreement(&mut out, &program, function, agreement)?;
+        }
+        if let Some(device) = device.filter(|_| self.bench && !self.check) {
+            let executable = artifact.executable_with_reference(&source)?;
+            writeln!(
+                out,
+                "{}",
+                device.check_against_reference(&executable, function, &before)?
+            )?;
         }
         if self.bench {
             let (timing, machine) = (program.bench(function, &before)?, program.machine());
