@@ -147,3 +147,33 @@ extern "C" fn run(
         .map(|next| capi!(reply(string_ref(&next), state)))
         .is_ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{collect_diagnostics, new_context, parse_module};
+
+    static FAULTY: Pass = Pass {
+        name: "faulty",
+        summary: "Asks for an operand that isn't there",
+        options: &[],
+        body: PassBody::Rewrite(|_, module, _| {
+            module.operand(0).definition().map(drop).ok_or(Failed)
+        }),
+    };
+
+    #[test]
+    fn a_panic_in_a_pass_is_an_error() {
+        register_passes([&FAULTY]);
+        let context = new_context();
+        let mut module = parse_module(&context, b"module {}", "empty.mlir").unwrap();
+        let (outcome, diagnostics) =
+            collect_diagnostics(&context, || run_pipeline(&mut module, "faulty"));
+        assert_eq!(outcome, Err(Failed));
+        assert!(
+            diagnostics[0]
+                .to_string()
+                .starts_with("empty.mlir:1:1: error: internal fault in faulty")
+        );
+    }
+}

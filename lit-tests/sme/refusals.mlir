@@ -150,3 +150,17 @@ func.func @gather(%m: memref<?xi32>, %i: index, %x: vector<[4]xi32>, %mask: vect
   %y = vector.gather %m[%i][%x], %mask, %x : memref<?xi32>, vector<[4]xi32>, vector<[4]xi1>, vector<[4]xi32> into vector<[4]xi32>
   return %y : vector<[4]xi32>
 }
+
+// -----
+
+func.func private @scribbles() attributes {arm_inout_za}
+func.func @holds_a_tile(%m: memref<?x?xf32>, %i: index, %n: index) {
+  call @scribbles() : () -> ()
+  %tile = arm_sme.tile_load %m[%i, %i] : memref<?x?xf32>, vector<[4]x[4]xf32>
+  scf.for %j = %i to %n step %i {
+    arm_sme.tile_store %tile, %m[%j, %i] : memref<?x?xf32>, vector<[4]x[4]xf32>
+    // expected-error @+1 {{may overwrite a tile that is used after it}}
+    func.call @scribbles() : () -> ()
+  }
+  return
+}

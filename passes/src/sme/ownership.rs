@@ -98,6 +98,7 @@ fn assign<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
     }
     share_or_own(b, &graph, working_on_za, &manual)?;
     protect_za_across_calls(b, &graph, &manual, whole_program)?;
+    check_shared_calls(&graph)?;
     check_addresses(&graph)
 }
 
@@ -231,16 +232,48 @@ fn protect_za_across_calls<'c>(
             }
         }
     }
+    Ok(())
+}
+
+/// Refuses a call that may overwrite what its function keeps in ZA.
+fn check_shared_calls(graph: &CallGraph) -> Result<(), Failed> {
     let is_read_only =
         |function: Op| function.has_attribute(IN_ZA) || function.has_attribute(PRESERVES_ZA);
-    match graph.calls.iter().find(|call| {
-        is_read_only(call.caller) && shares_za(call.callee) && !is_read_only(call.callee)
-    }) {
-        Some(call) => Err(call
-            .op
-            .error("this call may overwrite ZA, which its function is marked to leave as it is")),
-        None => Ok(()),
+    let may_write =
+        |callee: Op| shares_za(callee) && !is_read_only(callee) && !callee.has_attribute(KERNEL);
+    for call in graph.calls.iter().filter(|call| may_write(call.callee)) {
+        if is_read_only(call.caller) {
+            return Err(call.op.error(
+                "this call may overwrite ZA, which its function is marked to leave as it is",
+            ));
+        }
+        if holds_tile_across(call.caller, call.op) {
+            return Err(call.op.error("this call may overwrite a tile that is used after it; mark the callee 'arm_new_za'"));
+        }
     }
+    Ok(())
+}
+
+/// Whether a tile that is made before an op is used after it, or again in a loop round it.
+fn holds_tile_across(function: Op, op: Op) -> bool {
+    let inside = function.walk();
+    let (before, after) =
+        inside.split_at(inside.iter().position(|&it| it == op).unwrap_or_default());
+    let enclosing: Vec<Op> = op.ancestors().collect();
+    let values = before.iter().flat_map(|it| it.defined_values());
+    let mut tiles = values.filter(|it| {
+        ops::is_tile(it.ty()) && it.definition().is_none_or(|it| !enclosing.contains(&it))
+    });
+    tiles.any(|tile| {
+        let mut loops = enclosing
+            .iter()
+            .filter(|it| (it.is("scf.for") || it.is("scf.while")) && !tile.is_defined_inside(**it));
+        let outermost = loops.next_back();
+        let is_later = |user: Op| {
+            after.contains(&user) || outermost.is_some_and(|&it| it != user && it.contains(user))
+        };
+        tile.ty().element().bits() != Some(1) && tile.uses().iter().any(|it| is_later(it.op))
+    })
 }
 
 /// A call through a pointer is compiled as one to an ordinary function.
