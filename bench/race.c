@@ -1,4 +1,4 @@
-// race M N K: prints the median seconds of our kernel and of the BLAS, timed turn about.
+// race M N K: prints the median CPU seconds of our kernel and of the BLAS, timed turn about.
 #include "problem.h"
 #include <time.h>
 
@@ -8,10 +8,10 @@ static const double SHORTEST_ROUND = 0.01;
 static double seconds_per_call(void (*call)(void), int calls) {
   struct timespec start, end;
   clear_sums();
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
   for (int i = 0; i < calls; i++)
     call();
-  clock_gettime(CLOCK_MONOTONIC, &end);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
   return (end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) * 1e-9) / calls;
 }
 

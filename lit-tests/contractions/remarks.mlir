@@ -87,3 +87,11 @@ func.func @scattered_mask(%x: vector<4xf32>, %z: vector<4x4xf32>, %mask: vector<
   %r = vector.mask %mask { vector.outerproduct %x, %x, %z : vector<4xf32>, vector<4xf32> } : vector<4x4xi1> -> vector<4x4xf32>
   return %r : vector<4x4xf32>
 }
+
+// -----
+func.func @rows_share_memory(%a: memref<5x5xi8>, %c: memref<5xi32>) {
+  %rows = memref.reinterpret_cast %c to offset: [0], sizes: [5, 5], strides: [0, 1] : memref<5xi32> to memref<5x5xi32, strided<[0, 1]>>
+  // expected-remark @+1 {{its operands are not strided buffers under linear subscripts}}
+  linalg.matmul ins(%a, %a : memref<5x5xi8>, memref<5x5xi8>) outs(%rows : memref<5x5xi32, strided<[0, 1]>>)
+  return
+}

@@ -192,8 +192,11 @@ impl<'c> Product<'c> {
             Ok((access.ok_or(Reason::Terms)?.clone(), number))
         };
         let loops_per_subscript = self.sum.subscripts.iter().map(|at| at.inputs().count());
-        // Under `m + n`, several results would share one element.
-        if loops_per_subscript.max() > Some(1) {
+        let layout = self.sum.memref.ty().layout();
+        let repeats = layout.is_some_and(|it| it.strides.contains(&Some(0)));
+        let is_empty = self.sum.memref.ty().shape().contains(&Some(0));
+        // Under `m + n` or a stride of 0, several results would share one element.
+        if loops_per_subscript.max() > Some(1) || repeats && !is_empty {
             return Err(Reason::Layout);
         }
         Ok(Recognised {

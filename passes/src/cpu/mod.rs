@@ -40,6 +40,8 @@ struct Panel<'c> {
     cells: Matrix<'c>,
     /// Room for [`Plan::note_words`].
     notes: Pointer<'c>,
+    /// Its place among the panels of a block.
+    slot: Index<'c>,
 }
 
 /// A machine's operations on one tile.

@@ -210,7 +210,7 @@ impl<'c> Nest<'_, 'c> {
         };
         let notes =
             self.scratch.notes[side].at(slot * (plan.note_words * plan.choice.word_bytes()));
-        Panel { cells, notes }
+        Panel { cells, notes, slot }
     }
 
     fn fill(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {

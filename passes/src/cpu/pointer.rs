@@ -118,9 +118,9 @@ impl<'c> Pointer<'c> {
     /// Asks for the cache line. The address needn't be valid.
     pub fn prefetch(self) {
         let b = self.b;
-        let [read, all_levels, data] = [0, 3, 1].map(|number| b.i32_attr(number));
+        let [read, second_level, data] = [0, 2, 1].map(|number| b.i32_attr(number));
         (b.op("llvm.intr.prefetch").operands(&[self.address]))
-            .attributes(&[("rw", read), ("hint", all_levels), ("cache", data)])
+            .attributes(&[("rw", read), ("hint", second_level), ("cache", data)])
             .build();
     }
 }

@@ -105,7 +105,10 @@ impl VectorUnit {
         };
         let vectors = even(problem.n.map(|n| ceiling(n, lanes)), most_vectors);
         let rows = ((self.registers - vectors - 2) / vectors).min(MOST_ROWS);
-        [even(problem.m, rows), vectors * lanes]
+        // A row less costs little, and a short last tile has too few sums to hide the latency.
+        let divides = |rows: &i64| problem.m.is_some_and(|m| m >= *rows && m % rows == 0);
+        let exact = [rows, rows - 1].into_iter().find(divides);
+        [exact.unwrap_or(even(problem.m, rows)), vectors * lanes]
     }
 
     pub fn plan(

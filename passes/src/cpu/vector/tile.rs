@@ -11,6 +11,8 @@ use crate::cpu::{
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
 
+const PREFETCHED_ROWS: i64 = 2;
+
 pub struct Outer;
 
 /// `sum + x·y`, fused for floats.
@@ -66,6 +68,18 @@ impl Engine for Outer {
         };
         let lines: Vec<_> = (0..rows).map(line).collect();
 
+        // Each tile of a row asks for some of the next rows, which would otherwise come from memory
+        // all at once.
+        let is_large = plan.placements[1] != Placement::InPlace;
+        let ahead = match is_large && plan.placements[0] == Placement::InPlace {
+            true => 0..PREFETCHED_ROWS,
+            false => 0..0,
+        };
+        let next_row = |i| {
+            lhs.cells.strides[1] * ((rhs.slot * PREFETCHED_ROWS + i) % plan.tile[0] + plan.tile[0])
+        };
+        let ahead: Vec<_> = ahead.map(next_row).collect();
+
         let sum_products = |limit: Option<Index<'c>>, unroll| {
             let run = SingleVectors::new(b, finish.lanes(), vectors, limit);
             let zeros = vec![b.zero(ty); types.len()];
@@ -75,6 +89,9 @@ impl Engine for Outer {
                 &[lhs.cells, rhs.cells],
                 zeros,
                 |trip, mut sums| {
+                    for &row in ahead.iter().filter(|_| trip.rows > 1) {
+                        trip.matrices[0].origin.at(row).prefetch();
+                    }
                     for step in 0..trip.rows {
                         let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
                         let row = load_widened(plan, 1, rhs, |it| run.load(it));
@@ -90,7 +107,7 @@ impl Engine for Outer {
                 },
             )
         };
-        if plan.placements[1] != Placement::InPlace {
+        if is_large {
             for row in 0..rows {
                 for vector in 0..vectors {
                     finish.row_address(row).at(vector * plan.lanes).prefetch();
