@@ -81,9 +81,19 @@ impl<'a, 'c> Finish<'a, 'c> {
         Lanes::new(self.plan.lanes, self.plan.scalable)
     }
 
-    /// Where a row of sums will first be read or written.
-    pub fn row_address(&self, row: i64) -> Pointer<'c> {
-        self.sum.at(row, 0)
+    /// The rows and columns that have to be computed: fewer than a tile if that is static.
+    pub fn held(&self) -> [i64; 2] {
+        [0, 1].map(|side| self.extent[side].known().unwrap_or(self.plan.tile[side]))
+    }
+
+    /// Asks for the sums' memory, a vector at a time.
+    pub fn prefetch(&self) {
+        let [rows, columns] = self.held();
+        for row in 0..rows {
+            for column in (0..columns).step_by(self.plan.lanes as usize) {
+                self.sum.at(row, column).prefetch();
+            }
+        }
     }
 
     pub fn is_light(&self) -> bool {

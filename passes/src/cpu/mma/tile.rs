@@ -25,18 +25,13 @@ impl Engine for Mma {
         finish: &Finish<'_, 'c>,
     ) {
         let ger = Ger { b, plan };
-        let counts = [0, 1].map(|side| {
-            let width = finish.extent[side].known().unwrap_or(plan.tile[side]);
-            b.index(width)
-                .div_ceil(ger.width(side))
-                .known()
-                .expect("both are numbers")
-        });
+        let held = finish.held();
+        let counts = [0, 1].map(|side| (held[side] + ger.width(side) - 1) / ger.width(side));
         let mut rows = ger.sum_products(counts, steps, &panels.map(|it| it.cells), |steps| {
             [0, 1].map(|side| ger.load(side, steps[side], counts[side]))
         });
         signs::correct(b, plan, panels, &mut rows);
-        rows.truncate(finish.extent[0].known().unwrap_or(plan.tile[0]) as usize);
+        rows.truncate(held[0] as usize);
         finish.store_registers(rows);
     }
 

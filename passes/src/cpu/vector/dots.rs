@@ -24,7 +24,7 @@ impl Engine for Dots {
         finish: &Finish<'_, 'c>,
     ) {
         let (width, element) = (finish.extent[1], finish.accumulator());
-        let columns = width.known().unwrap_or(plan.tile[1]);
+        let columns = finish.held()[1];
         // Columns past the edge repeat the last one.
         let line = |column| rhs.cells.from(0, (width - 1).min(column));
         let lines: Vec<_> = (0..columns).map(line).collect();

@@ -51,43 +51,36 @@ impl Engine for Outer {
         &self,
         b: Builder<'c>,
         plan: &Plan,
-        [lhs, rhs]: &[Panel<'c>; 2],
+        panels: &[Panel<'c>; 2],
         steps: Index<'c>,
         finish: &Finish<'_, 'c>,
     ) {
         let [height, width] = finish.extent;
-        let [rows, columns] =
-            [0, 1].map(|side| finish.extent[side].known().unwrap_or(plan.tile[side]));
+        let [rows, columns] = finish.held();
         let vectors = (columns + plan.lanes - 1) / plan.lanes;
-        let ty = finish.lanes().of(finish.accumulator());
-        let types = vec![ty; (rows * vectors) as usize];
+        let zeros =
+            vec![b.zero(finish.lanes().of(finish.accumulator())); (rows * vectors) as usize];
         // Rows past the edge repeat the last one.
         let line = |row| match plan.placements[0] {
-            Placement::InPlace => lhs.cells.strides[1] * (height - 1).min(row),
+            Placement::InPlace => panels[0].cells.strides[1] * (height - 1).min(row),
             _ => b.index(row),
         };
         let lines: Vec<_> = (0..rows).map(line).collect();
+        let (is_packed, ahead) = (
+            plan.placements[1] != Placement::InPlace,
+            rows_ahead(plan, panels),
+        );
+        if is_packed {
+            finish.prefetch();
+        }
 
-        // Each tile of a row asks for some of the next rows, which would otherwise come from memory
-        // all at once.
-        let is_large = plan.placements[1] != Placement::InPlace;
-        let ahead = match is_large && plan.placements[0] == Placement::InPlace {
-            true => 0..PREFETCHED_ROWS,
-            false => 0..0,
-        };
-        let next_row = |i| {
-            lhs.cells.strides[1] * ((rhs.slot * PREFETCHED_ROWS + i) % plan.tile[0] + plan.tile[0])
-        };
-        let ahead: Vec<_> = ahead.map(next_row).collect();
-
-        let sum_products = |limit: Option<Index<'c>>, unroll| {
+        let sum_products = |limit, unroll| {
             let run = SingleVectors::new(b, finish.lanes(), vectors, limit);
-            let zeros = vec![b.zero(ty); types.len()];
             fold_rows(
                 steps,
                 unroll,
-                &[lhs.cells, rhs.cells],
-                zeros,
+                &panels.map(|it| it.cells),
+                zeros.clone(),
                 |trip, mut sums| {
                     for &row in ahead.iter().filter(|_| trip.rows > 1) {
                         trip.matrices[0].origin.at(row).prefetch();
@@ -96,31 +89,43 @@ impl Engine for Outer {
                         let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
                         let row = load_widened(plan, 1, rhs, |it| run.load(it));
                         for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
-                            let x = load_widened(plan, 0, lhs.at(line), |it| vec![it.load()])[0];
-                            let x = b.broadcast(x, ty);
-                            for (sum, &y) in sums.iter_mut().zip(&row) {
-                                *sum = multiply_add(b, plan, *sum, [x, y]);
-                            }
+                            add_multiple(plan, sums, lhs.at(line), &row);
                         }
                     }
                     sums
                 },
             )
         };
-        if is_large {
-            for row in 0..rows {
-                for vector in 0..vectors {
-                    finish.row_address(row).at(vector * plan.lanes).prefetch();
-                }
-            }
-        }
-        let is_padded = b.known_condition(plan.placements[1] != Placement::InPlace);
         let sums = b.choose(
-            is_padded | width.equals(vectors * plan.lanes),
-            &types,
+            b.known_condition(is_packed) | width.equals(vectors * plan.lanes),
+            &vec![zeros[0].ty(); zeros.len()],
             || sum_products(None, plan.unroll),
             || sum_products(Some(width), 1),
         );
         finish.store_registers(sums.chunks(vectors as usize).map(<[_]>::to_vec).collect());
     }
+}
+
+/// `sums += *element · row`.
+fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, row: &[Value<'c>]) {
+    let (b, x) = (
+        element.b,
+        load_widened(plan, 0, element, |it| vec![it.load()])[0],
+    );
+    let x = b.broadcast(x, row[0].ty());
+    for (sum, &y) in sums.iter_mut().zip(row) {
+        *sum = multiply_add(b, plan, *sum, [x, y]);
+    }
+}
+
+/// The offsets of this tile's share of the left factor's next rows. Unless they are asked for
+/// early, the first tile of each row waits for them all.
+fn rows_ahead<'c>(plan: &Plan, [lhs, rhs]: &[Panel<'c>; 2]) -> Vec<Index<'c>> {
+    if plan.placements[0] != Placement::InPlace || plan.placements[1] == Placement::InPlace {
+        return Vec::new();
+    }
+    let row = |i| (rhs.slot * PREFETCHED_ROWS + i) % plan.tile[0] + plan.tile[0];
+    (0..PREFETCHED_ROWS)
+        .map(|i| lhs.cells.strides[1] * row(i))
+        .collect()
 }
