@@ -78,3 +78,11 @@ func.func @huge(%x: memref<65536x65536xi8>, %y: i8) {
   linalg.fill ins(%y : i8) outs(%x : memref<65536x65536xi8>)
   return
 }
+
+// -----
+
+func.func @reduces_a_vector(%x: vector<4x8xf32>, %y: vector<4xf32>) -> vector<4xf32> {
+  // expected-error @below {{vector.multi_reduction cannot run on Vulkan}}
+  %z = vector.multi_reduction <add>, %x, %y [1] : vector<4x8xf32> to vector<4xf32>
+  return %z : vector<4xf32>
+}

@@ -8,6 +8,7 @@
 // RUN: %{run} gather
 // RUN: %{run} pool
 // RUN: %{run} constants
+// RUN: %{run} flatten
 
 #all = affine_map<(i, j) -> (i, j)>
 #row = affine_map<(i, j) -> (i)>
@@ -112,4 +113,13 @@ func.func @constants(%x: tensor<2x9xi32>) -> (tensor<2x9xi32>, tensor<3xbf16>) {
   %weights = arith.constant dense<[1.5, -2.0, 3.25]> : tensor<3xbf16>
   %y = arith.select %mask, %x, %sevens : tensor<2x9xi1>, tensor<2x9xi32>
   return %y, %weights : tensor<2x9xi32>, tensor<3xbf16>
+}
+
+func.func @flatten(%x: memref<4x6xf32>, %y: memref<24xf32>) {
+  linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 6, i mod 6)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%x : memref<4x6xf32>) outs(%y : memref<24xf32>) {
+  ^bb0(%a: f32, %unused: f32):
+    linalg.yield %a : f32
+  }
+  return
 }

@@ -15,6 +15,7 @@
 // CHECK-COUNT-8:   spirv.Store "Workgroup"
 // CHECK:           spirv.ControlBarrier <Workgroup>
 // CHECK-NOT:     "StorageBuffer"
+// CHECK:         spirv.mlir.loop control(Unroll)
 // CHECK-COUNT-16: spirv.KHR.CooperativeMatrixStore {{.*}} !spirv.ptr<f32, StorageBuffer>
 // CHECK-NOT:   spirv.func
 // CHECK:       spirv.ExecutionMode @main "LocalSize", 128, 1, 1

@@ -41,6 +41,13 @@ impl<'c> AffineMap<'c> {
         capi!(mlirAffineMapGetNumInputs(self.raw)) as usize
     }
 
+    /// Each result as a map of its own.
+    pub fn results(self) -> Vec<Self> {
+        (0..capi!(mlirAffineMapGetNumResults(self.raw)))
+            .map(|mut i| Self::new(capi!(mlirAffineMapGetSubMap(self.raw, 1, &raw mut i))))
+            .collect()
+    }
+
     /// Each result as a linear form, or `None` if one divides or takes a remainder.
     pub fn linear_forms(self) -> Option<Vec<LinearForm>> {
         (0..capi!(mlirAffineMapGetNumResults(self.raw)))

@@ -40,10 +40,24 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
                 .unwrap_or_default();
             return Err(op.error(format!("Vulkan has no {}{ty}", op.name())));
         }
+        unroll_loops_over_components(b, function);
         b.adopt(function);
         declare_entry_point(b, function, &interface, &device);
     }
     Ok(())
+}
+
+/// A matrix stays in registers only if the driver unrolls each loop that indexes it.
+fn unroll_loops_over_components<'c>(b: Builder<'c>, function: Op<'c>) {
+    for length in function.find_all("spirv.KHR.CooperativeMatrixLength") {
+        let users = length.result().uses().into_iter();
+        for repeat in users.filter_map(|at| at.op.parent()) {
+            repeat.set_attribute(
+                "loop_control",
+                b.dialect_attr("#spirv.loop_control<Unroll>"),
+            );
+        }
+    }
 }
 
 /// `declared` has the symbol of each variable by its attributes: entry points share those alike.

@@ -62,7 +62,7 @@ impl Target for Vulkan {
     fn pipeline(&self, lowering: String, options: &Options) -> String {
         let configured = |pass: &Pass| format!("{}{{{options}}}", pass.name);
         [
-            "inline,symbol-dce",
+            "inline,symbol-dce,lower-affine",
             SETTLE_INTERFACE.name,
             &lowering,
             "scf-forall-to-for,lower-affine",

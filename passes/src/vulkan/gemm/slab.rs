@@ -1,9 +1,10 @@
 //! One factor's way from its buffer, through workgroup memory, into fragments.
 //!
-//! A slab keeps the order that the factor has in memory, so nothing is transposed. Where its
-//! chunks are aligned and it lies wholly within K, it is fetched into registers by unchecked vector
-//! loads, a step ahead. Otherwise it is gathered element by element, with zeros beyond K. Indices
-//! beyond M or N are clamped, since what they give reaches only sums that are never stored.
+//! A slab keeps the order that the factor has in memory, except that bytes are turned to run along
+//! K, the only way that GPUs load them into fragments at speed. Where its chunks are aligned and it
+//! lies wholly within K, it is fetched into registers by unchecked loads. Otherwise it is gathered
+//! element by element, with zeros beyond K. Indices beyond M or N are clamped, since what they give
+//! reaches only sums that are never stored.
 
 use super::{
     Job,
@@ -15,7 +16,7 @@ use crate::{
     contraction::Factor,
     vulkan::kernel::{Array, Kernel, Variable},
 };
-use matrix_dialects::{Condition, Index, Type, Value};
+use matrix_dialects::{Builder, Condition, Index, Type, Value};
 
 pub struct Slab<'a, 'c> {
     k: Kernel<'c>,
@@ -30,24 +31,34 @@ pub struct Slab<'a, 'c> {
     origin: Index<'c>,
     /// Where the batch starts in the buffer.
     base: Index<'c>,
+    /// Whether the slab's lines run along K.
     along_k: bool,
+    /// Whether they do although the buffer's don't.
+    is_turned: bool,
     shape: SlabShape,
     matrix: Matrix<'c>,
     memory: Array<'c>,
-    is_aligned: Condition<'c>,
+    pub is_aligned: Condition<'c>,
     depth_is_whole_slabs: Condition<'c>,
     fetches: Vec<Fetch<'c>>,
 }
 
-/// One of the chunks that this invocation fetches from every slab.
+/// What this invocation fetches from every slab in one round: a chunk, or if the slab is turned,
+/// a word from each of a chunk's lines in the buffer, which makes a chunk in each of four lines.
 struct Fetch<'c> {
+    /// The first of its chunks.
     chunk: Index<'c>,
+    /// Whether it is within the slab.
+    is_needed: Condition<'c>,
     /// Its position in the buffer, apart from K.
     start: Index<'c>,
     /// How far along K it is in the slab.
     deep: Index<'c>,
-    register: Variable<'c>,
+    registers: Vec<Variable<'c>>,
 }
+
+/// The bytes in a word.
+const WORD: i64 = 4;
 
 impl<'a, 'c> Slab<'a, 'c> {
     pub fn new(
@@ -60,14 +71,15 @@ impl<'a, 'c> Slab<'a, 'c> {
         let (b, factor) = (k.b, job.factor(which));
         let matrix = Matrix::factor(b, &plan.instruction, which);
         let (view, side, depth) = (&factor.view, job.axes.side(which), &job.axes.k);
-        let along_k = runs_along_k(job, which);
+        let is_turned = !runs_along_k(job, which) && matrix.element.bits() == Some(8);
+        let along_k = runs_along_k(job, which) || is_turned;
         let shape = plan.slab(which, along_k);
-        let is_aligned = k.on_host(|| match along_k {
+        let run = if is_turned { WORD } else { shape.lanes };
+        let is_aligned = k.on_host(|| match runs_along_k(job, which) {
             _ if view.element() != matrix.element => b.known_condition(false),
-            true => depth.has_aligned_runs(view, shape.lanes),
-            false => side.has_aligned_runs(view, shape.lanes) & is_multiple(side.size, shape.lanes),
+            true => depth.has_aligned_runs(view, run),
+            false => side.has_aligned_runs(view, run) & is_multiple(side.size, run),
         });
-        let depth_is_whole_slabs = depth.size.known().is_some_and(|it| it % plan.depth() == 0);
         let chunk = b.int_type(32).vector(&[shape.chunk_bytes / 4]);
         let mut slab = Self {
             k,
@@ -79,15 +91,17 @@ impl<'a, 'c> Slab<'a, 'c> {
             origin,
             base: view.offset + job.axes.batch.offset(view, batch),
             along_k,
+            is_turned,
             shape,
             matrix,
             memory: k.workgroup_array(["lhs", "rhs"][which], chunk, plan.stages * shape.room()),
             is_aligned,
-            depth_is_whole_slabs: b.known_condition(depth_is_whole_slabs),
+            depth_is_whole_slabs: b.known_condition(has_whole_slabs(job, plan)),
             fetches: Vec::new(),
         };
         if is_aligned.known() != Some(false) {
-            let firsts = (0..slab.chunk_count()).step_by(plan.invocations() as usize);
+            let firsts = (0..slab.chunk_count() / slab.lines_per_fetch())
+                .step_by(plan.invocations() as usize);
             slab.fetches = firsts.map(|first| slab.plan_fetch(first)).collect();
         }
         slab
@@ -126,59 +140,99 @@ impl<'a, 'c> Slab<'a, 'c> {
         self.base + self.side.offset(&self.factor.view, index)
     }
 
+    fn lines_per_fetch(&self) -> i64 {
+        if self.is_turned { WORD } else { 1 }
+    }
+
     fn plan_fetch(&self, first: i64) -> Fetch<'c> {
-        let chunk = self.k.invocation() + first;
-        let is_last_round_short = first + self.plan.invocations() > self.chunk_count();
-        let [across, deep] = self.coordinates(match is_last_round_short {
-            true => chunk.min(self.chunk_count() - 1),
-            false => chunk,
-        });
+        let (b, shape, lines) = (self.k.b, self.shape, self.lines_per_fetch());
+        let (number, count) = (self.k.invocation() + first, self.chunk_count() / lines);
+        let is_full_round = b.known_condition(first + self.plan.invocations() <= count);
+        let is_needed = is_full_round | number.less_than(count);
+        let mut chunk = is_needed.select(number, 0);
+        let mut registers = vec![self.chunk_type()];
+        if self.is_turned {
+            chunk = chunk + chunk.round_down(shape.chunks_per_line) * (lines - 1);
+            registers = vec![b.int_type(32); shape.lanes as usize];
+        }
+        let [across, deep] = self.coordinates(chunk);
         Fetch {
             chunk,
-            start: self.start_of(across, if self.along_k { 1 } else { self.shape.lanes }),
+            is_needed,
+            start: self.start_of(across, if self.along_k { lines } else { shape.lanes }),
             deep,
-            register: self.k.variable(self.chunk_type()),
+            registers: registers
+                .into_iter()
+                .map(|ty| self.k.variable(ty))
+                .collect(),
         }
     }
 
-    fn is_unchecked(&self, first: Index<'c>) -> Condition<'c> {
-        let is_within = (first + self.plan.depth()).at_most(self.depth.size);
-        self.is_aligned & (self.depth_is_whole_slabs | is_within)
-    }
-
-    /// Starts loading the slab that begins at this K, if it needs no checks.
+    /// Starts loading the slab that begins at this K, which must be aligned and whole.
     pub fn fetch(&self, first: Index<'c>) {
         let view = &self.factor.view;
-        self.k.b.when(self.is_unchecked(first), || {
-            let chunks = self.k.buffer_as(view.buffer, self.chunk_type());
-            for fetch in &self.fetches {
-                let position = fetch.start + self.depth.offset(view, first + fetch.deep);
-                fetch.register.set(chunks.load(position / self.shape.lanes));
+        let (unit, lanes) = match self.is_turned {
+            true => (self.k.b.int_type(32), WORD),
+            false => (self.chunk_type(), self.shape.lanes),
+        };
+        let units = self.k.buffer_as(view.buffer, unit);
+        for fetch in &self.fetches {
+            for (line, register) in (0..).zip(&fetch.registers) {
+                let position = fetch.start + self.depth.offset(view, first + fetch.deep + line);
+                register.set(units.load(position / lanes));
             }
-        });
+        }
     }
 
-    /// Puts the slab that begins at this K into one stage of workgroup memory.
-    pub fn stage(&self, first: Index<'c>, stage: Index<'c>) {
-        let (b, invocations) = (self.k.b, self.plan.invocations());
-        let from_registers = || {
-            for (round, fetch) in (1..).zip(&self.fetches) {
-                let is_full = b.known_condition(round * invocations <= self.chunk_count());
-                b.when(is_full | fetch.chunk.less_than(self.chunk_count()), || {
-                    self.store(stage, fetch.chunk, fetch.register.get());
-                });
-            }
+    /// Puts what was fetched into one stage of workgroup memory.
+    pub fn stage_fetched(&self, stage: Index<'c>) {
+        for fetch in &self.fetches {
+            self.k.b.when(fetch.is_needed, || {
+                let mut chunks: Vec<_> = fetch.registers.iter().map(|it| it.get()).collect();
+                if self.is_turned {
+                    let blocks = chunks.as_chunks().0.iter();
+                    let blocks: Vec<_> = blocks
+                        .map(|&words| transpose_bytes(self.k.b, words))
+                        .collect();
+                    let line = |i| self.chunk_of(blocks.iter().map(|block| block[i]));
+                    chunks = (0..WORD as usize).map(line).collect();
+                }
+                for (line, words) in (0..).zip(chunks) {
+                    self.store(
+                        stage,
+                        fetch.chunk + line * self.shape.chunks_per_line,
+                        words,
+                    );
+                }
+            });
+        }
+    }
+
+    /// Puts any slab into the first stage.
+    pub fn stage_checked(&self, first: Index<'c>) {
+        let (b, stage) = (self.k.b, self.k.b.index(0));
+        let is_within = (first + self.plan.depth()).at_most(self.depth.size);
+        let unchecked = || {
+            self.fetch(first);
+            self.stage_fetched(stage);
         };
-        b.if_else(self.is_unchecked(first), from_registers, || {
-            b.for_each(
-                self.k.invocation(),
-                self.chunk_count(),
-                invocations,
-                |chunk| {
+        b.if_else(
+            self.is_aligned & (self.depth_is_whole_slabs | is_within),
+            unchecked,
+            || {
+                let (own, invocations) = (self.k.invocation(), self.plan.invocations());
+                b.for_each(own, self.chunk_count(), invocations, |chunk| {
                     self.store(stage, chunk, self.gather(first, chunk));
-                },
-            );
-        });
+                });
+            },
+        );
+    }
+
+    fn chunk_of(&self, words: impl Iterator<Item = Value<'c>>) -> Value<'c> {
+        let construct = self.k.b.op("spirv.CompositeConstruct");
+        construct
+            .operands(&words.collect::<Vec<_>>())
+            .value(self.chunk_type())
     }
 
     fn store(&self, stage: Index<'c>, chunk: Index<'c>, mut words: Value<'c>) {
@@ -219,8 +273,7 @@ impl<'a, 'c> Slab<'a, 'c> {
             let lanes = (i * per_word..(i + 1) * per_word).map(shifted);
             lanes.reduce(|low, high| b.binary("arith.ori", low, high))
         });
-        let words: Vec<_> = words.collect();
-        (b.op("spirv.CompositeConstruct").operands(&words)).value(self.chunk_type())
+        self.chunk_of(words)
     }
 
     /// The bits of one element as the multiplication takes it, in the low end of a word.
@@ -266,6 +319,36 @@ impl<'a, 'c> Slab<'a, 'c> {
         let top_bit = || self.k.b.int(self.matrix.element, -1 << (self.bits() - 1));
         self.plan.instruction.flipped[self.which].then(|| self.matrix.filled_with(top_bit()))
     }
+}
+
+/// Whether K is known to be a whole number of slabs.
+pub fn has_whole_slabs(job: &Job, plan: &Staged) -> bool {
+    (job.axes.k.size.known()).is_some_and(|size| size % plan.depth() == 0)
+}
+
+/// Transposes the 4×4 bytes of four words.
+fn transpose_bytes<'c>(b: Builder<'c>, [w, x, y, z]: [Value<'c>; 4]) -> [Value<'c>; 4] {
+    // Swaps the first word's odd fields of this width with the second's even ones.
+    let exchange = |first: Value<'c>, second, width: i64, even: i32| {
+        let with = |op, word, number| b.binary(op, word, b.int(first.ty(), number));
+        let merge = |low, high| {
+            let (low, high) = (
+                with("arith.andi", low, even.into()),
+                with("arith.andi", high, (!even).into()),
+            );
+            b.binary("arith.ori", low, high)
+        };
+        [
+            merge(first, with("arith.shli", second, width)),
+            merge(with("arith.shrui", first, width), second),
+        ]
+    };
+    let ([w, x], [y, z]) = (
+        exchange(w, x, 8, 0x00ff_00ff),
+        exchange(y, z, 8, 0x00ff_00ff),
+    );
+    let ([w, y], [x, z]) = (exchange(w, y, 16, 0xffff), exchange(x, z, 16, 0xffff));
+    [w, x, y, z]
 }
 
 /// Whether a factor is likelier to be contiguous along K than along its side. Where the strides

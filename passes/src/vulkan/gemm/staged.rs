@@ -6,7 +6,7 @@ use super::{
     axes::Axes,
     matrix::{Lines, Matrix, multiply_add},
     output::Place,
-    slab::Slab,
+    slab::{Slab, has_whole_slabs},
     tiling::Staged,
 };
 use crate::vulkan::kernel::{Kernel, Launcher, Variable, digits, either};
@@ -99,18 +99,38 @@ impl<'a, 'c> Tile<'a, 'c> {
         }
     }
 
+    /// The slabs that need no checks have a loop to themselves, so that the others' code takes
+    /// none of its registers.
     fn sum_along_k(&self) {
-        let (b, plan) = (self.k.b, self.plan);
+        let (b, depth, [lhs, rhs]) = (self.k.b, self.plan.depth(), &self.slabs);
         let [first, end] = self.job.range(self.origin.part);
-        let fetch = |at| self.slabs.iter().for_each(|slab| slab.fetch(at));
-        let stage = |at, stage| self.slabs.iter().for_each(|slab| slab.stage(at, stage));
-        let stage_of = |at: Index<'c>| at / plan.depth() % plan.stages;
-
-        b.when(first.less_than(end), || {
-            fetch(first);
-            stage(first, stage_of(first));
+        let whole_end = match has_whole_slabs(self.job, self.plan) {
+            true => end,
+            false => end.round_down(depth),
+        };
+        let unchecked_end = (lhs.is_aligned & rhs.is_aligned).select(whole_end, first);
+        b.when(first.less_than(unchecked_end), || {
+            self.sum_unchecked(first, unchecked_end)
         });
-        b.workgroup_barrier();
+        b.for_each(unchecked_end, end, depth, |at| {
+            b.workgroup_barrier();
+            self.slabs.iter().for_each(|slab| slab.stage_checked(at));
+            b.workgroup_barrier();
+            self.multiply(b.index(0));
+        });
+    }
+
+    fn sum_unchecked(&self, first: Index<'c>, end: Index<'c>) {
+        let (b, plan) = (self.k.b, self.plan);
+        let stage_of = |at: Index<'c>| at / plan.depth() % plan.stages;
+        let fetch = |at| self.slabs.iter().for_each(|slab| slab.fetch(at));
+        let stage = |at| {
+            (self.slabs.iter()).for_each(|slab| slab.stage_fetched(stage_of(at)));
+            b.workgroup_barrier();
+        };
+
+        fetch(first);
+        stage(first);
         b.for_each(first, end, plan.depth(), |at| {
             let next = at + plan.depth();
             b.when(next.less_than(end), || fetch(next));
@@ -119,8 +139,7 @@ impl<'a, 'c> Tile<'a, 'c> {
                 if plan.stages == 1 {
                     b.workgroup_barrier();
                 }
-                stage(next, stage_of(next));
-                b.workgroup_barrier();
+                stage(next);
             });
         });
     }

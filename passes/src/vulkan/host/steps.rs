@@ -115,6 +115,14 @@ impl Memory {
     }
 }
 
+/// Constants and reads are left to the host only by an op that uses them and can't be a kernel.
+fn is_to_blame(op: Op) -> bool {
+    !matches!(
+        op.name(),
+        "arith.constant" | "vector.transfer_read" | "vector.load"
+    )
+}
+
 fn beyond_the_host(op: Op) -> Failed {
     let name = op.name();
     op.error(match op.dialect() {
@@ -226,7 +234,7 @@ impl<'c> Planner<'_, 'c> {
         for operand in self.known(&op.operands()) {
             match operand {
                 Known::Number(number) => operands.push(number),
-                Known::Nothing(earlier) if !earlier.is("arith.constant") => cause = earlier,
+                Known::Nothing(earlier) if is_to_blame(earlier) => cause = earlier,
                 _ => {}
             }
         }
@@ -368,6 +376,9 @@ impl<'c> Planner<'_, 'c> {
         let bounds = [from?, to?, by?];
         if op.results().iter().any(|it| it.ty().is_shaped()) {
             return self.unroll(op, bounds);
+        }
+        if op.results().iter().any(|it| it.ty().is_float()) {
+            return Err(op.error("on Vulkan, only a linalg op can carry a float round a loop"));
         }
         let mut variables = Vec::new();
         for value in self.numbers(&operands[3..])? {

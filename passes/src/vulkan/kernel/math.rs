@@ -1,7 +1,7 @@
 //! The math ops that Vulkan lacks, or has only with too great an error near zero.
 
 use matrix_dialects::{Builder, Failed, Op, Value};
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 /// Vulkan has these for `f64` too. Its other functions take 32 bits at most.
 const EXACT_OPS: &[&str] = &[
@@ -34,6 +34,10 @@ const ERFC_POLYNOMIAL: [f64; 6] = [
 ];
 const ERFC_SCALE: f64 = 0.327_591_1;
 
+/// log 2 in two parts, the first so short that its product with an exponent is exact.
+const LOG_2_HIGH: f64 = 0.693_359_375;
+const LOG_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
+
 /// `arith.cmpf`'s "ordered and less than".
 const LESS_THAN: i64 = 4;
 
@@ -43,10 +47,12 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             continue;
         };
         let (x, ty) = (op.operand(0), op.operand(0).ty());
-        if ty.is_f64() && !EXACT_OPS.contains(&name) {
-            return Err(op.error(format!("Vulkan has no math.{name} for f64")));
-        }
         let expansion = match name {
+            "exp" if ty.is_f64() => Math::double_exp,
+            "log" if ty.is_f64() => Math::double_log,
+            _ if ty.is_f64() && !EXACT_OPS.contains(&name) => {
+                return Err(op.error(format!("Vulkan has no math.{name} for f64")));
+            }
             "erf" => Math::erf,
             "expm1" => Math::expm1,
             "log1p" => Math::log1p,
@@ -106,6 +112,51 @@ impl<'c> Math<'c> {
         let fall = self.expm1(b.mul(size, b.float(x.ty(), -2.0)));
         let ratio = b.binary("arith.divf", fall, b.add(fall, b.float(x.ty(), 2.0)));
         b.binary("math.copysign", ratio, x)
+    }
+
+    /// `exp(x) = 2ⁿ·exp(x - n·log 2)`. The power comes in two halves, since it may overflow alone.
+    fn double_exp(self, x: Value<'c>) -> Value<'c> {
+        let (b, long) = (self.0, self.0.int_type(64));
+        let number = |it| b.float(x.ty(), it);
+        let x = self.below(x, -750.0, number(-750.0), x);
+        let x = self.below(self.apply("arith.negf", x), -750.0, number(750.0), x);
+        let n = self.apply("math.floor", self.polynomial(x, &[0.5, LOG2_E]));
+        let rest = b.sub(
+            b.sub(x, b.mul(n, number(LOG_2_HIGH))),
+            b.mul(n, number(LOG_2_LOW)),
+        );
+        let terms = (1..=14).scan(1.0, |term, i| {
+            Some(std::mem::replace(term, *term / f64::from(i)))
+        });
+        let power = |n| {
+            let exponent = b.add(b.cast("arith.fptosi", n, long), b.int(long, 1023));
+            b.cast(
+                "arith.bitcast",
+                b.binary("arith.shli", exponent, b.int(long, 52)),
+                x.ty(),
+            )
+        };
+        let half = self.apply("math.floor", b.mul(n, number(0.5)));
+        let fraction = self.polynomial(rest, &terms.collect::<Vec<_>>());
+        b.mul(b.mul(fraction, power(half)), power(b.sub(n, half)))
+    }
+
+    /// `log(2ⁿ·m) = n·log 2 + 2·atanh((m - 1) / (m + 1))`, with `m` between √½ and √2.
+    fn double_log(self, x: Value<'c>) -> Value<'c> {
+        let (b, long) = (self.0, self.0.int_type(64));
+        let number = |it| b.float(x.ty(), it);
+        let bits = b.cast("arith.bitcast", x, long);
+        let above = b.sub(bits, b.int(long, FRAC_1_SQRT_2.to_bits() as i64));
+        let exponent = b.binary("arith.shrsi", above, b.int(long, 52));
+        let scale = b.binary("arith.shli", exponent, b.int(long, 52));
+        let m = b.cast("arith.bitcast", b.sub(bits, scale), x.ty());
+        let s = b.binary("arith.divf", b.sub(m, number(1.0)), b.add(m, number(1.0)));
+        let series: Vec<_> = (0..11).map(|i| 2.0 / f64::from(2 * i + 1)).collect();
+        let whole = b.mul(b.cast("arith.sitofp", exponent, x.ty()), number(LN_2));
+        let log = b.add(whole, b.mul(s, self.polynomial(b.mul(s, s), &series)));
+        let log = self.below(x, f64::INFINITY, log, x);
+        let log = self.below(x, f64::MIN_POSITIVE, number(f64::NEG_INFINITY), log);
+        self.below(x, 0.0, number(f64::NAN), log)
     }
 
     fn trunc(self, x: Value<'c>) -> Value<'c> {

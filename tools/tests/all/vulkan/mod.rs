@@ -1,6 +1,7 @@
 //! The Vulkan contraction kernels: run exactly on the present device, and checked for the others.
 
 mod gemm;
+mod math;
 
 use std::process::Command;
 
@@ -57,8 +58,8 @@ fn dynamic_kernels_are_exact_on_every_path() {
     for (types, transposed, fused) in [
         (HALVES, [false, false], true),
         (HALVES, [true, true], false),
-        (bytes([true, false]), [false, true], true),
-        (bytes([false, false]), [true, false], false),
+        (bytes([true, false]), [false, false], true),
+        (bytes([false, false]), [true, true], false),
     ] {
         let gemm = Gemm {
             types,

@@ -1,10 +1,10 @@
 //! A plain dispatch for any linalg op: an invocation for each element of the result, or for a
 //! long reduction, a workgroup.
 
-use super::kernel::{
-    Kernel, Launcher, Variable, digits, from_stored, is_scalar, product, to_stored,
-};
-use crate::memory::{LoopNest, Operand, View};
+mod loops;
+
+use super::kernel::{Kernel, Launcher, Variable, digits, from_stored, product, to_stored};
+use loops::{Array, Loops};
 use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Value};
 use std::collections::HashMap;
 
@@ -33,10 +33,7 @@ fn dispatch_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result
 
 struct Nest<'c> {
     b: Builder<'c>,
-    nest: LoopNest<'c>,
-    sizes: Vec<Index<'c>>,
-    /// One for each operand that isn't a scalar.
-    views: Vec<Option<View<'c>>>,
+    loops: Loops<'c>,
     /// The loops that invocations share out, and those that they run through in order.
     parallel: Vec<usize>,
     serial: Vec<usize>,
@@ -51,51 +48,34 @@ struct Reduction<'c> {
 
 impl<'c> Nest<'c> {
     fn of(b: Builder<'c>, op: Op<'c>) -> Result<Self, Failed> {
-        let nest = LoopNest::of(op).ok_or_else(|| {
-            op.error(format!("{} cannot run on Vulkan: only loop nests over strided buffers with linear subscripts can", op.name()))
-        })?;
-        let mut types = nest.body.arguments().into_iter().map(Value::ty);
-        if let Some(ty) = types.find(|&ty| !is_scalar(ty)) {
-            return Err(op.error(format!("a Vulkan kernel cannot compute with {ty}")));
-        }
-        let outputs = || (nest.operands[nest.input_count()..].iter()).filter_map(Operand::access);
+        let loops = Loops::of(b, op)?;
         let iterators = op.attribute("iterator_types").and_then(|it| it.elements());
         let reduction = b.dialect_attr("#linalg.iterator_type<reduction>");
-        let (mut parallel, serial): (Vec<_>, _) = (0..nest.loops).partition(|&i| {
+        let (mut parallel, serial): (Vec<_>, _) = (0..loops.sizes.len()).partition(|&i| {
             iterators.as_ref().is_none_or(|kinds| kinds[i] != reduction)
-                && outputs().all(|at| at.subscripts.iter().any(|it| it.as_input() == Some(i)))
+                && loops.outputs.iter().all(|it| it.dimension_of(i).is_some())
         });
         // Neighbouring invocations should write neighbouring elements.
-        if let Some(output) = outputs().next() {
-            parallel.sort_by_key(|&i| {
-                output
-                    .subscripts
-                    .iter()
-                    .position(|it| it.as_input() == Some(i))
-            });
-        }
-        let view = |operand: &Operand<'c>| Some(operand.access()?.view(b, nest.loops));
+        parallel.sort_by_key(|&i| loops.outputs.first().map(|it| it.dimension_of(i)));
         Ok(Self {
             b,
-            sizes: nest.sizes(b),
-            views: nest.operands.iter().map(view).collect(),
+            loops,
             parallel,
             serial,
-            nest,
         })
     }
 
     fn sizes_of(&self, loops: &[usize]) -> Vec<Index<'c>> {
-        loops.iter().map(|&i| self.sizes[i]).collect()
+        loops.iter().map(|&i| self.loops.sizes[i]).collect()
     }
 
-    fn outputs(&self) -> impl Iterator<Item = &View<'c>> {
-        self.views[self.nest.input_count()..].iter().flatten()
+    fn outputs(&self) -> impl Iterator<Item = &Array<'c>> {
+        self.loops.outputs.iter()
     }
 
     /// The point that is this far along the parallel loops, and this far along the serial ones.
     fn point(&self, place: Index<'c>, step: Index<'c>) -> Vec<Index<'c>> {
-        let mut point = self.sizes.clone();
+        let mut point = self.loops.sizes.clone();
         for (loops, number) in [(&self.parallel, place), (&self.serial, step)] {
             for (&i, digit) in loops.iter().zip(digits(number, &self.sizes_of(loops))) {
                 point[i] = digit;
@@ -108,7 +88,7 @@ impl<'c> Nest<'c> {
         let b = self.b;
         let [places, steps] =
             [&self.parallel, &self.serial].map(|it| product(b, &self.sizes_of(it)));
-        let stays = |view: &View| self.serial.iter().all(|&i| view.strides[i].is(0));
+        let stays = |array: &Array| !self.serial.iter().any(|&i| array.may_vary_with(i));
         let keeps_outputs = !steps.is(1) && self.outputs().all(stays);
         let is_long = steps.known().is_none_or(|steps| steps >= 4 * TEAM);
         match self.reduction() {
@@ -138,7 +118,7 @@ impl<'c> Nest<'c> {
     }
 
     fn reduction(&self) -> Option<Reduction<'c>> {
-        let old = *self.nest.body.arguments().last()?;
+        let old = *self.loops.body.arguments().last()?;
         let combiner = old.only_use()?.op;
         let neutral = match combiner.name().strip_prefix("arith.")? {
             "addf" | "addi" | "xori" => Some(-0.0),
@@ -147,7 +127,7 @@ impl<'c> Nest<'c> {
             name if name.starts_with("max") || name.starts_with("min") => None,
             _ => return None,
         };
-        (self.nest.body.yielded() == [combiner.result()] && !old.ty().is_index())
+        (self.loops.body.yielded() == [combiner.result()] && !old.ty().is_index())
             .then_some(Reduction { combiner, neutral })
     }
 
@@ -208,29 +188,31 @@ impl<'c> Nest<'c> {
     }
 
     fn values(&self, state: &[Variable<'c>]) -> Vec<Value<'c>> {
-        let value =
-            |(it, view): (&Variable<'c>, &View<'c>)| from_stored(self.b, it.get(), view.element());
+        let value = |(it, array): (&Variable<'c>, &Array<'c>)| {
+            from_stored(self.b, it.get(), array.view.element())
+        };
         state.iter().zip(self.outputs()).map(value).collect()
     }
 
     /// An output that the body ignores isn't read, unless no step might write it.
     fn read_outputs(&self, k: Kernel<'c>, point: &[Index<'c>]) -> Vec<Value<'c>> {
         let old = self
-            .nest
+            .loops
             .body
             .arguments()
-            .split_off(self.nest.input_count());
-        let read =
-            |(view, old): (&View<'c>, Value<'c>)| match old.is_used() || !self.serial.is_empty() {
-                true => k.read(view.buffer, view.position(point)),
-                false => self.b.zero(old.ty()),
-            };
+            .split_off(self.loops.inputs.len());
+        let read = |(array, old): (&Array<'c>, Value<'c>)| match old.is_used()
+            || !self.serial.is_empty()
+        {
+            true => k.read(array.view.buffer, array.position(point)),
+            false => self.b.zero(old.ty()),
+        };
         self.outputs().zip(old).map(read).collect()
     }
 
     fn write_outputs(&self, k: Kernel<'c>, point: &[Index<'c>], values: &[Value<'c>]) {
-        for (view, &value) in self.outputs().zip(values) {
-            k.write(view.buffer, view.position(point), value);
+        for (array, &value) in self.outputs().zip(values) {
+            k.write(array.view.buffer, array.position(point), value);
         }
     }
 
@@ -241,19 +223,24 @@ impl<'c> Nest<'c> {
         point: &[Index<'c>],
         old: &[Value<'c>],
     ) -> Result<Vec<Value<'c>>, Failed> {
-        let (b, nest) = (self.b, &self.nest);
+        let (b, nest) = (self.b, &self.loops);
         let mut inputs = nest.body.arguments();
-        let outputs = inputs.split_off(nest.input_count());
+        let outputs = inputs.split_off(nest.inputs.len());
         let mut renames: HashMap<_, _> = outputs.into_iter().zip(old.iter().copied()).collect();
         for input in inputs.into_iter().filter(|input| input.is_used()) {
-            let element = match &self.views[input.position()] {
-                Some(view) => k.read(view.buffer, view.position(point)),
+            let element = match &nest.inputs[input.position()] {
+                Some(array) => k.read(array.view.buffer, array.position(point)),
                 None => nest.op.operand(input.position()),
             };
             renames.insert(input, element);
         }
         k.foreign(|| {
-            for op in nest.computation() {
+            for op in nest
+                .body
+                .ops()
+                .into_iter()
+                .filter(|op| !op.is("linalg.yield"))
+            {
                 match op.attribute("dim").and_then(|it| it.integer()) {
                     Some(i) if op.is("linalg.index") => {
                         renames.insert(op.result(), point[i as usize].to_int(64));
