@@ -1,5 +1,6 @@
 //! Arm SME and SME2: outer products on all of ZA's tiles, at any streaming vector length.
 
+mod caller;
 mod multi;
 mod tile;
 mod za;

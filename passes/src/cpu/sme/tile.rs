@@ -1,13 +1,14 @@
 //! The K loop, the transposition through ZA, and the way into streaming mode.
 
 use super::{
+    caller,
     multi::VectorGroups,
     za::{Direction, SLICE_GROUP, Za, all_lanes, full_lanes},
 };
 use crate::{
     cpu::{
-        Engine, KERNEL_STEM, Panel, call_outlined,
-        finish::{Finish, calls_libm},
+        Engine, Panel, call_outlined,
+        finish::Finish,
         lanes::{Lanes, Run, SingleVectors},
         pack::Packing,
         plan::{Placement, Plan},
@@ -15,7 +16,7 @@ use crate::{
         walk::{for_rows, opaque},
     },
     element::mlir_type,
-    sme::{lends_za, mark_kernel, mark_owner},
+    sme::{mark_kernel, mark_owner},
 };
 use matrix_dialects::{Builder, Index, Op, Value};
 
@@ -24,14 +25,6 @@ const LARGEST_GROUP: i64 = 4;
 
 /// The tiles along K that a transposition fills before it empties them.
 const TRANSPOSED_TILES: i64 = 2;
-
-const LOOPS: &[&str] = &[
-    "affine.for",
-    "scf.for",
-    "scf.forall",
-    "scf.parallel",
-    "scf.while",
-];
 
 pub struct Sme {
     /// Whether it has SME2's instructions on groups of vectors.
@@ -198,39 +191,10 @@ impl Engine for Sme {
     }
 
     fn borrow_from_caller(&self, b: Builder) -> bool {
-        let enclosing: Vec<_> = b.point().block().parent().ancestors().collect();
-        let Some(&function) = enclosing.iter().find(|op| op.is("func.func")) else {
-            return false;
-        };
-        if enclosing.iter().any(|op| LOOPS.contains(&op.name())) && can_stream(function) {
-            mark_owner(b, function);
-        }
-        lends_za(function)
+        caller::lends_state(b)
     }
 
     fn mark_inner<'c>(&self, b: Builder<'c>, function: Op<'c>) {
         mark_kernel(b, function);
     }
-}
-
-/// Whether a function says nothing of SME itself, and would never have to leave streaming mode
-/// for a call, which costs more than entering it for each contraction.
-fn can_stream(function: Op) -> bool {
-    let is_marked = function
-        .attributes()
-        .iter()
-        .any(|(name, _)| name.starts_with("arm_") || name.starts_with("aarch64_"));
-    let stays = |op: &Op| match op.dialect() {
-        "func" => op.is("func.func") || op.is("func.return") || is_kernel_call(*op),
-        "math" => !calls_libm(*op),
-        "vector" => !op.is("vector.print"),
-        "llvm" => op.is("llvm.inttoptr") || op.is("llvm.getelementptr"),
-        dialect => !dialect.starts_with("arm_"),
-    };
-    !is_marked && function.walk().iter().all(stays)
-}
-
-fn is_kernel_call(op: Op) -> bool {
-    let callee = op.attribute("callee").and_then(|it| it.string());
-    callee.is_some_and(|name| name.starts_with(KERNEL_STEM))
 }

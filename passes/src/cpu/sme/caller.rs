@@ -1,0 +1,59 @@
+//! Lets the function round a contraction hold ZA and streaming mode, so that a loop enters them once.
+
+use crate::{
+    cpu::{KERNEL_STEM, finish::calls_libm},
+    sme::{lends_za, mark_owner},
+};
+use matrix_dialects::{Builder, Op};
+
+const LOOPS: &[&str] = &[
+    "affine.for",
+    "scf.for",
+    "scf.forall",
+    "scf.parallel",
+    "scf.while",
+];
+
+/// Whether a kernel that is called at the insertion point can use its caller's ZA.
+pub fn lends_state(b: Builder) -> bool {
+    let enclosing: Vec<_> = b.point().block().parent().ancestors().collect();
+    let Some(&function) = enclosing.iter().find(|op| op.is("func.func")) else {
+        return false;
+    };
+    if enclosing.iter().any(|op| LOOPS.contains(&op.name())) && can_stream(function) {
+        mark_owner(b, function);
+    }
+    lends_za(function)
+}
+
+/// Whether a function says nothing of SME itself, and would never have to leave streaming mode
+/// for a call, which costs more than entering it for each contraction.
+fn can_stream(function: Op) -> bool {
+    let is_marked = function
+        .attributes()
+        .iter()
+        .any(|(name, _)| name.starts_with("arm_") || name.starts_with("aarch64_"));
+    let stays = |op: &Op| match op.dialect() {
+        "func" => op.is("func.func") || op.is("func.return") || is_kernel_call(*op),
+        "math" => !calls_libm(*op),
+        "vector" => !op.is("vector.print"),
+        "llvm" => op.is("llvm.inttoptr") || op.is("llvm.getelementptr"),
+        dialect => !dialect.starts_with("arm_"),
+    };
+    !is_marked && (function.walk().iter()).all(|op| stays(op) && !has_bf16_vector(*op))
+}
+
+fn is_kernel_call(op: Op) -> bool {
+    let callee = op.attribute("callee").and_then(|it| it.string());
+    callee.is_some_and(|name| name.starts_with(KERNEL_STEM))
+}
+
+/// LLVM can't select some operations on fixed-size vectors of `bf16` in streaming mode.
+fn has_bf16_vector(op: Op) -> bool {
+    let mut types = op
+        .operands()
+        .into_iter()
+        .chain(op.results())
+        .map(|it| it.ty());
+    types.any(|ty| ty.is_vector() && ty.element().is_bf16())
+}
