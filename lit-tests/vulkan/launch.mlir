@@ -3,6 +3,8 @@
 // RUN: matrix-launch --write-profile device.json
 // RUN: matrix-compile %s --target vulkan --device device.json --emit spirv -o k.spv
 // RUN: spirv-val --target-env vulkan1.3 k.spv
+// RUN: matrix-opt %s --convert-vector-to-coop-matrix | matrix-translate --serialize-spirv -o opt.spv
+// RUN: spirv-val --target-env vulkan1.3 opt.spv
 
 // RUN: matrix-compile %s --target vulkan --device device.json --emit candidates -o candidates
 // RUN: not matrix-compile %s --target vulkan --emit candidates -o candidates 2>&1 | FileCheck %s --check-prefix=TAKEN

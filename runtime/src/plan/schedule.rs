@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use super::{Buffer, Dispatch, Expr, Function, Kernel, LaunchPlan, Step, Word, damaged};
 use crate::array::byte_count;
 use crate::profile::Profile;
-use crate::{Error, ParameterKind, Result};
+use crate::{ElementType, Error, ParameterKind, Result};
 
 /// The host unrolls loops into one command buffer, so their length needs a bound.
 const MOST_STEPS: usize = 1 << 20;
+
+const MOST_ELEMENTS: u64 = 1 << 31;
 
 /// What expressions can ask about an argument.
 #[derive(Debug, Clone, Default)]
@@ -216,7 +218,11 @@ impl Call<'_> {
                     .get(i)
                     .is_some_and(|x| x.kind != ParameterKind::Scalar) =>
             {
-                self.check_bytes(self.arguments[i].buffer_bytes, &format!("argument {i}"))?;
+                let (bytes, element) = (
+                    self.arguments[i].buffer_bytes,
+                    signature.arguments[i].element,
+                );
+                self.check_array(bytes, element, &format!("argument {i}"))?;
                 Storage::Argument(i)
             }
             Buffer::Result(i) if i < signature.results.len() => Storage::Result(i),
@@ -272,13 +278,21 @@ impl Call<'_> {
                         "a result of type {result} would have the shape {shape:?}"
                     )));
                 }
-                self.check_bytes(
-                    byte_count(result.element, &shape).unwrap_or(usize::MAX) as u64,
-                    "a result",
-                )?;
+                let bytes = byte_count(result.element, &shape).unwrap_or(usize::MAX);
+                self.check_array(bytes as u64, result.element, "a result")?;
                 Ok(shape)
             });
         shapes.collect()
+    }
+
+    fn check_array(&self, bytes: u64, element: ElementType, what: &str) -> Result<()> {
+        self.check_bytes(bytes, what)?;
+        match bytes / element.bytes() as u64 {
+            count if count > MOST_ELEMENTS => Err(self.refusal(format!(
+                "kernels index in 32 bits, and {what} has {count} elements"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn check_bytes(&self, bytes: u64, what: &str) -> Result<()> {
@@ -371,6 +385,21 @@ fn share_temporaries(launches: &mut [Launch], temporary_bytes: &BTreeMap<usize, 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_array_that_32_bits_cannot_index_is_refused() {
+        let plan = r#"{"version": 1, "module": "", "features": [], "subgroup_size": 32, "kernels": [],
+            "functions": [{"steps": [], "result_shapes": [[3000000000]], "signature":
+                {"name": "f", "arguments": [], "results": [{"kind": "tensor", "element": "i8", "shape": [null]}]}}]}"#;
+        let plan = LaunchPlan::from_json(plan).unwrap();
+        let error = Schedule::new(&plan, &plan.functions[0], &[], &Profile::default()).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("a result has 3000000000 elements"),
+            "{error}"
+        );
+    }
 
     #[test]
     fn temporaries_share_memory_only_when_their_uses_do_not_overlap() {

@@ -23,7 +23,7 @@ use crate::{
 };
 use axes::Axes;
 use matrix_dialects::{Builder, Failed, Index, Op, Type};
-use matrix_runtime::profile::{PreferredTiling, Profile};
+use matrix_runtime::profile::{Feature, PreferredTiling, Profile};
 use one_matrix::OneMatrix;
 use output::Output;
 use std::cell::RefCell;
@@ -180,7 +180,13 @@ impl Lowering for Gemm<'_> {
     const ALIASING: Aliasing = Aliasing::Distinct;
 
     fn engine(&self) -> String {
-        format!("the cooperative matrices of {}", self.launcher.device.name)
+        let Profile { name, features, .. } = self.launcher.device;
+        match features.contains(&Feature::CooperativeMatrix) {
+            true => format!("the cooperative matrices of {name}"),
+            false => format!(
+                "VK_KHR_cooperative_matrix, which {name} lacks (a newer driver may have it, and `make setup` installs a lavapipe that does)"
+            ),
+        }
     }
 
     fn plan(&self, problem: &Problem) -> Result<Plan, Reason> {

@@ -108,13 +108,14 @@ fn both_signs_can_be_corrected_at_once() {
 }
 
 #[test]
-fn uneven_tilings_and_one_stage_are_exact() {
+fn uneven_tilings_one_stage_and_few_push_constants_are_exact() {
     let device = device();
     let Multiply { m, n, k, .. } = device.profile().multiplies[0];
-    let profile = with_tiling(device.profile(), |tiling| {
+    let mut profile = with_tiling(device.profile(), |tiling| {
         (tiling.tile, tiling.subgroups) = ([3 * m, 2 * n, 3 * k], [3, 1]);
         (tiling.stages, tiling.group_rows) = (1, 2);
     });
+    profile.limits.push_constant_bytes = 8;
     DYNAMIC.check(&device, &profile, &CALLS[..3]);
 }
 

@@ -1,5 +1,7 @@
 //! Reads a function whose work is all in kernels as the steps of a launch plan.
 
+mod control;
+
 use super::{
     Shared,
     dispatch::Passed,
@@ -11,13 +13,10 @@ use matrix_runtime::{
     Signature,
     plan::{Buffer, Expr, Function, Step},
 };
-use std::{collections::HashMap, mem};
+use std::collections::HashMap;
 
 /// A larger expression goes into a variable, so that the plan grows no faster than the IR.
 const MOST_NODES: usize = 16;
-
-/// A loop that hands buffers from trip to trip is unrolled, up to this many trips in a function.
-const MOST_UNROLLED_TRIPS: usize = 4096;
 
 /// A memref.
 #[derive(Clone, PartialEq)]
@@ -289,6 +288,15 @@ impl<'c> Planner<'_, 'c> {
         let temporary = self.temporaries;
         self.temporaries += 1;
         let bytes = sizes.iter().cloned().product::<Expr>() * element_bytes(ty);
+        // Wider elements reach Vulkan's limit on a buffer first.
+        let can_be_indexed = bytes.clone().at_most(1_i64 << 31);
+        if element_bytes(ty) == 1 && can_be_indexed.known() != Some(1) {
+            self.steps.push(Step::Require {
+                condition: can_be_indexed,
+                message: "kernels index in 32 bits, and a temporary has {} elements".into(),
+                values: vec![bytes.clone()],
+            });
+        }
         self.steps.push(Step::Reserve { temporary, bytes });
         Ok(Memory::dense(Buffer::Temporary(temporary), sizes))
     }
@@ -335,95 +343,4 @@ impl<'c> Planner<'_, 'c> {
         self.steps.push(Step::Dispatch(dispatch));
         Ok(())
     }
-
-    /// The steps of a block, which end by putting the numbers that it yields in `variables`.
-    fn nested(&mut self, block: Block<'c>, variables: &[usize]) -> Result<Vec<Step>, Failed> {
-        let outer = mem::take(&mut self.steps);
-        self.run(block)?;
-        let yielded = self.numbers(&block.yielded())?;
-        // One of them may be another's old value.
-        let copies: Vec<_> = yielded.into_iter().map(|it| self.remember(it)).collect();
-        let sets = variables.iter().zip(copies);
-        (self.steps).extend(sets.map(|(&variable, value)| Step::Set { variable, value }));
-        Ok(mem::replace(&mut self.steps, outer))
-    }
-
-    fn branch(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
-        let (condition, regions) = (self.number(op.operand(0))?, op.regions());
-        if let Some(holds) = condition.known() {
-            let taken = regions[usize::from(holds == 0)].first();
-            return taken.map_or(Ok(Vec::new()), |&block| self.run(block));
-        }
-        if op.results().iter().any(|it| it.ty().is_shaped()) {
-            return Err(op.error("on Vulkan, a condition that is known only at run time cannot choose between arrays"));
-        }
-        let variables: Vec<_> = op.results().iter().map(|_| self.new_variable()).collect();
-        let mut steps = |region: &[Block<'c>]| {
-            (region.first()).map_or(Ok(Vec::new()), |&block| self.nested(block, &variables))
-        };
-        let (then, otherwise) = (steps(&regions[0])?, steps(&regions[1])?);
-        self.steps.push(Step::If {
-            condition,
-            then,
-            otherwise,
-        });
-        Ok(in_variables(&variables))
-    }
-
-    fn repeat(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
-        let (body, operands) = (op.body().expect("a loop has a body"), op.operands());
-        let [from, to, by] = [0, 1, 2].map(|i| self.number(operands[i]));
-        let bounds = [from?, to?, by?];
-        if op.results().iter().any(|it| it.ty().is_shaped()) {
-            return self.unroll(op, bounds);
-        }
-        if op.results().iter().any(|it| it.ty().is_float()) {
-            return Err(op.error("on Vulkan, only a linalg op can carry a float round a loop"));
-        }
-        let mut variables = Vec::new();
-        for value in self.numbers(&operands[3..])? {
-            self.remember(value);
-            variables.push(self.variables - 1);
-        }
-        let variable = self.new_variable();
-        let arguments = in_variables(&[&[variable], &variables[..]].concat());
-        self.values
-            .extend(body.arguments().into_iter().zip(arguments));
-        let ([from, to, by], steps) = (bounds, self.nested(body, &variables)?);
-        self.steps.push(Step::For {
-            variable,
-            from,
-            to,
-            by,
-            steps,
-        });
-        Ok(in_variables(&variables))
-    }
-
-    fn unroll(&mut self, op: Op<'c>, bounds: [Expr; 3]) -> Result<Vec<Known<'c>>, Failed> {
-        let refusal = || {
-            op.error(format!("on Vulkan, loops that hand on new arrays need static bounds, and at most {MOST_UNROLLED_TRIPS} trips in all"))
-        };
-        let [Some(from), Some(to), Some(by @ 1..)] = bounds.map(|bound| bound.known()) else {
-            return Err(refusal());
-        };
-        let body = op.body().expect("a loop has a body");
-        let mut carried = self.known(&op.operands()[3..]);
-        for counter in (from..to).step_by(by as usize) {
-            self.unrolled_trips += 1;
-            if self.unrolled_trips > MOST_UNROLLED_TRIPS {
-                return Err(refusal());
-            }
-            carried.insert(0, Known::Number(counter.into()));
-            self.values
-                .extend(body.arguments().into_iter().zip(carried));
-            carried = self.run(body)?;
-        }
-        Ok(carried)
-    }
-}
-
-fn in_variables<'c>(variables: &[usize]) -> Vec<Known<'c>> {
-    let known = |&variable| Known::Number(Expr::Variable(variable));
-    variables.iter().map(known).collect()
 }
