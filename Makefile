@@ -28,6 +28,6 @@ lint:
 	cargo fmt --check
 	cargo fmt --check --manifest-path examples/minilm/Cargo.toml
 	cargo clippy --all-targets -- -D warnings
-	scripts/with-python "mypy ruff" ruff check
-	scripts/with-python "mypy ruff" ruff format --check
-	scripts/with-python "mypy ruff" mypy --strict --ignore-missing-imports $$(git ls-files '*.py' ':!lit-tests')
+	scripts/with-python ruff ruff check
+	scripts/with-python ruff ruff format --check
+	scripts/with-python "mypy numpy" mypy --strict --ignore-missing-imports $$(git ls-files '*.py' ':!lit-tests')

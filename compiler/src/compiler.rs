@@ -21,7 +21,7 @@ use crate::{
 ///
 /// let error = Compiler::new(Target::ArmSme).compile_named("func.func @f(", "f.mlir").unwrap_err();
 /// assert!(matches!(error, Error::Invalid(_)));
-/// assert!(error.to_string().starts_with("f.mlir:1:14: error: "));
+/// assert!(error.to_string().starts_with("f.mlir:1:13: error: "));
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

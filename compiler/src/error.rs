@@ -43,11 +43,11 @@ impl Error {
     }
 
     pub(crate) fn arguments(position: &Option<Position>, message: impl ToString) -> Self {
-        Self::Arguments(Diagnostic {
-            severity: Severity::Error,
-            position: position.clone(),
-            message: message.to_string(),
-        })
+        Self::Arguments(Diagnostic::new(
+            Severity::Error,
+            position.clone(),
+            message.to_string(),
+        ))
     }
 }
 

@@ -147,13 +147,10 @@ impl Header {
 
 fn stored_type(element: ElementType) -> &'static str {
     match element {
-        ElementType::I1 | ElementType::I4 | ElementType::I8 => "int8_t",
-        ElementType::I16 => "int16_t",
-        ElementType::I32 => "int32_t",
-        ElementType::I64 | ElementType::Index => "int64_t",
-        ElementType::F16 | ElementType::BF16 => "uint16_t",
         ElementType::F32 => "float",
         ElementType::F64 => "double",
+        ElementType::F16 | ElementType::BF16 => "uint16_t",
+        integer => ["int8_t", "int16_t", "int32_t", "int64_t"][integer.bytes().ilog2() as usize],
     }
 }
 

@@ -30,10 +30,22 @@ pub struct Position {
 
 /// A message about the input. It prints as `file:line:column: severity: message`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Diagnostic {
     pub severity: Severity,
     pub position: Option<Position>,
     pub message: String,
+}
+
+impl Diagnostic {
+    #[doc(hidden)]
+    pub fn new(severity: Severity, position: Option<Position>, message: String) -> Self {
+        Self {
+            severity,
+            position,
+            message,
+        }
+    }
 }
 
 impl fmt::Display for Position {

@@ -1,5 +1,8 @@
 //! A safe layer over MLIR, and the `ppc_mma` and Arm ZA operations.
 //!
+//! This crate is internal, and any release may change it. Depend on `matrix-compiler`, which
+//! re-exports the parts that stay compatible.
+//!
 //! [`Op`], [`Value`] and the other handles are `Copy` and borrow the IR that they point into, for
 //! the length of one pass or one [`Builder::edit`]. Erased ops are freed only when that ends.
 

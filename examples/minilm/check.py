@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer  # type: ignore[import-untyped]
+from tokenizers import Tokenizer
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 ONNX_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -36,7 +36,7 @@ class Reference:
 
     def embed(self, sentence: str) -> np.ndarray:
         mean = self.session.run(None, self.inputs(sentence))[0][0].mean(axis=0)
-        return mean / np.linalg.norm(mean)
+        return np.asarray(mean / np.linalg.norm(mean))
 
     def bench(self, sentence: str) -> str:
         inputs, times = self.inputs(sentence), []

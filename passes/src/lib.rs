@@ -1,4 +1,7 @@
 //! Recognises contractions in MLIR and lowers them to matrix engines.
+//!
+//! This crate is internal, and any release may change it. Depend on `matrix-compiler`, which
+//! re-exports the parts that stay compatible.
 
 #![forbid(unsafe_code)]
 

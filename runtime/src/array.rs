@@ -54,6 +54,7 @@ impl Array {
     }
 
     /// Integers drawn from the type's whole range, or floats drawn from [-1, 1].
+    #[doc(hidden)]
     pub fn random(element: ElementType, shape: &[usize], rng: &mut impl Rng) -> Self {
         if element.is_float() {
             Self::from_f64(element, shape, |_| rng.random_range(-1.0..=1.0))

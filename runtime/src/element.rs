@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// An element type, named as MLIR names it. Integers have no sign.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ElementType {
     /// A boolean, stored as a byte that is 0 or 1.
     I1,
@@ -34,6 +35,7 @@ pub enum ElementType {
 
 impl ElementType {
     /// Every element type.
+    #[doc(hidden)]
     pub const ALL: [Self; 11] = [
         Self::I1,
         Self::I4,

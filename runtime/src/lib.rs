@@ -4,6 +4,7 @@ mod array;
 pub mod cpu;
 mod element;
 mod error;
+#[doc(hidden)]
 pub mod files;
 mod json;
 pub mod npy;

@@ -13,6 +13,7 @@ const MOST_RANDOM_BYTES: u64 = 1 << 32;
 /// A function's name and types, as its source wrote them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Signature {
     /// The symbol, without its `@`.
     pub name: String,
@@ -25,6 +26,7 @@ pub struct Signature {
 /// The type of one argument or result.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Parameter {
     /// How the value is passed.
     pub kind: ParameterKind,
@@ -43,6 +45,7 @@ pub struct Parameter {
 /// How a value is passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ParameterKind {
     /// One number, by value.
     Scalar,
@@ -65,6 +68,15 @@ pub struct Layout {
 }
 
 impl Signature {
+    #[doc(hidden)]
+    pub fn new(name: String, arguments: Vec<Parameter>, results: Vec<Parameter>) -> Self {
+        Self {
+            name,
+            arguments,
+            results,
+        }
+    }
+
     /// Checks the number, the types and the static sizes of `arguments`.
     pub fn check(&self, arguments: &[Array]) -> Result<()> {
         self.check_count(arguments.len())?;
@@ -73,6 +85,7 @@ impl Signature {
     }
 
     /// Arguments drawn by [`Array::random`]. Dynamic sizes, and scalars of type `index`, are `size`.
+    #[doc(hidden)]
     pub fn random_arguments(&self, size: usize, rng: &mut impl Rng) -> Result<Vec<Array>> {
         let arguments = self.arguments.iter().map(|parameter| {
             if parameter.any_shape {
@@ -101,6 +114,7 @@ impl Signature {
     }
 
     /// Checks that the function takes `count` arguments.
+    #[doc(hidden)]
     pub fn check_count(&self, count: usize) -> Result<()> {
         let (name, wanted) = (&self.name, self.arguments.len());
         if count == wanted {
@@ -113,6 +127,7 @@ impl Signature {
     }
 
     /// Checks the type and the static sizes of the argument at `index`, which must exist.
+    #[doc(hidden)]
     pub fn check_argument(
         &self,
         index: usize,
@@ -132,6 +147,7 @@ impl Signature {
 
 impl Parameter {
     /// A dense, row-major parameter.
+    #[doc(hidden)]
     pub fn new(kind: ParameterKind, element: ElementType, shape: Vec<Option<usize>>) -> Self {
         Self {
             kind,
@@ -143,6 +159,7 @@ impl Parameter {
     }
 
     /// A kernel's storage buffer, which takes an array of any shape.
+    #[doc(hidden)]
     pub fn buffer(element: ElementType) -> Self {
         Self {
             any_shape: true,

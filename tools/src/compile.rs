@@ -2,6 +2,7 @@
 
 use std::{error, process::ExitCode};
 
+use anstream::eprintln;
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},

@@ -1,4 +1,6 @@
-//! matrix-opt, matrix-translate, matrix-compile and matrix-run.
+//! What the tools share. It is no library for others.
+
+#![doc(hidden)]
 
 pub mod compile;
 pub mod io;

@@ -199,9 +199,9 @@ fn signature(name: &str, function: Op) -> std::result::Result<Signature, String>
             .map(|ty| parameter(ty).ok_or_else(|| ty.to_string()))
             .collect()
     };
-    Ok(Signature {
-        name: name.into(),
-        arguments: parameters(arguments)?,
-        results: parameters(results)?,
-    })
+    Ok(Signature::new(
+        name.into(),
+        parameters(arguments)?,
+        parameters(results)?,
+    ))
 }

@@ -50,11 +50,11 @@ fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             .map(|ty| parameter(ty).ok_or_else(|| refusal(ty)))
             .collect::<Result<Vec<_>, _>>()
     };
-    let mut signature = Signature {
-        name: function.symbol_name().unwrap_or_default(),
-        arguments: parameters(body.arguments())?,
-        results: parameters(exit.operands())?,
-    };
+    let mut signature = Signature::new(
+        function.symbol_name().unwrap_or_default(),
+        parameters(body.arguments())?,
+        parameters(exit.operands())?,
+    );
     (signature.results.iter_mut()).for_each(|result| result.layout = None);
     let json = serde_json::to_string(&signature).expect("a signature is plain data");
     function.set_attribute(SIGNATURE, b.string_attr(&json));

@@ -1,8 +1,4 @@
 //! Calling CPU code: in this process, or in one of its own, under an emulator if need be.
-//!
-//! This is what `matrix-compiler` loads code with. The code has one entry point, [`ENTRY`], of type
-//! `void (int64_t function, int64_t *frame)`. The frame holds a memref descriptor for each argument
-//! and then for each result. The descriptor of a scalar or a vector points to its elements.
 
 mod call;
 mod host;
@@ -14,7 +10,9 @@ use std::any::Any;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+#[doc(hidden)]
 pub use host::Cpu;
+#[doc(hidden)]
 pub use local::{Entry, matrix_parallel_for};
 pub use process::{Guard, ProcessOptions};
 
@@ -23,13 +21,17 @@ use call::{Call, Memory};
 use local::Local;
 use process::Process;
 
-/// The symbol through which every function is called.
+/// The code's one entry point, of type `void (int64_t function, int64_t *frame)`. The frame holds a
+/// memref descriptor for each argument and then for each result. The descriptor of a scalar or a
+/// vector points to its elements.
+#[doc(hidden)]
 pub const ENTRY: &str = "__matrix_call";
 
 const TIMED: Duration = Duration::from_millis(500);
 const TIMED_RUNS: [usize; 2] = [3, 10_000];
 
 /// Code that is ready to call. Any thread may call it.
+#[doc(hidden)]
 pub struct Program {
     functions: Vec<Signature>,
     place: Place,
@@ -46,7 +48,7 @@ impl Program {
     ///
     /// # Safety
     ///
-    /// `entry` must call `functions` as the [module](self) describes. Whoever calls them must pass
+    /// `entry` must call `functions` as [`ENTRY`] describes. Whoever calls them must pass
     /// sizes for which they stay within their buffers, and mutable views of what they write.
     pub unsafe fn in_process(
         functions: Vec<Signature>,

@@ -34,6 +34,7 @@ pub struct ProcessOptions {
 
 /// The end of a buffer at which a stray access is caught.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Guard {
     /// Past the last byte. The buffer is aligned only as its elements are.
     #[default]

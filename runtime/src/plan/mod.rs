@@ -1,5 +1,5 @@
-//! The launch plan: how to run the kernels of one SPIR-V module. `docs/launch-plan.md` describes
-//! the stored form.
+//! The launch plan: how to run the kernels of one SPIR-V module. A program that builds or inspects
+//! its steps uses the stored form, which `docs/launch-plan.md` describes.
 
 mod expr;
 mod extract;
@@ -14,8 +14,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
 pub use expr::{Expr, Operator};
 pub(crate) use extract::extract;
+#[doc(hidden)]
 pub use kernel::{Kernel, MatrixType, MatrixUse, Slot};
 pub(crate) use schedule::{ArgumentView, Launch, Schedule, Storage};
 
@@ -39,14 +41,17 @@ pub struct LaunchPlan {
     /// The subgroup size to which kernels that use cooperative matrices are pinned.
     pub subgroup_size: u32,
     /// The module's entry points.
+    #[doc(hidden)]
     pub kernels: Vec<Kernel>,
     /// The functions that a user can call.
     pub functions: Vec<Function>,
     /// Read-only buffers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub constants: Vec<Constant>,
     /// For a tuning candidate, what goes into the profile if it wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub candidate: Option<PreferredTiling>,
     /// See [`Executable::reference`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,13 +69,16 @@ struct Reference {
 /// A function, as steps that the host takes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Function {
     /// Its name and types.
     pub signature: Signature,
     /// What to do, in order.
+    #[doc(hidden)]
     pub steps: Vec<Step>,
     /// The sizes of each result, which is dense and row-major. They are evaluated after the steps.
     #[serde(default)]
+    #[doc(hidden)]
     pub result_shapes: Vec<Vec<Expr>>,
 }
 
@@ -78,6 +86,7 @@ pub struct Function {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Step {
     /// Refuses the call unless a condition holds.
     Require {
@@ -133,6 +142,7 @@ pub enum Step {
 /// One run of a kernel.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct Dispatch {
     /// The entry point's name.
     pub kernel: String,
@@ -148,6 +158,7 @@ pub struct Dispatch {
 /// A buffer, and where a kernel finds it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct Binding {
     /// The descriptor set.
     pub set: u32,
@@ -161,6 +172,7 @@ pub struct Binding {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Buffer {
     /// An argument that is not a scalar.
     Argument(usize),
@@ -178,6 +190,7 @@ pub enum Buffer {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Word {
     /// A number, which must fit in a signed 32-bit integer.
     Index(Expr),
@@ -190,10 +203,12 @@ pub enum Word {
 /// The bytes of a read-only buffer, stored in hexadecimal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
+#[doc(hidden)]
 pub struct Constant(pub Vec<u8>);
 
 /// A SPIR-V module with its launch plan.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Executable {
     /// The plan.
     pub plan: LaunchPlan,
@@ -235,8 +250,27 @@ impl LaunchPlan {
     }
 }
 
+impl Function {
+    #[doc(hidden)]
+    pub fn new(signature: Signature, steps: Vec<Step>, result_shapes: Vec<Vec<Expr>>) -> Self {
+        Self {
+            signature,
+            steps,
+            result_shapes,
+        }
+    }
+}
+
 impl Executable {
+    /// Joins a plan and its module, and checks that they belong together.
+    pub fn new(plan: LaunchPlan, spirv: Vec<u8>) -> Result<Self> {
+        let executable = Self { plan, spirv };
+        executable.validate()?;
+        Ok(executable)
+    }
+
     /// Reads a module's features and kernels into a plan that has no functions yet.
+    #[doc(hidden)]
     pub fn from_spirv(spirv: Vec<u8>, subgroup_size: u32) -> Result<Self> {
         let (features, kernels) = reflect::reflect(&spirv)?;
         let plan = LaunchPlan {
@@ -260,11 +294,7 @@ impl Executable {
         let plan = json::read(path, LaunchPlan::from_json)?;
         let module = path.with_file_name(&plan.module);
         let spirv = fs::read(&module).map_err(Error::io(&module))?;
-        let executable = Self { plan, spirv };
-        executable
-            .validate()
-            .map_err(|error| Error::file(path, error))?;
-        Ok(executable)
+        Self::new(plan, spirv).map_err(|error| Error::file(path, error))
     }
 
     /// Writes the module to `module_path`, and the plan beside it with the extension `json`.
@@ -302,6 +332,7 @@ impl Executable {
     }
 
     /// Stores a [`reference`](Self::reference) in the plan.
+    #[doc(hidden)]
     pub fn set_reference(&mut self, Self { plan, spirv }: Self) {
         let module = Constant(spirv);
         self.plan.reference = Some(Reference { plan, module }.into());

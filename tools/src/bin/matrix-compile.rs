@@ -6,6 +6,7 @@ use std::{
     process::ExitCode,
 };
 
+use anstream::eprintln;
 use clap::{Parser, ValueEnum};
 use matrix_runtime::plan::Executable;
 use matrix_tools::{

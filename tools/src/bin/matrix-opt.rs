@@ -1,5 +1,6 @@
 //! `mlir-opt`, with the matrix dialects and passes.
 
+use anstream::eprintln;
 use matrix_dialects::{OptDriver, limits, without_byte_order_mark};
 use matrix_tools::io::{read_input, write_output};
 use std::{env, fmt::Write, process::ExitCode};

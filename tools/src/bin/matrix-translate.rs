@@ -1,5 +1,6 @@
 //! Translates between MLIR, LLVM IR and SPIR-V.
 
+use anstream::eprintln;
 use clap::{Args, Parser};
 use matrix_compiler::{llvm, spirv};
 use matrix_dialects::{

@@ -33,11 +33,8 @@ impl Kernels {
         let obstacles = self
             .obstacles(&devices)
             .into_iter()
-            .map(|obstacle| Diagnostic {
-                severity: Severity::Warning,
-                position: None,
-                message: format!("{} can't be dispatched: {obstacle}", self.name),
-            });
+            .map(|obstacle| format!("{} can't be dispatched: {obstacle}", self.name))
+            .map(|message| Diagnostic::new(Severity::Warning, None, message));
         self.warnings.iter().cloned().chain(obstacles).collect()
     }
 
@@ -92,22 +89,13 @@ fn function(entry: &EntryPoint, grid: [u32; 3]) -> Function {
         binding: buffer.slot.binding,
         buffer: Buffer::Argument(i),
     });
-    Function {
-        signature: Signature {
-            name: entry.name.clone(),
-            arguments: entry
-                .buffers
-                .iter()
-                .map(|buffer| Parameter::buffer(buffer.element))
-                .collect(),
-            results: Vec::new(),
-        },
-        steps: vec![Step::Dispatch(Dispatch {
-            kernel: entry.name.clone(),
-            grid: grid.map(|count| Expr::Number(count.into())),
-            bindings: bindings.collect(),
-            push_constants: Vec::new(),
-        })],
-        result_shapes: Vec::new(),
-    }
+    let arguments = entry.buffers.iter().map(|it| Parameter::buffer(it.element));
+    let signature = Signature::new(entry.name.clone(), arguments.collect(), Vec::new());
+    let dispatch = Step::Dispatch(Dispatch {
+        kernel: entry.name.clone(),
+        grid: grid.map(|count| Expr::Number(count.into())),
+        bindings: bindings.collect(),
+        push_constants: Vec::new(),
+    });
+    Function::new(signature, vec![dispatch], Vec::new())
 }

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anstream::eprintln;
 use clap::{ArgGroup, Parser};
 use matrix_runtime::plan::Executable;
 use matrix_runtime::profile::Profile;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use anstream::eprintln;
 use matrix_compiler::{Agreement, Array, Artifact, ElementType, Program, Signature};
 use matrix_runtime::ParameterKind;
 

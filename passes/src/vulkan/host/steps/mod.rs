@@ -67,11 +67,8 @@ pub fn plan<'c>(
         .yielded()
         .into_iter()
         .map(|result| Ok(planner.memory(result)?.sizes));
-    Ok(Function {
-        signature,
-        result_shapes: shapes.collect::<Result<_, _>>()?,
-        steps: planner.steps,
-    })
+    let shapes = shapes.collect::<Result<_, _>>()?;
+    Ok(Function::new(signature, planner.steps, shapes))
 }
 
 fn argument(value: Value) -> Known {
