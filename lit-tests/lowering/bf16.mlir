@@ -16,6 +16,8 @@
 // CHECK: sum 256
 // CHECK: root 1.4140625
 // CHECK: table -2.5 3
+// A subnormal and a signalling NaN cross a call and a loop as they are.
+// CHECK: passed 0001 7f81
 
 //--- code.mlir
 func.func @rounded(%x: f64) -> i32 {
@@ -74,10 +76,31 @@ func.func @table(%i: index) -> f32 {
   return %wide : f32
 }
 
+func.func @after_loop(%x: bf16, %n: index) -> bf16 attributes {no_inline} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    func.call @opaque() : () -> ()
+  }
+  return %x : bf16
+}
+
+func.func private @opaque()
+
+func.func @passed(%word: i32, %n: index) -> i32 {
+  %bits = arith.trunci %word : i32 to i16
+  %x = arith.bitcast %bits : i16 to bf16
+  %y = call @after_loop(%x, %n) : (bf16, index) -> bf16
+  %back = arith.bitcast %y : bf16 to i16
+  %wide = arith.extui %back : i16 to i32
+  return %wide : i32
+}
+
 //--- main.c
 #include <stdio.h>
 
-int rounded(double), integer(int);
+void opaque(void) {}
+int rounded(double), integer(int), passed(int, long);
 double sum(long);
 float root(float), table(long);
 
@@ -88,4 +111,5 @@ int main(void) {
     printf(" %04x", rounded(cases[i]));
   printf("\ninteger %04x\n", integer(0x40400001));
   printf("sum %g\nroot %.7f\ntable %g %g\n", sum(1000), root(2), table(0), table(1));
+  printf("passed %04x %04x\n", passed(0x0001, 3), passed(0x7f81, 3));
 }

@@ -1,5 +1,6 @@
 //! Keeps `bf16` values in 16-bit integers. LLVM's Power back end aborts on nearly any use of the
-//! type, and on x86 even a loop-carried one calls a routine that libgcc 12 lacks.
+//! type. On x86 a value that only crosses a branch is widened and rounded again, by a routine that
+//! libgcc 12 lacks or an instruction that flushes subnormals.
 
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value};
 use std::collections::{HashMap, HashSet};
@@ -7,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 pub static SOFTEN_BF16: Pass = Pass {
     name: "matrix-soften-bf16",
     summary: "Hold the LLVM dialect's bf16 values in i16, and compute on them in f32",
-    // With `keep-signatures`, functions still take and return bf16 as the ABI has it.
-    options: &["keep-signatures"],
+    // With `pass-as-f16`, functions take and return the bits as f16, which x86 passes just like bf16.
+    options: &["pass-as-f16"],
     body: PassBody::Rewrite(soften),
 };
 
@@ -37,15 +38,12 @@ const CALLS: &[&str] = &["llvm.call", "llvm.return"];
 const OPAQUE: &[&str] = &["llvm.atomicrmw", "llvm.call_intrinsic", "llvm.inline_asm"];
 
 fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let keep_signatures = options
-        .flag("keep-signatures")
+    let pass_as_f16 = options
+        .flag("pass-as-f16")
         .map_err(|error| root.error(error))?;
+    let (bf16, f16, bits) = (b.bf16_type(), b.f16_type(), b.int_type(16));
     let mut known = HashMap::new();
-    let mut softened = |ty: Type<'c>| {
-        *known
-            .entry(ty)
-            .or_insert_with(|| ty.replacing(b.bf16_type(), b.int_type(16)))
-    };
+    let mut softened = |ty: Type<'c>| *known.entry(ty).or_insert_with(|| ty.replacing(bf16, bits));
     let ops = root.walk();
     let values = ops.iter().flat_map(|op| op.defined_values());
     let values: Vec<Value> = values
@@ -53,7 +51,7 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
         .collect();
     let held: HashSet<Value> = values.iter().copied().collect();
 
-    let is_kept = |ty: Type| keep_signatures && (ty.is_float() || ty.is_vector());
+    let is_kept = |ty: Type| pass_as_f16 && (ty.is_float() || ty.is_vector());
     for &op in &ops {
         for name in ["elem_type", "global_type"] {
             if let Some(ty) = op.attribute(name).and_then(|it| it.ty()) {
@@ -72,6 +70,12 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
                 "function_type",
                 ty.replacing(part, softened(part)).to_attribute(),
             );
+        }
+        for name in ["function_type", "var_callee_type"] {
+            if let Some(ty) = op.attribute(name).and_then(|it| it.ty()) {
+                let passed = if pass_as_f16 { f16 } else { bits };
+                op.set_attribute(name, ty.replacing(bf16, passed).to_attribute());
+            }
         }
     }
     values
@@ -93,25 +97,26 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
     for (op, operands, results) in sites {
         let is_in = |names: &[&str]| names.contains(&op.name());
         let is_move = MOVES.iter().any(|it| op.name().starts_with(it));
-        if let Some(entry) = op.body().filter(|_| op.is("llvm.func") && keep_signatures) {
+        if let Some(entry) = op.body().filter(|_| op.is("llvm.func") && pass_as_f16) {
             b.set_location(op.location());
             b.move_to(Point::start_of(entry));
             holding(entry.arguments())
                 .into_iter()
-                .for_each(|i| restore(b, entry.arguments()[i]));
+                .for_each(|i| restore(b, entry.arguments()[i], f16));
         } else if is_move || (operands.is_empty() && results.is_empty()) {
             continue;
-        } else if is_in(OPAQUE) || (is_in(CALLS) && keep_signatures) {
+        } else if is_in(OPAQUE) || (is_in(CALLS) && pass_as_f16) {
+            let float = if is_in(CALLS) { f16 } else { bf16 };
             b.move_before(op);
             for index in operands {
-                if let Some(ty) = bf16_like(b, op.operand(index)) {
+                if let Some(ty) = with_floats(b, op.operand(index), float) {
                     op.set_operand(index, b.cast("llvm.bitcast", op.operand(index), ty));
                 }
             }
             b.move_to(Point::after(op));
             results
                 .into_iter()
-                .for_each(|i| restore(b, op.results()[i]));
+                .for_each(|i| restore(b, op.results()[i], float));
         } else if !is_in(CALLS) {
             compute_in_f32(b, op, &operands, !results.is_empty());
         }
@@ -119,14 +124,14 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
     Ok(())
 }
 
-/// The type that a softened scalar or vector had.
-fn bf16_like<'c>(b: Builder<'c>, bits: Value<'c>) -> Option<Type<'c>> {
-    (bits.ty().element() == b.int_type(16)).then(|| bits.ty().with_element(b.bf16_type()))
+/// The type of a softened scalar or vector, with a 16-bit float for its elements.
+fn with_floats<'c>(b: Builder<'c>, bits: Value<'c>, float: Type<'c>) -> Option<Type<'c>> {
+    (bits.ty().element() == b.int_type(16)).then(|| bits.ty().with_element(float))
 }
 
-/// Makes a value `bf16` again, and gives its users the bits.
-fn restore<'c>(b: Builder<'c>, value: Value<'c>) {
-    if let Some(ty) = bf16_like(b, value) {
+/// Makes a value a float again, and gives its users the bits.
+fn restore<'c>(b: Builder<'c>, value: Value<'c>, float: Type<'c>) {
+    if let Some(ty) = with_floats(b, value, float) {
         let bits = value.ty();
         value.retype(ty, || b.cast("llvm.bitcast", value, bits));
     }

@@ -127,7 +127,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     ]);
     if engine.architecture() != "aarch64" {
         let (soften, has_bf16_abi) = (bf16::SOFTEN_BF16.name, engine.architecture() == "x86_64");
-        steps.push(format!("{soften}{{keep-signatures={has_bf16_abi}}}"));
+        steps.push(format!("{soften}{{pass-as-f16={has_bf16_abi}}}"));
     }
     steps.push(sme::EXPORT.name.into());
     Ok(steps.join(","))
