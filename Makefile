@@ -9,7 +9,9 @@ setup:
 demo: build
 	@scripts/with-tools scripts/demo
 
-test: build
+# With the tests' features from the start, nothing is built twice.
+test: setup
+	cargo build --all-targets
 	cargo test
 
 bench: build

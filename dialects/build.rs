@@ -24,10 +24,14 @@ const GENERATED: &[(&str, &[&str])] = &[
     ("ArmZa", &["op"]),
 ];
 
+/// Names a folder in which builds with other settings, such as clippy's, share the C++ objects.
+const SHARED_OBJECTS: &str = "MATRIX_BRIDGE_OBJECTS";
+
 fn main() {
     println!("cargo:rerun-if-changed=bridge");
     println!("cargo:rerun-if-changed=ods");
     println!("cargo:rerun-if-env-changed=MLIR_SYS_220_PREFIX");
+    println!("cargo:rerun-if-env-changed={SHARED_OBJECTS}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let headers = llvm_tool("llvm-config", &["--includedir"]);
     let headers = headers.trim();
@@ -60,17 +64,14 @@ fn main() {
         .debug(false)
         .define("NDEBUG", None)
         .flag("-fno-exceptions");
-    build
-        .flag("-isystem")
-        .flag(headers)
-        .flag("-isystem")
-        .flag(&out);
-    let objects = compile_changed(&build, &out);
+    build.flag("-isystem").flag(headers);
+    let objects = compile_changed(build.clone(), &out);
     build.objects(objects).compile("matrix_bridge");
 }
 
 /// An object for each source. Each takes seconds, so one is kept for as long as its inputs stay the same.
-fn compile_changed(build: &cc::Build, out: &Path) -> Vec<PathBuf> {
+fn compile_changed(mut build: cc::Build, generated: &Path) -> Vec<PathBuf> {
+    let folder = env::var_os(SHARED_OBJECTS).map_or(generated.into(), PathBuf::from);
     let read = |path: &str| fs::read(path).expect("the crate's sources are readable");
     let definitions: Vec<_> = GENERATED
         .iter()
@@ -84,17 +85,16 @@ fn compile_changed(build: &cc::Build, out: &Path) -> Vec<PathBuf> {
     let object = |source: &&str| {
         let mut hasher = DefaultHasher::new();
         (&settings, read(source)).hash(&mut hasher);
-        out.join(format!("{:x}.o", hasher.finish()))
+        folder.join(format!("{:x}.o", hasher.finish()))
     };
     let changed: Vec<_> = SOURCES
         .iter()
         .filter(|source| !object(source).exists())
         .collect();
-    for (source, made) in changed
-        .iter()
-        .zip(build.clone().files(&changed).compile_intermediates())
-    {
-        fs::rename(made, object(source)).expect("OUT_DIR is writable");
+    build.flag("-isystem").flag(generated).out_dir(&folder);
+    let compiled = build.files(&changed).compile_intermediates();
+    for (source, made) in changed.iter().zip(compiled) {
+        fs::rename(made, object(source)).expect("the folder is writable");
     }
     SOURCES.iter().map(object).collect()
 }

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +53,10 @@ def model_folder() -> Path:
     return Path(paths[0]).parent
 
 
-def passes(target: str, sentences: list[str], expected: np.ndarray, bench: bool) -> bool:
+def passes(target: str, model: Path, sentences: list[str], expected: np.ndarray, bench: bool) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder) / "embeddings.npy"
-        command = ["minilm", "--target", target, "--model", str(model_folder()), "--embeddings", str(saved)]
+        command = ["minilm", "--target", target, "--model", str(model), "--embeddings", str(saved)]
         command += [*["--bench"] * bench, "--", *sentences]
         printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         cosine = float((np.load(saved) * expected).sum(axis=1).min())
@@ -76,7 +77,9 @@ def main() -> int:
     reference = Reference()
     expected = np.array([reference.embed(sentence) for sentence in args.sentences])
     targets = args.target or ["native", "vulkan", "arm-sme", "ppc-mma"]
-    results = [passes(target, args.sentences, expected, args.bench) for target in targets]
+    model = model_folder()
+    with ThreadPoolExecutor(1 if args.bench else 2) as pool:
+        results = list(pool.map(lambda target: passes(target, model, args.sentences, expected, args.bench), targets))
     for sentence in args.sentences if args.bench else []:
         print(f"ONNX Runtime {onnxruntime.__version__}, {reference.bench(sentence)}")
     return 0 if all(results) else 1
