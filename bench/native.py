@@ -4,6 +4,7 @@
 import argparse
 import os
 import re
+import statistics
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,7 @@ WORKS = [
 ]
 
 THREADED = Work("f32", (2048, 2048, 2048))
+THREADED_ROUNDS = 7
 
 
 def choose_openblas_kernels() -> None:
@@ -84,7 +86,8 @@ def main() -> None:
     if re.search(only, "threads"):
         print()
         print_header("M×N×K", "One thread, ms", "Two threads, ms", "Speed-up")
-        one, two = (milliseconds(THREADED, threads) for threads in (1, 2))
+        rounds = [[milliseconds(THREADED, threads) for threads in (1, 2)] for _ in range(THREADED_ROUNDS)]
+        one, two = map(statistics.median, zip(*rounds, strict=True))
         print_row(THREADED, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 

@@ -3,7 +3,7 @@
 use super::{
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
-    pointer::{Matrix, Pointer, convert},
+    pointer::{Cache, Matrix, Pointer, convert},
     walk::{Trip, for_rows},
     work::{Initial, Operand, Work},
 };
@@ -91,7 +91,7 @@ impl<'a, 'c> Finish<'a, 'c> {
         let [rows, columns] = self.held();
         for row in 0..rows {
             for column in (0..columns).step_by(self.plan.lanes as usize) {
-                self.sum.at(row, column).prefetch();
+                self.sum.at(row, column).prefetch(Cache::Second);
             }
         }
     }

@@ -116,13 +116,20 @@ impl<'c> Pointer<'c> {
     }
 
     /// Asks for the cache line. The address needn't be valid.
-    pub fn prefetch(self) {
+    pub fn prefetch(self, into: Cache) {
         let b = self.b;
-        let [read, second_level, data] = [0, 2, 1].map(|number| b.i32_attr(number));
+        let [read, locality, data] = [0, into as i32, 1].map(|number| b.i32_attr(number));
         (b.op("llvm.intr.prefetch").operands(&[self.address]))
-            .attributes(&[("rw", read), ("hint", second_level), ("cache", data)])
+            .attributes(&[("rw", read), ("hint", locality), ("cache", data)])
             .build();
     }
+}
+
+/// Where a prefetch leaves its line, by LLVM's number for the locality.
+#[derive(Clone, Copy)]
+pub enum Cache {
+    First = 3,
+    Second = 2,
 }
 
 /// Elements at `origin + i·strides[0] + j·strides[1]`.

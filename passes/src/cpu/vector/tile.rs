@@ -5,13 +5,15 @@ use crate::cpu::{
     finish::Finish,
     lanes::{Run, SingleVectors},
     plan::{Placement, Plan},
-    pointer::{Pointer, convert},
+    pointer::{Cache, Pointer, convert},
+    scratch::CACHE_LINE,
     walk::fold_rows,
 };
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
 
 const PREFETCHED_ROWS: i64 = 2;
+const PREFETCHED_BYTES: i64 = 1024;
 
 pub struct Outer;
 
@@ -83,10 +85,13 @@ impl Engine for Outer {
                 zeros.clone(),
                 |trip, mut sums| {
                     for &row in ahead.iter().filter(|_| trip.rows > 1) {
-                        trip.matrices[0].origin.at(row).prefetch();
+                        trip.matrices[0].origin.at(row).prefetch(Cache::Second);
                     }
                     for step in 0..trip.rows {
                         let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
+                        if is_packed {
+                            prefetch_panel(plan, rhs, step);
+                        }
                         let row = load_widened(plan, 1, rhs, |it| run.load(it));
                         for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
                             add_multiple(plan, sums, lhs.at(line), &row);
@@ -115,6 +120,17 @@ fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, r
     let x = b.broadcast(x, row[0].ty());
     for (sum, &y) in sums.iter_mut().zip(row) {
         *sum = multiply_add(b, plan, *sum, [x, y]);
+    }
+}
+
+/// A packed right factor streams from the second cache, too fast for the hardware's own prefetch.
+fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {
+    let word = plan.choice.word_bytes();
+    for column in 0..plan.tile[1] {
+        if (step * plan.tile[1] + column) * word % CACHE_LINE == 0 {
+            let ahead = row.at(column + PREFETCHED_BYTES / word);
+            ahead.prefetch(Cache::First);
+        }
     }
 }
 
