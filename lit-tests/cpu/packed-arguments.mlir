@@ -15,6 +15,21 @@
 
 // RUN: matrix-opt %t/refused.mlir -split-input-file --matrix-lower-contractions=target=native -verify-diagnostics
 
+// Weights of one shape are packed by one kernel.
+// RUN: matrix-opt %t/twice.mlir --matrix-lower-contractions=target=ppc-mma | FileCheck %s --check-prefix=SHARED
+// SHARED: func.func @twice_pack_1
+// SHARED: call @[[KERNEL:matrix_kernel[_0-9]*]](
+// SHARED: func.func @twice_pack_2
+// SHARED: call @[[KERNEL]](
+
+//--- twice.mlir
+!m = memref<32x32xf32>
+func.func @twice(%x: !m, %v: !m {matrix.packed}, %w: !m {matrix.packed}, %y: !m) {
+  linalg.matmul ins(%x, %v : !m, !m) outs(%y : !m)
+  linalg.matmul ins(%x, %w : !m, !m) outs(%y : !m)
+  return
+}
+
 //--- layer.mlir
 func.func @layer(%x: memref<?x131xi8>, %w: memref<301x131xi8> {matrix.packed}, %y: memref<?x301xi32>) {
   linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]

@@ -20,6 +20,7 @@ mod target;
 pub mod to_llvm;
 pub mod vulkan;
 
+pub use cpu::PACKED_SUFFIX;
 pub use target::{LOWER_CONTRACTIONS, target_names};
 
 use matrix_dialects::Pass;

@@ -6,7 +6,7 @@ mod writes;
 use std::collections::HashMap;
 
 use matrix_dialects::{Attribute, Op, Type};
-use matrix_passes::parameter::parameter;
+use matrix_passes::{PACKED_SUFFIX, parameter::parameter};
 
 use crate::{Error, Position, Result, Signature, View};
 use sizes::{Equality, Sizes};
@@ -67,12 +67,17 @@ impl Interface {
     pub fn of(module: Op) -> Self {
         let assumptions = module.find_all("memref.assume_alignment").into_iter();
         let alignments = assumptions.filter_map(|op| op.attribute("alignment")?.integer());
-        let mut interface = Self {
-            functions: Vec::new(),
-            alignment: alignments.max().unwrap_or(1) as usize,
+        let defined: HashMap<String, Op> = definitions(module).collect();
+        let mut sizes = Sizes::new(&defined);
+        let function = |(name, op)| Function {
+            writes: writes::written_arguments(op, &defined),
+            equalities: sizes.equalities(op),
+            ..Function::unchecked(name, op)
         };
-        interface.add_generated(module);
-        interface
+        Self {
+            functions: public_functions(module).map(function).collect(),
+            alignment: alignments.max().unwrap_or(1) as usize,
+        }
     }
 
     /// Entry points, each with whether it may write to each of its buffers.
@@ -91,21 +96,22 @@ impl Interface {
         }
     }
 
-    /// Adds the public functions that are not listed yet.
+    /// Adds the functions that lowering made for packed arguments. Their bodies no longer show what
+    /// they ask: a packed copy asks what its original does, and a pack function only reads.
     pub fn add_generated(&mut self, module: Op) {
-        let defined: HashMap<String, Op> = definitions(module).collect();
-        let listed: std::collections::HashSet<String> =
-            self.functions.iter().map(|f| f.name.clone()).collect();
-        let mut sizes = Sizes::new(&defined);
-        for (name, op) in public_functions(module).filter(|(name, _)| !listed.contains(name)) {
-            self.functions.push(Function {
-                position: op.location().position(),
-                signature: signature(&name, op),
-                has_wrapper: op.is("func.func"),
-                writes: writes::written_arguments(op, &defined),
-                equalities: sizes.equalities(op),
-                name,
-            });
+        let listed: HashMap<String, usize> = (self.functions.iter().map(|f| f.name.clone()))
+            .zip(0..)
+            .collect();
+        for (name, op) in public_functions(module).filter(|(name, _)| !listed.contains_key(name)) {
+            let original = name
+                .strip_suffix(PACKED_SUFFIX)
+                .and_then(|it| listed.get(it));
+            let mut function = Function::unchecked(name, op);
+            if let Some(original) = original.map(|&i| &self.functions[i]) {
+                function.writes.clone_from(&original.writes);
+                function.equalities.clone_from(&original.equalities);
+            }
+            self.functions.push(function);
         }
     }
 
@@ -143,6 +149,18 @@ impl Interface {
 }
 
 impl Function {
+    /// As if it wrote to no argument, and took any sizes.
+    fn unchecked(name: String, op: Op) -> Self {
+        Self {
+            position: op.location().position(),
+            signature: signature(&name, op),
+            has_wrapper: op.is("func.func"),
+            writes: vec![false; function_types(op).0.len()],
+            equalities: Vec::new(),
+            name,
+        }
+    }
+
     pub fn signature(&self) -> Result<&Signature> {
         self.signature.as_ref().map_err(|ty| {
             let message = format!(

@@ -23,6 +23,7 @@ pub(crate) use sme::{ARM_SME, ARM_SME2};
 #[cfg(test)]
 pub(crate) use target::instruction_types;
 pub(crate) use vector::NATIVE;
+pub use weights::PACKED_SUFFIX;
 
 use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};

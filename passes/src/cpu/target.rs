@@ -16,6 +16,7 @@ use crate::{
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options};
+use std::collections::HashSet;
 
 pub(crate) struct Cpu {
     pub(super) name: &'static str,
@@ -82,13 +83,15 @@ impl Target for Cpu {
         let configured = self.configured(options).map_err(|e| module.error(e))?;
         let with_packed_arguments = PackedArguments::copy_functions(b, module)?;
         let symbols = || module.body().map(|body| body.ops()).unwrap_or_default();
-        let written_by_hand = symbols().len();
+        let mut distinct: HashSet<Op> = symbols().into_iter().collect();
         lower_contractions(b, module, &configured, options)?;
-        share_kernels(b, module, &symbols()[written_by_hand..]);
-        erase_unread_globals(b, module);
         for function in with_packed_arguments {
-            configured.packed_arguments.finish(b, function)?;
+            distinct.extend(configured.packed_arguments.finish(b, function)?);
         }
+        let mut kernels = symbols();
+        kernels.retain(|symbol| !distinct.contains(symbol));
+        share_kernels(b, module, &kernels);
+        erase_unread_globals(b, module);
         Ok(())
     }
 }

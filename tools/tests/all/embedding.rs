@@ -134,6 +134,34 @@ fn sizes_and_writes_are_followed_through_calls_and_views() {
 }
 
 #[test]
+fn packed_functions_are_checked_as_their_originals_are() {
+    let source = "
+      func.func @layer(%x: memref<?x?xi32>, %w: memref<7x5xi32> {matrix.packed}, %y: memref<?x5xi32>) {
+        linalg.matmul ins(%x, %w : memref<?x?xi32>, memref<7x5xi32>) outs(%y : memref<?x5xi32>)
+        return
+      }";
+    let (program, w) = (load(Target::Native, source), matrix(7, 5));
+    let packed = program.call("layer_pack_1", [w.view()]).unwrap().remove(0);
+    let call = |x: &Array2<i32>, y: View| {
+        program.call("layer_packed", [x.view().into(), View::from(&packed), y])
+    };
+    let mut y = Array2::<i32>::zeros((3, 5));
+    for x in [matrix(4, 7), matrix(3, 6)] {
+        assert!(matches!(
+            call(&x, y.view_mut().into()),
+            Err(Error::Arguments(_))
+        ));
+    }
+    let x = matrix(3, 7);
+    assert!(matches!(
+        call(&x, y.view().into()),
+        Err(Error::Arguments(_))
+    ));
+    call(&x, y.view_mut().into()).unwrap();
+    assert_eq!(y, x.dot(&w));
+}
+
+#[test]
 fn threads_compile_and_call_at_once() {
     let shared = load(Target::Native, MATMUL);
     let work = |i: usize| {

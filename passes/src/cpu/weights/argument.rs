@@ -17,7 +17,8 @@ use matrix_dialects::{Builder, Failed, Op, Point, Value};
 use std::{cell::RefCell, collections::HashMap};
 
 const MARK: &str = "matrix.packed";
-const SUFFIX: &str = "_packed";
+/// Ends the name of the copy of a function that takes packed arguments.
+pub const PACKED_SUFFIX: &str = "_packed";
 
 /// What each contraction needs of the marked arguments, by function and position.
 #[derive(Default)]
@@ -83,7 +84,7 @@ impl PackedArguments {
                 }
             }
             b.move_to(Point::after(function));
-            let name = claim_name(b, function, key(arguments[0]).0 + SUFFIX)?;
+            let name = claim_name(b, function, key(arguments[0]).0 + PACKED_SUFFIX)?;
             let copy = b.clone_op(function, &mut HashMap::new());
             copy.set_attribute("sym_name", b.string_attr(&name));
             copies.push(copy);
@@ -132,8 +133,9 @@ impl PackedArguments {
         Ok(packed)
     }
 
-    /// Gives a lowered copy its new argument types, and adds the functions that make such arguments.
-    pub fn finish<'c>(&self, b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
+    /// Gives a lowered copy its new argument types, and adds and returns the functions that make such arguments.
+    pub fn finish<'c>(&self, b: Builder<'c>, function: Op<'c>) -> Result<Vec<Op<'c>>, Failed> {
+        let mut packs = Vec::new();
         for argument in marked(function) {
             let mut users = final_users(argument).into_iter();
             if let Some(user) = users.find(|it| it.dialect() == "linalg") {
@@ -145,7 +147,10 @@ impl PackedArguments {
                 .borrow_mut()
                 .remove(&key(argument))
                 .unwrap_or_default();
-            let name = format!("{}_pack_{position}", &name[..name.len() - SUFFIX.len()]);
+            let name = format!(
+                "{}_pack_{position}",
+                &name[..name.len() - PACKED_SUFFIX.len()]
+            );
             b.move_before(function);
             let pack = b.function(
                 &claim_name(b, function, name)?,
@@ -153,6 +158,7 @@ impl PackedArguments {
                 |source| vec![pack_all(b, source[0], &copies)],
             );
             b.adopt(pack);
+            packs.push(pack);
 
             // Kernels only take its address, so a view of the old type will do for them.
             let (old_type, uses) = (argument.ty(), argument.uses());
@@ -167,7 +173,7 @@ impl PackedArguments {
             function.set_argument_attribute(position, MARK, b.bool_attr(false));
         }
         b.update_function_type(function);
-        Ok(())
+        Ok(packs)
     }
 }
 

@@ -3,7 +3,7 @@
 mod argument;
 mod constant;
 
-pub use argument::PackedArguments;
+pub use argument::{PACKED_SUFFIX, PackedArguments};
 pub use constant::{erase_unread_globals, pack_constant};
 
 use super::{
