@@ -3,18 +3,18 @@
 use half::{bf16, f16};
 use rand::{Rng, RngExt};
 
-use crate::{ElementType, Error, Result};
+use crate::{ElementType, Error, Result, aligned::AlignedBytes};
 
 /// A dense array: row-major, little-endian, [`ElementType::bytes`] to an element.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Array {
     element: ElementType,
     shape: Vec<usize>,
-    bytes: Vec<u8>,
+    bytes: AlignedBytes,
 }
 
 impl Array {
-    /// Takes over `bytes`, which must be exactly as many as the shape needs.
+    /// An array of `bytes`, which must be exactly as many as the shape needs.
     pub fn from_bytes(element: ElementType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         if byte_count(element, shape) != Some(bytes.len()) {
             let array = describe(element, shape);
@@ -26,7 +26,7 @@ impl Array {
         Ok(Self {
             element,
             shape: shape.to_vec(),
-            bytes,
+            bytes: AlignedBytes::from(&bytes[..]),
         })
     }
 
@@ -69,9 +69,10 @@ impl Array {
         mut bits: impl FnMut(usize) -> u64,
     ) -> Self {
         let count: usize = shape.iter().product();
-        let mut bytes = Vec::with_capacity(count * element.bytes());
-        for i in 0..count {
-            bytes.extend_from_slice(&bits(i).to_le_bytes()[..element.bytes()]);
+        let size = element.bytes();
+        let mut bytes = AlignedBytes::zeros(count * size);
+        for (i, place) in bytes.chunks_exact_mut(size).enumerate() {
+            place.copy_from_slice(&bits(i).to_le_bytes()[..size]);
         }
         Self {
             element,
@@ -112,7 +113,7 @@ impl Array {
 
     /// Gives up the elements' bytes.
     pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+        self.bytes.to_vec()
     }
 
     /// The bits of the element at row-major position `i`: an integer's unsigned value.
@@ -224,6 +225,18 @@ mod tests {
             let values: Vec<_> = (0..array.len()).map(|i| array.get_f64(i)).collect();
             assert!(values.iter().any(|&x| x < 0.0) && values.iter().any(|&x| x > 0.0));
             assert!(!element.is_float() || values.iter().all(|x| x.abs() <= 1.0));
+        }
+    }
+
+    #[test]
+    fn elements_start_on_a_cache_line() {
+        let made = Array::from_bytes(ElementType::I8, &[3], vec![1, 2, 3]).unwrap();
+        for array in [
+            made.clone(),
+            made,
+            Array::zeros(ElementType::F32, &[1 << 16]),
+        ] {
+            assert_eq!(array.bytes().as_ptr().addr() % 64, 0);
         }
     }
 

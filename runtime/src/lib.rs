@@ -1,5 +1,6 @@
 //! Loads and launches kernels compiled by matrix-opt, without MLIR or LLVM.
 
+mod aligned;
 mod array;
 pub mod cpu;
 mod element;
