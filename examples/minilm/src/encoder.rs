@@ -134,7 +134,7 @@ impl<'c> Encoder<'_, 'c> {
     ) -> Tensor<'c> {
         let weight = self
             .graph
-            .weight(self.path(name) + ".weight", weight_axes, self.factors);
+            .factor(self.path(name) + ".weight", weight_axes, self.factors);
         let bias = self
             .graph
             .weight(self.path(name) + ".bias", &axes[1..], F32);

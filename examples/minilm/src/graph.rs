@@ -1,6 +1,6 @@
 //! Builds linalg on tensors through melior. Each dimension has a letter, as in `einsum`.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{cell::RefCell, collections::HashMap, iter};
 
 use matrix_compiler::{
     ElementType,
@@ -175,6 +175,17 @@ impl<'c> Graph<'c> {
         let ty = TypeAttribute::new(
             FunctionType::new(context, &inputs, &[result.value.r#type()]).into(),
         );
+        let weights = self.weights.into_inner();
+        let marks = weights.iter().map(|weight| match weight.is_factor {
+            true => "{matrix.packed}",
+            false => "{}",
+        });
+        let marks: Vec<_> = (iter::once("{}").chain(marks))
+            .flat_map(|text| Attribute::parse(context, text))
+            .collect();
+        let marks = self
+            .ops
+            .attribute("arg_attrs", ArrayAttribute::new(context, &marks));
         let (body, location) = (
             self.ops.into_region("func.return", result.value),
             Location::unknown(context),
@@ -185,10 +196,10 @@ impl<'c> Graph<'c> {
             StringAttribute::new(context, name),
             ty,
             body,
-            &[],
+            &[marks],
             location,
         ));
-        (module, self.weights.into_inner())
+        (module, weights)
     }
 
     fn tensor_type(&self, axes: &str, element: ElementType) -> Type<'c> {
@@ -206,6 +217,7 @@ impl<'c> Graph<'c> {
             name,
             shape,
             element,
+            is_factor: false,
         });
         let value = self.ops.block.add_argument(
             self.tensor_type(axes, element),
@@ -216,6 +228,14 @@ impl<'c> Graph<'c> {
             axes,
             element,
         }
+    }
+
+    /// A new argument that only a matmul reads.
+    pub fn factor(&self, name: String, axes: &'static str, element: ElementType) -> Tensor<'c> {
+        let tensor = self.weight(name, axes, element);
+        let mut weights = self.weights.borrow_mut();
+        weights.last_mut().expect("one was added").is_factor = true;
+        tensor
     }
 
     fn empty(&self, axes: &'static str, element: ElementType) -> Tensor<'c> {

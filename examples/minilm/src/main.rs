@@ -67,7 +67,13 @@ fn run(cli: &Cli) -> Result<()> {
         compile(cli, &model)
     })?;
     print_instructions(&artifact);
-    let weights = step("Preparing the weights", || model.arrays(&weights))?;
+    let (function, weights) = step("Preparing the weights", || {
+        let arrays = model.arrays(&weights)?;
+        match cli.target {
+            Target::Vulkan => Ok((encoder::FUNCTION.into(), arrays)),
+            _ => pack(&program, &weights, arrays),
+        }
+    })?;
 
     let mut embeddings = Vec::new();
     for (number, tokens) in (1..).zip(&sentences) {
@@ -77,13 +83,10 @@ fn run(cli: &Cli) -> Result<()> {
             tokens.len(),
             program.machine()
         );
-        let results = step(&doing, || {
-            Ok(program.call(encoder::FUNCTION, arguments.clone())?)
-        })?;
+        let results = step(&doing, || Ok(program.call(&function, arguments.clone())?))?;
         embeddings.push(unit_length(results[0].to_vec()?));
         if cli.bench {
-            let timing =
-                program.bench(encoder::FUNCTION, &arguments.cloned().collect::<Vec<_>>())?;
+            let timing = program.bench(&function, &arguments.cloned().collect::<Vec<_>>())?;
             let whose = if program.is_emulated() {
                 ", the emulator's time"
             } else {
@@ -132,6 +135,23 @@ fn compile(cli: &Cli, model: &Model) -> Result<(Artifact, Program, Vec<Weight>)>
     Ok((artifact, program, weights))
 }
 
+/// Packs the matmuls' weights once, and names the function that takes them so.
+fn pack(
+    program: &Program,
+    weights: &[Weight],
+    mut arrays: Vec<Array>,
+) -> Result<(String, Vec<Array>)> {
+    let name = encoder::FUNCTION;
+    for (position, (weight, array)) in (1..).zip(weights.iter().zip(&mut arrays)) {
+        if weight.is_factor {
+            *array = program
+                .call(&format!("{name}_pack_{position}"), [&*array])?
+                .remove(0);
+        }
+    }
+    Ok((format!("{name}_packed"), arrays))
+}
+
 /// Says what is being done, and then how long it took.
 fn step<T>(doing: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     eprintln!("{doing} ...");
@@ -143,7 +163,8 @@ fn step<T>(doing: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 fn print_instructions(artifact: &Artifact) {
     let mut counts = BTreeMap::new();
-    for outcome in artifact.outcomes() {
+    let outcomes = artifact.outcomes().iter();
+    for outcome in outcomes.filter(|outcome| outcome.function == encoder::FUNCTION) {
         let name = outcome
             .position
             .as_ref()

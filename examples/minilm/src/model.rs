@@ -37,6 +37,8 @@ pub struct Weight {
     pub name: String,
     pub shape: Vec<usize>,
     pub element: ElementType,
+    /// It is a matmul's factor, which a CPU target can pack once.
+    pub is_factor: bool,
 }
 
 impl Model {
@@ -98,6 +100,7 @@ impl Model {
                          name,
                          shape,
                          element,
+                         ..
                      }: &Weight|
          -> Result<Array> {
             let tensor = file.tensor(name)?;
