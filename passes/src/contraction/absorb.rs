@@ -42,7 +42,10 @@ struct Producer<'c> {
 impl<'c> Producer<'c> {
     fn of(product: &Product<'c>, factor: Value<'c>) -> Option<Self> {
         let (op, access) = (product.nest.op, product.operand(factor)?);
-        let users = access.memref.uses().into_iter().map(|at| at.op);
+        // A producer's output is its last operand. Weights have too many readers to ask each what it does.
+        let uses = access.memref.uses().into_iter();
+        let users =
+            uses.filter_map(|at| (at.operand + 1 == at.op.operands().len()).then_some(at.op));
         let writers =
             users.filter(|&user| user.is_before(op) && ALIASING.may_write(user, access.memref));
         let writer =

@@ -8,6 +8,7 @@ mod nest;
 mod pack;
 mod plan;
 mod pointer;
+mod release;
 mod scratch;
 mod share;
 mod sme;

@@ -3,6 +3,7 @@
 use super::{
     KERNEL_STEM, call_outlined, nest,
     plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs},
+    release::release_early,
     scratch::with_scratch,
     share::share_kernels,
     threads,
@@ -90,7 +91,9 @@ impl Target for Cpu {
         }
         let mut kernels = symbols();
         kernels.retain(|symbol| !distinct.contains(symbol));
+        let names = kernels.iter().filter_map(|it| it.symbol_name()).collect();
         share_kernels(b, module, &kernels);
+        release_early(b, module, &names);
         erase_unread_globals(b, module);
         Ok(())
     }
