@@ -14,8 +14,8 @@ pub struct Array {
 }
 
 impl Array {
-    /// An array of `bytes`, which must be exactly as many as the shape needs.
-    pub fn from_bytes(element: ElementType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
+    /// A copy of `bytes`, which must be exactly as many as the shape needs.
+    pub fn from_bytes(element: ElementType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
         if byte_count(element, shape) != Some(bytes.len()) {
             let array = describe(element, shape);
             return Err(Error::Argument(format!(
@@ -26,13 +26,33 @@ impl Array {
         Ok(Self {
             element,
             shape: shape.to_vec(),
-            bytes: AlignedBytes::from(&bytes[..]),
+            bytes: AlignedBytes::from(bytes),
         })
+    }
+
+    /// The pieces, in order, must hold every element.
+    pub(crate) fn from_pieces<'a>(
+        element: ElementType,
+        shape: &[usize],
+        pieces: impl Iterator<Item = &'a [u8]>,
+    ) -> Self {
+        let mut array = Self::zeros(element, shape);
+        let mut filled = 0;
+        for piece in pieces {
+            array.bytes[filled..][..piece.len()].copy_from_slice(piece);
+            filled += piece.len();
+        }
+        array
     }
 
     /// An array of zeros.
     pub fn zeros(element: ElementType, shape: &[usize]) -> Self {
-        Self::from_bits(element, shape, |_| 0)
+        let length = byte_count(element, shape).expect("the array fits in memory");
+        Self {
+            element,
+            shape: shape.to_vec(),
+            bytes: AlignedBytes::zeros(length),
+        }
     }
 
     /// An array whose element at row-major position `i` is `value(i)`, rounded to the type.
@@ -68,17 +88,12 @@ impl Array {
         shape: &[usize],
         mut bits: impl FnMut(usize) -> u64,
     ) -> Self {
-        let count: usize = shape.iter().product();
+        let mut array = Self::zeros(element, shape);
         let size = element.bytes();
-        let mut bytes = AlignedBytes::zeros(count * size);
-        for (i, place) in bytes.chunks_exact_mut(size).enumerate() {
+        for (i, place) in array.bytes.chunks_exact_mut(size).enumerate() {
             place.copy_from_slice(&bits(i).to_le_bytes()[..size]);
         }
-        Self {
-            element,
-            shape: shape.to_vec(),
-            bytes,
-        }
+        array
     }
 
     /// The type of the elements.
@@ -109,11 +124,6 @@ impl Array {
     /// The elements' bytes, to change in place.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.bytes
-    }
-
-    /// Gives up the elements' bytes.
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes.to_vec()
     }
 
     /// The bits of the element at row-major position `i`: an integer's unsigned value.
@@ -230,7 +240,7 @@ mod tests {
 
     #[test]
     fn elements_start_on_a_cache_line() {
-        let made = Array::from_bytes(ElementType::I8, &[3], vec![1, 2, 3]).unwrap();
+        let made = Array::from_bytes(ElementType::I8, &[3], &[1, 2, 3]).unwrap();
         for array in [
             made.clone(),
             made,
@@ -242,7 +252,7 @@ mod tests {
 
     #[test]
     fn bytes_must_match_the_shape() {
-        let error = Array::from_bytes(ElementType::F32, &[2, 3], vec![0; 23]).unwrap_err();
+        let error = Array::from_bytes(ElementType::F32, &[2, 3], &[0; 23]).unwrap_err();
         assert_eq!(error.to_string(), "23 bytes do not make a 2x3xf32 array");
     }
 }

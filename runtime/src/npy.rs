@@ -70,7 +70,7 @@ fn decode(mut file: &[u8], element: ElementType) -> std::result::Result<Array, S
             .collect();
     }
     check_range(&bytes, element)?;
-    let array = Array::from_bytes(element, &shape, bytes).map_err(|error| error.to_string())?;
+    let array = Array::from_bytes(element, &shape, &bytes).map_err(|error| error.to_string())?;
     Ok(with_clean_bytes(&array).unwrap_or(array))
 }
 

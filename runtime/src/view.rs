@@ -117,12 +117,9 @@ impl<'a> View<'a> {
 
     /// A dense copy.
     pub fn to_array(&self) -> Array {
-        let mut bytes = Vec::new();
-        for (start, length) in self.runs() {
-            // SAFETY: a run holds borrowed elements only.
-            bytes.extend_from_slice(unsafe { slice::from_raw_parts(start, length) });
-        }
-        Array::from_bytes(self.element, &self.shape, bytes).expect("the runs hold every element")
+        // SAFETY: a run holds borrowed elements only.
+        let read = |(start, length): (*mut u8, _)| unsafe { slice::from_raw_parts(start, length) };
+        Array::from_pieces(self.element, &self.shape, self.runs().map(read))
     }
 
     /// Overwrites a mutable view with an array of its type and shape.

@@ -107,7 +107,7 @@ impl Model {
             if tensor.dtype() != Dtype::F32 {
                 return Err(format!("{name} is {}, not F32", tensor.dtype()).into());
             }
-            let stored = Array::from_bytes(ElementType::F32, shape, tensor.data().into())
+            let stored = Array::from_bytes(ElementType::F32, shape, tensor.data())
                 .map_err(|error| format!("{name}: {error}"))?;
             Ok(match element {
                 ElementType::F32 => stored,

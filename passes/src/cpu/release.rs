@@ -2,19 +2,15 @@
 //! where a deep model would hold every activation at once, and LLVM a register for each.
 //! Upstream's pass for this doesn't see the addresses that kernels take.
 
+use crate::memory::VIEWS;
 use matrix_dialects::{Builder, Op, Point, Value};
 use std::collections::{HashMap, HashSet};
 
-/// Ops whose results may lead to the memory that their operands do.
-const DERIVING: &[&str] = &[
+/// Ops that give an address in the memory that their operands lead to.
+const ADDRESSING: &[&str] = &[
     "llvm.getelementptr",
     "llvm.inttoptr",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
     "memref.extract_aligned_pointer_as_index",
-    "memref.reinterpret_cast",
-    "memref.subview",
 ];
 
 /// Ops that are done with a buffer when they end.
@@ -54,11 +50,11 @@ fn users<'c>(buffer: Value<'c>, free: Op<'c>, kernels: &HashSet<String>) -> Opti
             let derived = match at.op.name() {
                 name if FINISHING.contains(&name) => Vec::new(),
                 "memref.store" if at.operand > 0 => Vec::new(),
-                "memref.extract_strided_metadata" => vec![at.op.results()[0]],
+                name if VIEWS.contains(&name) => vec![at.op.results()[0]],
                 "func.call" if kernels.contains(&at.op.attribute("callee")?.string()?) => {
                     at.op.results()
                 }
-                name if DERIVING.contains(&name) || at.op.dialect() == "arith" => at.op.results(),
+                name if ADDRESSING.contains(&name) || at.op.dialect() == "arith" => at.op.results(),
                 "linalg.yield" => return None,
                 _ if at.op.dialect() == "linalg" && value.ty().is_memref() => Vec::new(),
                 _ => return None,

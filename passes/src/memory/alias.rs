@@ -3,7 +3,7 @@
 use matrix_dialects::{Op, Value};
 
 /// The ops whose first result shows the memory of their first operand.
-const VIEWS: &[&str] = &[
+pub const VIEWS: &[&str] = &[
     "memref.assume_alignment",
     "memref.cast",
     "memref.collapse_shape",

@@ -4,6 +4,6 @@ mod alias;
 mod nest;
 mod view;
 
-pub use alias::{Aliasing, Overlap, final_users, is_only_used_by, underlying_buffer};
+pub use alias::{Aliasing, Overlap, VIEWS, final_users, is_only_used_by, underlying_buffer};
 pub use nest::{Access, LoopNest, Operand, copy, fill, generic};
 pub use view::{View, mixed_indices};

@@ -1,5 +1,6 @@
 //! One call: laying out the arguments, and collecting what the function left.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::array::{byte_count, describe};
@@ -33,7 +34,7 @@ pub(super) trait Memory {
     /// Makes a buffer that lasts for the call, and returns its address.
     fn place(&mut self, bytes: &[u8]) -> Result<i64>;
 
-    fn read(&mut self, address: i64, length: usize) -> Result<Vec<u8>>;
+    fn read(&mut self, address: i64, length: usize) -> Result<Cow<'_, [u8]>>;
 
     fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration>;
 
@@ -214,11 +215,12 @@ fn pass(memory: &mut dyn Memory, parameter: &Parameter, view: &View) -> Result<D
     } else {
         end.ok_or_else(unfit)? as usize + 1
     };
-    let mut dense = view.to_array().into_bytes();
+    let mut dense = view.to_array();
+    let dense = dense.bytes_mut();
     let length =
         byte_count(element, &[count]).filter(|&length| length <= dense.len() + MOST_GAP_BYTES);
     let mut bytes = vec![GAP; length.ok_or_else(unfit)?];
-    to_machine(&mut dense, element, memory.is_big_endian());
+    to_machine(dense, element, memory.is_big_endian());
     let mut rest = &dense[..];
     for (at, length) in runs(element, shape, &strides, offset - start) {
         bytes[at..][..length].copy_from_slice(&rest[..length]);
@@ -248,7 +250,7 @@ fn fetch(memory: &mut dyn Memory, descriptor: &Descriptor, element: ElementType)
         ..
     } = descriptor;
     if shape.contains(&0) {
-        return Array::from_bytes(element, shape, Vec::new());
+        return Array::from_bytes(element, shape, &[]);
     }
     let absurd = || {
         Error::Argument(format!(
@@ -265,14 +267,11 @@ fn fetch(memory: &mut dyn Memory, descriptor: &Descriptor, element: ElementType)
     let start = offset
         .wrapping_add(below)
         .wrapping_mul(element.bytes() as i64);
-    let mut bytes = memory.read(data.wrapping_add(start), length)?;
-    if *strides != dense_strides(shape) {
-        let pieces =
-            runs(element, shape, strides, -below).map(|(at, length)| &bytes[at..][..length]);
-        bytes = pieces.collect::<Vec<_>>().concat();
-    }
-    to_machine(&mut bytes, element, memory.is_big_endian());
-    let array = Array::from_bytes(element, shape, bytes)?;
+    let is_big_endian = memory.is_big_endian();
+    let bytes = memory.read(data.wrapping_add(start), length)?;
+    let pieces = runs(element, shape, strides, -below).map(|(at, length)| &bytes[at..][..length]);
+    let mut array = Array::from_pieces(element, shape, pieces);
+    to_machine(array.bytes_mut(), element, is_big_endian);
     Ok(match element.bits() {
         ..8 => Array::from_i64(element, shape, |i| array.get_i64(i)),
         _ => array,

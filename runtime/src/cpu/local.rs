@@ -1,6 +1,7 @@
 //! Code in this process, and the threads that it spreads over.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -110,9 +111,9 @@ impl Memory for Session<'_> {
         Ok(address)
     }
 
-    fn read(&mut self, address: i64, length: usize) -> Result<Vec<u8>> {
+    fn read(&mut self, address: i64, length: usize) -> Result<Cow<'_, [u8]>> {
         // SAFETY: the range is that of a descriptor which was passed to the code or came from it.
-        Ok(unsafe { std::slice::from_raw_parts(address as *const u8, length) }.to_vec())
+        Ok(unsafe { std::slice::from_raw_parts(address as *const u8, length) }.into())
     }
 
     fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration> {

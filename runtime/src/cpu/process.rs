@@ -1,5 +1,6 @@
 //! Code in a child process, which obeys the commands of `harness/main.c` over a socket.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -206,8 +207,9 @@ impl Memory for Running {
         Ok(self.decode(&reply)[0])
     }
 
-    fn read(&mut self, address: i64, length: usize) -> Result<Vec<u8>> {
-        self.exchange(Request::Read, [address, length as i64], &[], length)
+    fn read(&mut self, address: i64, length: usize) -> Result<Cow<'_, [u8]>> {
+        let bytes = self.exchange(Request::Read, [address, length as i64], &[], length)?;
+        Ok(bytes.into())
     }
 
     fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration> {

@@ -118,7 +118,7 @@ impl DeviceArray {
                 .copied()
                 .collect();
         }
-        Array::from_bytes(self.element, &self.shape, bytes)
+        Array::from_bytes(self.element, &self.shape, &bytes)
     }
 
     fn has_layout(&self, layout: Option<&Layout>) -> bool {

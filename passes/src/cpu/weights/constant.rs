@@ -48,7 +48,7 @@ pub fn pack_constant<'c>(
     if bytes.len() == format.source.element.bytes() {
         bytes = bytes.repeat(count as usize);
     }
-    let source = Array::from_bytes(format.source.element, &[count as usize], bytes).ok()?;
+    let source = Array::from_bytes(format.source.element, &[count as usize], &bytes).ok()?;
     let cells = pack(&weights, &source)?;
 
     global.set_attribute(PACKED_MARK, b.unit_attr());
