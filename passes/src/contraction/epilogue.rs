@@ -25,7 +25,7 @@ pub(super) struct Stage<'c> {
 
 /// A function from a sum and an element of each input to an element of each output.
 /// With nothing fused, it has no inputs, and its one output is the sum.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Epilogue<'c> {
     pub inputs: Vec<View<'c>>,
     pub outputs: Vec<View<'c>>,

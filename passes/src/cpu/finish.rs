@@ -4,7 +4,7 @@ use super::{
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
     pointer::{Cache, Matrix, Pointer, convert},
-    walk::{Trip, for_rows},
+    walk::{Trip, for_each_run, for_rows},
     work::{Initial, Operand, Work},
 };
 use crate::element::mlir_type;
@@ -196,47 +196,47 @@ impl<'a, 'c> Finish<'a, 'c> {
             b.known_condition(self.is_light()) & is_whole & self.takes_vectors(),
             || self.store(&run(static_limit), &rows, b.index(0)),
             || {
-                let spilled = |row: Index<'c>| self.spill.at(row * self.plan.tile[1]);
+                let spilled = self.spilled();
                 for (row, sums) in (0_i64..).zip(&rows) {
-                    run(None).store(spilled(b.index(row)), sums);
+                    run(None).store(spilled.at(row, 0), sums);
                 }
-                self.for_rows(b.index(0)..height, 1, |trip, row| {
-                    row.store_spilled(spilled(trip.first))
-                });
+                self.store_from(spilled, 1);
             },
         );
     }
 
     /// Finishes the first row an element at a time.
     pub fn store_scalars(&self, sums: &[Value<'c>]) {
-        SingleVectors::new(self.b, self.lanes(), sums.len() as i64, None).store(self.spill, sums);
-        self.store_spilled_scalars(self.spill, self.b.index(0));
+        let (b, spill) = (self.b, self.spill);
+        SingleVectors::new(b, self.lanes(), sums.len() as i64, None).store(spill, sums);
+        let scalar = SingleVectors::new(b, Lanes::Scalar, 1, None);
+        b.for_each(0, self.extent[1], 1, |column| {
+            self.store(&scalar, &[vec![spill.at(column).load()]], column);
+        });
     }
 
-    fn store_spilled(&self, spilled: Pointer<'c>) {
-        let (b, lanes, width) = (self.b, self.lanes(), self.extent[1]);
-        let has_masks = self.plan.has_masks;
-        let in_vectors = match has_masks {
-            true => width,
-            false => width.round_down(self.plan.lanes),
-        };
-        let in_vectors = self.takes_vectors().select(in_vectors, 0);
-        b.for_each(0, in_vectors, self.plan.lanes, |column| {
-            let is_ragged = has_masks && !(width % self.plan.lanes).is(0);
-            let run = SingleVectors::new(b, lanes, 1, is_ragged.then(|| width - column));
-            let sums = spilled
-                .at(column)
-                .load_like(lanes.of(spilled.element), None);
-            self.store(&run, &[vec![sums]], column);
-        });
-        self.store_spilled_scalars(spilled, in_vectors);
+    /// Finishes sums that wait in memory, `unroll` rows at a time.
+    pub fn store_from(&self, sums: Matrix<'c>, unroll: i64) {
+        let (plan, [height, width]) = (self.plan, self.extent);
+        for_each_run(
+            plan,
+            plan.lanes,
+            width,
+            self.takes_vectors(),
+            |column, run| {
+                self.for_rows(self.b.index(0)..height, unroll, |trip, below| {
+                    let load = |row| run.load(sums.from(trip.first, column).at(row, 0));
+                    below.store(run, &(0..trip.rows).map(load).collect::<Vec<_>>(), column);
+                });
+            },
+        );
     }
 
-    fn store_spilled_scalars(&self, spilled: Pointer<'c>, first: Index<'c>) {
-        let scalar = SingleVectors::new(self.b, Lanes::Scalar, 1, None);
-        self.b.for_each(first, self.extent[1], 1, |column| {
-            self.store(&scalar, &[vec![spilled.at(column).load()]], column);
-        });
+    fn spilled(&self) -> Matrix<'c> {
+        Matrix {
+            origin: self.spill,
+            strides: [self.plan.tile[1], 1].map(|stride| self.b.index(stride)),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod release;
 mod scratch;
 mod share;
 mod sme;
+mod stage;
 mod target;
 mod threads;
 mod vector;

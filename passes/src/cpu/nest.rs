@@ -18,12 +18,19 @@ use super::{
     plan::{Placement, Plan},
     pointer::{Matrix, Pointer},
     scratch::Scratch,
+    stage::Strip,
     threads::Part,
     work::{Operand, Work},
 };
-use crate::contraction::{Dimension, Role};
-use matrix_dialects::{Builder, Index};
+use crate::{
+    contraction::{Dimension, Epilogue, Role},
+    element::mlir_type,
+};
+use matrix_dialects::{Builder, Condition, Index};
 use std::ops::Range;
+
+/// The rows that are finished at a time where a tile comes apart.
+const PIECE_UNROLL: i64 = 4;
 
 /// A contraction's dimensions, cut as a plan has them.
 pub struct Axes<'a, 'c> {
@@ -54,12 +61,12 @@ impl<'a, 'c> Axes<'a, 'c> {
         Self {
             b,
             plan,
-            batch: Axis::new(dimensions, Role::Batch, b.index(1)),
+            batch: Axis::new(plan, dimensions, Role::Batch, b.index(1)),
             widths: [
-                Axis::new(dimensions, Role::M, width(0)),
-                Axis::new(dimensions, Role::N, width(1)),
+                Axis::new(plan, dimensions, Role::M, width(0)),
+                Axis::new(plan, dimensions, Role::N, width(1)),
             ],
-            depth: Axis::new(dimensions, Role::K, b.index(plan.group())),
+            depth: Axis::new(plan, dimensions, Role::K, b.index(plan.group())),
         }
     }
 
@@ -105,10 +112,16 @@ impl<'a, 'c> Axes<'a, 'c> {
         block: &Block<'_, 'c>,
         tile: &Span<'c>,
         panel: Matrix<'c>,
+        staging: Pointer<'c>,
     ) {
-        let axes = [&self.depth, &self.widths[side]];
         (self.depth).for_each_stretch(block.steps.clone(), |step, stretch| {
-            let source = factor.matrix(&[block.batch, tile, stretch], axes);
+            let strip = Strip {
+                factor,
+                batch: block.batch,
+                axes: [&self.depth, &self.widths[side]],
+                spans: [stretch, tile],
+            };
+            let source = strip.matrix(self.plan, staging);
             let origin = panel.at(step - block.steps.start, 0);
             let (function, _) = call_outlined(self.b, "matrix_pack", || {
                 let packing = Packing {
@@ -165,7 +178,7 @@ impl<'c> Nest<'_, 'c> {
         rows: Range<Index<'c>>,
         columns: Range<Index<'c>>,
     ) {
-        let Axes { b, plan, .. } = self.axes;
+        let b = self.axes.b;
         let [row_axis, column_axis] = &self.axes.widths;
         let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
         column_axis.for_each(columns.clone(), |tile, span| {
@@ -177,12 +190,54 @@ impl<'c> Nest<'_, 'c> {
             let lhs = self.panel(0, block, tile, row, b.index(0));
             self.fill(0, block, row, &lhs);
             column_axis.for_each(columns.clone(), |tile, column| {
-                let spans = [block.batch, row, column];
-                let tile_of = |it: &Operand<'c>| it.matrix(&spans, [row_axis, column_axis]);
-                let (extent, spill) = ([row.size, column.size], self.scratch.spill);
-                let finish = Finish::new(plan, self.work, tile_of, extent, ends, spill);
-                let panels = [lhs, rhs(tile, column)];
-                (plan.engine).multiply(b, plan, &panels, block.step_count(), &finish);
+                self.multiply_tile(block, [row, column], [lhs, rhs(tile, column)], ends);
+            });
+        });
+    }
+
+    fn multiply_tile(
+        &self,
+        block: &Block<'_, 'c>,
+        [row, column]: [&Span<'c>; 2],
+        panels: [Panel<'c>; 2],
+        ends: [Condition<'c>; 2],
+    ) {
+        let (b, plan, spill) = (self.axes.b, self.axes.plan, self.scratch.spill);
+        let [row_axis, column_axis] = &self.axes.widths;
+        let multiply = |finish: &Finish<'_, 'c>| {
+            (plan.engine).multiply(b, plan, &panels, block.step_count(), finish);
+        };
+        let finish = |row: &Span<'c>, column: &Span<'c>| {
+            let spans = [block.batch, row, column];
+            let tile_of = |it: &Operand<'c>| it.matrix(&spans, [row_axis, column_axis]);
+            Finish::new(
+                plan,
+                self.work,
+                tile_of,
+                [row.size, column.size],
+                ends,
+                spill,
+            )
+        };
+        let results = self.work.results();
+        if row_axis.is_seamless(&results) && column_axis.is_seamless(&results) {
+            return multiply(&finish(row, column));
+        }
+
+        // The tile covers several pieces of the result, so its sums wait in memory.
+        let accumulator = mlir_type(b, plan.choice.instruction.accumulator);
+        let sums = Matrix {
+            origin: self.scratch.staging.cast(accumulator),
+            strides: [column_axis.tile, b.index(1)],
+        };
+        let (nothing, extent) = (Epilogue::default(), [row.size, column.size]);
+        let (bare, whole) = (self.work.bare(&nothing), [b.known_condition(true); 2]);
+        multiply(&Finish::new(plan, &bare, |_| sums, extent, whole, spill));
+        row_axis.for_each_piece(row, &results, |top, row| {
+            column_axis.for_each_piece(column, &results, |left, column| {
+                let finish = finish(row, column);
+                let unroll = if finish.is_light() { PIECE_UNROLL } else { 1 };
+                finish.store_from(sums.from(top, left), unroll);
             });
         });
     }
@@ -216,7 +271,8 @@ impl<'c> Nest<'_, 'c> {
     fn fill(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
         let (plan, factor) = (self.axes.plan, &self.work.factors[side]);
         if plan.placements[side] == Placement::Scratch {
-            self.axes.pack(side, factor, block, span, panel.cells);
+            self.axes
+                .pack(side, factor, block, span, panel.cells, self.scratch.staging);
         }
         (plan.engine).take_notes(plan, side, panel, block.step_count());
     }

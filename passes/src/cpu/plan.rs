@@ -1,7 +1,7 @@
 //! What a CPU target decides before any IR changes.
 
 use super::{Engine, lanes::Lanes};
-use crate::contraction::{Number, Problem};
+use crate::contraction::{Number, Problem, Role};
 use matrix_dialects::{Builder, Index};
 use matrix_runtime::ElementType;
 
@@ -90,6 +90,8 @@ pub struct Plan {
     /// The most bytes of the right factor that are packed at a time.
     pub block_bytes: i64,
     pub placements: [Placement; 2],
+    /// For M, N and K, whether tiles run on from one line of the innermost dimension into the next.
+    pub joined: [bool; 3],
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel.
@@ -98,6 +100,12 @@ pub struct Plan {
 
 /// The longest vector that Arm's architecture allows, in units of 128 bits.
 const LARGEST_SCALE: i64 = 16;
+
+/// The vector length that blocks and tiles are judged at, in the same units.
+pub const USUAL_SCALE: i64 = 4;
+
+/// Packing fewer steps than this at a time costs more than collecting them first.
+const FEWEST_PACKED_STEPS: i64 = 16;
 
 /// Deeper blocks would leave the right factor's block too narrow to repay packing the left one.
 const MOST_BLOCK_STEPS: i64 = 512;
@@ -197,8 +205,7 @@ impl Plan {
         lanes: i64,
         caches: Caches,
     ) -> Self {
-        let steps = caches.l1 / 2 / (tile[0] * choice.word_bytes());
-        Self {
+        let plan = Self {
             engine,
             choice,
             tile,
@@ -206,11 +213,47 @@ impl Plan {
             scalable: false,
             has_masks: false,
             unroll: 1,
-            block_steps: steps.clamp(1, MOST_BLOCK_STEPS),
+            block_steps: MOST_BLOCK_STEPS,
             block_bytes: caches.l2 / 2,
             placements: [Placement::Scratch; 2],
+            joined: [false; 3],
             spill_rows: tile[0],
             note_words: 0,
+        };
+        plan.with_panel_of(caches.l1 / 2)
+    }
+
+    /// Makes blocks as deep as fits a panel of the left factor into so many bytes.
+    pub fn with_panel_of(self, bytes: i64) -> Self {
+        let steps = bytes / (self.tile[0] * self.choice.word_bytes());
+        Self {
+            block_steps: steps.clamp(1, MOST_BLOCK_STEPS),
+            ..self
+        }
+    }
+
+    /// Joins the dimensions of a role where the innermost would leave a third of a tile idle.
+    /// `inner_sizes` has that dimension's static size for each of M, N and K that has several.
+    pub fn joining(self, inner_sizes: [Option<i64>; 3]) -> Self {
+        let is_packed = self.placements.map(|it| it != Placement::InPlace);
+        let is_narrow = |role: usize, size: i64| match self.tile.get(role) {
+            Some(tile) => {
+                let tile = tile * if self.scalable { USUAL_SCALE } else { 1 };
+                is_packed[role] && size <= 2 * (-size).rem_euclid(tile)
+            }
+            None => is_packed == [true; 2] && size < FEWEST_PACKED_STEPS * self.group(),
+        };
+        let joins = |role: usize| inner_sizes[role].is_some_and(|it| it > 0 && is_narrow(role, it));
+        let joined = [0, 1, 2].map(joins);
+        Self { joined, ..self }
+    }
+
+    pub fn joins(&self, role: Role) -> bool {
+        match role {
+            Role::Batch => false,
+            Role::M => self.joined[0],
+            Role::N => self.joined[1],
+            Role::K => self.joined[2],
         }
     }
 
@@ -311,6 +354,31 @@ mod tests {
             Some(("floats", [0, 0]))
         );
         assert_eq!(choose(S16, S8, ElementType::I32, Signs::Corrected), None);
+    }
+
+    #[test]
+    fn only_narrow_inner_dimensions_are_joined() {
+        let choice = Choice {
+            instruction: &TABLE[2],
+            formats: [TABLE[2].format(F16, F16, Signs::Exact).unwrap(); 2],
+        };
+        let caches = Caches { l1: 1, l2: 1 };
+        let plan = (crate::cpu::PPC_MMA.matrix_engine.as_ref().unwrap().plan)(choice, caches);
+        assert_eq!(plan.tile, [8, 16]);
+        let joined = |plan: Plan, size| plan.joining([size; 3]).joined;
+        assert_eq!(joined(plan, Some(4)), [true; 3]);
+        assert_eq!(joined(plan, Some(8)), [false, true, true]);
+        assert_eq!(joined(plan, Some(17)), [false, true, true]);
+        for wide_or_unknown in [Some(32), Some(0), None] {
+            assert_eq!(joined(plan, wide_or_unknown), [false; 3]);
+        }
+        let scalable = true;
+        assert_eq!(joined(Plan { scalable, ..plan }, Some(16)), [true; 3]);
+        let placements = [Placement::InPlace, Placement::Scratch];
+        assert_eq!(
+            joined(Plan { placements, ..plan }, Some(4)),
+            [false, true, false]
+        );
     }
 
     #[test]

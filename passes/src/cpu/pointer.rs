@@ -115,6 +115,16 @@ impl<'c> Pointer<'c> {
         .build();
     }
 
+    /// Copies a few elements, by whichever loads and stores suit the target.
+    pub fn copy_from(self, source: Self, elements: i64) {
+        let b = self.b;
+        (b.op("llvm.intr.memcpy.inline"))
+            .operands(&[self.address, source.address])
+            .attribute("len", b.i64_attr(elements * element_bytes(self.element)))
+            .attribute("isVolatile", b.bool_attr(false))
+            .build();
+    }
+
     /// Asks for the cache line. The address needn't be valid.
     pub fn prefetch(self, into: Cache) {
         let b = self.b;

@@ -32,18 +32,22 @@ pub struct Scratch<'c> {
     pub packed: [Pointer<'c>; 2],
     pub notes: [Pointer<'c>; 2],
     pub spill: Pointer<'c>,
+    /// For joined axes: a strip before it is packed, and a tile's sums before they are finished.
+    pub staging: Pointer<'c>,
 }
 
 impl<'c> Blocks<'c> {
     fn new(b: Builder<'c>, plan: &Plan, dimensions: &[Dimension<'c>]) -> Self {
-        let all_steps = Axis::new(dimensions, Role::K, b.index(plan.group())).tiles;
+        let all_steps = Axis::new(plan, dimensions, Role::K, b.index(plan.group())).tiles;
         // Blocks of even size leave no sliver for the end.
         let even = |total: Index<'c>, most: Index<'c>| total.div_ceil(total.div_ceil(most));
         let steps = even(all_steps.max(1), b.index(plan.block_steps));
         let steps = steps.round_up(plan.unroll).min(all_steps).max(1);
 
         let widest = plan.widest(1);
-        let all_panels = Axis::new(dimensions, Role::N, b.index(widest)).tiles.max(1);
+        let all_panels = Axis::new(plan, dimensions, Role::N, b.index(widest))
+            .tiles
+            .max(1);
         let panel_bytes = steps * (widest * plan.choice.word_bytes());
         let panels = even(all_panels, (b.index(plan.block_bytes) / panel_bytes).max(1));
         let columns = panels * widest;
@@ -69,6 +73,7 @@ pub fn with_scratch<'c>(
         blocks.columns / plan.tile[1] * plan.note_words,
         packed(0, b.index(plan.widest(0))),
         packed(1, blocks.columns),
+        staging_words(plan, blocks.steps),
     ];
     let mut bytes = b.index(0);
     let offsets = words.map(|words| {
@@ -77,14 +82,25 @@ pub fn with_scratch<'c>(
         start
     });
     with_bytes(bytes, |memory| {
-        let [spill, lhs_notes, rhs_notes, lhs, rhs] = offsets.map(|offset| memory.at(offset));
+        let [spill, lhs_notes, rhs_notes, lhs, rhs, staging] =
+            offsets.map(|offset| memory.at(offset));
         body(&Scratch {
             blocks,
             packed: [lhs, rhs],
             notes: [lhs_notes, rhs_notes],
             spill,
+            staging,
         });
     });
+}
+
+fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
+    if plan.joined == [false; 3] {
+        return steps.builder().index(0);
+    }
+    // A factor's own elements are no wider than its packed ones, but have a cell each.
+    let words = |side: usize| plan.widest(side) * plan.choice.formats[side].per_cell();
+    (steps * words(0).max(words(1))).max(plan.widest(0) * plan.widest(1))
 }
 
 fn with_bytes<'c>(bytes: Index<'c>, body: impl FnOnce(Pointer<'c>)) {

@@ -135,7 +135,7 @@ impl Lowering for Configured<'_> {
         unit: &Unit,
     ) -> Result<(), Failed> {
         let mut contraction = contraction.clone();
-        let mut plan = match *unit {
+        let plan = match *unit {
             Unit::Matrix(plan) => plan,
             Unit::Vector(mut choice) => {
                 // Vectors run along N, so a lone column is better taken as a lone row.
@@ -149,6 +149,11 @@ impl Lowering for Configured<'_> {
                 (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
             }
         };
+        let inner_size = |role| match contraction.positions(role)[..] {
+            [_, .., inner] => contraction.dimensions[inner].size.known(),
+            _ => None,
+        };
+        let mut plan = plan.joining([Role::M, Role::N, Role::K].map(inner_size));
         PackedArguments::check(&contraction)?;
         let mut work = Work::of(b, &contraction);
         for (side, factor) in contraction.factors().into_iter().enumerate() {

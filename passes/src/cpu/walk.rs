@@ -1,8 +1,12 @@
 //! Unrolled loops that carry their addresses along. From `base + i·stride`, LLVM would make a
 //! multiplication or an induction variable for every unrolled row.
 
-use super::pointer::{Matrix, Pointer};
-use matrix_dialects::{Builder, Index, Value};
+use super::{
+    lanes::{Lanes, Run, SingleVectors},
+    plan::Plan,
+    pointer::{Matrix, Pointer},
+};
+use matrix_dialects::{Builder, Condition, Index, Value};
 
 /// One trip of a loop.
 pub struct Trip<'c> {
@@ -62,6 +66,30 @@ pub fn for_rows<'c>(
     fold_rows(rows, unroll, matrices, Vec::new(), |trip, nothing| {
         body(trip);
         nothing
+    });
+}
+
+/// Goes along a row: in vectors of so many lanes as far as those can be used, and then singly.
+pub fn for_each_run<'c>(
+    plan: &Plan,
+    lanes: i64,
+    length: Index<'c>,
+    takes_vectors: Condition<'c>,
+    body: impl Fn(Index<'c>, &dyn Run<'c>),
+) {
+    let (b, lanes) = (length.builder(), Lanes::new(lanes, plan.scalable));
+    let in_vectors = match plan.has_masks {
+        true => length,
+        false => length.round_down(lanes.count(b)),
+    };
+    let is_ragged = plan.has_masks && !(length % lanes.count(b)).is(0);
+    let in_vectors = takes_vectors.select(in_vectors, 0);
+    b.for_each(0, in_vectors, lanes.count(b), |first| {
+        let limit = is_ragged.then(|| length - first);
+        body(first, &SingleVectors::new(b, lanes, 1, limit));
+    });
+    b.for_each(in_vectors, length, 1, |first| {
+        body(first, &SingleVectors::new(b, Lanes::Scalar, 1, None));
     });
 }
 

@@ -77,6 +77,29 @@ impl<'a, 'c> Work<'a, 'c> {
             sum,
         }
     }
+
+    /// The same products, with no start and an epilogue that the caller has left empty.
+    pub fn bare(&self, epilogue: &'a Epilogue<'c>) -> Self {
+        Self {
+            dimensions: self.dimensions,
+            factors: self.factors.clone(),
+            initial: Initial::Zero,
+            sum: self.sum.clone(),
+            epilogue,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// The operands that have an element for each result.
+    pub fn results(&self) -> Vec<&Operand<'c>> {
+        let mut results = vec![&self.sum];
+        if let Initial::Read(operand) = &self.initial {
+            results.push(operand);
+        }
+        results.extend(self.inputs.iter().chain(&self.outputs));
+        results
+    }
 }
 
 fn is_zero(value: Value) -> bool {

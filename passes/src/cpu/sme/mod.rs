@@ -6,7 +6,7 @@ mod tile;
 mod za;
 
 use super::{
-    plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
+    plan::{Caches, Choice, Instruction, Plan, Signs, USUAL_SCALE, numbers::*},
     target::{Cpu, MatrixEngine},
     vector,
 };
@@ -71,9 +71,6 @@ static DOUBLE_WORDS: &[Instruction] = &[
 ];
 
 const GRANULE_BYTES: i64 = 16;
-
-/// The vector length that blocks are sized for, in granules.
-const USUAL_SCALE: i64 = 4;
 
 /// ZA holds as many tiles as a word has bytes. They lie in this many rows.
 const TILES_DOWN: i64 = 2;

@@ -146,17 +146,17 @@ impl VectorUnit {
             true => Placement::InPlace,
             false => Placement::Scratch,
         });
-        // The right factor drives the left one out of the first cache anyway, and with nothing to
-        // pack there, deeper blocks just mean fewer visits to the result.
-        let l1 = match placements {
-            [Placement::InPlace, Placement::Scratch] => 2 * caches.l1,
-            _ => caches.l1,
-        };
         let plan = Plan {
             has_masks: self.has_masks,
             unroll: 4,
             placements,
-            ..Plan::blocked(&tile::Outer, choice, tile, lanes, Caches { l1, ..caches })
+            ..Plan::blocked(&tile::Outer, choice, tile, lanes, caches)
+        };
+        let plan = match placements {
+            // The right factor drives the left one out of the first cache anyway, and with nothing
+            // to pack there, deeper blocks just mean fewer visits to the result.
+            [Placement::InPlace, Placement::Scratch] => plan.with_panel_of(caches.l1),
+            _ => plan,
         };
         let streams = placements[1] == Placement::InPlace && !fits_first_cache(problem.n);
         match streams && problem.n.is_none_or(|n| n > tile[1]) {

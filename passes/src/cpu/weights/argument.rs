@@ -8,7 +8,7 @@ use crate::{
         KERNEL_STEM, call_outlined,
         nest::{Axes, Block},
         plan::Plan,
-        scratch::{CACHE_LINE, aligned_bytes, start_of},
+        scratch::{CACHE_LINE, Scratch, aligned_bytes, start_of, with_scratch},
         work::Operand,
     },
     memory::{View, fill, final_users},
@@ -187,24 +187,44 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights]) -> Value<
             strides: b.indices(&weights.strides),
         };
         let to = weights.packed_at(start_of(b, packed).at(start));
-        let pack = || pack_one(b, weights, &from, &to);
-        call_outlined(b, KERNEL_STEM, || weights.plan.engine.enter(b, &pack));
+        let dimension = |&(role, size)| Dimension {
+            role,
+            size: b.index(size),
+        };
+        let dimensions: Vec<_> = weights.dimensions.iter().map(dimension).collect();
+        call_outlined(b, KERNEL_STEM, || {
+            with_scratch(b, &weights.plan, &dimensions, |scratch| {
+                weights.plan.engine.enter(b, &|| {
+                    let axes = Axes::new(b, &weights.plan, &dimensions);
+                    pack_one(&axes, weights.side, [&from, &to], scratch);
+                });
+            });
+        });
     }
     packed
 }
 
-fn pack_one<'c>(b: Builder<'c>, weights: &Weights, from: &Operand<'c>, to: &Operand<'c>) {
-    let dimension = |&(role, size)| Dimension {
-        role,
-        size: b.index(size),
-    };
-    let dimensions: Vec<_> = weights.dimensions.iter().map(dimension).collect();
-    let (axes, side) = (Axes::new(b, &weights.plan, &dimensions), weights.side);
+fn pack_one<'c>(
+    axes: &Axes<'_, 'c>,
+    side: usize,
+    [from, to]: [&Operand<'c>; 2],
+    scratch: &Scratch<'c>,
+) {
+    let (b, steps) = (scratch.staging.b, axes.depth.tiles);
     axes.batch.for_each(axes.batch.all(), |_, batch| {
-        let steps = axes.depth.all();
-        let block = Block { batch, steps };
         axes.widths[side].for_each(axes.widths[side].all(), |tile, span| {
-            axes.pack(side, from, &block, span, axes.stored(side, to, batch, tile));
+            b.for_each(0, steps, scratch.blocks.steps, |first| {
+                let steps = first..steps.min(first + scratch.blocks.steps);
+                let panel = axes.stored(side, to, batch, tile).from(first, 0);
+                axes.pack(
+                    side,
+                    from,
+                    &Block { batch, steps },
+                    span,
+                    panel,
+                    scratch.staging,
+                );
+            });
         });
     });
 }

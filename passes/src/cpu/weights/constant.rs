@@ -11,7 +11,7 @@ use crate::{
 };
 use matrix_dialects::{Builder, Op};
 use matrix_runtime::{Array, ElementType};
-use std::collections::HashSet;
+use std::{collections::HashSet, iter::repeat_n};
 
 /// Padding or repeats may make a large constant at most this many times its size.
 const MOST_GROWTH: i64 = 4;
@@ -90,17 +90,15 @@ pub fn erase_unread_globals<'c>(b: Builder<'c>, module: Op<'c>) {
 
 /// The offset of each element along a role, with `None` for the padding to whole tiles.
 fn offsets(weights: &Weights, role: Role, tile: i64) -> Vec<Option<i64>> {
-    let dimensions = weights.along(role);
-    let mut offsets = vec![Some(0)];
-    for (i, &(size, stride)) in dimensions.iter().enumerate() {
-        let tile = if i + 1 == dimensions.len() { tile } else { 1 };
-        let line = |start: Option<i64>| {
-            let indices = 0..(size + tile - 1) / tile * tile;
-            indices.map(move |index| start.filter(|_| index < size).map(|it| it + index * stride))
-        };
+    let mut offsets = vec![0];
+    for (size, stride) in weights.along(role) {
+        let line = |start| (0..size).map(move |index| start + index * stride);
         offsets = offsets.into_iter().flat_map(line).collect();
     }
-    offsets
+    let size = weights.lines(role).1;
+    let padding = repeat_n(None, (-size).rem_euclid(tile) as usize);
+    let lines = offsets.chunks(size.max(1) as usize);
+    (lines.flat_map(|line| line.iter().copied().map(Some).chain(padding.clone()))).collect()
 }
 
 /// The cells, in the host's byte order. `None` if the view leaves the constant.

@@ -55,11 +55,21 @@ impl Weights {
             .collect()
     }
 
-    /// The elements along a role, once its innermost dimension is padded to whole tiles.
-    fn padded(&self, role: Role, tile: i64) -> i64 {
+    /// How many lines a role has, and the elements in each.
+    fn lines(&self, role: Role) -> (i64, i64) {
         let mut sizes: Vec<_> = self.along(role).into_iter().map(|(size, _)| size).collect();
         let inner = sizes.pop().unwrap_or(1);
-        sizes.iter().product::<i64>() * ((inner + tile - 1) / tile * tile)
+        let outer = sizes.iter().product();
+        match self.plan.joins(role) {
+            true => (1, outer * inner),
+            false => (outer, inner),
+        }
+    }
+
+    /// The elements along a role, once each line is padded to whole tiles.
+    fn padded(&self, role: Role, tile: i64) -> i64 {
+        let (lines, size) = self.lines(role);
+        lines * ((size + tile - 1) / tile * tile)
     }
 
     fn words_per_batch(&self) -> i64 {

@@ -175,6 +175,12 @@ fn size() -> impl Strategy<Value = usize> {
     prop_oneof![8 => 2..8usize, 4 => Just(1), 1 => Just(0), 16 => near_a_tile, 14 => 8..80usize, 2 => 80..1100usize]
 }
 
+/// Each loop's size, and whether it is dynamic. Where all are small, tiles span several loops.
+fn sizes() -> impl Strategy<Value = Vec<(usize, bool)>> {
+    let small = (2..12usize, proptest::bool::weighted(0.2));
+    prop_oneof![3 => vec((size(), any::<bool>()), 6), 1 => vec(small, 6)]
+}
+
 fn layout() -> impl Strategy<Value = Layout> {
     let window = (1..4usize, select(&[1, 1, 2, 3, -1][..]), any::<bool>());
     prop_oneof![
@@ -188,7 +194,7 @@ pub fn case() -> impl Strategy<Value = Case> {
     use proptest::bool::weighted;
     let types = prop_oneof![6 => select(TYPES), 1 => select(ODD_TYPES)];
     let more_roles = vec(select(&[Role::Batch, Role::M, Role::N, Role::K][..]), 0..=3);
-    let loops = (more_roles, vec((size(), any::<bool>()), 6), vec(0..6u8, 18));
+    let loops = (more_roles, sizes(), vec(0..6u8, 18));
     let storage = (weighted(0.35), [layout(), layout(), layout()]);
     let steps = vec(
         select(&[Step::Bias, Step::Scale, Step::Relu, Step::Residual][..]),
