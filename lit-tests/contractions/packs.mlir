@@ -1,4 +1,4 @@
-// The reference can't lower these, so their values are checked here.
+// The reference lowers these as the targets do, so their values are checked here.
 // RUN: matrix-run %s --target native | FileCheck %s
 
 // CHECK: ( ( ( ( 1, 4 ), ( 2, 5 ) ), ( ( 7, -1 ), ( 8, -1 ) ) ), ( ( ( 3, 6 ), ( -1, -1 ) ), ( ( 9, -1 ), ( -1, -1 ) ) ) )

@@ -53,7 +53,7 @@ func.func @largest_product(%a: vector<3x3xi32>, %c: vector<3x3xi32>) -> vector<3
 
 // -----
 func.func @scaled_product(%a: memref<5x5xf32>, %b: memref<5x5xf32>, %alpha: f32, %c: memref<5x5xf32>) {
-  // expected-remark @+1 {{its terms are not products of two operands}}
+  // expected-remark @+1 {{each product is scaled, and its ops lack the fastmath<reassoc> to scale the sum instead}}
   linalg.generic {indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>],
                   iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%a, %b : memref<5x5xf32>, memref<5x5xf32>) outs(%c : memref<5x5xf32>) {
@@ -62,6 +62,21 @@ func.func @scaled_product(%a: memref<5x5xf32>, %b: memref<5x5xf32>, %alpha: f32,
     %scaled = arith.mulf %product, %alpha : f32
     %next = arith.addf %sum, %scaled : f32
     linalg.yield %next : f32
+  }
+  return
+}
+
+// -----
+func.func @three_factors(%a: memref<5x5xi32>, %b: memref<5x5xi32>, %w: memref<5xi32>, %c: memref<5x5xi32>) {
+  // expected-remark @+1 {{its terms are not products of two operands}}
+  linalg.generic {indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (k)>,
+                                   affine_map<(m, n, k) -> (m, n)>], iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%a, %b, %w : memref<5x5xi32>, memref<5x5xi32>, memref<5xi32>) outs(%c : memref<5x5xi32>) {
+  ^bb0(%x: i32, %y: i32, %weight: i32, %sum: i32):
+    %product = arith.muli %x, %y : i32
+    %weighted = arith.muli %product, %weight : i32
+    %next = arith.addi %sum, %weighted : i32
+    linalg.yield %next : i32
   }
   return
 }

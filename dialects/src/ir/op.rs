@@ -11,6 +11,7 @@ type VisitEffect = extern "C" fn(*mut c_void, MlirValue, bool);
 unsafe extern "C" {
     fn matrixIsTriviallyDead(op: MlirOperation) -> bool;
     fn matrixIsElementwise(op: MlirOperation) -> bool;
+    fn matrixAllowsReassociation(op: MlirOperation) -> bool;
     fn matrixVisitEffects(op: MlirOperation, visit: VisitEffect, state: *mut c_void) -> bool;
 }
 
@@ -268,6 +269,11 @@ impl<'c> Op<'c> {
     /// Whether it means the same on scalars and, lane by lane, on vectors.
     pub fn is_elementwise(self) -> bool {
         capi!(matrixIsElementwise(self.raw))
+    }
+
+    /// Whether it has fast-math flags with `reassoc` among them.
+    pub fn allows_reassociation(self) -> bool {
+        capi!(matrixAllowsReassociation(self.raw))
     }
 
     /// A linalg op's map for each operand.

@@ -16,6 +16,8 @@ pub struct Product<'c> {
     pub factors: [Value<'c>; 2],
     /// The products are subtracted instead.
     pub negated: bool,
+    /// A value of the body that multiplies every product, and doesn't vary along K.
+    pub scale: Option<Value<'c>>,
 }
 
 /// A product whose factors are elements of two operands, at most extended.
@@ -80,8 +82,9 @@ pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
         return multiplies_into_output(op).then_some(Err(Reason::Layout));
     };
     let sum = nest.only_output()?.clone();
-    match match_product(&nest) {
-        Ok((factors, negated)) => {
+    match match_product(&nest, &sum) {
+        Ok(product) => {
+            let factors = product.factors;
             let [lhs, rhs] = factors.map(|factor| loops_of(&nest, factor));
             let own = |these: &[usize], other: &[usize]| these.iter().any(|i| !other.contains(i));
             let reduces = (0..nest.loops).any(|i| !sum.varies_with(i));
@@ -91,12 +94,7 @@ pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
             if !two_operands {
                 return has_matmul_shape(&nest, &sum).then_some(Err(Reason::Terms));
             }
-            (reduces || is_outer_product).then_some(Ok(Product {
-                nest,
-                sum,
-                factors,
-                negated,
-            }))
+            (reduces || is_outer_product).then_some(Ok(product))
         }
         Err(reason) => has_matmul_shape(&nest, &sum).then_some(Err(reason)),
     }
@@ -128,7 +126,7 @@ fn has_matmul_shape<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> bool {
     (inputs.iter()).any(|lhs| inputs.iter().any(|rhs| is_matmul(lhs, rhs)))
 }
 
-fn match_product<'c>(nest: &LoopNest<'c>) -> Result<([Value<'c>; 2], bool), Reason> {
+fn match_product<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> Result<Product<'c>, Reason> {
     let old = nest.body.arguments()[nest.input_count()];
     let combiner = nest.body.yielded()[0].definition().ok_or(Reason::Terms)?;
     if combiner.is("arith.select") {
@@ -136,22 +134,60 @@ fn match_product<'c>(nest: &LoopNest<'c>) -> Result<([Value<'c>; 2], bool), Reas
     }
     let is_pure = nest.computation().iter().all(|op| op.effects().is_empty());
     let position = old.only_use().filter(|at| at.op == combiner && is_pure);
-    let term = |i| product_factors(combiner.operand(i));
-    match (combiner.name(), position.ok_or(Reason::Terms)?.operand) {
-        ("math.fma", 2) => Ok(([combiner.operand(0), combiner.operand(1)], false)),
-        ("arith.addf" | "arith.addi", position) => Ok((term(1 - position)?, false)),
-        ("arith.subf" | "arith.subi", 0) => Ok((term(1)?, true)),
-        (other, _) => Err(Reason::Combiner(other.to_owned())),
-    }
+    let term = |i| {
+        let (term, scale) = without_scale(nest, sum, combiner.operand(i));
+        match scale.is_none() || can_regroup(combiner.operand(i)) && can_regroup(combiner.result())
+        {
+            true => Ok((product_factors(term)?, scale)),
+            false => Err(Reason::Scaled),
+        }
+    };
+    let ((factors, scale), negated) =
+        match (combiner.name(), position.ok_or(Reason::Terms)?.operand) {
+            ("math.fma", 2) => (([combiner.operand(0), combiner.operand(1)], None), false),
+            ("arith.addf" | "arith.addi", position) => (term(1 - position)?, false),
+            ("arith.subf" | "arith.subi", 0) => (term(1)?, true),
+            (other, _) => return Err(Reason::Combiner(other.to_owned())),
+        };
+    Ok(Product {
+        nest: nest.clone(),
+        sum: sum.clone(),
+        factors,
+        negated,
+        scale,
+    })
+}
+
+fn multiplication(value: Value<'_>) -> Option<[Value<'_>; 2]> {
+    let op = (value.defined_by("arith.mulf")).or(value.defined_by("arith.muli"))?;
+    Some([op.operand(0), op.operand(1)])
+}
+
+/// Splits `(a·b)·α`, where the product varies with every loop and α with none of K.
+fn without_scale<'c>(
+    nest: &LoopNest<'c>,
+    sum: &Access<'c>,
+    term: Value<'c>,
+) -> (Value<'c>, Option<Value<'c>>) {
+    let is_scaled = |&[product, scale]: &[Value<'c>; 2]| {
+        multiplication(unextended(product).0).is_some()
+            && loops_of(nest, product).len() == nest.loops
+            && loops_of(nest, scale).iter().all(|&i| sum.varies_with(i))
+    };
+    let orders = multiplication(term).map(|[x, y]| [[x, y], [y, x]]);
+    (orders.into_iter().flatten().find(is_scaled))
+        .map_or((term, None), |[product, scale]| (product, Some(scale)))
+}
+
+/// Floats round and overflow elsewhere once they are regrouped, so the IR has to allow it.
+fn can_regroup(value: Value) -> bool {
+    !value.ty().is_float() || value.definition().is_some_and(Op::allows_reassociation)
 }
 
 fn product_factors(term: Value<'_>) -> Result<[Value<'_>; 2], Reason> {
     let (product, signed) = unextended(term);
-    let op = (product.defined_by("arith.mulf"))
-        .or(product.defined_by("arith.muli"))
-        .ok_or(Reason::Terms)?;
-    let factors = [op.operand(0), op.operand(1)];
-    if product == term || op.is("arith.muli") && fits(factors, signed) {
+    let factors = multiplication(product).ok_or(Reason::Terms)?;
+    if product == term || !product.ty().is_float() && fits(factors, signed) {
         return Ok(factors);
     }
     Err(Reason::NarrowProducts)
@@ -174,6 +210,11 @@ impl<'c> Product<'c> {
             .and_then(Operand::access)
     }
 
+    /// Whether the products are added as they are.
+    pub fn is_bare(&self) -> bool {
+        !self.negated && self.scale.is_none()
+    }
+
     pub fn recognise(self) -> Result<Recognised<'c>, Reason> {
         let narrow = self.factors.map(unextended);
         let sum = self.sum.memref.ty().element();
@@ -184,7 +225,7 @@ impl<'c> Product<'c> {
         };
         let arithmetic = |ty| element_type(ty).filter(|&element| element != ElementType::Index);
         let factor = |i: usize| {
-            let access = self.operand(self.factors[i]).filter(|_| !self.negated);
+            let access = self.operand(self.factors[i]).filter(|_| self.is_bare());
             let number = Number {
                 element: arithmetic(narrow[i].0.ty()).ok_or_else(unsupported)?,
                 signed: narrow[i].1,

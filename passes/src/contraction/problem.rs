@@ -40,6 +40,10 @@ pub enum Reason {
     Selected,
     #[error("its terms are not products of two operands")]
     Terms,
+    #[error(
+        "each product is scaled, and its ops lack the fastmath<reassoc> to scale the sum instead"
+    )]
+    Scaled,
     #[error("its products are rounded or wrapped in a narrower type than the sum")]
     NarrowProducts,
     #[error("its operands are not strided buffers under linear subscripts")]

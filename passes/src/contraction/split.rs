@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 pub static SPLIT_CONTRACTIONS: Pass = Pass {
     name: "matrix-split-contractions",
-    summary: "Move zero points and element-wise work on factors out of contractions",
+    summary: "Move zero points, scales and element-wise work on factors out of contractions",
     options: &[],
     body: PassBody::Rewrite(split_all),
 };
@@ -46,7 +46,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         let [lhs, rhs] = product.factors.map(|factor| loops_of(nest, factor));
         let is_dense = |loops: &[usize]| loops.len() == nest.loops;
         let uses_indices = !nest.op.find_all("linalg.index").is_empty();
-        if !product.negated && product.factors.into_iter().all(is_plain)
+        if product.is_bare() && product.factors.into_iter().all(is_plain)
             || is_dense(&lhs)
             || is_dense(&rhs)
             || uses_indices
@@ -81,9 +81,9 @@ impl<'a, 'c> Splitter<'a, 'c> {
         let factors = product.factors.map(|factor| self.split_factor(factor));
         // Σ(a - y)(b - z) = Σab - zΣa - yΣb + Kyz, and `totals` holds the Σa and Σb that are needed.
         let totals = [0, 1].map(|i| factors[1 - i].zero_point.map(|_| self.total(&factors[i])));
-        let raw = match product.negated {
-            true => self.zeroed(ty, &self.loops(|i| !self.is_k(i))),
-            false => product.sum.clone(),
+        let raw = match product.is_bare() {
+            true => product.sum.clone(),
+            false => self.zeroed(ty, &self.loops(|i| !self.is_k(i))),
         };
         let mut inputs = vec![factors[0].access.clone(), factors[1].access.clone()];
         inputs.extend(self.size_givers(&[&inputs[0], &inputs[1], &raw]));
@@ -91,10 +91,22 @@ impl<'a, 'c> Splitter<'a, 'c> {
             let [lhs, rhs] = [0, 1].map(|i| b.resize(elements[i], ty, factors[i].signed));
             b.add(sum, b.mul(lhs, rhs))
         });
-        if product.negated {
-            self.pointwise(&[], &[raw], &product.sum, |_, raw, old| b.sub(old, raw[0]));
-        } else if totals.iter().any(Option::is_some) {
-            self.correct(&factors, totals);
+        if totals.iter().any(Option::is_some) {
+            self.correct(&factors, totals, &raw);
+        }
+        if !product.is_bare() {
+            self.pointwise(
+                product.scale.as_slice(),
+                &[raw],
+                &product.sum,
+                |scale, raw, old| {
+                    let scaled = scale.iter().fold(raw[0], |raw, &scale| b.mul(raw, scale));
+                    match product.negated {
+                        true => b.sub(old, scaled),
+                        false => b.add(old, scaled),
+                    }
+                },
+            );
         }
     }
 
@@ -145,7 +157,6 @@ impl<'a, 'c> Splitter<'a, 'c> {
                     .all(|i| loops.contains(i))
         };
         (factor.ty() == self.sum_type()
-            && !self.product.negated
             && self.product.factors.into_iter().all(has_whole_k)
             && !loops_of(self.nest, op.operand(1))
                 .iter()
@@ -180,7 +191,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         total
     }
 
-    fn correct(&self, factors: &[Split<'c>; 2], totals: [Option<Access<'c>>; 2]) {
+    fn correct(&self, factors: &[Split<'c>; 2], totals: [Option<Access<'c>>; 2], sum: &Access<'c>) {
         let b = self.b;
         let zero_points: Vec<_> = factors.iter().filter_map(|f| f.zero_point).collect();
         let totals: Vec<_> = totals.into_iter().rev().flatten().collect();
@@ -190,19 +201,14 @@ impl<'a, 'c> Splitter<'a, 'c> {
             .map(|i| self.sizes[i]);
         let depth = k_sizes.fold(b.index(1), |product, size| product * size);
         let depth = b.cast("arith.index_cast", depth.value(), self.sum_type());
-        self.pointwise(
-            &zero_points,
-            &totals,
-            &self.product.sum,
-            |zero_points, totals, sum| {
-                let terms = zero_points.iter().zip(totals);
-                let sum = terms.fold(sum, |sum, (&zero, &total)| b.sub(sum, b.mul(zero, total)));
-                match *zero_points {
-                    [lhs, rhs] => b.add(sum, b.mul(depth, b.mul(lhs, rhs))),
-                    _ => sum,
-                }
-            },
-        );
+        self.pointwise(&zero_points, &totals, sum, |zero_points, totals, sum| {
+            let terms = zero_points.iter().zip(totals);
+            let sum = terms.fold(sum, |sum, (&zero, &total)| b.sub(sum, b.mul(zero, total)));
+            match *zero_points {
+                [lhs, rhs] => b.add(sum, b.mul(depth, b.mul(lhs, rhs))),
+                _ => sum,
+            }
+        });
     }
 
     /// A nest over just the loops that it needs. Its body gets `values` of the old body computed
