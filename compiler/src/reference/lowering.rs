@@ -22,7 +22,7 @@ pub(super) enum Arithmetic {
     OnMagnitudes,
 }
 
-/// Upstream cannot bufferize `linalg.pack`, so it becomes a gather first.
+/// Upstream cannot bufferize `linalg.pack`, so it is spelled out first.
 const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,convert-tensor-to-linalg,\
     one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
     function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,linalg-generalize-named-ops";

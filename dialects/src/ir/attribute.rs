@@ -89,14 +89,8 @@ impl<'c> Attribute<'c> {
     pub fn to_dense_tensor(self) -> Option<Self> {
         capi!(mlirAttributeIsADenseElements(self.raw)).then(|| {
             let ty = Type::new(capi!(mlirAttributeGetType(self.raw)));
-            let shape = ty.vector_shape();
-            let tensor = capi!(mlirRankedTensorTypeGet(
-                shape.len() as isize,
-                shape.as_ptr(),
-                ty.element().raw,
-                capi!(mlirAttributeGetNull())
-            ));
-            Self::new(capi!(mlirDenseElementsAttrReshapeGet(self.raw, tensor)))
+            let tensor = ty.element().tensor(&ty.vector_shape());
+            Self::new(capi!(mlirDenseElementsAttrReshapeGet(self.raw, tensor.raw)))
         })
     }
 }

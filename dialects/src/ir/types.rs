@@ -153,6 +153,17 @@ impl<'c> Type<'c> {
         )))
     }
 
+    /// A tensor of these elements, with a static shape and no encoding.
+    pub fn tensor(self, shape: &[i64]) -> Self {
+        let (rank, none) = (shape.len() as isize, capi!(mlirAttributeGetNull()));
+        Self::new(capi!(mlirRankedTensorTypeGet(
+            rank,
+            shape.as_ptr(),
+            self.raw,
+            none
+        )))
+    }
+
     /// A row-major memref of these elements.
     pub fn memref(self, shape: &[Option<i64>]) -> Self {
         let none = capi!(mlirAttributeGetNull());

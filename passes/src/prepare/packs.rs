@@ -1,8 +1,9 @@
-//! Spells `linalg.pack` and `linalg.unpack`, which go with `mmt4d` and can't be bufferized, as gathers.
+//! Spells out `linalg.pack` and `linalg.unpack`, which go with `mmt4d` and can't be bufferized.
+//! Whole static tiles make a transposition, which a contraction can take in. The rest are gathers.
 
 use crate::memory::mixed_indices;
 use matrix_dialects::{
-    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Value,
+    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Type, Value,
 };
 
 pub static DECOMPOSE_PACKS: Pass = Pass {
@@ -25,11 +26,13 @@ fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed
         if matches!(op.name(), "linalg.pack" | "linalg.unpack") && op.operand(0).ty().is_tensor() {
             b.move_before(op);
             let tiling = Tiling::of(b, op);
-            let gathered = gather(b, op.operand(1), |indices| match op.name() {
-                "linalg.pack" => tiling.read_plain(b, op, indices),
-                _ => extract(b, op.operand(0), &tiling.packed_indices(indices)),
+            let result = tiling.transpose(b, op).unwrap_or_else(|| {
+                gather(b, op.operand(1), |indices| match op.name() {
+                    "linalg.pack" => tiling.read_plain(b, op, indices),
+                    _ => extract(b, op.operand(0), &tiling.packed_indices(indices)),
+                })
             });
-            b.replace(op, &[gathered]);
+            b.replace(op, &[result]);
         }
     }
     Ok(())
@@ -54,6 +57,47 @@ impl<'c> Tiling<'c> {
         outer.extend(outer.len()..plain.ty().rank());
         let inner = positions("inner_dims_pos").into_iter().zip(sizes).collect();
         Self { outer, inner }
+    }
+
+    /// The op's result as a reshape and a transposition, unless it might pad or crop.
+    fn transpose(&self, b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
+        let (source, is_pack) = (op.operand(0), op.is("linalg.pack"));
+        let [plain, packed] = [!is_pack, is_pack].map(|i| op.operand(i.into()).ty());
+        let [plain_shape, packed_shape] = [static_shape(plain)?, static_shape(packed)?];
+        let count = |shape: &[i64]| shape.iter().try_fold(1_i64, |all, &it| all.checked_mul(it));
+        if count(&plain_shape)? != count(&packed_shape).filter(|&count| count > 0)? {
+            return None;
+        }
+        // The packed dimensions in the plain tensor's order, and the group that each plain one becomes.
+        let behind = [
+            self.outer.clone(),
+            self.inner.iter().map(|it| it.0).collect(),
+        ]
+        .concat();
+        let mut order: Vec<usize> = (0..behind.len()).collect();
+        order.sort_by_key(|&i| behind[i]);
+        let group = |dimension| {
+            let members = (0..).zip(&order).filter(|&(_, &i)| behind[i] == dimension);
+            b.array_attr(&members.map(|(i, _)| b.i64_attr(i)).collect::<Vec<_>>())
+        };
+        let groups = b.array_attr(&(0..plain.rank()).map(group).collect::<Vec<_>>());
+        let shape: Vec<_> = order.iter().map(|&i| packed_shape[i]).collect();
+        let split = plain.element().tensor(&shape);
+        let reshape = |name, value| {
+            b.op(name)
+                .operands(&[value])
+                .attribute("reassociation", groups)
+        };
+        Some(if is_pack {
+            let sizes = b.i64_array_attr(&shape);
+            let expanded =
+                reshape("tensor.expand_shape", source).attribute("static_output_shape", sizes);
+            permute(b, expanded.value(split), &order, packed)
+        } else {
+            let mut inverse: Vec<usize> = (0..order.len()).collect();
+            inverse.sort_by_key(|&i| order[i]);
+            reshape("tensor.collapse_shape", permute(b, source, &inverse, split)).value(plain)
+        })
     }
 
     fn packed_indices(&self, plain: &[Index<'c>]) -> Vec<Index<'c>> {
@@ -100,33 +144,63 @@ fn extract<'c>(b: Builder<'c>, tensor: Value<'c>, indices: &[Index<'c>]) -> Valu
     .value(tensor.ty().element())
 }
 
+fn static_shape(ty: Type) -> Option<Vec<i64>> {
+    ty.shape()
+        .into_iter()
+        .map(|size| size.filter(|_| ty.is_plain_tensor()))
+        .collect()
+}
+
+/// A new tensor, whose dimension `places[i]` is the source's dimension `i`.
+fn permute<'c>(b: Builder<'c>, source: Value<'c>, places: &[usize], ty: Type<'c>) -> Value<'c> {
+    let empty = b.op("tensor.empty").value(ty);
+    map(b, Some((source, places)), empty, |elements| elements[0])
+}
+
 /// A tensor like `destination`, whose element at some indices is `element(indices)`.
 fn gather<'c>(
     b: Builder<'c>,
     destination: Value<'c>,
     element: impl FnOnce(&[Index<'c>]) -> Value<'c>,
 ) -> Value<'c> {
+    let index =
+        |i| b.index((b.op("linalg.index").attribute("dim", b.i64_attr(i))).value(b.index_type()));
+    let indices = 0..destination.ty().rank() as i64;
+    map(b, None, destination, |_| {
+        element(&indices.map(index).collect::<Vec<_>>())
+    })
+}
+
+/// A `linalg.generic` with a loop for each dimension of `destination`, and an input along some of them.
+fn map<'c>(
+    b: Builder<'c>,
+    input: Option<(Value<'c>, &[usize])>,
+    destination: Value<'c>,
+    element: impl FnOnce(&[Value<'c>]) -> Value<'c>,
+) -> Value<'c> {
     let (ty, rank) = (destination.ty(), destination.ty().rank());
-    let subscripts: Vec<_> = (0..rank).map(|i| LinearForm::input(i, rank)).collect();
+    let ((input, along), all) = (input.unzip(), (0..rank).collect::<Vec<_>>());
+    let maps = along.into_iter().chain([&all[..]]).map(|loops| {
+        let subscripts: Vec<_> = loops.iter().map(|&i| LinearForm::input(i, rank)).collect();
+        b.linear_map(rank, &subscripts).to_attribute()
+    });
     let parallel = b.dialect_attr("#linalg.iterator_type<parallel>");
     let op = (b
         .op("linalg.generic")
-        .operand_groups(&[&[], &[destination]]))
-    .attribute(
-        "indexing_maps",
-        b.array_attr(&[b.linear_map(rank, &subscripts).to_attribute()]),
-    )
+        .operand_groups(&[input.as_slice(), &[destination]]))
+    .attribute("indexing_maps", b.array_attr(&maps.collect::<Vec<_>>()))
     .attribute("iterator_types", b.array_attr(&vec![parallel; rank]))
     .results(&[ty])
     .regions(1)
     .build();
     let body = op.append_block(0);
-    body.add_argument(ty.element());
+    let elements: Vec<_> = (op
+        .operands()
+        .iter()
+        .map(|_| body.add_argument(ty.element())))
+    .collect();
     b.at(Point::EndOf(body), || {
-        let index = |i| {
-            b.index((b.op("linalg.index").attribute("dim", b.i64_attr(i))).value(b.index_type()))
-        };
-        let value = element(&(0..rank as i64).map(index).collect::<Vec<_>>());
+        let value = element(&elements);
         b.op("linalg.yield").operands(&[value]).build();
     });
     op.result()
