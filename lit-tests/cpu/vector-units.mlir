@@ -17,6 +17,13 @@
 // RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx2" | FileCheck %s
 // CHECK: vector.fma {{.*}} : vector<8xf32>
 
+// Narrow integers reach x86's dot products, with every sum in a register.
+// RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx512" | matrix-compile --target native --emit mlir \
+// RUN:   | mlir-translate --mlir-to-llvmir | opt -O2 -mtriple=x86_64 -mcpu=cascadelake | llc -mcpu=cascadelake | FileCheck %s --check-prefix=DOT
+// DOT: vpdpwssd %zmm
+// DOT-NOT: {{vmov.* %zmm}}
+// DOT: {{j[a-z]+}} .LBB
+
 !bytes = memref<?x?xi8>
 !floats = memref<?x?xf32>
 func.func @main(%a: !bytes, %b: !bytes, %c: memref<?x?xi32>, %x: !floats, %y: !floats, %z: !floats) {

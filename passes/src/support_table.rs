@@ -12,7 +12,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("arm-sme", "target=arm-sme"),
     ("arm-sme2", "target=arm-sme2"),
     ("ppc-mma", "target=ppc-mma"),
-    ("native", "target=native"),
+    ("native", "target=native vector-unit=avx512"),
     ("nvidia", "target=vulkan device=nvidia"),
     ("amd", "target=vulkan device=amd"),
     ("intel", "target=vulkan device=intel"),

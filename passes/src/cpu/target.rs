@@ -7,7 +7,7 @@ use super::{
     scratch::with_scratch,
     share::share_kernels,
     threads,
-    vector::{self, VectorUnit},
+    vector::VectorUnit,
     weights::{PackedArguments, erase_unread_globals, pack_constant},
     work::Work,
 };
@@ -120,7 +120,7 @@ impl Lowering for Configured<'_> {
     }
 
     fn plan_without_engine(&self, problem: &Problem) -> Option<Unit> {
-        Choice::first(vector::INSTRUCTIONS, problem, Signs::Exact).map(Unit::Vector)
+        self.vector_unit.choose(problem).map(Unit::Vector)
     }
 
     fn instruction(&self, unit: &Unit) -> String {
@@ -223,6 +223,6 @@ pub(crate) fn instruction_types() -> Vec<(
         .into_iter()
         .flatten()
         .flat_map(|engine| engine.instructions);
-    let lines = tables.copied().flatten().chain(vector::INSTRUCTIONS);
+    let lines = tables.copied().flatten().chain(super::vector::INSTRUCTIONS);
     lines.map(|it| (it.lhs, it.rhs, it.accumulator)).collect()
 }

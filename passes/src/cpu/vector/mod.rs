@@ -4,7 +4,7 @@ mod dots;
 mod tile;
 
 use super::{
-    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, numbers::*},
+    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs, numbers::*},
     target::Cpu,
 };
 use crate::contraction::Problem;
@@ -25,11 +25,19 @@ pub static INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("vector multiply-add (i64)", "arith.muli", [S64, S64], Sum::I64),
 ];
 
+/// x86 multiplies pairs of 16-bit integers and adds each pair, by `pmaddwd` or VNNI's `vpdpwssd`.
+#[rustfmt::skip]
+static PAIRS: &[Instruction] = &[
+    Instruction::new("vector dot product (16-bit)", "arith.muli", [S16, S16], Sum::I32),
+];
+
 pub struct VectorUnit {
     name: &'static str,
     dots: dots::Dots,
     registers: i64,
     has_masks: bool,
+    /// Instructions that take several elements along K at once, and so need packed factors.
+    grouped: &'static [Instruction],
     /// The smallest that recent cores with this unit have.
     pub caches: Caches,
 }
@@ -39,6 +47,7 @@ const fn unit(
     bytes: i64,
     registers: i64,
     has_masks: bool,
+    grouped: &'static [Instruction],
     kib: [i64; 2],
 ) -> VectorUnit {
     VectorUnit {
@@ -48,6 +57,7 @@ const fn unit(
         },
         registers,
         has_masks,
+        grouped,
         caches: Caches {
             l1: kib[0] << 10,
             l2: kib[1] << 10,
@@ -55,11 +65,11 @@ const fn unit(
     }
 }
 
-static AVX512: VectorUnit = unit("avx512", 64, 32, true, [32, 1024]);
-static AVX2: VectorUnit = unit("avx2", 32, 16, true, [32, 512]);
-static SSE: VectorUnit = unit("sse", 16, 16, false, [32, 256]);
-pub static NEON: VectorUnit = unit("neon", 16, 32, false, [64, 1024]);
-pub static VSX: VectorUnit = unit("vsx", 16, 32, false, [32, 1024]);
+static AVX512: VectorUnit = unit("avx512", 64, 32, true, PAIRS, [32, 1024]);
+static AVX2: VectorUnit = unit("avx2", 32, 16, true, PAIRS, [32, 512]);
+static SSE: VectorUnit = unit("sse", 16, 16, false, PAIRS, [32, 256]);
+pub static NEON: VectorUnit = unit("neon", 16, 32, false, &[], [64, 1024]);
+pub static VSX: VectorUnit = unit("vsx", 16, 32, false, &[], [32, 1024]);
 
 /// A tile of more rows gains nothing, and runs out of registers for their addresses.
 const MOST_ROWS: i64 = 12;
@@ -91,6 +101,13 @@ impl VectorUnit {
         } else {
             &SSE
         }
+    }
+
+    /// A matrix that multiplies a vector is read only once, so packing it wouldn't pay.
+    pub fn choose(&self, problem: &Problem) -> Option<Choice> {
+        let packs = problem.require_outer_product().is_ok();
+        let grouped = self.grouped.iter().filter(|_| packs);
+        Choice::first(grouped.chain(INSTRUCTIONS), problem, Signs::Exact)
     }
 
     /// The most accumulators that leave registers for a row of one factor and an element of the other.
@@ -142,13 +159,19 @@ impl VectorUnit {
         let is_read_once = problem.m.is_some_and(|m| m <= tile[0]);
         let rhs_stays =
             rhs.along_width && (is_read_once || rhs_exact && fits_first_cache(problem.n));
-        let placements = [lhs_stays, rhs_stays].map(|stays| match stays && lhs.one_depth {
+        let can_stay = lhs.one_depth && choice.formats[0].group == 1;
+        let placements = [lhs_stays, rhs_stays].map(|stays| match stays && can_stay {
             true => Placement::InPlace,
             false => Placement::Scratch,
         });
         let plan = Plan {
             has_masks: self.has_masks,
-            unroll: 4,
+            // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
+            unroll: if choice.instruction.accumulator.is_float() {
+                4
+            } else {
+                1
+            },
             placements,
             ..Plan::blocked(&tile::Outer, choice, tile, lanes, caches)
         };

@@ -17,7 +17,7 @@ const PREFETCHED_BYTES: i64 = 1024;
 
 pub struct Outer;
 
-/// `sum + x·y`, fused for floats.
+/// `sum + x·y`, fused for floats. A word that holds a group gives the sum of its products.
 pub fn multiply_add<'c>(
     b: Builder<'c>,
     plan: &Plan,
@@ -25,13 +25,37 @@ pub fn multiply_add<'c>(
     [x, y]: [Value<'c>; 2],
 ) -> Value<'c> {
     let op = plan.choice.instruction.op;
-    match sum.ty().element().is_float() {
-        true => b.op(op).operands(&[x, y, sum]).value(sum.ty()),
-        false => b.add(sum, b.binary(op, x, y)),
+    if sum.ty().element().is_float() {
+        return b.op(op).operands(&[x, y, sum]).value(sum.ty());
+    }
+    let (format, count) = (
+        plan.choice.formats[0],
+        sum.ty().vector_shape()[0] * plan.group(),
+    );
+    // LLVM finds its dot-product instructions in this spelling, which runs on any CPU.
+    let [x, y] = [x, y].map(|words| {
+        let elements = mlir_type(b, format.packed.element).vector(&[count]);
+        b.resize(
+            b.cast("vector.bitcast", words, elements),
+            sum.ty().element(),
+            true,
+        )
+    });
+    let products = b.binary(op, x, y);
+    let every = |first| {
+        let lanes: Vec<_> = (first..count).step_by(format.group as usize).collect();
+        b.shuffle(products, products, &lanes)
+    };
+    match format.group {
+        1 => b.add(sum, products),
+        group => b.add(
+            sum,
+            (1..group).fold(every(0), |sums, i| b.add(sums, every(i))),
+        ),
     }
 }
 
-/// Loads a factor's elements in the accumulator's type, whether they were packed or not.
+/// Loads a factor's words in the accumulator's type, whether they were packed or not.
 pub fn load_widened<'c>(
     plan: &Plan,
     side: usize,
@@ -39,7 +63,7 @@ pub fn load_widened<'c>(
     load: impl FnOnce(Pointer<'c>) -> Vec<Value<'c>>,
 ) -> Vec<Value<'c>> {
     let (b, format) = (from.b, plan.choice.formats[side]);
-    let wide = mlir_type(b, format.packed.element);
+    let wide = mlir_type(b, plan.choice.instruction.accumulator);
     let loaded = load(match plan.placements[side] {
         Placement::InPlace => from,
         _ => from.cast(wide),
@@ -65,7 +89,7 @@ impl Engine for Outer {
         // Rows past the edge repeat the last one.
         let line = |row| match plan.placements[0] {
             Placement::InPlace => panels[0].cells.strides[1] * (height - 1).min(row),
-            _ => b.index(row),
+            _ => panels[0].cells.strides[1] * row,
         };
         let lines: Vec<_> = (0..rows).map(line).collect();
         let (is_packed, ahead) = (
@@ -126,6 +150,7 @@ fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, r
 /// A packed right factor streams from the second cache, too fast for the hardware's own prefetch.
 fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {
     let word = plan.choice.word_bytes();
+    let row = row.cast(mlir_type(row.b, plan.choice.instruction.accumulator));
     for column in 0..plan.tile[1] {
         if (step * plan.tile[1] + column) * word % CACHE_LINE == 0 {
             let ahead = row.at(column + PREFETCHED_BYTES / word);
