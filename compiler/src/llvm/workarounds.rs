@@ -18,6 +18,37 @@ pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
     if machine.is_power() {
         hide_constant_pair_addresses(module);
     }
+    if machine.features().contains("+avx512f") {
+        hide_constant_store_masks(module);
+    }
+}
+
+/// A truncation and a store whose mask has one lane set become a store of the wide element.
+/// All constant masks are hidden, since the back end may still divide one.
+fn hide_constant_store_masks(module: &LlvmModule) {
+    let mut stores = module.functions();
+    stores.retain(|it| it.name().starts_with("llvm.masked.store."));
+    for call in stores.into_iter().flat_map(|it| it.calls()) {
+        // SAFETY: the call is live, and has the intrinsic's operands since it verifies.
+        unsafe {
+            let [value, mask] = [0, 2].map(|index| LLVMGetOperand(call, index));
+            let element = LLVMGetTypeKind(LLVMGetElementType(LLVMTypeOf(value)));
+            if element == LLVMTypeKind::LLVMIntegerTypeKind && LLVMIsConstant(mask) != 0 {
+                let (builder, word) = (
+                    IrBuilder::before(call),
+                    LLVMInt32TypeInContext(module.context),
+                );
+                let one = builder.assembly("", "=r,0", word, &mut [LLVMConstInt(word, 1, 0)]);
+                let yes = LLVMBuildIsNotNull(builder.0, one, c"".as_ptr());
+                let none = LLVMConstNull(LLVMTypeOf(mask));
+                LLVMSetOperand(
+                    call,
+                    2,
+                    LLVMBuildSelect(builder.0, yes, mask, none, c"".as_ptr()),
+                );
+            }
+        }
+    }
 }
 
 /// LLVM can't select a paired load or store whose address is a global's, so that goes through a register.

@@ -96,6 +96,10 @@ impl<'a, 'c> Finish<'a, 'c> {
         }
     }
 
+    pub fn has_epilogue(&self) -> bool {
+        !self.work.epilogue.is_identity()
+    }
+
     pub fn is_light(&self) -> bool {
         self.work.epilogue.ops().len() <= LIGHT_EPILOGUE
     }
@@ -180,7 +184,7 @@ impl<'a, 'c> Finish<'a, 'c> {
                 store(output, &results.iter().map(|it| it[i]).collect::<Vec<_>>());
             }
         };
-        let concludes = is_last & b.known_condition(!work.epilogue.is_identity());
+        let concludes = is_last & b.known_condition(self.has_epilogue());
         b.if_else(concludes, conclude, || store(&self.sum, &totals));
     }
 

@@ -1,6 +1,6 @@
 //! Vectors of fixed or scalable length, and runs of them in memory.
 
-use super::pointer::Pointer;
+use super::{pointer::Pointer, walk::hidden};
 use matrix_dialects::{Builder, Index, Type, Value};
 
 /// The shape of a value, apart from its element type.
@@ -118,7 +118,21 @@ impl<'c> Run<'c> for SingleVectors<'c> {
 
     fn store(&self, to: Pointer<'c>, vectors: &[Value<'c>]) {
         for (&(first, mask), &vector) in self.vectors.iter().zip(vectors) {
+            let mask = mask.map(|mask| hide_mask_of_narrowing_store(to.b, mask, vector.ty()));
             to.at(first).store_masked(vector, mask);
         }
     }
+}
+
+/// On AVX-512, LLVM stores the element from before a truncation if it can see a mask of one lane.
+fn hide_mask_of_narrowing_store<'c>(
+    b: Builder<'c>,
+    mask: Value<'c>,
+    stored: Type<'c>,
+) -> Value<'c> {
+    if stored.is_scalable() || stored.element().is_float() {
+        return mask;
+    }
+    let yes = b.resize(hidden(b, b.int(b.int_type(64), 1)), b.int_type(1), false);
+    b.select(yes, mask, b.zero(mask.ty()))
 }

@@ -108,7 +108,7 @@ pub fn opaque(number: Index<'_>) -> Index<'_> {
 
 /// The same value, from no instruction. An address that goes through this is safe from LLVM's
 /// strength reduction, which knows nothing of offsets in vector lengths.
-fn hidden<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+pub fn hidden<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
     (b.op("llvm.inline_asm").operands(&[value]))
         .attribute("asm_string", b.string_attr(""))
         .attribute("constraints", b.string_attr("=r,0"))

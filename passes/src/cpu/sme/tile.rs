@@ -23,6 +23,8 @@ use matrix_dialects::{Builder, Index, Op, Value};
 /// The vectors in SME2's widest load.
 const LARGEST_GROUP: i64 = 4;
 
+const REGISTERS: i64 = 32;
+
 /// The tiles along K that a transposition fills before it empties them.
 const TRANSPOSED_TILES: i64 = 2;
 
@@ -84,7 +86,8 @@ impl Sme {
             }
         };
         let as_vectors = || {
-            let run = self.run(b, finish.lanes(), across, Some(finish.extent[1]));
+            let has_groups = self.has_groups && has_room_for_groups(finish, across);
+            let run = Self { has_groups }.run(b, finish.lanes(), across, Some(finish.extent[1]));
             let unroll = if finish.is_light() { SLICE_GROUP } else { 1 };
             for_rows(unroll, &|finish, rows| {
                 finish.store(&*run, rows, b.index(0))
@@ -93,6 +96,12 @@ impl Sme {
         let as_scalars = || for_rows(1, &|finish, rows| finish.store_scalars(&rows[0]));
         b.if_else(finish.takes_vectors(), as_vectors, as_scalars);
     }
+}
+
+/// When registers run short LLVM moves a loaded group, and it can overwrite the group as it goes.
+/// So groups are loaded only where they and the sums take no more than half the registers.
+fn has_room_for_groups(finish: &Finish, across: i64) -> bool {
+    !finish.has_epilogue() && 2 * SLICE_GROUP * across <= REGISTERS / 2
 }
 
 impl Engine for Sme {
