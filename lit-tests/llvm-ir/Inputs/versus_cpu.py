@@ -6,6 +6,7 @@ import re
 import struct
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from dispatch import Buffer, dispatch, run
@@ -34,7 +35,7 @@ def width(ty: str) -> int:
     return 8 * struct.calcsize(FLOATS[ty]) if ty in FLOATS else int(ty[1:])
 
 
-def arguments(ty: str) -> list[int]:
+def usual_arguments(ty: str) -> list[int]:
     """The bits of CALLS pairs: every pair of the special values, and then random ones."""
     draw = random.Random(ty)
     if ty in FLOATS:
@@ -120,7 +121,7 @@ def is_nan(ty: str, bits: int) -> bool:
     return ty in FLOATS and math.isnan(struct.unpack(f"<{FLOATS[ty]}", bits.to_bytes(width(ty) // 8, "little"))[0])
 
 
-def compare(module: str) -> None:
+def compare(module: str, arguments: Callable[[str], list[int]] = usual_arguments) -> None:
     cases = re.findall(r"define (\w+) @(case\.[\w.]+)\((\w+) %x, \w+ %y\)", module)
     assert cases and len(cases) == len(re.findall(r"define .*@case\.", module))
     types = sorted({ty for _, _, ty in cases})

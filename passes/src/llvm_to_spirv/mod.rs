@@ -24,6 +24,7 @@ mod values;
 pub use entry::{BoundBuffer, EntryPoint, SHADER_ATTRIBUTE};
 pub use module::MemoryModel;
 pub use types::MOST_LANES;
+pub(crate) use values::float::{remainder, round_half_even};
 
 use crate::vulkan::DEDUCE_REQUIREMENTS;
 use matrix_dialects::{Builder, Failed, Op, melior::ir::Module, run_pipeline};

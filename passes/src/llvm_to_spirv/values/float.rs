@@ -17,9 +17,6 @@ const FUNCTIONS: &[(&str, &str, u32)] = &[
     ("fabs", "GL.FAbs", 64),
     ("floor", "GL.Floor", 64),
     ("ceil", "GL.Ceil", 64),
-    ("roundeven", "GL.RoundEven", 64),
-    ("rint", "GL.RoundEven", 64),
-    ("nearbyint", "GL.RoundEven", 64),
     ("sqrt", "GL.Sqrt", 64),
     ("fma", "GL.Fma", 64),
     ("fmuladd", "GL.Fma", 64),
@@ -68,6 +65,7 @@ pub(super) fn compute<'c>(
         ("copysign", &[x, y]) => copy_sign(b, x, y),
         ("trunc", &[x]) => copy_sign(b, b.apply("GL.Floor", &[magnitude(b, x)]), x),
         ("round", &[x]) => round_half_away(b, x),
+        ("roundeven" | "rint" | "nearbyint", &[x]) => round_half_even(b, x),
         ("minnum" | "minimum", &[x, y]) => extremum(b, name == "minimum", [x, y], [x, y]),
         ("maxnum" | "maximum", &[x, y]) => extremum(b, name == "maximum", [x, y], [y, x]),
         ("is.fpclass", &[x]) => is_in_class(b, x, number_attribute(op, "bit")),
@@ -139,6 +137,22 @@ fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
     )
 }
 
+/// Without AVX-512, lavapipe's `RoundEven` of a double is wrong at halves and above 2²⁴.
+pub(crate) fn round_half_even<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
+    if !x.ty().is_f64() {
+        return b.apply("GL.RoundEven", &[x]);
+    }
+    let (size, half) = (magnitude(b, x), constant(b, x, 0.5));
+    let down = b.apply("GL.Floor", &[size]);
+    let up = unfused(b, "spirv.FAdd", &[down, constant(b, x, 1.0)]);
+    let fraction = unfused(b, "spirv.FSub", &[size, down]);
+    let pairs = unfused(b, "spirv.FMul", &[down, half]);
+    let is_odd = less(b, b.apply("GL.Floor", &[pairs]), pairs);
+    let is_tie = b.test("FOrdEqual", &[fraction, half]);
+    let goes_up = b.pick(is_tie, is_odd, less(b, half, fraction));
+    copy_sign(b, b.pick(goes_up, up, down), x)
+}
+
 /// `x` if `low` is below `high`, counting -0 below +0, or else `y`.
 /// GLSL's `FMin` and `FMax` are undefined for NaN.
 fn extremum<'c>(
@@ -157,7 +171,7 @@ fn extremum<'c>(
 }
 
 /// C's `fmod`, by long division. Vulkan's `OpFRem` is only as good as `x - y * trunc(x / y)`.
-fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+pub(crate) fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
     let (dividend, divisor) = (magnitude(b, x), magnitude(b, y));
     let scaled = |step, by| unfused(b, "spirv.FMul", &[step, constant(b, x, by)]);
     let both = |first, second| b.test("LogicalAnd", &[first, second]);

@@ -2,7 +2,7 @@
 
 mod aggregate;
 pub(super) mod cast;
-mod float;
+pub(super) mod float;
 pub(super) mod integer;
 
 use super::{

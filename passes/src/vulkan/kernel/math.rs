@@ -1,5 +1,6 @@
-//! The math ops that Vulkan lacks, or has only with too great an error near zero.
+//! The math ops that Vulkan lacks, or has only with too great an error.
 
+use crate::llvm_to_spirv::{remainder, round_half_even};
 use matrix_dialects::{Builder, Failed, Op, Value};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
@@ -43,6 +44,11 @@ const LESS_THAN: i64 = 4;
 
 pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
     for op in function.walk() {
+        if op.is("arith.remf") {
+            b.move_before(op);
+            b.replace(op, &[remainder(b, op.operand(0), op.operand(1))]);
+            continue;
+        }
         let Some(name) = op.name().strip_prefix("math.") else {
             continue;
         };
@@ -56,6 +62,7 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             "erf" => Math::erf,
             "expm1" => Math::expm1,
             "log1p" => Math::log1p,
+            "roundeven" => Math::round_even,
             "tanh" => Math::tanh,
             "trunc" => Math::trunc,
             _ => continue,
@@ -157,6 +164,10 @@ impl<'c> Math<'c> {
         let log = self.below(x, f64::INFINITY, log, x);
         let log = self.below(x, f64::MIN_POSITIVE, number(f64::NEG_INFINITY), log);
         self.below(x, 0.0, number(f64::NAN), log)
+    }
+
+    fn round_even(self, x: Value<'c>) -> Value<'c> {
+        round_half_even(self.0, x)
     }
 
     fn trunc(self, x: Value<'c>) -> Value<'c> {
