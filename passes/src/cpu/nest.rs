@@ -181,9 +181,12 @@ impl<'c> Nest<'_, 'c> {
         let b = self.axes.b;
         let [row_axis, column_axis] = &self.axes.widths;
         let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
-        column_axis.for_each(columns.clone(), |tile, span| {
-            self.fill(1, block, span, &rhs(tile, span));
-        });
+        match self.axes.plan.band_steps {
+            Some(band) => self.pack_in_bands(block, columns.clone(), band),
+            None => column_axis.for_each(columns.clone(), |tile, span| {
+                self.fill(1, block, span, &rhs(tile, span));
+            }),
+        }
         let is_last = block.steps.end.equals(self.axes.depth.tiles);
         let ends = [block.steps.start.equals(0), is_last];
         row_axis.for_each(rows, |tile, row| {
@@ -191,6 +194,22 @@ impl<'c> Nest<'_, 'c> {
             self.fill(0, block, row, &lhs);
             column_axis.for_each(columns.clone(), |tile, column| {
                 self.multiply_tile(block, [row, column], [lhs, rhs(tile, column)], ends);
+            });
+        });
+    }
+
+    fn pack_in_bands(&self, block: &Block<'_, 'c>, columns: Range<Index<'c>>, band_steps: i64) {
+        let (axes, Range { start, end }) = (&self.axes, block.steps.clone());
+        if axes.plan.placements[1] != Placement::Scratch {
+            return;
+        }
+        axes.b.for_each(start, end, band_steps, |first| {
+            let (batch, steps) = (block.batch, first..end.min(first + band_steps));
+            let (band, factor) = (Block { batch, steps }, &self.work.factors[1]);
+            axes.widths[1].for_each(columns.clone(), |tile, span| {
+                let panel = self.panel(1, block, tile, span, tile - columns.start);
+                let cells = panel.cells.from(first - start, 0);
+                axes.pack(1, factor, &band, span, cells, self.scratch.staging);
             });
         });
     }

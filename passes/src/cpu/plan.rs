@@ -89,6 +89,9 @@ pub struct Plan {
     pub block_steps: i64,
     /// The most bytes of the right factor that are packed at a time.
     pub block_bytes: i64,
+    /// If set, a block is packed so many steps at a time across all its panels, so that a
+    /// row-major factor is read in order. Not for an engine that takes notes.
+    pub band_steps: Option<i64>,
     pub placements: [Placement; 2],
     /// For M, N and K, whether tiles run on from one line of the innermost dimension into the next.
     pub joined: [bool; 3],
@@ -215,6 +218,7 @@ impl Plan {
             unroll: 1,
             block_steps: MOST_BLOCK_STEPS,
             block_bytes: caches.l2 / 2,
+            band_steps: None,
             placements: [Placement::Scratch; 2],
             joined: [false; 3],
             spill_rows: tile[0],

@@ -34,6 +34,9 @@ static PAIRS: &[Instruction] = &[
 pub struct VectorUnit {
     name: &'static str,
     dots: dots::Dots,
+    outer: tile::Outer,
+    /// See [`Plan::band_steps`].
+    band_steps: Option<i64>,
     registers: i64,
     has_masks: bool,
     /// Instructions that take several elements along K at once, and so need packed factors.
@@ -55,6 +58,12 @@ const fn unit(
         dots: dots::Dots {
             vector_bytes: bytes,
         },
+        outer: tile::Outer {
+            packed_unroll: UNROLL,
+            prefetched_rows: 2,
+            prefetches_panel: true,
+        },
+        band_steps: None,
         registers,
         has_masks,
         grouped,
@@ -66,10 +75,22 @@ const fn unit(
 }
 
 static AVX512: VectorUnit = unit("avx512", 64, 32, true, PAIRS, [32, 1024]);
-static AVX2: VectorUnit = unit("avx2", 32, 16, true, PAIRS, [32, 512]);
+/// Its tile has few products for each load, so prefetches cost more than they save. It also reads
+/// slowly enough for a block in the third cache, and the second would hold too few columns.
+static AVX2: VectorUnit = VectorUnit {
+    outer: tile::Outer {
+        packed_unroll: 8,
+        prefetched_rows: 1,
+        prefetches_panel: false,
+    },
+    band_steps: Some(8),
+    ..unit("avx2", 32, 16, true, PAIRS, [32, 4096])
+};
 static SSE: VectorUnit = unit("sse", 16, 16, false, PAIRS, [32, 256]);
 pub static NEON: VectorUnit = unit("neon", 16, 32, false, &[], [64, 1024]);
 pub static VSX: VectorUnit = unit("vsx", 16, 32, false, &[], [32, 1024]);
+
+const UNROLL: i64 = 4;
 
 /// A tile of more rows gains nothing, and runs out of registers for their addresses.
 const MOST_ROWS: i64 = 12;
@@ -166,14 +187,15 @@ impl VectorUnit {
         });
         let plan = Plan {
             has_masks: self.has_masks,
-            // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
-            unroll: if choice.instruction.accumulator.is_float() {
-                4
-            } else {
-                1
+            unroll: match placements[1] {
+                // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
+                _ if !choice.instruction.accumulator.is_float() => 1,
+                Placement::InPlace => UNROLL,
+                _ => self.outer.packed_unroll,
             },
+            band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
-            ..Plan::blocked(&tile::Outer, choice, tile, lanes, caches)
+            ..Plan::blocked(&self.outer, choice, tile, lanes, caches)
         };
         let plan = match placements {
             // The right factor drives the left one out of the first cache anyway, and with nothing

@@ -12,10 +12,16 @@ use crate::cpu::{
 use crate::element::mlir_type;
 use matrix_dialects::{Builder, Index, Value};
 
-const PREFETCHED_ROWS: i64 = 2;
 const PREFETCHED_BYTES: i64 = 1024;
 
-pub struct Outer;
+pub struct Outer {
+    /// The steps in one trip over a packed panel of floats.
+    pub packed_unroll: i64,
+    /// How many of the left factor's next rows each trip asks for.
+    pub prefetched_rows: i64,
+    /// Whether the packed right factor is read too fast for the hardware's own prefetch.
+    pub prefetches_panel: bool,
+}
 
 /// `sum + x·y`, fused for floats. A word that holds a group gives the sum of its products.
 pub fn multiply_add<'c>(
@@ -94,7 +100,7 @@ impl Engine for Outer {
         let lines: Vec<_> = (0..rows).map(line).collect();
         let (is_packed, ahead) = (
             plan.placements[1] != Placement::InPlace,
-            rows_ahead(plan, panels),
+            rows_ahead(plan, panels, self.prefetched_rows),
         );
         if is_packed {
             finish.prefetch();
@@ -113,7 +119,7 @@ impl Engine for Outer {
                     }
                     for step in 0..trip.rows {
                         let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
-                        if is_packed {
+                        if is_packed && self.prefetches_panel {
                             prefetch_panel(plan, rhs, step);
                         }
                         let row = load_widened(plan, 1, rhs, |it| run.load(it));
@@ -147,7 +153,6 @@ fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, r
     }
 }
 
-/// A packed right factor streams from the second cache, too fast for the hardware's own prefetch.
 fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {
     let word = plan.choice.word_bytes();
     let row = row.cast(mlir_type(row.b, plan.choice.instruction.accumulator));
@@ -161,12 +166,10 @@ fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {
 
 /// The offsets of this tile's share of the left factor's next rows. Unless they are asked for
 /// early, the first tile of each row waits for them all.
-fn rows_ahead<'c>(plan: &Plan, [lhs, rhs]: &[Panel<'c>; 2]) -> Vec<Index<'c>> {
+fn rows_ahead<'c>(plan: &Plan, [lhs, rhs]: &[Panel<'c>; 2], count: i64) -> Vec<Index<'c>> {
     if plan.placements[0] != Placement::InPlace || plan.placements[1] == Placement::InPlace {
         return Vec::new();
     }
-    let row = |i| (rhs.slot * PREFETCHED_ROWS + i) % plan.tile[0] + plan.tile[0];
-    (0..PREFETCHED_ROWS)
-        .map(|i| lhs.cells.strides[1] * row(i))
-        .collect()
+    let row = |i| (rhs.slot * count + i) % plan.tile[0] + plan.tile[0];
+    (0..count).map(|i| lhs.cells.strides[1] * row(i)).collect()
 }
