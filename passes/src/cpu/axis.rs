@@ -130,6 +130,23 @@ impl<'c> Axis<'c> {
         }
     }
 
+    /// Visits the first of some tiles, as far as they are known to be whole. Gives the next one.
+    pub fn for_each_whole(
+        &self,
+        tiles: Range<Index<'c>>,
+        body: impl Fn(Index<'c>, &Span<'c>),
+    ) -> Index<'c> {
+        if !self.is_one_line() {
+            return tiles.start;
+        }
+        let b = self.builder();
+        let end = tiles.end.min(self.line_size / self.tile).max(tiles.start);
+        b.for_each(tiles.start, end, 1, |tile| {
+            body(tile, &self.span(b.index(0), tile * self.tile, self.tile));
+        });
+        end
+    }
+
     /// Visits each stretch of some tiles that lies within one line, with its first tile.
     pub fn for_each_stretch(
         &self,

@@ -178,10 +178,10 @@ impl<'c> Nest<'_, 'c> {
         rows: Range<Index<'c>>,
         columns: Range<Index<'c>>,
     ) {
-        let b = self.axes.b;
+        let (b, plan) = (self.axes.b, self.axes.plan);
         let [row_axis, column_axis] = &self.axes.widths;
         let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
-        match self.axes.plan.band_steps {
+        match plan.band_steps {
             Some(band) => self.pack_in_bands(block, columns.clone(), band),
             None => column_axis.for_each(columns.clone(), |tile, span| {
                 self.fill(1, block, span, &rhs(tile, span));
@@ -192,9 +192,18 @@ impl<'c> Nest<'_, 'c> {
         row_axis.for_each(rows, |tile, row| {
             let lhs = self.panel(0, block, tile, row, b.index(0));
             self.fill(0, block, row, &lhs);
-            column_axis.for_each(columns.clone(), |tile, column| {
-                self.multiply_tile(block, [row, column], [lhs, rhs(tile, column)], ends);
-            });
+            let multiply = |steps, tile, column: &Span<'c>| {
+                let panels = [lhs, rhs(tile, column)];
+                self.multiply_tile(block.batch, steps, [row, column], panels, ends);
+            };
+            let (steps, mut rest) = (block.step_count(), columns.clone());
+            if plan.peels_whole_tiles && steps.known().is_none() {
+                let deepest = b.index(plan.block_steps);
+                let tiles = rest.start..steps.equals(deepest).select(rest.end, rest.start);
+                rest.start =
+                    column_axis.for_each_whole(tiles, |tile, span| multiply(deepest, tile, span));
+            }
+            column_axis.for_each(rest, |tile, span| multiply(steps, tile, span));
         });
     }
 
@@ -216,7 +225,8 @@ impl<'c> Nest<'_, 'c> {
 
     fn multiply_tile(
         &self,
-        block: &Block<'_, 'c>,
+        batch: &Span<'c>,
+        steps: Index<'c>,
         [row, column]: [&Span<'c>; 2],
         panels: [Panel<'c>; 2],
         ends: [Condition<'c>; 2],
@@ -224,10 +234,10 @@ impl<'c> Nest<'_, 'c> {
         let (b, plan, spill) = (self.axes.b, self.axes.plan, self.scratch.spill);
         let [row_axis, column_axis] = &self.axes.widths;
         let multiply = |finish: &Finish<'_, 'c>| {
-            (plan.engine).multiply(b, plan, &panels, block.step_count(), finish);
+            (plan.engine).multiply(b, plan, &panels, steps, finish);
         };
         let finish = |row: &Span<'c>, column: &Span<'c>| {
-            let spans = [block.batch, row, column];
+            let spans = [batch, row, column];
             let tile_of = |it: &Operand<'c>| it.matrix(&spans, [row_axis, column_axis]);
             Finish::new(
                 plan,

@@ -92,6 +92,8 @@ pub struct Plan {
     /// If set, a block is packed so many steps at a time across all its panels, so that a
     /// row-major factor is read in order. Not for an engine that takes notes.
     pub band_steps: Option<i64>,
+    /// Whether whole tiles of the deepest blocks get a loop of their own, where their sizes are static.
+    pub peels_whole_tiles: bool,
     pub placements: [Placement; 2],
     /// For M, N and K, whether tiles run on from one line of the innermost dimension into the next.
     pub joined: [bool; 3],
@@ -219,6 +221,7 @@ impl Plan {
             block_steps: MOST_BLOCK_STEPS,
             block_bytes: caches.l2 / 2,
             band_steps: None,
+            peels_whole_tiles: false,
             placements: [Placement::Scratch; 2],
             joined: [false; 3],
             spill_rows: tile[0],

@@ -98,6 +98,9 @@ const MOST_ROWS: i64 = 12;
 /// How many rows of a matrix are streamed side by side when it multiplies a vector.
 const STREAMS: i64 = 8;
 
+/// A streamed tile with so few vectors of sums is too short to hide the tests of its sizes.
+const FEW_SUMS: i64 = 4;
+
 impl VectorUnit {
     pub fn named(name: &str) -> Result<&'static Self, String> {
         let units = [&AVX512, &AVX2, &SSE, &NEON, &VSX];
@@ -205,12 +208,21 @@ impl VectorUnit {
         };
         let streams = placements[1] == Placement::InPlace && !fits_first_cache(problem.n);
         match streams && problem.n.is_none_or(|n| n > tile[1]) {
-            true => Plan {
-                block_steps: STREAMS * tile[0],
-                ..plan
-            },
+            true => streamed(plan),
             false => plan,
         }
+    }
+}
+
+/// Reads the right factor a few rows at a time, from end to end.
+fn streamed(plan: Plan) -> Plan {
+    let [rows, columns] = plan.tile;
+    let is_short = rows * columns / plan.lanes <= FEW_SUMS;
+    Plan {
+        block_steps: STREAMS * rows,
+        peels_whole_tiles: is_short,
+        unroll: plan.unroll.min(if is_short { 2 } else { UNROLL }),
+        ..plan
     }
 }
 
