@@ -5,7 +5,7 @@
 // RUN: %{check-each} %s --require-engine --size 139 --target arm-sme2 --vector-length 256 --l1-cache 8192 --l2-cache 1024
 // RUN: %{check-each} %s --require-engine --size 43 --target ppc-mma --l1-cache 512 --l2-cache 1024
 // RUN: %{check-each} %s --require-engine --size 43 --target ppc-mma --triple powerpc64-unknown-linux-gnu
-// RUN: %{check-each} %s --require-engine --size 139 --target native --l1-cache 1024 --l2-cache 8192
+// RUN: %{check-each} %s --require-engine --size 139 --target native --l1-cache 1024 --l2-cache 4096
 
 #turned = [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
 #two_of_each = [affine_map<(b, m, x, n, y, k, z) -> (m, k, b, x, z)>, affine_map<(b, m, x, n, y, k, z) -> (b, k, n, z, y)>,

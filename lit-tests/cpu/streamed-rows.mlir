@@ -2,7 +2,7 @@
 // Sums of small integers are exact, so they must give what plain loops do.
 // RUN: rm -rf %t && mkdir %t
 // RUN: matrix-opt %s --convert-linalg-to-loops -o %t/plain.mlir
-// RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx2 l2-cache=4096" -o %t/tiled.mlir
+// RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx2 l2-cache=512" -o %t/tiled.mlir
 // DEFINE: %{size} =
 // DEFINE: %{run} = matrix-run --target native --size %{size} --output-dir
 // DEFINE: %{compare} = %{run} %t/plain %t/plain.mlir && %{run} %t/tiled %t/tiled.mlir && diff -r %t/plain %t/tiled

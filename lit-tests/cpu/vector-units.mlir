@@ -3,7 +3,7 @@
 // DEFINE: %{run} = matrix-run --target native --size 77 --output-dir
 // RUN: matrix-opt %s --convert-linalg-to-loops | %{run} %t/plain
 // DEFINE: %{unit} =
-// DEFINE: %{compare} = matrix-opt %s --matrix-lower-contractions="target=native require-engine l1-cache=1024 l2-cache=4096 vector-unit=%{unit}" \
+// DEFINE: %{compare} = matrix-opt %s --matrix-lower-contractions="target=native require-engine l1-cache=1024 l2-cache=2048 vector-unit=%{unit}" \
 // DEFINE:   | %{run} %t/%{unit} && diff -r %t/plain %t/%{unit}
 // REDEFINE: %{unit} = avx512
 // RUN: %{compare}

@@ -37,6 +37,9 @@ pub struct VectorUnit {
     outer: tile::Outer,
     /// See [`Plan::band_steps`].
     band_steps: Option<i64>,
+    /// How many times larger a block is, unless both factors are known to be in the caches. Narrow
+    /// blocks read the left one often, and the right one in short pieces.
+    block_growth: i64,
     registers: i64,
     has_masks: bool,
     /// Instructions that take several elements along K at once, and so need packed factors.
@@ -64,6 +67,7 @@ const fn unit(
             prefetches_panel: true,
         },
         band_steps: None,
+        block_growth: 1,
         registers,
         has_masks,
         grouped,
@@ -76,7 +80,7 @@ const fn unit(
 
 static AVX512: VectorUnit = unit("avx512", 64, 32, true, PAIRS, [32, 1024]);
 /// Its tile has few products for each load, so prefetches cost more than they save. It also reads
-/// slowly enough for a block in the third cache, and the second would hold too few columns.
+/// slowly enough for a block in the third cache.
 static AVX2: VectorUnit = VectorUnit {
     outer: tile::Outer {
         packed_unroll: 8,
@@ -84,7 +88,8 @@ static AVX2: VectorUnit = VectorUnit {
         prefetches_panel: false,
     },
     band_steps: Some(8),
-    ..unit("avx2", 32, 16, true, PAIRS, [32, 4096])
+    block_growth: 8,
+    ..unit("avx2", 32, 16, true, PAIRS, [32, 512])
 };
 static SSE: VectorUnit = unit("sse", 16, 16, false, PAIRS, [32, 256]);
 pub static NEON: VectorUnit = unit("neon", 16, 32, false, &[], [64, 1024]);
@@ -171,10 +176,11 @@ impl VectorUnit {
         }
 
         let tile = self.tile(lanes, problem);
-        let fits_first_cache = |width: Option<i64>| {
+        let fits = |width: Option<i64>, bytes: i64| {
             let words = width.zip(problem.k).map(|(x, y)| x.saturating_mul(y));
-            words.is_some_and(|words| words <= caches.l1 / choice.word_bytes())
+            words.is_some_and(|words| words <= bytes / choice.word_bytes())
         };
+        let fits_first_cache = |width| fits(width, caches.l1);
         let [lhs_exact, rhs_exact] = choice
             .formats
             .map(|it| it.source.element == it.packed.element);
@@ -188,8 +194,14 @@ impl VectorUnit {
             true => Placement::InPlace,
             false => Placement::Scratch,
         });
+        let blocked = Plan::blocked(&self.outer, choice, tile, lanes, caches);
+        let outer_cache = caches.l2.saturating_mul(self.block_growth);
         let plan = Plan {
             has_masks: self.has_masks,
+            block_bytes: match fits(problem.m, caches.l2) && fits(problem.n, outer_cache) {
+                true => blocked.block_bytes,
+                false => outer_cache / 2,
+            },
             unroll: match placements[1] {
                 // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
                 _ if !choice.instruction.accumulator.is_float() => 1,
@@ -198,7 +210,7 @@ impl VectorUnit {
             },
             band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
-            ..Plan::blocked(&self.outer, choice, tile, lanes, caches)
+            ..blocked
         };
         let plan = match placements {
             // The right factor drives the left one out of the first cache anyway, and with nothing
