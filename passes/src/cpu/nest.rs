@@ -181,9 +181,9 @@ impl<'c> Nest<'_, 'c> {
         let (b, plan) = (self.axes.b, self.axes.plan);
         let [row_axis, column_axis] = &self.axes.widths;
         let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
-        match plan.band_steps {
-            Some(band) => self.pack_in_bands(block, columns.clone(), band),
-            None => column_axis.for_each(columns.clone(), |tile, span| {
+        match (plan.placements[1], plan.band_steps) {
+            (Placement::Scratch, Some(band)) => self.pack_in_bands(block, columns.clone(), band),
+            _ => column_axis.for_each(columns.clone(), |tile, span| {
                 self.fill(1, block, span, &rhs(tile, span));
             }),
         }
@@ -209,9 +209,7 @@ impl<'c> Nest<'_, 'c> {
 
     fn pack_in_bands(&self, block: &Block<'_, 'c>, columns: Range<Index<'c>>, band_steps: i64) {
         let (axes, Range { start, end }) = (&self.axes, block.steps.clone());
-        if axes.plan.placements[1] != Placement::Scratch {
-            return;
-        }
+        assert_eq!(axes.plan.note_words, 0, "notes are taken on whole panels");
         axes.b.for_each(start, end, band_steps, |first| {
             let (batch, steps) = (block.batch, first..end.min(first + band_steps));
             let (band, factor) = (Block { batch, steps }, &self.work.factors[1]);

@@ -194,14 +194,11 @@ impl VectorUnit {
             true => Placement::InPlace,
             false => Placement::Scratch,
         });
-        let blocked = Plan::blocked(&self.outer, choice, tile, lanes, caches);
         let outer_cache = caches.l2.saturating_mul(self.block_growth);
+        let stay_cached = fits(problem.m, caches.l2) && fits(problem.n, outer_cache);
+        let l2 = if stay_cached { caches.l2 } else { outer_cache };
         let plan = Plan {
             has_masks: self.has_masks,
-            block_bytes: match fits(problem.m, caches.l2) && fits(problem.n, outer_cache) {
-                true => blocked.block_bytes,
-                false => outer_cache / 2,
-            },
             unroll: match placements[1] {
                 // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
                 _ if !choice.instruction.accumulator.is_float() => 1,
@@ -210,7 +207,7 @@ impl VectorUnit {
             },
             band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
-            ..blocked
+            ..Plan::blocked(&self.outer, choice, tile, lanes, Caches { l2, ..caches })
         };
         let plan = match placements {
             // The right factor drives the left one out of the first cache anyway, and with nothing
@@ -233,7 +230,11 @@ fn streamed(plan: Plan) -> Plan {
     Plan {
         block_steps: STREAMS * rows,
         peels_whole_tiles: is_short,
-        unroll: plan.unroll.min(if is_short { 2 } else { UNROLL }),
+        unroll: if is_short {
+            plan.unroll.min(2)
+        } else {
+            plan.unroll
+        },
         ..plan
     }
 }
