@@ -36,6 +36,7 @@ WORKS = [
     *(Work("f32", shape) for side in (256, 1024, 4096) for shape in ((side, 1, side), (1, side, side))),
     Work("f64", (1024, 1, 1024)),
     Work("f64", (1, 1024, 1024)),
+    *(Work("f32", (rows, 2048, 2048)) for rows in (4, 16, 128)),
 ]
 
 THREADED = Work("f32", (2048, 2048, 2048))
