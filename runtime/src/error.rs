@@ -29,6 +29,9 @@ pub enum Error {
     /// The arguments do not suit the function.
     #[error("{0}")]
     Argument(String),
+    /// An assertion in a Vulkan kernel failed, or a load in one was out of bounds.
+    #[error("{0}")]
+    Assertion(String),
     /// A launch plan, its SPIR-V or a device profile is damaged or too new.
     #[error("{0}")]
     Format(String),

@@ -29,6 +29,33 @@ pub fn write_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<()> {
     Ok(())
 }
 
+/// Refuses to go on if a file that a tool names by itself is one that it has read.
+pub fn spare_inputs(outputs: &[PathBuf], inputs: &[impl AsRef<Path>]) -> Result<()> {
+    // A hard link needs no care, since a file is replaced and not written into.
+    let inputs: Vec<_> = (inputs.iter())
+        .flat_map(|path| path.as_ref().canonicalize())
+        .collect();
+    let is_input = |path: &&PathBuf| path.canonicalize().is_ok_and(|it| inputs.contains(&it));
+    match outputs.iter().find(is_input) {
+        Some(path) => Err(Error::file(
+            path,
+            "this input would be overwritten; rename it, or write the output elsewhere",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The files that [`write_outputs`] writes.
+pub fn output_paths(folder: &Path, signature: &Signature) -> Vec<PathBuf> {
+    let arguments = memrefs(signature).map(|i| format!("arg{i}.npy"));
+    let results = (0..signature.results.len()).map(|i| format!("result{i}.npy"));
+    (arguments.chain(results).map(|name| folder.join(name))).collect()
+}
+
+fn memrefs(signature: &Signature) -> impl Iterator<Item = usize> {
+    (0..signature.arguments.len()).filter(|&i| signature.arguments[i].kind == ParameterKind::Memref)
+}
+
 /// Writes `argN.npy` for each memref argument and `resultN.npy` for each result into `folder`,
 /// which is made if it is missing.
 pub fn write_outputs(
@@ -38,21 +65,9 @@ pub fn write_outputs(
     results: &[Array],
 ) -> Result<()> {
     let folder = folder.as_ref();
-    let memrefs = signature
-        .arguments
-        .iter()
-        .zip(arguments)
-        .enumerate()
-        .filter(|(_, (parameter, _))| parameter.kind == ParameterKind::Memref)
-        .map(|(i, (_, array))| (format!("arg{i}.npy"), array));
-    let results = results
-        .iter()
-        .enumerate()
-        .map(|(i, array)| (format!("result{i}.npy"), array));
-    let files: Vec<_> = memrefs
-        .chain(results)
-        .map(|(name, array)| (folder.join(name), npy::encode(array)))
-        .collect();
+    let arrays = memrefs(signature).map(|i| &arguments[i]).chain(results);
+    let paths = output_paths(folder, signature).into_iter();
+    let files: Vec<_> = paths.zip(arrays.map(npy::encode)).collect();
     fs::create_dir_all(folder).map_err(Error::io(folder))?;
     write_all(&files)
 }

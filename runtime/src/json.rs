@@ -20,7 +20,7 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, what: &str, newest: u32) ->
     let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
     if !(1..=newest).contains(&version) {
         return Err(Error::Format(format!(
-            "the {what} has version {version}, and this program reads version {newest}"
+            "the {what} has version {version}, and this program reads up to version {newest}"
         )));
     }
     serde_json::from_str(text).map_err(damaged)

@@ -1,6 +1,10 @@
 //! What `matrix-compile` and `matrix-run` share: the compiler's flags, and how a run ends.
 
-use std::{error, process::ExitCode};
+use std::{
+    error,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anstream::eprintln;
 use clap::{
@@ -9,6 +13,7 @@ use clap::{
     value_parser,
 };
 use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target};
+use matrix_runtime::profile::Profile;
 
 use crate::kernels;
 
@@ -65,9 +70,17 @@ impl CompileFlags {
             compiler = compiler.triple(triple);
         }
         if let Some(device) = &self.device {
-            compiler = compiler.device(matrix_runtime::profile::Profile::find(device)?);
+            compiler = compiler.device(Profile::find(device)?);
         }
         Ok(compiler)
+    }
+
+    /// The files that compiling a source reads.
+    pub fn files_read(&self, source: &Path) -> Vec<PathBuf> {
+        let is_file = |device: &&str| !Profile::built_in_names().contains(device);
+        let profile = self.device.as_deref().filter(is_file).map(Path::new);
+        let source = Some(source).filter(|&source| source != "-");
+        source.into_iter().chain(profile).map(Into::into).collect()
     }
 
     /// The grid, if the source of this name is LLVM IR.

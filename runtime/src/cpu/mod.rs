@@ -108,6 +108,7 @@ impl Program {
             median: times[times.len() / 2],
             fastest: times[0],
             runs: times.len(),
+            wall: None,
         })
     }
 

@@ -1,8 +1,10 @@
 //! The launch plan: how to run the kernels of one SPIR-V module. A program that builds or inspects
 //! its steps uses the stored form, which `docs/launch-plan.md` describes.
 
+mod constants;
 mod expr;
 mod extract;
+mod hazards;
 mod kernel;
 mod reflect;
 mod schedule;
@@ -10,19 +12,23 @@ mod suitability;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 #[doc(hidden)]
+pub use constants::{Constant, Hexadecimal};
+#[doc(hidden)]
 pub use expr::{Expr, Operator};
 pub(crate) use extract::extract;
+pub(crate) use hazards::written_slots;
 #[doc(hidden)]
 pub use kernel::{Kernel, MatrixType, MatrixUse, Slot};
-pub(crate) use schedule::{ArgumentView, Launch, Schedule, Storage};
+pub(crate) use schedule::{ArgumentView, BINDING_ALIGNMENT, Launch, Schedule, Storage};
 
 use crate::profile::{Feature, PreferredTiling};
 use crate::{Error, Result, Signature, files, json};
+use constants::ConstantsFile;
 
 /// Everything but the SPIR-V that it takes to run some functions on a Vulkan device.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -45,6 +51,9 @@ pub struct LaunchPlan {
     pub kernels: Vec<Kernel>,
     /// The functions that a user can call.
     pub functions: Vec<Function>,
+    /// Where the constants are, until they have been read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    constants_file: Option<ConstantsFile>,
     /// Read-only buffers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
@@ -63,7 +72,7 @@ pub struct LaunchPlan {
 #[serde(deny_unknown_fields)]
 struct Reference {
     plan: LaunchPlan,
-    module: Constant,
+    module: Hexadecimal,
 }
 
 /// A function, as steps that the host takes.
@@ -112,7 +121,7 @@ pub enum Step {
         /// Its size.
         bytes: Expr,
     },
-    /// Runs a kernel, after every earlier dispatch has finished.
+    /// Runs a kernel, after the earlier dispatches that it depends on.
     Dispatch(Dispatch),
     /// Repeats steps while `variable` counts from `from` to just below `to`.
     For {
@@ -182,6 +191,8 @@ pub enum Buffer {
     Temporary(usize),
     /// One of the plan's constants.
     Constant(usize),
+    /// A 32-bit flag for each message, which a kernel sets to make that the call's error.
+    Assertions(Vec<String>),
     /// Numbers for which the push constants have no room.
     Words(Vec<Word>),
 }
@@ -200,12 +211,6 @@ pub enum Word {
     High(Expr),
 }
 
-/// The bytes of a read-only buffer, stored in hexadecimal.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-#[doc(hidden)]
-pub struct Constant(pub Vec<u8>);
-
 /// A SPIR-V module with its launch plan.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -218,7 +223,7 @@ pub struct Executable {
 
 impl LaunchPlan {
     /// The version of the format that this library writes.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// Parses a plan.
     pub fn from_json(text: &str) -> Result<Self> {
@@ -269,6 +274,16 @@ impl Executable {
         Ok(executable)
     }
 
+    /// The same for a plan whose constants are in a file, given that file's contents.
+    pub fn with_constants(
+        mut plan: LaunchPlan,
+        spirv: Vec<u8>,
+        constants: Vec<u8>,
+    ) -> Result<Self> {
+        plan.hold_constants(constants.into())?;
+        Self::new(plan, spirv)
+    }
+
     /// Reads a module's features and kernels into a plan that has no functions yet.
     #[doc(hidden)]
     pub fn from_spirv(spirv: Vec<u8>, subgroup_size: u32) -> Result<Self> {
@@ -281,6 +296,7 @@ impl Executable {
             subgroup_size,
             kernels,
             functions: Vec::new(),
+            constants_file: None,
             constants: Vec::new(),
             candidate: None,
             reference: None,
@@ -288,53 +304,79 @@ impl Executable {
         Ok(Self { plan, spirv })
     }
 
-    /// Reads a plan and the module that it names, and checks that they belong together.
+    /// Reads a plan and the files that it names, and checks that they belong together.
     pub fn read(plan_path: impl AsRef<Path>) -> Result<Self> {
         let path = plan_path.as_ref();
         let plan = json::read(path, LaunchPlan::from_json)?;
-        let module = path.with_file_name(&plan.module);
-        let spirv = fs::read(&module).map_err(Error::io(&module))?;
-        Self::new(plan, spirv).map_err(|error| Error::file(path, error))
+        let read = |name: &str| {
+            let beside = path.with_file_name(name);
+            fs::read(&beside).map_err(Error::io(&beside))
+        };
+        let spirv = read(&plan.module)?;
+        let constants = plan.constants_file.as_ref().map(|file| read(&file.name));
+        let constants = constants.transpose()?.unwrap_or_default();
+        Self::with_constants(plan, spirv, constants).map_err(|error| Error::file(path, error))
     }
 
-    /// Writes the module to `module_path`, and the plan beside it with the extension `json`.
+    /// The files that [`write`](Self::write) puts beside the module.
+    #[doc(hidden)]
+    pub fn files_beside(&self, module_path: &Path) -> Vec<PathBuf> {
+        let extensions = [
+            Some("json"),
+            self.plan.has_constants().then_some("constants.bin"),
+        ];
+        let extensions = extensions.into_iter().flatten();
+        extensions
+            .map(|it| module_path.with_extension(it))
+            .collect()
+    }
+
+    /// Writes the module to `module_path`. Beside `NAME.spv` go the plan `NAME.json` and, if there
+    /// are any constants, `NAME.constants.bin`.
     pub fn write(&self, module_path: impl AsRef<Path>) -> Result<()> {
         let path = module_path.as_ref();
         if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
             // Nothing can lie beside a pipe or a device.
             return files::write(path, &self.spirv);
         }
-        let plan_path = path.with_extension("json");
-        if plan_path == path {
+        let beside = self.files_beside(path);
+        if beside[0] == path {
             return Err(Error::file(
                 path,
                 "the launch plan needs this name; call the module NAME.spv",
             ));
         }
-        let module = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into();
-        let plan = LaunchPlan {
-            module,
+        let name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into()
+        };
+        let mut plan = LaunchPlan {
+            version: LaunchPlan::VERSION,
+            module: name(path),
             ..self.plan.clone()
-        }
-        .to_json();
-        files::write_all(&[(path, &self.spirv[..]), (&plan_path, plan.as_bytes())])
+        };
+        let constants = beside.get(1).map(|path| plan.store_constants(name(path)));
+        let (constants, plan) = (constants.transpose()?, plan.to_json());
+        let paths = [path].into_iter().chain(beside.iter().map(|path| &**path));
+        let contents = [&self.spirv, plan.as_bytes()]
+            .into_iter()
+            .chain(constants.as_deref());
+        files::write_all(&paths.zip(contents).collect::<Vec<_>>())
     }
 
     /// The same functions in plain shaders, for a benchmark to check its result against.
     pub fn reference(&self) -> Option<Self> {
         let Reference { plan, module } = *self.plan.reference.clone()?;
-        let spirv = module.0;
+        let spirv = module.0.into();
         Some(Self { plan, spirv })
     }
 
     /// Stores a [`reference`](Self::reference) in the plan.
     #[doc(hidden)]
     pub fn set_reference(&mut self, Self { plan, spirv }: Self) {
-        let module = Constant(spirv);
+        let module = Hexadecimal(spirv.into());
         self.plan.reference = Some(Reference { plan, module }.into());
     }
 
@@ -351,6 +393,7 @@ impl Executable {
                 plan.module
             )));
         }
+        (plan.constants.iter()).try_for_each(|constant| constant.bytes().map(drop))?;
         let (features, kernels) = reflect::reflect(&self.spirv)?;
         if let Some(feature) = features.difference(&plan.features).next() {
             return Err(damaged(format!("the module needs the feature {feature}")));
@@ -362,28 +405,6 @@ impl Executable {
             ))),
             None => Ok(()),
         }
-    }
-}
-
-impl From<Constant> for String {
-    fn from(constant: Constant) -> Self {
-        let digits = constant.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        digits
-            .filter_map(|digit| char::from_digit(digit.into(), 16))
-            .collect()
-    }
-}
-
-impl TryFrom<String> for Constant {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        let digit = |byte: u8| char::from(byte).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(*pair.get(1)?)?) as u8);
-        let bytes: Option<_> = text.as_bytes().chunks(2).map(byte).collect();
-        bytes
-            .map(Self)
-            .ok_or("a constant must be pairs of hexadecimal digits")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::hazards::{place_barriers, share_temporaries};
 use super::{Buffer, Dispatch, Expr, Function, Kernel, LaunchPlan, Step, Word, damaged};
 use crate::array::byte_count;
 use crate::profile::Profile;
@@ -12,14 +13,19 @@ const MOST_STEPS: usize = 1 << 20;
 
 const MOST_ELEMENTS: u64 = 1 << 31;
 
+/// Every Vulkan device can bind a buffer from a multiple of this.
+pub(crate) const BINDING_ALIGNMENT: u64 = 256;
+
 /// What expressions can ask about an argument.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct ArgumentView {
     pub shape: Vec<usize>,
     pub strides: Vec<i64>,
     pub offset: i64,
     pub scalar: Option<i64>,
     pub buffer_bytes: u64,
+    /// The first argument that lies in the same buffer.
+    pub buffer: usize,
 }
 
 /// The dispatches of one call, and the memory that they need.
@@ -29,6 +35,11 @@ pub(crate) struct Schedule {
     pub result_shapes: Vec<Vec<usize>>,
     /// The size of each scratch buffer. Temporaries whose uses do not overlap share one.
     pub scratch_bytes: Vec<u64>,
+    /// The numbers for which push constants have no room.
+    pub words: Vec<u8>,
+    pub flag_bytes: u64,
+    /// The offset of each assertion's flag and its message, in the order in which they run.
+    pub assertions: Vec<(u64, String)>,
 }
 
 /// A dispatch with its numbers worked out.
@@ -39,20 +50,25 @@ pub(crate) struct Launch {
     /// One for each of the kernel's slots.
     pub buffers: Vec<Storage>,
     pub push_constants: Vec<u8>,
+    /// Whether a barrier stands before it.
+    pub waits: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Storage {
     Argument(usize),
     Result(usize),
     Scratch(usize),
     Constant(usize),
-    Bytes(Vec<u8>),
+    Words { offset: u64, bytes: u64 },
+    Flags { offset: u64, bytes: u64 },
 }
 
 impl Schedule {
+    /// `written_slots` says which of its buffers each kernel may write.
     pub fn new(
         plan: &LaunchPlan,
+        written_slots: &[Vec<bool>],
         function: &Function,
         arguments: &[ArgumentView],
         device: &Profile,
@@ -64,16 +80,17 @@ impl Schedule {
             device,
             variables: BTreeMap::new(),
             temporary_bytes: BTreeMap::new(),
-            launches: Vec::new(),
+            schedule: Self::default(),
             steps_taken: 0,
         };
         call.run(&function.steps)?;
         let result_shapes = call.result_shapes()?;
-        let scratch_bytes = share_temporaries(&mut call.launches, &call.temporary_bytes);
+        let launches = &mut call.schedule.launches;
+        place_barriers(launches, written_slots, arguments);
         Ok(Self {
-            launches: call.launches,
             result_shapes,
-            scratch_bytes,
+            scratch_bytes: share_temporaries(launches, &call.temporary_bytes),
+            ..call.schedule
         })
     }
 }
@@ -85,7 +102,7 @@ struct Call<'a> {
     device: &'a Profile,
     variables: BTreeMap<usize, i64>,
     temporary_bytes: BTreeMap<usize, u64>,
-    launches: Vec<Launch>,
+    schedule: Schedule,
     steps_taken: usize,
 }
 
@@ -183,16 +200,17 @@ impl Call<'_> {
         }
         push_constants.truncate(kernel.push_constant_bytes.next_multiple_of(4) as usize);
         let buffers = self.buffers(kernel, dispatch)?;
-        self.launches.push(Launch {
+        self.schedule.launches.push(Launch {
             kernel: index,
             grid,
             buffers,
             push_constants,
+            waits: false,
         });
         Ok(())
     }
 
-    fn buffers(&self, kernel: &Kernel, dispatch: &Dispatch) -> Result<Vec<Storage>> {
+    fn buffers(&mut self, kernel: &Kernel, dispatch: &Dispatch) -> Result<Vec<Storage>> {
         let storage = kernel.slots.iter().map(|slot| {
             let binding = dispatch
                 .bindings
@@ -209,7 +227,7 @@ impl Call<'_> {
         storage.collect()
     }
 
-    fn storage(&self, buffer: &Buffer) -> Result<Storage> {
+    fn storage(&mut self, buffer: &Buffer) -> Result<Storage> {
         let signature = &self.function.signature;
         Ok(match *buffer {
             Buffer::Argument(i)
@@ -228,10 +246,23 @@ impl Call<'_> {
             Buffer::Result(i) if i < signature.results.len() => Storage::Result(i),
             Buffer::Temporary(i) if self.temporary_bytes.contains_key(&i) => Storage::Scratch(i),
             Buffer::Constant(i) if i < self.plan.constants.len() => {
-                self.check_bytes(self.plan.constants[i].0.len() as u64, "a constant")?;
+                self.check_bytes(self.plan.constants[i].bytes()?.len() as u64, "a constant")?;
                 Storage::Constant(i)
             }
-            Buffer::Words(ref words) => Storage::Bytes(self.words(words)?),
+            Buffer::Words(ref words) => {
+                let (words, all) = (self.words(words)?, &mut self.schedule.words);
+                let (offset, bytes) = (all.len() as u64, words.len() as u64);
+                all.extend(words);
+                all.resize((offset + room_for(bytes)) as usize, 0);
+                Storage::Words { offset, bytes }
+            }
+            Buffer::Assertions(ref messages) => {
+                let (offset, bytes) = (self.schedule.flag_bytes, 4 * messages.len() as u64);
+                let offsets = (offset..).step_by(4);
+                (self.schedule.assertions).extend(offsets.zip(messages.iter().cloned()));
+                self.schedule.flag_bytes += room_for(bytes);
+                Storage::Flags { offset, bytes }
+            }
             _ => return Err(damaged(format!("there is no buffer {buffer:?}"))),
         })
     }
@@ -349,37 +380,9 @@ impl Call<'_> {
     }
 }
 
-/// Renumbers the temporaries as scratch buffers, and returns those buffers' sizes.
-fn share_temporaries(launches: &mut [Launch], temporary_bytes: &BTreeMap<usize, u64>) -> Vec<u64> {
-    let mut last_use = BTreeMap::new();
-    for (time, launch) in launches.iter().enumerate() {
-        for storage in &launch.buffers {
-            if let Storage::Scratch(temporary) = storage {
-                last_use.insert(*temporary, time);
-            }
-        }
-    }
-    let mut assigned = BTreeMap::new();
-    // Each scratch buffer's size, and the last launch that needs it.
-    let mut scratch: Vec<(u64, usize)> = Vec::new();
-    for (time, launch) in launches.iter_mut().enumerate() {
-        for storage in &mut launch.buffers {
-            let Storage::Scratch(number) = storage else {
-                continue;
-            };
-            let (bytes, last) = (temporary_bytes[number], last_use[number]);
-            *number = *assigned.entry(*number).or_insert_with(|| {
-                let free = (0..scratch.len()).filter(|&i| scratch[i].1 < time);
-                let chosen = free
-                    .min_by_key(|&i| scratch[i].0.abs_diff(bytes))
-                    .unwrap_or(scratch.len());
-                scratch.resize(scratch.len().max(chosen + 1), (0, 0));
-                scratch[chosen] = (scratch[chosen].0.max(bytes), last);
-                chosen
-            });
-        }
-    }
-    scratch.into_iter().map(|(bytes, _)| bytes).collect()
+/// What a binding takes of a buffer that it shares with others.
+fn room_for(bytes: u64) -> u64 {
+    bytes.max(1).next_multiple_of(BINDING_ALIGNMENT)
 }
 
 #[cfg(test)]
@@ -392,29 +395,13 @@ mod tests {
             "functions": [{"steps": [], "result_shapes": [[3000000000]], "signature":
                 {"name": "f", "arguments": [], "results": [{"kind": "tensor", "element": "i8", "shape": [null]}]}}]}"#;
         let plan = LaunchPlan::from_json(plan).unwrap();
-        let error = Schedule::new(&plan, &plan.functions[0], &[], &Profile::default()).unwrap_err();
+        let error =
+            Schedule::new(&plan, &[], &plan.functions[0], &[], &Profile::default()).unwrap_err();
         assert!(
             error
                 .to_string()
                 .ends_with("a result has 3000000000 elements"),
             "{error}"
-        );
-    }
-
-    #[test]
-    fn temporaries_share_memory_only_when_their_uses_do_not_overlap() {
-        let launch = |temporaries: [usize; 2]| Launch {
-            kernel: 0,
-            grid: [1; 3],
-            buffers: temporaries.map(Storage::Scratch).into(),
-            push_constants: Vec::new(),
-        };
-        let mut launches = [[0, 1], [1, 2], [2, 3], [3, 1]].map(launch);
-        let bytes = BTreeMap::from([(0, 8), (1, 4), (2, 16), (3, 4)]);
-        assert_eq!(share_temporaries(&mut launches, &bytes), [16, 4, 4]);
-        assert_eq!(
-            launches.map(|x| x.buffers),
-            [[0, 1], [1, 0], [0, 2], [2, 1]].map(|x| launch(x).buffers)
         );
     }
 }

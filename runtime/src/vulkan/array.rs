@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Device;
-use super::buffer::Buffer;
+use super::pool::{Lease, Pool};
 use crate::array::{byte_count, positions};
 use crate::plan::ArgumentView;
 use crate::strides::{complete_strides, dense_strides, has_layout, reach};
@@ -12,7 +12,7 @@ use crate::{Array, ElementType, Error, Layout, Parameter, ParameterKind, Result}
 /// A strided array in the device's memory. Clones and views share the memory.
 #[derive(Clone)]
 pub struct DeviceArray {
-    pub(super) buffer: Arc<Buffer>,
+    pub(super) buffer: Arc<Lease>,
     element: ElementType,
     shape: Vec<usize>,
     strides: Vec<i64>,
@@ -31,17 +31,25 @@ pub enum Argument<'a> {
 impl Device {
     /// Copies an array to the device.
     pub fn upload(&self, array: &Array) -> Result<DeviceArray> {
-        Ok(DeviceArray::dense(
-            Buffer::upload(self, array.bytes())?,
-            array.element(),
-            array.shape(),
-        ))
+        DeviceArray::upload(&Pool::new(self), array, None)
     }
 
     /// Copies an array to the device, laid out as `parameter` says.
     pub fn upload_for(&self, array: &Array, parameter: &Parameter) -> Result<DeviceArray> {
-        let Some(layout) = &parameter.layout else {
-            return self.upload(array);
+        DeviceArray::upload(&Pool::new(self), array, Some(parameter))
+    }
+}
+
+impl DeviceArray {
+    pub(super) fn upload(
+        pool: &Arc<Pool>,
+        array: &Array,
+        parameter: Option<&Parameter>,
+    ) -> Result<Self> {
+        let Some((parameter, layout)) = parameter.and_then(|it| Some((it, it.layout.as_ref()?)))
+        else {
+            let buffer = pool.upload(array.bytes())?;
+            return Ok(Self::dense(buffer, array.element(), array.shape()));
         };
         let (element, shape, size) = (array.element(), array.shape(), array.element().bytes());
         let unfit = || {
@@ -56,19 +64,17 @@ impl Device {
             .checked_add(above)
             .filter(|_| offset >= -below)
             .and_then(|last| byte_count(element, &[last as usize + 1]));
-        let count = count.filter(|&count| count as u64 <= self.profile().limits.buffer_bytes);
+        let count =
+            count.filter(|&count| count as u64 <= pool.device.profile().limits.buffer_bytes);
         let mut bytes = vec![0; count.ok_or_else(unfit)?];
         for (position, value) in positions(shape, &strides, offset).zip(array.bytes().chunks(size))
         {
             bytes[position * size..][..size].copy_from_slice(value);
         }
-        DeviceArray::dense(Buffer::upload(self, &bytes)?, element, &[])
-            .view(offset, shape, &strides)
+        Self::dense(pool.upload(&bytes)?, element, &[]).view(offset, shape, &strides)
     }
-}
 
-impl DeviceArray {
-    pub(super) fn dense(buffer: Buffer, element: ElementType, shape: &[usize]) -> Self {
+    pub(super) fn dense(buffer: Lease, element: ElementType, shape: &[usize]) -> Self {
         Self {
             buffer: buffer.into(),
             element,
@@ -109,16 +115,16 @@ impl DeviceArray {
 
     /// Copies the elements to the host.
     pub fn download(&self) -> Result<Array> {
-        let (mut bytes, size) = (self.buffer.download()?, self.element.bytes());
-        if self.offset == 0 && self.strides == dense_strides(&self.shape) {
-            bytes.truncate(byte_count(self.element, &self.shape).unwrap_or(usize::MAX));
-        } else {
-            bytes = positions(&self.shape, &self.strides, self.offset)
-                .flat_map(|at| &bytes[at * size..][..size])
-                .copied()
-                .collect();
-        }
-        Array::from_bytes(self.element, &self.shape, &bytes)
+        let (element, size) = (self.element, self.element.bytes());
+        self.buffer.download(|bytes| {
+            if self.offset == 0 && self.strides == dense_strides(&self.shape) {
+                let count = byte_count(element, &self.shape).unwrap_or(usize::MAX);
+                return Array::from_bytes(element, &self.shape, &bytes[..count.min(bytes.len())]);
+            }
+            let positions = positions(&self.shape, &self.strides, self.offset);
+            let gathered = positions.flat_map(|at| &bytes[at * size..][..size]);
+            Array::from_bytes(element, &self.shape, &gathered.copied().collect::<Vec<_>>())
+        })?
     }
 
     fn has_layout(&self, layout: Option<&Layout>) -> bool {
@@ -126,7 +132,14 @@ impl DeviceArray {
     }
 }
 
-impl Argument<'_> {
+impl<'a> Argument<'a> {
+    pub(super) fn buffer(self) -> Option<&'a Lease> {
+        match self {
+            Self::Array(array) => Some(&array.buffer),
+            Self::Scalar(_) => None,
+        }
+    }
+
     pub(super) fn element_and_shape(&self) -> (ElementType, &[usize]) {
         match self {
             Self::Array(array) => (array.element, &array.shape),
@@ -166,6 +179,7 @@ impl Argument<'_> {
                 offset: array.offset,
                 scalar: None,
                 buffer_bytes: array.buffer.bytes,
+                buffer: 0,
             }),
         }
     }

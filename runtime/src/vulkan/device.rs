@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::env;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
@@ -52,6 +53,8 @@ pub(super) struct Shared {
     pub queue_family: u32,
     pub timestamp_bits: u32,
     pub nanoseconds_per_tick: f64,
+    /// How many objects have been made from it.
+    pub objects_made: AtomicU64,
     owned: bool,
     pub instance: Instance,
 }
@@ -155,6 +158,7 @@ impl Shared {
             queue_family,
             timestamp_bits: physical.queue_families()[queue_family as usize].timestamp_valid_bits,
             nanoseconds_per_tick: physical.properties.limits.timestamp_period.into(),
+            objects_made: 0.into(),
             owned: false,
             instance,
         })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::tests::{bump_module, executable};
 use crate::Result;
-use crate::plan::{ArgumentView, Executable, LaunchPlan, Schedule, extract};
+use crate::plan::{ArgumentView, Executable, LaunchPlan, Schedule, extract, written_slots};
 use crate::profile::Profile;
 
 /// Runs each case, and checks that there are some of both outcomes.
@@ -83,7 +83,8 @@ fn prepare(executable: &Executable, device: &Profile) -> Result<()> {
     };
     let function = plan.function(None)?;
     let arguments = vec![argument; function.signature.arguments.len()];
-    Schedule::new(plan, function, &arguments, device).map(|_| ())
+    let written = written_slots(&module, &plan.kernels);
+    Schedule::new(plan, &written, function, &arguments, device).map(|_| ())
 }
 
 #[test]

@@ -13,7 +13,9 @@
 
 mod array;
 mod buffer;
+mod call;
 mod commands;
+mod constants;
 mod device;
 mod extensions;
 mod features;
@@ -21,8 +23,10 @@ mod features;
 mod fuzz;
 mod instance;
 mod pipeline;
+mod pool;
 mod program;
 mod query;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod verify;

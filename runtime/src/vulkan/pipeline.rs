@@ -5,7 +5,6 @@ use std::ffi::CString;
 use ash::vk;
 
 use super::Device;
-use super::buffer::Buffer;
 use super::commands::Owned;
 use crate::Result;
 use crate::plan::{Kernel, Launch, Slot, damaged};
@@ -20,10 +19,20 @@ pub(super) struct Pipeline {
     slots: Vec<Slot>,
 }
 
-/// A pipeline with its buffers bound.
-pub(super) struct Bound<'a> {
-    pipeline: &'a Pipeline,
+/// A pipeline with its buffers bound. It is of use while the pipeline, the buffers and the
+/// descriptors are there.
+pub(super) struct Bound {
+    pipeline: vk::Pipeline,
+    layout: vk::PipelineLayout,
     sets: Vec<vk::DescriptorSet>,
+}
+
+/// A descriptor pool that grows when it has to.
+#[derive(Default)]
+pub(super) struct Descriptors {
+    pool: Option<Owned<vk::DescriptorPool>>,
+    sets: u32,
+    buffers: u32,
 }
 
 impl Pipeline {
@@ -80,28 +89,11 @@ impl Pipeline {
         })
     }
 
-    /// A pool with room to bind each of `pipelines` once.
-    pub fn descriptor_pool(
-        device: &Device,
-        pipelines: &[&Self],
-    ) -> Result<Owned<vk::DescriptorPool>> {
-        let total =
-            |count: fn(&&Self) -> usize| pipelines.iter().map(count).sum::<usize>().max(1) as u32;
-        let sizes = [vk::DescriptorPoolSize::default()
-            .ty(STORAGE)
-            .descriptor_count(total(|x| x.slots.len()))];
-        let info = vk::DescriptorPoolCreateInfo::default()
-            .max_sets(total(|x| x.set_layouts.len()))
-            .pool_sizes(&sizes);
-        // SAFETY: neither count is 0.
-        device.own(
-            unsafe { device.0.raw.create_descriptor_pool(&info, None) },
-            ash::Device::destroy_descriptor_pool,
-        )
-    }
-
-    /// Binds one buffer to each slot. The pool and the buffers must outlive the dispatches.
-    pub fn bind(&self, pool: &Owned<vk::DescriptorPool>, buffers: &[&Buffer]) -> Result<Bound<'_>> {
+    fn bind(
+        &self,
+        pool: &Owned<vk::DescriptorPool>,
+        buffers: &[vk::DescriptorBufferInfo],
+    ) -> Result<Bound> {
         let raw = &pool.device.0.raw;
         let layouts: Vec<_> = self.set_layouts.iter().map(|layout| layout.raw).collect();
         let info = vk::DescriptorSetAllocateInfo::default()
@@ -109,51 +101,81 @@ impl Pipeline {
             .set_layouts(&layouts);
         // SAFETY: the pool belongs to one call, on one thread.
         let sets = unsafe { raw.allocate_descriptor_sets(&info) }?;
-        for (slot, buffer) in self.slots.iter().zip(buffers) {
-            let buffer = [buffer.descriptor()];
-            let write = vk::WriteDescriptorSet::default()
-                .dst_set(sets[slot.set as usize])
-                .dst_binding(slot.binding);
-            // SAFETY: the set is new, and its layout has this binding.
-            unsafe {
-                raw.update_descriptor_sets(
-                    &[write.descriptor_type(STORAGE).buffer_info(&buffer)],
-                    &[],
-                )
-            };
-        }
+        let writes = self
+            .slots
+            .iter()
+            .zip(buffers.chunks(1))
+            .map(|(slot, buffer)| {
+                vk::WriteDescriptorSet::default()
+                    .dst_set(sets[slot.set as usize])
+                    .dst_binding(slot.binding)
+                    .descriptor_type(STORAGE)
+                    .buffer_info(buffer)
+            });
+        // SAFETY: the sets are new, and their layouts have these bindings.
+        unsafe { raw.update_descriptor_sets(&writes.collect::<Vec<_>>(), &[]) };
         Ok(Bound {
-            pipeline: self,
+            pipeline: self.pipeline.raw,
+            layout: self.layout.raw,
             sets,
         })
     }
 }
 
-impl Bound<'_> {
-    /// Records the dispatch, and a barrier after it.
-    pub fn record(&self, commands: vk::CommandBuffer, launch: &Launch) {
-        let Pipeline {
-            pipeline, layout, ..
-        } = self.pipeline;
-        let raw = &pipeline.device.0.raw;
+impl Descriptors {
+    /// Binds a buffer to each slot of each pipeline, in place of all that was bound before.
+    pub fn bind(
+        &mut self,
+        device: &Device,
+        dispatches: &[(&Pipeline, Vec<vk::DescriptorBufferInfo>)],
+    ) -> Result<Vec<Bound>> {
+        let total = |count: fn(&Pipeline) -> usize| {
+            let counts = dispatches.iter().map(|(pipeline, _)| count(pipeline));
+            counts.sum::<usize>().max(1) as u32
+        };
+        let sets = self.sets.max(total(|it| it.set_layouts.len()));
+        let buffers = self.buffers.max(total(|it| it.slots.len()));
+        let sizes = [vk::DescriptorPoolSize::default()
+            .ty(STORAGE)
+            .descriptor_count(buffers)];
+        let info = vk::DescriptorPoolCreateInfo::default()
+            .max_sets(sets)
+            .pool_sizes(&sizes);
+        let raw = &device.0.raw;
+        // SAFETY: no pending command uses the old sets, and neither count is 0.
+        let pool = unsafe {
+            match self.pool.take() {
+                Some(old) if (sets, buffers) == (self.sets, self.buffers) => {
+                    raw.reset_descriptor_pool(old.raw, Default::default())?;
+                    old
+                }
+                _ => device.own(
+                    raw.create_descriptor_pool(&info, None),
+                    ash::Device::destroy_descriptor_pool,
+                )?,
+            }
+        };
+        (self.sets, self.buffers) = (sets, buffers);
+        let pool = self.pool.insert(pool);
+        (dispatches.iter())
+            .map(|(pipeline, buffers)| pipeline.bind(pool, buffers))
+            .collect()
+    }
+}
+
+impl Bound {
+    pub fn record(&self, device: &Device, commands: vk::CommandBuffer, launch: &Launch) {
+        let (raw, point) = (&device.0.raw, vk::PipelineBindPoint::COMPUTE);
         let [x, y, z] = launch.grid;
         // SAFETY: the schedule has checked the grid and the push constants against the kernel and the device.
         unsafe {
-            raw.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline.raw);
-            raw.cmd_bind_descriptor_sets(
-                commands,
-                vk::PipelineBindPoint::COMPUTE,
-                layout.raw,
-                0,
-                &self.sets,
-                &[],
-            );
+            raw.cmd_bind_pipeline(commands, point, self.pipeline);
+            raw.cmd_bind_descriptor_sets(commands, point, self.layout, 0, &self.sets, &[]);
             if !launch.push_constants.is_empty() {
-                raw.cmd_push_constants(commands, layout.raw, COMPUTE, 0, &launch.push_constants);
+                raw.cmd_push_constants(commands, self.layout, COMPUTE, 0, &launch.push_constants);
             }
             raw.cmd_dispatch(commands, x, y, z);
         }
-        pipeline.device.barrier(commands);
     }
 }
 

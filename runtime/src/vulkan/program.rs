@@ -1,19 +1,20 @@
 //! Calling the functions of a loaded plan.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use ash::vk;
 
-use super::buffer::Buffer;
+use super::call::CallMemory;
 use super::commands::Owned;
+use super::constants::Constants;
 use super::instance::HOW_TO_GET_A_DRIVER;
 use super::pipeline::Pipeline;
+use super::pool::Pool;
+use super::replay::{Recorded, Recording, Recordings, Request};
 use super::{Argument, Device, DeviceArray};
-use crate::array::byte_count;
-use crate::plan::{Executable, Function, LaunchPlan, Schedule, Storage, damaged, extract};
+use crate::plan::{Executable, LaunchPlan, Schedule, damaged, extract, written_slots};
 use crate::profile::Feature;
 use crate::{Array, Error, ParameterKind, Result, Signature};
 
@@ -22,16 +23,22 @@ const TIMED_SECONDS: f64 = 0.3;
 const TIMED_RUNS: [u32; 2] = [5, 200];
 
 /// A plan and its module, ready to run on one device. Any thread may call it.
+///
+/// It keeps the memory and the commands of its calls until it is dropped, so a repeated call only
+/// submits them again. A result's memory goes back to it when the result is dropped.
 pub struct Program {
     plan: LaunchPlan,
     module: rspirv::dr::Module,
+    written_slots: Vec<Vec<bool>>,
+    recordings: Recordings,
     /// Each kernel is compiled when a call first needs it.
     pipelines: Vec<OnceLock<Pipeline>>,
-    constants: Vec<Buffer>,
+    constants: Constants,
+    pool: Arc<Pool>,
     device: Device,
 }
 
-/// How long a function's dispatches took, by the device's timestamps.
+/// How long a function took: on a Vulkan device, its dispatches by the device's timestamps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timing {
@@ -41,6 +48,8 @@ pub struct Timing {
     pub fastest: Duration,
     /// The number of timed runs.
     pub runs: usize,
+    /// For Vulkan, the median of whole calls by the host's clock, with the arrays on the device.
+    pub wall: Option<Duration>,
 }
 
 impl Device {
@@ -60,15 +69,15 @@ impl Device {
             return Err(self.profile().unsuited(reason));
         }
         plan.check(self.profile())?;
+        let module = rspirv::dr::load_bytes(&executable.spirv).map_err(damaged)?;
         Ok(Program {
             plan: plan.clone(),
-            module: rspirv::dr::load_bytes(&executable.spirv).map_err(damaged)?,
+            written_slots: written_slots(&module, &plan.kernels),
+            module,
+            recordings: Recordings::default(),
             pipelines: plan.kernels.iter().map(|_| OnceLock::new()).collect(),
-            constants: plan
-                .constants
-                .iter()
-                .map(|constant| Buffer::upload(self, &constant.0))
-                .collect::<Result<_>>()?,
+            constants: Constants::upload(self, &plan.constants)?,
+            pool: Pool::new(self),
             device: self.clone(),
         })
     }
@@ -90,10 +99,14 @@ impl Program {
     }
 
     /// Calls a function on arrays that are on the device, and leaves its results there.
+    ///
+    /// After [`Error::Assertion`], the memrefs that the function writes hold unspecified values.
     pub fn call(&self, function: &str, arguments: &[Argument]) -> Result<Vec<DeviceArray>> {
-        let (results, ()) =
-            self.with_commands(function, arguments, |record| self.device.submit(record))?;
-        Ok(results)
+        let (mut memory, mut recording) = self.prepare(function, arguments)?;
+        recording.commands.run()?;
+        self.recordings.give_back(recording);
+        memory.check_assertions(function)?;
+        Ok(memory.results)
     }
 
     /// Calls a function on the host's arrays. Memref arguments are updated in place.
@@ -119,22 +132,39 @@ impl Program {
     /// Times a function on copies of `arguments`: a warm-up, and then runs back to back.
     pub fn bench(&self, function: &str, arguments: &[Array]) -> Result<Timing> {
         let uploaded = self.upload(&self.plan.function(Some(function))?.signature, arguments)?;
-        let (_, mut seconds) =
-            self.with_commands(function, &pass(&uploaded, arguments), |record| {
-                let [fewest, most] = TIMED_RUNS;
-                let once = self.device.time(2, record)?[1];
-                self.device
-                    .time(((WARM_UP_SECONDS / once) as u32).min(most), record)?;
-                self.device
-                    .time(((TIMED_SECONDS / once) as u32).clamp(fewest, most), record)
-            })?;
-        seconds.sort_by(f64::total_cmp);
-        let [fastest, median] = [0, seconds.len() / 2].map(|i| Duration::from_secs_f64(seconds[i]));
+        let arguments = pass(&uploaded, arguments);
+        self.call(function, &arguments)?;
+        let mut times = self.time_dispatches(function, &arguments)?;
+        let time_call = |_| {
+            let start = Instant::now();
+            self.call(function, &arguments).map(|_| start.elapsed())
+        };
+        let mut walls = (0..times.len())
+            .map(time_call)
+            .collect::<Result<Vec<_>>>()?;
+        times.sort();
+        walls.sort();
         Ok(Timing {
-            median,
-            fastest,
-            runs: seconds.len(),
+            median: times[times.len() / 2],
+            fastest: times[0],
+            runs: times.len(),
+            wall: Some(walls[walls.len() / 2]),
         })
+    }
+
+    fn time_dispatches(&self, function: &str, arguments: &[Argument]) -> Result<Vec<Duration>> {
+        let (memory, recording) = self.prepare(function, arguments)?;
+        self.pool.submit(|commands| memory.record_setup(commands))?;
+        let time = |runs| {
+            (self.pool).time(runs, |commands| {
+                memory.record_dispatches(&self.pool, commands, &recording.bound);
+            })
+        };
+        let ([fewest, most], once) = (TIMED_RUNS, time(1)?[0]);
+        time(((WARM_UP_SECONDS / once) as u32).min(most))?;
+        let seconds = time(((TIMED_SECONDS / once) as u32).clamp(fewest, most))?;
+        self.recordings.give_back(recording);
+        Ok(seconds.into_iter().map(Duration::from_secs_f64).collect())
     }
 
     fn upload(
@@ -149,15 +179,15 @@ impl Program {
             .zip(arguments)
             .map(|(parameter, array)| {
                 (parameter.kind != ParameterKind::Scalar)
-                    .then(|| self.device.upload_for(array, parameter))
+                    .then(|| DeviceArray::upload(&self.pool, array, Some(parameter)))
                     .transpose()
             });
         uploads.collect()
     }
 
-    fn schedule(&self, function: &Function, arguments: &[Argument]) -> Result<Schedule> {
-        let signature = &function.signature;
+    fn request(&self, signature: &Signature, arguments: &[Argument]) -> Result<Request> {
         signature.check_count(arguments.len())?;
+        let serial = |argument: &Argument| Some(argument.buffer()?.handle.serial);
         let mut views = Vec::new();
         for (i, (argument, parameter)) in arguments.iter().zip(&signature.arguments).enumerate() {
             let (element, shape) = argument.element_and_shape();
@@ -168,47 +198,60 @@ impl Program {
                     signature.name
                 ))
             };
-            views.push(argument.describe(parameter, &self.device).map_err(unfit)?);
+            let mut view = argument.describe(parameter, &self.device).map_err(unfit)?;
+            let earlier = arguments
+                .iter()
+                .take_while(|it| serial(it) != serial(argument));
+            view.buffer = earlier.count();
+            views.push(view);
         }
-        Schedule::new(&self.plan, function, &views, self.device.profile())
+        Ok(Request {
+            function: signature.name.clone(),
+            arguments: views,
+        })
     }
 
-    /// Allocates and binds all that a call needs, and lends `submit` a way to record its dispatches.
-    fn with_commands<T>(
+    /// Finds or makes all that a call needs.
+    fn prepare<'a>(
         &self,
         function: &str,
-        arguments: &[Argument],
-        submit: impl FnOnce(&dyn Fn(vk::CommandBuffer)) -> Result<T>,
-    ) -> Result<(Vec<DeviceArray>, T)> {
-        let function = self.plan.function(Some(function))?;
-        let schedule = self.schedule(function, arguments)?;
-        let memory = CallMemory::new(&self.device, &function.signature, &schedule)?;
-        let pipelines: Vec<_> = schedule
-            .launches
-            .iter()
-            .map(|launch| self.pipeline(launch.kernel))
-            .collect::<Result<_>>()?;
-        let pool = Pipeline::descriptor_pool(&self.device, &pipelines)?;
-        let mut bound = Vec::new();
-        for (launch, pipeline) in schedule.launches.iter().zip(pipelines) {
-            let buffers = launch.buffers.iter().map(|storage| match storage {
-                Storage::Argument(i) => match arguments[*i] {
-                    Argument::Array(array) => &*array.buffer,
-                    Argument::Scalar(_) => unreachable!("the schedule binds no scalars"),
-                },
-                Storage::Result(i) => &memory.results[*i].buffer,
-                Storage::Scratch(i) => &memory.scratch[*i],
-                Storage::Constant(i) => &self.constants[*i],
-                Storage::Bytes(bytes) => &memory.words[bytes],
-            });
-            bound.push((pipeline.bind(&pool, &buffers.collect::<Vec<_>>())?, launch));
+        arguments: &[Argument<'a>],
+    ) -> Result<(CallMemory<'a>, Recording)> {
+        let (function, device) = (self.plan.function(Some(function))?, &self.device);
+        let request = self.request(&function.signature, arguments)?;
+        let schedule = match self.recordings.schedule(&request) {
+            Some(schedule) => schedule,
+            None => {
+                let (written, views) = (&self.written_slots, &request.arguments);
+                Schedule::new(&self.plan, written, function, views, device.profile())?.into()
+            }
+        };
+        let memory = CallMemory::new(&self.pool, &function.signature, schedule.clone(), arguments)?;
+        let call = Recorded {
+            request,
+            schedule,
+            buffers: memory.serial_numbers(),
+        };
+        let mut recording = self.recordings.take(device, &call)?;
+        if recording.recorded.is_none() {
+            self.record(&mut recording, &memory)?;
+            recording.recorded = Some(call);
         }
-        let outcome = submit(&|commands| {
-            bound
-                .iter()
-                .for_each(|(bound, launch)| bound.record(commands, launch))
-        })?;
-        Ok((memory.results, outcome))
+        Ok((memory, recording))
+    }
+
+    fn record(&self, recording: &mut Recording, memory: &CallMemory) -> Result<()> {
+        let dispatches = memory.schedule.launches.iter().map(|launch| {
+            let buffers = launch.buffers.iter();
+            let buffers = buffers.map(|&it| memory.descriptor(it, &self.constants.descriptors));
+            Ok((self.pipeline(launch.kernel)?, buffers.collect()))
+        });
+        let dispatches = dispatches.collect::<Result<Vec<_>>>()?;
+        recording.bound = recording.descriptors.bind(&self.device, &dispatches)?;
+        recording.commands.record(|commands| {
+            memory.record_setup(commands);
+            memory.record_dispatches(&self.pool, commands, &recording.bound);
+        })
     }
 
     fn pipeline(&self, kernel: usize) -> Result<&Pipeline> {
@@ -221,48 +264,6 @@ impl Program {
         let module = self.device.shader_module(&words)?;
         let pipeline = Pipeline::new(&module, described, self.plan.subgroup_size)?;
         Ok(self.pipelines[kernel].get_or_init(|| pipeline))
-    }
-}
-
-/// The buffers that one call allocates.
-struct CallMemory {
-    results: Vec<DeviceArray>,
-    scratch: Vec<Buffer>,
-    words: BTreeMap<Vec<u8>, Buffer>,
-}
-
-impl CallMemory {
-    fn new(device: &Device, signature: &Signature, schedule: &Schedule) -> Result<Self> {
-        let results =
-            signature
-                .results
-                .iter()
-                .zip(&schedule.result_shapes)
-                .map(|(result, shape)| {
-                    let bytes = byte_count(result.element, shape).unwrap_or(usize::MAX) as u64;
-                    Ok(DeviceArray::dense(
-                        Buffer::new(device, bytes)?,
-                        result.element,
-                        shape,
-                    ))
-                });
-        let scratch = schedule
-            .scratch_bytes
-            .iter()
-            .map(|&bytes| Buffer::new(device, bytes));
-        let mut words = BTreeMap::new();
-        for storage in schedule.launches.iter().flat_map(|launch| &launch.buffers) {
-            if let Storage::Bytes(bytes) = storage
-                && !words.contains_key(bytes)
-            {
-                words.insert(bytes.clone(), Buffer::upload(device, bytes)?);
-            }
-        }
-        Ok(Self {
-            results: results.collect::<Result<_>>()?,
-            scratch: scratch.collect::<Result<_>>()?,
-            words,
-        })
     }
 }
 
@@ -285,6 +286,13 @@ impl fmt::Display for Timing {
             f,
             "{median:.4} ms (median of {} runs; fastest {fastest:.4} ms)",
             self.runs
-        )
+        )?;
+        self.wall.map_or(Ok(()), |wall| {
+            write!(
+                f,
+                "; wall time of a call {:.4} ms",
+                wall.as_secs_f64() * 1e3
+            )
+        })
     }
 }

@@ -241,7 +241,7 @@ fn damaged_plans_are_refused_by_name() {
     let sound = executable(bump_module(true), None);
     let text = serde_json::to_string(&sound.plan).unwrap();
     for (from, to, message) in [
-        (r#""version":1"#, r#""version":2"#, "has version 2"),
+        (r#""version":2"#, r#""version":3"#, "has version 3"),
         (
             r#""checksum":""#,
             r#""checksum":"0"#,

@@ -8,7 +8,7 @@ use std::{
 
 use anstream::eprintln;
 use clap::{Parser, ValueEnum};
-use matrix_runtime::plan::Executable;
+use matrix_runtime::{files, plan::Executable};
 use matrix_tools::{
     compile::{CompileFlags, Result, finish},
     io::{read_input, write_output},
@@ -43,7 +43,7 @@ enum Emit {
     Obj,
     /// The C declarations for the object
     Header,
-    /// A SPIR-V module, and beside NAME.spv its launch plan NAME.json
+    /// A SPIR-V module, and beside NAME.spv its launch plan NAME.json and any NAME.constants.bin
     Spirv,
     /// A folder of Vulkan plans with different tilings, for matrix-launch --tune
     Candidates,
@@ -66,9 +66,10 @@ impl Cli {
             Emit::Header => artifact.header()?.into(),
             Emit::Spirv if self.output == Path::new("-") => artifact.executable()?.spirv.clone(),
             Emit::Spirv => {
-                return Ok(artifact
-                    .executable_with_reference(&source)?
-                    .write(&self.output)?);
+                let executable = artifact.executable_with_reference(&source)?;
+                let inputs = self.flags.files_read(&self.input);
+                files::spare_inputs(&executable.files_beside(&self.output), &inputs)?;
+                return Ok(executable.write(&self.output)?);
             }
             Emit::Candidates => return self.write_candidates(compiler.candidates(&source, &name)?),
         };

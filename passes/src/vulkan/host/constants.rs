@@ -2,7 +2,7 @@
 
 use crate::element::element_bytes;
 use matrix_dialects::{Attribute, Failed, Op};
-use matrix_runtime::plan::{Buffer, Constant};
+use matrix_runtime::plan::Buffer;
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -32,12 +32,12 @@ pub fn constant_value(global: Op<'_>) -> Option<Attribute<'_>> {
 }
 
 /// The elements as they lie in a buffer.
-pub fn bytes(value: Attribute) -> Option<Constant> {
+pub fn bytes(value: Attribute) -> Option<Vec<u8>> {
     let (mut bytes, ty) = (value.dense_storage()?, value.value_type());
     let count = ty.vector_shape().iter().product::<i64>() as usize;
     if ty.element().bits() == Some(1) && bytes.len() < count {
         let bit = |i: usize| Some(bytes.get(i / 8)? >> (i % 8) & 1);
         bytes = (0..count).map(bit).collect::<Option<_>>()?;
     }
-    (bytes.len() == count * element_bytes(ty) as usize).then_some(Constant(bytes))
+    (bytes.len() == count * element_bytes(ty) as usize).then_some(bytes)
 }

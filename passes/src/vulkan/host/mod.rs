@@ -40,7 +40,8 @@ impl Launches {
         let constants = module.attribute(CONSTANTS).and_then(|it| it.elements());
         Some(Self {
             functions: serde_json::from_str(&module.attribute(FUNCTIONS)?.string()?).ok()?,
-            constants: (constants.into_iter().flatten().map(constants::bytes))
+            constants: (constants.into_iter().flatten())
+                .map(|value| constants::bytes(value).map(Constant::new))
                 .collect::<Option<_>>()?,
         })
     }

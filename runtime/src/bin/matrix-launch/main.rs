@@ -44,7 +44,7 @@ struct Cli {
     /// Write argN.npy and resultN.npy here
     #[arg(long, value_name = "DIR", requires = "plan")]
     output_dir: Option<PathBuf>,
-    /// Check the function against the plan's reference, and time it by the device's timestamps
+    /// Check the function against the plan's reference, and time it on the device and by the host's clock
     #[arg(long, requires = "plan")]
     bench: bool,
     /// Check the function against another plan of it instead
@@ -94,6 +94,13 @@ impl Cli {
         let executable = Executable::read(plan)?;
         let signature = &executable.plan.function(self.entry.as_deref())?.signature;
         let mut arguments = self.arguments(signature)?;
+        if let Some(folder) = &self.output_dir {
+            let inputs = self.inputs.iter().chain(&self.plan).chain(&self.reference);
+            files::spare_inputs(
+                &files::output_paths(folder, signature),
+                &Vec::from_iter(inputs),
+            )?;
+        }
         let device = Device::open()?;
         let program = device.load(&executable)?;
         let mut out = io::stdout();

@@ -87,6 +87,10 @@ impl Cli {
         let signature = artifact.signature(self.entry.as_deref())?;
         let function = &signature.name;
         let before = self.arguments(&artifact, signature)?;
+        if let Some(folder) = &self.output_dir {
+            let inputs = [self.flags.files_read(&self.source), self.inputs.clone()].concat();
+            files::spare_inputs(&files::output_paths(folder, signature), &inputs)?;
+        }
         let program = self.load(&artifact, device.clone())?;
         let mut after = before.clone();
         let results = program.call(function, &mut after)?;
