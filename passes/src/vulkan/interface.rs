@@ -1,5 +1,6 @@
 //! Records each function's signature, and has its vectors and scalar results travel in buffers.
 
+use super::host::{record_origins, scalarise_shape_tensors};
 use crate::{
     parameter::parameter,
     prepare::{read_whole, write_whole},
@@ -28,6 +29,9 @@ fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Fai
     if let Some(call) = module.find_all("func.call").first() {
         return Err(call.error("Vulkan code cannot call an external or a recursive function"));
     }
+    record_origins(b, module);
+    locate_assertions(b, module);
+    scalarise_shape_tensors(b, module);
     let mut ops = module.body().into_iter().flat_map(|body| body.ops());
     ops.try_for_each(|op| match op.name() {
         "func.func" => settle(b, op),
@@ -36,6 +40,17 @@ fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Fai
             "a module for Vulkan holds func.func and memref.global, not {name}"
         ))),
     })
+}
+
+/// Their messages are shown during a call, when the IR is gone.
+fn locate_assertions<'c>(b: Builder<'c>, module: Op<'c>) {
+    for assertion in module.find_all("cf.assert") {
+        let message = assertion.attribute("msg").and_then(|it| it.string());
+        if let Some((message, position)) = message.zip(assertion.location().position()) {
+            let located = format!("{message} (cf.assert at {position})");
+            assertion.set_attribute("msg", b.string_attr(&located));
+        }
+    }
 }
 
 fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {

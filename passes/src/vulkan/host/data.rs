@@ -1,8 +1,10 @@
 //! Rewrites the host's own dealings with data as linalg ops, which become kernels like any other.
 
-use super::constants::constant_value;
+use super::{constants::constant_value, integers::evaluate, reshapes::resolve_reshapes};
 use crate::memory::{Access, LoopNest, Operand, View, copy, fill, generic, underlying_buffer};
+use crate::vulkan::host::source_op;
 use matrix_dialects::{Builder, Index, Op, Value};
+use matrix_runtime::plan::Expr;
 use std::collections::{HashMap, HashSet};
 
 /// The views that show all of a dense buffer, in its own order.
@@ -13,10 +15,12 @@ const RESHAPES: &[&str] = &[
 ];
 
 pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
+    resolve_reshapes(b, module);
     let globals = module.find_all("memref.global").into_iter();
     let splats: HashMap<_, _> = globals
         .filter_map(|global| Some((global.symbol_name()?, constant_value(global)?.splat()?)))
         .collect();
+    let mut for_host = HashSet::new();
     for op in module.walk().into_iter().skip(1) {
         if op.ancestors().skip(1).any(|it| it.dialect() == "linalg") {
             continue;
@@ -26,6 +30,7 @@ pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
         match op.name() {
             "memref.load" if is_strided(0) => load_snapshot(b, op),
             "memref.store" if is_strided(1) => store_by_kernel(b, op),
+            "cf.assert" if needs_a_kernel(op.operand(0), &mut for_host) => assert_by_kernel(b, op),
             "func.return" => give_results_own_buffers(b, op),
             "memref.get_global" => {
                 let name = op.attribute("name").and_then(|name| name.string());
@@ -58,6 +63,42 @@ fn store_by_kernel<'c>(b: Builder<'c>, store: Op<'c>) {
     let element = b.strided_view(view.buffer, view.position(&indices), &[], &[]);
     fill(b, element, store.operand(0));
     b.erase(store);
+}
+
+/// Whether a scalar comes from data, or from arithmetic that the host lacks. `for_host` gathers
+/// the values that don't.
+fn needs_a_kernel<'c>(scalar: Value<'c>, for_host: &mut HashSet<Value<'c>>) -> bool {
+    let (mut seen, mut pending) = (HashSet::new(), vec![scalar]);
+    while let Some(value) = pending.pop() {
+        let is_new = !for_host.contains(&value) && seen.insert(value);
+        let Some(op) = value.definition().filter(|_| is_new) else {
+            continue;
+        };
+        if matches!(op.dialect(), "arith" | "math") {
+            let stand_in = |operand: &Value| {
+                let number = operand.constant().and_then(|it| it.integer());
+                number.map_or(Expr::Variable(0), Expr::from)
+            };
+            let operands: Vec<_> = op.operands().iter().map(stand_in).collect();
+            if op.results().len() != 1 || evaluate(op, &operands).is_none() {
+                return true;
+            }
+            pending.extend(op.operands());
+        } else if op.is("memref.load") {
+            return true;
+        }
+    }
+    for_host.extend(seen);
+    false
+}
+
+fn assert_by_kernel<'c>(b: Builder<'c>, assertion: Op<'c>) {
+    let word = b.int_type(32);
+    let unused = Access::along(b.alloc(word, &[]), 0, &[]);
+    generic(b, 0, &[], &unused, |_, _| {
+        b.adopt(assertion);
+        b.zero(word)
+    });
 }
 
 /// Makes each result the whole of an allocation that is no other result.
@@ -94,7 +135,6 @@ fn require_equal_sizes<'c>(b: Builder<'c>, nest: &LoopNest<'c>) {
             .and_then(|block| block.terminator())
             .unwrap_or(op),
     );
-    let place = op.location().position().map(|at| format!(" at {at}"));
     let mut first: Vec<Option<(usize, Index)>> = vec![None; nest.loops];
     for (number, operand) in nest.operands.iter().enumerate() {
         let Operand::Memory(access) = operand else {
@@ -107,9 +147,9 @@ fn require_equal_sizes<'c>(b: Builder<'c>, nest: &LoopNest<'c>) {
             let (other, expected) = *first[i].get_or_insert((number, size));
             let agree = expected.equals(size);
             if agree.known() != Some(true) {
-                let (name, place) = (op.name(), place.as_deref().unwrap_or_default());
+                let name = source_op(op);
                 let message = format!(
-                    "operands {other} and {number} of {name}{place} must agree in size, but have {{}} and {{}}"
+                    "operands {other} and {number} of {name} must agree in size, but have {{}} and {{}}"
                 );
                 let check = b.op("cf.assert").operands(&[agree.value()]);
                 check.attribute("msg", b.string_attr(&message)).build();

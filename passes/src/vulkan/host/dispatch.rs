@@ -9,6 +9,7 @@ use matrix_runtime::{
 use std::collections::HashMap;
 
 /// What a call passes for one argument.
+#[derive(Clone)]
 pub enum Passed {
     Nothing,
     Buffer(Buffer),

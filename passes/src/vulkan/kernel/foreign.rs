@@ -1,14 +1,21 @@
 //! Brings the source's own scalar code into a kernel.
 
 use super::Kernel;
-use crate::memory::View;
+use crate::{
+    memory::View,
+    vulkan::host::{source_name, source_op},
+};
 use matrix_dialects::{Failed, Op, Point, Type, Value};
 use std::collections::{HashMap, HashSet};
 
+/// A predicate of `arith.cmpi`.
+const UNSIGNED_LESS_THAN: i64 = 6;
+
 impl<'c> Kernel<'c> {
     /// Runs `build`, which copies ops of the source or uses its scalars, and makes that fit to run
-    /// here: scalars that the host would have computed are computed again, loads read buffers, and
-    /// `index` becomes `i64`.
+    /// here: scalars that the host would have computed are computed again, loads read buffers,
+    /// assertions set flags, and `index` becomes `i64`. Both loads and assertions can fail the call,
+    /// so run them only on elements that exist.
     pub fn foreign(self, build: impl FnOnce() -> Vec<Value<'c>>) -> Result<Vec<Value<'c>>, Failed> {
         let b = self.b;
         let mark = |values: &[Value<'c>]| {
@@ -39,7 +46,7 @@ impl<'c> Kernel<'c> {
         let to_copy = |value: Value<'c>| {
             let op = value
                 .definition()
-                .filter(|&op| !self.function.contains(op))?;
+                .filter(|&op| !self.function.contains(op) && !value.ty().is_memref())?;
             // By now the host loads only from temporaries that nothing overwrites.
             (matches!(op.dialect(), "arith" | "math") || op.is("memref.load")).then_some(op)
         };
@@ -67,9 +74,12 @@ impl<'c> Kernel<'c> {
         let (b, wide) = (self.b, self.b.int_type(64));
         let widened = |ty: Type<'c>| if ty.is_index() { wide } else { ty };
         if op.is("memref.load") {
-            let view = self.on_host(|| View::of(b, op.operand(0)));
-            let indices: Vec<_> = op.operands()[1..].iter().map(|&i| b.index_of(i)).collect();
-            return b.replace(op, &[self.read(view.buffer, view.position(&indices))]);
+            return b.replace(op, &[self.load_within_bounds(op)]);
+        }
+        if op.is("cf.assert") {
+            let message = op.attribute("msg").and_then(|it| it.string());
+            self.assert(b.condition(op.operand(0)), &message.unwrap_or_default());
+            return b.erase(op);
         }
         if op.is("memref.dim") {
             let sizes = self.on_host(|| b.sizes(op.operand(0)));
@@ -96,6 +106,24 @@ impl<'c> Kernel<'c> {
             _ => (op.results().iter()).for_each(|it| it.set_type(widened(it.ty()))),
         }
     }
+
+    /// Kernels run on after a failed assertion, so no load can rely on one to keep it in bounds.
+    fn load_within_bounds(self, load: Op<'c>) -> Value<'c> {
+        let (b, memref, indices) = (self.b, load.operand(0), &load.operands()[1..]);
+        let (view, sizes) = self.on_host(|| (View::of(b, memref), b.sizes(memref)));
+        let mut is_inside = b.known_condition(true);
+        for (&index, size) in indices.iter().zip(sizes) {
+            let index = b.cast("arith.index_cast", index, b.int_type(64));
+            let test = b.op("arith.cmpi").operands(&[index, size.to_int(64)]);
+            let test = test.attribute("predicate", b.i64_attr(UNSIGNED_LESS_THAN));
+            is_inside = is_inside & b.condition(test.value(b.int_type(1)));
+        }
+        let message = format!("an index of {} is out of bounds", source_op(load));
+        self.assert(is_inside, &message);
+        let indices: Vec<_> = indices.iter().map(|&i| b.index_of(i)).collect();
+        // Even an empty buffer has a first element.
+        self.read(view.buffer, is_inside.select(view.position(&indices), 0))
+    }
 }
 
 /// Whether kernels can hold values of a type.
@@ -110,9 +138,10 @@ fn check_supported(op: Op) -> Result<(), Failed> {
     let values = op.operands().into_iter().skip(reads_memory.into());
     let mut types = values.chain(op.results()).map(Value::ty);
     let is_known = matches!(op.dialect(), "arith" | "math")
-        || matches!(name, "scf.if" | "scf.yield")
+        || matches!(name, "scf.if" | "scf.yield" | "cf.assert")
         || reads_memory && op.operand(0).ty().layout().is_some();
     if !is_known {
+        let name = source_name(op);
         return Err(op.error(format!("{name} cannot run inside a Vulkan kernel")));
     }
     match types.find(|&ty| !is_scalar(ty)) {

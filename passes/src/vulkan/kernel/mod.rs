@@ -4,6 +4,7 @@
 //! `index` has 32 bits. State is kept in [`Variable`]s, never carried round a loop, because
 //! upstream's conversion leaves the results of a loop of no trips undefined.
 
+mod assertion;
 mod entry;
 mod fingerprint;
 mod foreign;
@@ -11,6 +12,7 @@ mod math;
 mod memory;
 mod narrow;
 
+pub use assertion::assertion_messages;
 pub use entry::{Entry, Source, is_kernel, word_count};
 pub use foreign::is_scalar;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};

@@ -27,20 +27,42 @@ impl<'c> Planner<'_, 'c> {
             let taken = regions[usize::from(holds == 0)].first();
             return taken.map_or(Ok(Vec::new()), |&block| self.run(block));
         }
-        if op.results().iter().any(|it| it.ty().is_shaped()) {
-            return Err(op.error("on Vulkan, a condition that is known only at run time cannot choose between arrays"));
+        let outer = mem::take(&mut self.steps);
+        let (mut steps, mut yielded) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+        for (side, region) in regions.iter().enumerate() {
+            if let Some(&block) = region.first() {
+                yielded[side] = self.run(block)?;
+                steps[side] = mem::take(&mut self.steps);
+            }
         }
-        let variables: Vec<_> = op.results().iter().map(|_| self.new_variable()).collect();
-        let mut steps = |region: &[Block<'c>]| {
-            (region.first()).map_or(Ok(Vec::new()), |&block| self.nested(block, &variables))
-        };
-        let (then, otherwise) = (steps(&regions[0])?, steps(&regions[1])?);
+        self.steps = outer;
+        let mut results = Vec::new();
+        let [firsts, seconds] = yielded;
+        for pair in firsts.into_iter().zip(seconds) {
+            results.push(self.either(pair.into(), |planner, values| {
+                let variable = planner.new_variable();
+                for (steps, value) in steps.iter_mut().zip(values) {
+                    steps.push(Step::Set { variable, value });
+                }
+                Expr::Variable(variable)
+            }));
+        }
+        let [then, otherwise] = steps;
         self.steps.push(Step::If {
             condition,
             then,
             otherwise,
         });
-        Ok(in_variables(&variables))
+        Ok(results)
+    }
+
+    /// What is left of a branch that only yields arrays.
+    pub(super) fn select(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
+        let condition = self.number(op.operand(0))?;
+        let pair = [1, 2].map(|i| self.values[&op.operand(i)].clone());
+        Ok(vec![self.either(pair, |planner, [x, y]| {
+            planner.remember(condition.clone().select(x, y))
+        })])
     }
 
     pub(super) fn repeat(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {

@@ -1,5 +1,6 @@
 //! Reads a function whose work is all in kernels as the steps of a launch plan.
 
+mod choice;
 mod control;
 
 use super::{
@@ -7,7 +8,15 @@ use super::{
     dispatch::Passed,
     integers::{evaluate, wrap},
 };
-use crate::{element::element_bytes, memory::underlying_buffer, vulkan::kernel::is_kernel};
+use crate::{
+    element::element_bytes,
+    memory::underlying_buffer,
+    vulkan::{
+        host::source_name,
+        kernel::{assertion_messages, is_kernel},
+    },
+};
+use choice::{Backing, Operand};
 use matrix_dialects::{Block, Failed, Op, Value};
 use matrix_runtime::{
     Signature,
@@ -21,7 +30,7 @@ const MOST_NODES: usize = 16;
 /// A memref.
 #[derive(Clone, PartialEq)]
 struct Memory {
-    buffer: Buffer,
+    backing: Backing,
     offset: Expr,
     sizes: Vec<Expr>,
     strides: Vec<Expr>,
@@ -41,6 +50,8 @@ struct Planner<'a, 'c> {
     values: HashMap<Value<'c>, Known<'c>>,
     /// The allocation that each result is.
     results: Vec<Value<'c>>,
+    /// The buffers that conditions choose between.
+    candidates: Vec<Buffer>,
     steps: Vec<Step>,
     variables: usize,
     temporaries: usize,
@@ -57,6 +68,7 @@ pub fn plan<'c>(
         shared,
         values: (body.arguments().into_iter().map(|it| (it, argument(it)))).collect(),
         results: body.yielded().into_iter().map(underlying_buffer).collect(),
+        candidates: Vec::new(),
         steps: Vec::new(),
         variables: 0,
         temporaries: 0,
@@ -91,7 +103,7 @@ fn argument(value: Value) -> Known {
     Known::Memory(match ty == ty.element().memref(&ty.shape()) {
         true => Memory::dense(buffer, sizes),
         false => Memory {
-            buffer,
+            backing: Backing::Fixed(buffer),
             offset: layout.offset.map_or(Expr::Offset(i), Expr::from),
             sizes,
             strides: or_given(layout.strides, Expr::Stride),
@@ -103,7 +115,7 @@ impl Memory {
     fn dense(buffer: Buffer, sizes: Vec<Expr>) -> Self {
         let stride = |i: usize| sizes[i + 1..].iter().cloned().product();
         Self {
-            buffer,
+            backing: Backing::Fixed(buffer),
             offset: 0.into(),
             strides: (0..sizes.len()).map(stride).collect(),
             sizes,
@@ -120,9 +132,10 @@ fn is_to_blame(op: Op) -> bool {
 }
 
 fn beyond_the_host(op: Op) -> Failed {
-    let name = op.name();
+    let name = source_name(op);
     op.error(match op.dialect() {
         "vector" => format!("{name} cannot run on Vulkan, which takes contractions, transfers and element-wise ops on vectors"),
+        _ if name.ends_with(".reshape") => format!("on Vulkan, the shape of {name} must come from sizes and integer arguments, and not from data"),
         _ if op.results().is_empty() => format!("{name} cannot run on Vulkan"),
         _ => format!("the result of {name} is needed to launch a Vulkan kernel, but only arithmetic on sizes and integer arguments is done before launches"),
     })
@@ -187,6 +200,7 @@ impl<'c> Planner<'_, 'c> {
             "cf.assert" => self.require(op).map(|()| Vec::new()),
             "scf.for" => self.repeat(op),
             "scf.if" => self.branch(op),
+            "arith.select" if op.result().ty().is_memref() => self.select(op),
             "memref.dealloc" => Ok(Vec::new()),
             "memref.alloc" | "memref.alloca" => memory(self.allocate(op)?),
             "memref.cast" | "memref.assume_alignment" => Ok(self.known(&op.operands())),
@@ -199,7 +213,7 @@ impl<'c> Planner<'_, 'c> {
                 ))
             }
             "memref.reinterpret_cast" => memory(Memory {
-                buffer: self.memory(op.operand(0))?.buffer,
+                backing: self.memory(op.operand(0))?.backing,
                 offset: self.mixed(op, "static_offsets", 1)?.remove(0),
                 sizes: self.mixed(op, "static_sizes", 2)?,
                 strides: self.mixed(op, "static_strides", 3)?,
@@ -207,7 +221,12 @@ impl<'c> Planner<'_, 'c> {
             "memref.extract_strided_metadata" => {
                 let whole = self.memory(op.operand(0))?;
                 let numbers = [vec![whole.offset], whole.sizes, whole.strides].concat();
-                let base = Known::Memory(Memory::dense(whole.buffer, Vec::new()));
+                let base = Known::Memory(Memory {
+                    backing: whole.backing,
+                    offset: 0.into(),
+                    sizes: Vec::new(),
+                    strides: Vec::new(),
+                });
                 Ok([base]
                     .into_iter()
                     .chain(numbers.into_iter().map(Known::Number))
@@ -274,6 +293,9 @@ impl<'c> Planner<'_, 'c> {
     }
 
     fn allocate(&mut self, op: Op<'c>) -> Result<Memory, Failed> {
+        if let Some(messages) = assertion_messages(op) {
+            return Ok(Memory::dense(Buffer::Assertions(messages), Vec::new()));
+        }
         let ty = op.result().ty();
         let sizes = self.fill_in(ty.shape().into_iter(), &op.operand_groups()[0])?;
         if ty.layout() != ty.element().memref(&ty.shape()).layout() {
@@ -328,16 +350,18 @@ impl<'c> Planner<'_, 'c> {
             .zip(parameters)
             .map(|(&operand, parameter)| {
                 Ok(match parameter.ty().is_memref() {
-                    _ if !parameter.is_used() => Passed::Nothing,
-                    true => Passed::Buffer(self.memory(operand)?.buffer),
-                    false => Passed::Number(self.number(operand)?),
+                    _ if !parameter.is_used() => Operand::Plain(Passed::Nothing),
+                    true => Operand::Array(self.memory(operand)?.backing),
+                    false => Operand::Plain(Passed::Number(self.number(operand)?)),
                 })
             });
         let passed = passed.collect::<Result<_, _>>()?;
         let [x, y] = *operands.last_chunk().expect("a kernel's grid comes last");
         let grid = [self.number(x)?, self.number(y)?];
-        let dispatch = self.shared.entries.dispatch(kernel, passed, grid);
-        self.steps.push(Step::Dispatch(dispatch));
+        let steps = self.dispatch_cases(op, passed, 1, &|planner, passed| {
+            Step::Dispatch((planner.shared.entries).dispatch(kernel, passed, grid.clone()))
+        })?;
+        self.steps.extend(steps);
         Ok(())
     }
 }

@@ -1,0 +1,44 @@
+//! What the source called an op, so that messages name the user's op and not what it has become.
+
+use matrix_dialects::{Builder, Op};
+use std::collections::BTreeMap;
+
+const ORIGINS: &str = "matrix.origins";
+
+/// Records, on the module, the name of the op at each position that has only one.
+pub fn record_origins<'c>(b: Builder<'c>, module: Op<'c>) {
+    let mut names = BTreeMap::new();
+    for op in module.walk() {
+        // The ops of an implicit body have their owner's location.
+        let is_implicit = op.parent().is_some_and(|it| it.location() == op.location());
+        if let Some(position) = op.location().position().filter(|_| !is_implicit) {
+            let name = names.entry(position.to_string()).or_insert(Some(op.name()));
+            *name = name.filter(|&name| name == op.name());
+        }
+    }
+    let entries = (names.iter()).filter_map(|(at, name)| Some((&**at, b.string_attr((*name)?))));
+    module.set_attribute(ORIGINS, b.dictionary_attr(&entries.collect::<Vec<_>>()));
+}
+
+pub fn forget_origins(module: Op) {
+    module.remove_attribute(ORIGINS);
+}
+
+/// The name of the source's op from which this one comes.
+pub fn source_name(op: Op) -> String {
+    let recorded = || {
+        let origins = op.ancestors().find_map(|it| it.attribute(ORIGINS))?;
+        origins
+            .entry(&op.location().position()?.to_string())?
+            .string()
+    };
+    recorded().unwrap_or_else(|| op.name().into())
+}
+
+/// The same with its position, for a message that is shown during a call.
+pub fn source_op(op: Op) -> String {
+    match op.location().position() {
+        Some(position) => format!("{} at {position}", source_name(op)),
+        None => source_name(op),
+    }
+}
