@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/IR/BuiltinAttributes.h"
@@ -46,6 +47,8 @@ bool matrixLLVMTargetType(MlirType type, MatrixTargetType *parts) {
 }
 
 bool matrixAllowsContraction(MlirAttribute attribute) {
+  if (auto flags = dyn_cast<arith::FastMathFlagsAttr>(unwrap(attribute)))
+    return bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::contract);
   auto flags = dyn_cast<LLVM::FastmathFlagsAttr>(unwrap(attribute));
   return flags && bitEnumContainsAll(flags.getValue(), LLVM::FastmathFlags::contract);
 }

@@ -1,9 +1,9 @@
 //! Gathers converted entry points into one `spirv.module`, and gives them their variables.
 
-use super::kernel::{Global, WORKGROUP_SIZE};
+use super::kernel::{Global, WORKGROUP_SIZE, forbid_contraction};
 use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
 use matrix_runtime::profile::{Feature, Profile};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub static ASSEMBLE: Pass = Pass {
     name: "matrix-vulkan-assemble",
@@ -41,6 +41,7 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
             return Err(op.error(format!("Vulkan has no {}{ty}", op.name())));
         }
         unroll_loops_over_components(b, function);
+        forbid_contraction(b, function);
         b.adopt(function);
         declare_entry_point(b, function, &interface, &device);
     }
@@ -141,9 +142,10 @@ fn declare_entry_point<'c>(
         .and_then(Attribute::integer);
     function.remove_attribute(WORKGROUP_SIZE);
     mode("LocalSize", &[size.unwrap_or(1) as i32, 1, 1]);
-    // Without these a driver may assume that there are no NaNs, and round as it likes. Some
-    // devices want the same setting for every width, used or not.
-    for bits in [16, 32, 64] {
+    // Without these a driver may assume that there are no NaNs, and round as it likes.
+    let results = function.walk().into_iter().flat_map(Op::results);
+    let floats = (results.map(|it| it.ty().element())).filter(|ty| ty.is_float() && !ty.is_bf16());
+    for bits in floats.filter_map(Type::bits).collect::<BTreeSet<_>>() {
         let features = Feature::float_controls(bits).into_iter().flatten();
         for (feature, control) in features.zip(["SignedZeroInfNanPreserve", "RoundingModeRTE"]) {
             if device.features.contains(&feature) {

@@ -1,6 +1,6 @@
 //! Turns a kernel function into an entry point, which has no arguments.
 
-use super::{Array, Global, WORKGROUP_SIZE, math, memory::from_stored, narrow};
+use super::{Array, Global, WORKGROUP_SIZE, fusing, math, memory::from_stored, narrow};
 use crate::element::element_bytes;
 use matrix_dialects::{Builder, Failed, Op, Point, Type, Value, spirv::Storage};
 use std::collections::HashMap;
@@ -67,6 +67,7 @@ impl<'c> Entry<'c> {
         check_indices(entry)?;
         narrow::widen_all(b, entry)?;
         math::expand_all(b, entry)?;
+        fusing::convert_relaxed(b, entry);
         Ok(entry)
     }
 

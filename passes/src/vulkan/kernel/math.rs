@@ -12,7 +12,6 @@ const EXACT_OPS: &[&str] = &[
     "copysign",
     "floor",
     "fma",
-    "fpowi",
     "isfinite",
     "isinf",
     "isnan",
@@ -39,14 +38,15 @@ const ERFC_SCALE: f64 = 0.327_591_1;
 const LOG_2_HIGH: f64 = 0.693_359_375;
 const LOG_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
 
-/// `arith.cmpf`'s "ordered and less than".
+/// Ordered predicates of `arith.cmpf`.
+const EQUAL: i64 = 1;
 const LESS_THAN: i64 = 4;
 
 pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
     for op in function.walk() {
-        if op.is("arith.remf") {
-            b.move_before(op);
-            b.replace(op, &[remainder(b, op.operand(0), op.operand(1))]);
+        b.move_before(op);
+        if let Some(result) = Math(b).expand_binary_or_conversion(op)? {
+            b.replace(op, &[result]);
             continue;
         }
         let Some(name) = op.name().strip_prefix("math.") else {
@@ -67,7 +67,6 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             "trunc" => Math::trunc,
             _ => continue,
         };
-        b.move_before(op);
         let wide = if ty.is_f64() { ty } else { b.f32_type() };
         let result = expansion(Math(b), b.resize(x, wide, true));
         b.replace(op, &[b.resize(result, ty, true)]);
@@ -79,6 +78,97 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
 struct Math<'c>(Builder<'c>);
 
 impl<'c> Math<'c> {
+    fn expand_binary_or_conversion(self, op: Op<'c>) -> Result<Option<Value<'c>>, Failed> {
+        let b = self.0;
+        Ok(Some(match (op.name(), &op.operands()[..]) {
+            ("arith.remf", &[x, y]) => remainder(b, x, y),
+            // Out of range the result is poison. Yet front ends convert an unsigned byte with
+            // `fptosi`, and count on it to wrap as it does on a CPU.
+            ("arith.fptosi" | "arith.fptoui", &[x])
+                if op.result().ty().element().bits() < Some(32) =>
+            {
+                let word = b.cast("arith.fptosi", x, x.ty().with_element(b.int_type(32)));
+                b.cast("arith.trunci", word, op.result().ty())
+            }
+            ("math.fpowi", &[x, n]) => self.integer_power(x, n),
+            (name @ "math.powf", &[x, _]) if x.ty().is_f64() => {
+                return Err(op.error(format!("Vulkan has no {name} for f64")));
+            }
+            ("math.powf", &[x, y]) => {
+                let [wide_x, wide_y] = [x, y].map(|it| b.resize(it, b.f32_type(), true));
+                b.resize(self.power(wide_x, wide_y), x.ty().element(), true)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// C's `pow`. Vulkan's is defined only for a positive, finite base.
+    fn power(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+        let b = self.0;
+        let number = |it| b.float(x.ty(), it);
+        let is = |value, it| self.compare(EQUAL, value, number(it));
+        let either = |first, second| b.binary("arith.ori", first, second);
+        let is_whole = |value| self.compare(EQUAL, self.apply("math.floor", value), value);
+        let (size, reach) = (self.apply("math.absf", x), self.apply("math.absf", y));
+        let ordinary = b.binary("spirv.GL.Pow", size, y);
+        let [base_is_small, exponent_is_negative] =
+            [(size, 1.0), (y, 0.0)].map(|(it, bound)| self.compare(LESS_THAN, it, number(bound)));
+        let vanishes = b.binary("arith.xori", base_is_small, exponent_is_negative);
+        let limit = b.select(vanishes, number(0.0), number(f64::INFINITY));
+        let is_extreme = either(is(size, 0.0), is(size, f64::INFINITY));
+        let result = b.select(
+            either(is_extreme, is(reach, f64::INFINITY)),
+            limit,
+            ordinary,
+        );
+        let result = b.select(is(size, 1.0), number(1.0), result);
+        let signed = b.binary("math.copysign", result, x);
+        let of_whole = b.select(is_whole(b.mul(y, number(0.5))), result, signed);
+        let of_fraction = b.select(
+            is_extreme,
+            result,
+            self.below(x, 0.0, number(f64::NAN), result),
+        );
+        let result = b.select(is_whole(y), of_whole, of_fraction);
+        let is_nan = |value| b.op("math.isnan").operands(&[value]).value(is_extreme.ty());
+        let result = b.select(either(is_nan(x), is_nan(y)), number(f64::NAN), result);
+        b.select(either(is(x, 1.0), is(y, 0.0)), number(1.0), result)
+    }
+
+    /// By repeated squaring, as on a CPU. Upstream would go through Vulkan's `pow`.
+    fn integer_power(self, x: Value<'c>, n: Value<'c>) -> Value<'c> {
+        let b = self.0;
+        let (element, bits) = (x.ty().element(), n.ty().element().bits().unwrap_or(64));
+        let wide = if element.is_f64() {
+            element
+        } else {
+            b.f32_type()
+        };
+        let base = b.resize(x, wide, true);
+        let one = b.float(base.ty(), 1.0);
+        let squares = std::iter::successors(Some(base), |&it| Some(b.mul(it, it)));
+        let reciprocal = |it| b.binary("arith.divf", one, it);
+        let result = if let Some(n) = n.constant().and_then(|it| it.integer()) {
+            let count = n.unsigned_abs();
+            let squares = (0..u64::BITS - count.leading_zeros()).zip(squares);
+            let factors = squares.filter(|(i, _)| count >> i & 1 == 1).map(|it| it.1);
+            let product = factors.reduce(|x, y| b.mul(x, y)).unwrap_or(one);
+            if n < 0 { reciprocal(product) } else { product }
+        } else {
+            let bit = |value, i: u32| {
+                let shifted = b.binary("arith.shrui", value, b.int(n.ty(), i.into()));
+                b.cast("arith.trunci", shifted, n.ty().with_element(b.int_type(1)))
+            };
+            let is_negative = bit(n, bits - 1);
+            let count = b.select(is_negative, b.sub(b.zero(n.ty()), n), n);
+            let product = (0..bits).zip(squares).fold(one, |product, (i, square)| {
+                b.select(bit(count, i), b.mul(product, square), product)
+            });
+            b.select(is_negative, reciprocal(product), product)
+        };
+        b.resize(result, element, true)
+    }
+
     fn erf(self, x: Value<'c>) -> Value<'c> {
         let (b, size) = (self.0, self.apply("math.absf", x));
         let scaled = self.polynomial(size, &[1.0, ERFC_SCALE]);
@@ -187,14 +277,28 @@ impl<'c> Math<'c> {
     fn polynomial(self, x: Value<'c>, coefficients: &[f64]) -> Value<'c> {
         let b = self.0;
         let constants = coefficients.iter().rev().map(|&it| b.float(x.ty(), it));
-        let horner = constants.reduce(|sum, constant| b.add(b.mul(sum, x), constant));
+        let fusable = |op, operands: [Value<'c>; 2]| {
+            let flags = b.dialect_attr("#arith.fastmath<contract>");
+            (b.op(op).operands(&operands).attribute("fastmath", flags)).value(x.ty())
+        };
+        let horner = constants.reduce(|sum, constant| {
+            fusable("arith.addf", [fusable("arith.mulf", [sum, x]), constant])
+        });
         horner.expect("a polynomial has a constant")
     }
 
     fn below(self, x: Value<'c>, bound: f64, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
         let b = self.0;
-        let test = b.op("arith.cmpf").operands(&[x, b.float(x.ty(), bound)]);
-        let holds = test.attribute("predicate", b.i64_attr(LESS_THAN));
-        b.select(holds.value(b.int_type(1)), then, otherwise)
+        b.select(
+            self.compare(LESS_THAN, x, b.float(x.ty(), bound)),
+            then,
+            otherwise,
+        )
+    }
+
+    fn compare(self, predicate: i64, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+        let (b, test) = (self.0, self.0.op("arith.cmpf").operands(&[x, y]));
+        let test = test.attribute("predicate", b.i64_attr(predicate));
+        test.value(x.ty().with_element(b.int_type(1)))
     }
 }

@@ -8,6 +8,7 @@ mod assertion;
 mod entry;
 mod fingerprint;
 mod foreign;
+mod fusing;
 mod math;
 mod memory;
 mod narrow;
@@ -15,6 +16,7 @@ mod narrow;
 pub use assertion::assertion_messages;
 pub use entry::{Entry, Source, is_kernel, word_count};
 pub use foreign::is_scalar;
+pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
 
 use fingerprint::Fingerprint;

@@ -2,6 +2,7 @@
 
 use matrix_compiler::{Array, Compiler, ElementType, Target};
 use matrix_runtime::vulkan::Device;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::gemm::device;
 
@@ -17,6 +18,10 @@ fn apply(device: &Device, op: &str, operands: &[&Array]) -> Array {
     let names: Vec<_> = (0..operands.len()).map(|i| format!("%{i}: {ty}")).collect();
     let names = names.join(", ");
     let source = format!("func.func @f({names}) -> {ty} {{ %y = {op} : {ty} return %y : {ty} }}");
+    run(device, &source, operands)
+}
+
+fn run(device: &Device, source: &str, operands: &[&Array]) -> Array {
     let compiler = Compiler::new(Target::Vulkan).device(device.profile().clone());
     let program = compiler.compile(source).unwrap().load_on(device).unwrap();
     program
@@ -118,5 +123,146 @@ fn expansions_are_accurate_everywhere() {
                 "{name}({x}) is {wanted}, not {given}"
             );
         }
+    }
+}
+
+/// Each with both signs.
+fn signed(sizes: &[f64]) -> Vec<f64> {
+    sizes.iter().flat_map(|&it| [it, -it]).collect()
+}
+
+/// Zeros, infinities and NaN must be the same, and other numbers within a share of their size.
+fn is_near(given: f64, wanted: f64, share: f64) -> bool {
+    is_same(given, wanted) || wanted.is_normal() && (given / wanted - 1.0).abs() <= share
+}
+
+#[test]
+fn powers_have_the_special_cases_of_c() {
+    use ElementType::{BF16, F16, F32};
+    let bases = signed(&[0.0, 0.5, 1.0, 1.5, 3.0, f64::INFINITY, f64::NAN]);
+    let mut exponents = bases.clone();
+    exponents.extend(signed(&[2.0, 5.0, 1001.0, 16_777_215.0, 1e30]));
+    let device = device();
+    for (element, share) in [(BF16, 1e-2), (F16, 1e-3), (F32, 1e-5)] {
+        let shape = [bases.len() * exponents.len()];
+        let x = Array::from_f64(element, &shape, |i| bases[i / exponents.len()]);
+        let y = Array::from_f64(element, &shape, |i| exponents[i % exponents.len()]);
+        let given = apply(&device, "math.powf %0, %1", &[&x, &y]);
+        let wanted = Array::from_f64(element, &shape, |i| x.get_f64(i).powf(y.get_f64(i)));
+        for i in 0..x.len() {
+            let [x, y, given, wanted] = [&x, &y, &given, &wanted].map(|it| it.get_f64(i));
+            assert!(
+                is_near(given, wanted, share),
+                "pow({x}, {y}): {element} is {wanted}, not {given}"
+            );
+        }
+    }
+}
+
+#[test]
+fn integer_powers_keep_the_sign_of_an_odd_exponent() {
+    use ElementType::{F32, F64, I32};
+    let bases = signed(&[0.0, 0.5, 1.0, 3.0, f64::INFINITY, f64::NAN]);
+    let exponents = [
+        0,
+        1,
+        -1,
+        2,
+        -2,
+        3,
+        -3,
+        4,
+        7,
+        -6,
+        16_777_217,
+        i32::MAX,
+        i32::MIN,
+    ];
+    let device = device();
+    for element in [F32, F64] {
+        let (ty, shape) = (format!("tensor<{}x{element}>", bases.len()), [bases.len()]);
+        let x = Array::from_f64(element, &shape, |i| bases[i]);
+        let integers = format!("tensor<{}xi32>", bases.len());
+        for n in exponents {
+            let counts = Array::from_i64(I32, &shape, |_| n.into());
+            let wanted = Array::from_f64(element, &shape, |i| bases[i].powf(n.into()));
+            for exponent in ["%given", "%constant"] {
+                let source = format!(
+                    "func.func @f(%x: {ty}, %given: {integers}) -> {ty} {{
+                       %constant = arith.constant dense<{n}> : {integers}
+                       %y = math.fpowi %x, {exponent} : {ty}, {integers}
+                       return %y : {ty}
+                     }}"
+                );
+                let given = run(&device, &source, &[&x, &counts]);
+                for (i, x) in bases.iter().enumerate() {
+                    let [given, wanted] = [&given, &wanted].map(|it| it.get_f64(i));
+                    assert!(
+                        is_near(given, wanted, 1e-6),
+                        "{x} to the {exponent} {n} is {wanted}, not {given}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn an_unsigned_byte_survives_a_signed_conversion() {
+    let source = "func.func @f(%x: tensor<256xf32>) -> tensor<256xi32> {
+      %byte = arith.fptosi %x : tensor<256xf32> to tensor<256xi8>
+      %y = arith.extui %byte : tensor<256xi8> to tensor<256xi32>
+      return %y : tensor<256xi32>
+    }";
+    let [x, wanted] =
+        [ElementType::F32, ElementType::I32].map(|it| Array::from_i64(it, &[256], |i| i as i64));
+    assert_eq!(run(&device(), source, &[&x]), wanted);
+}
+
+/// Chains of sums and products with constants, which a driver would gladly fuse or reassociate.
+#[test]
+fn drawn_arithmetic_is_rounded_after_each_op() {
+    type Operator = fn(f32, f32) -> f32;
+    let operators: [(&str, Operator); 3] = [
+        ("addf", |x, y| x + y),
+        ("subf", |x, y| x - y),
+        ("mulf", |x, y| x * y),
+    ];
+    let (device, constants) = (device(), [12_582_912.0, 0.1, 3.0_f32]);
+    for seed in 0..24 {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let x: Vec<f32> = (0..64).map(|_| rng.random_range(-99.0..99.0)).collect();
+        let (mut body, mut wanted, mut other) = (String::new(), x.clone(), 0);
+        for step in 0..4 {
+            let (name, operator) = operators[rng.random_range(0..3)];
+            // The same constant twice in a row is what cancels.
+            if rng.random_bool(0.4) {
+                other = rng.random_range(0..constants.len());
+            }
+            // Flags that free neither fusing nor reassociation.
+            let flags = [
+                "none",
+                "nnan,ninf",
+                ["contract", "none"][usize::from(name == "mulf")],
+            ];
+            let (flags, constant) = (flags[rng.random_range(0..3)], constants[other]);
+            body += &format!(
+                "%c{step} = arith.constant {constant:?} : f32
+                 %v{} = arith.{name} %v{step}, %c{step} fastmath<{flags}> : f32\n",
+                step + 1
+            );
+            (wanted.iter_mut()).for_each(|it| *it = operator(*it, constant));
+        }
+        let source = format!(
+            "func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {{
+               %y = linalg.map ins(%x : tensor<64xf32>) outs(%x : tensor<64xf32>) (%v0: f32, %old: f32) {{
+                 {body} linalg.yield %v4 : f32
+               }}
+               return %y : tensor<64xf32>
+             }}"
+        );
+        let x = Array::from_f64(ElementType::F32, &[64], |i| x[i].into());
+        let given = run(&device, &source, &[&x]).to_vec::<f32>().unwrap();
+        assert_eq!(given, wanted, "{source}");
     }
 }
