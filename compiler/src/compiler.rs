@@ -30,6 +30,8 @@ pub struct Compiler {
     triple: Option<String>,
     pub(crate) device: Option<Profile>,
     pub(crate) require_engine: bool,
+    /// Whether Vulkan contractions take the plain kernel, to be a reference for the others.
+    pub(crate) plain_kernels: bool,
     pub(crate) threads: usize,
     cache_bytes: [Option<u32>; 2],
     pub(crate) level: OptLevel,
@@ -43,6 +45,7 @@ impl Compiler {
             triple: None,
             device: None,
             require_engine: false,
+            plain_kernels: false,
             threads: 1,
             cache_bytes: [None; 2],
             level: OptLevel::default(),

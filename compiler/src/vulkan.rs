@@ -3,7 +3,10 @@
 use matrix_dialects::{Builder, Failed, Op, run_pipeline};
 use matrix_passes::{
     contraction::take_outcomes,
-    vulkan::{DEVICE_ATTRIBUTE, Launches, TO_COOP_MATRIX, candidate_tilings, used_tilings},
+    vulkan::{
+        DEVICE_ATTRIBUTE, Launches, PLAIN_ATTRIBUTE, TO_COOP_MATRIX, candidate_tilings,
+        used_tilings,
+    },
 };
 use matrix_runtime::{
     plan::Executable,
@@ -24,6 +27,9 @@ impl Compiler {
         let interface = Interface::of(Op::of_module(module));
         Builder::edit(module, |b, root| {
             root.set_attribute(DEVICE_ATTRIBUTE, b.string_attr(&device.to_json()));
+            if self.plain_kernels {
+                root.set_attribute(PLAIN_ATTRIBUTE, b.unit_attr());
+            }
         });
         let (pass, required) = (TO_COOP_MATRIX.name, self.require_engine);
         run_pipeline(
@@ -36,7 +42,7 @@ impl Compiler {
     }
 
     /// Compiles a source for Vulkan once for each tiling that is worth timing on its largest
-    /// contraction. Each comes with a name. The first, `reference`, uses no cooperative matrices.
+    /// contraction. Each comes with a name. The first, `reference`, has plain kernels alone.
     ///
     /// `matrix-launch --tune` takes a folder in which each is written as `NAME.spv`.
     pub fn candidates<'a>(
@@ -52,45 +58,48 @@ impl Compiler {
             sizes.fold(1, u64::saturating_mul)
         };
         let largest = used.into_iter().max_by_key(work).ok_or_else(|| {
-            Error::Usage(format!("{name} has no contraction that uses cooperative matrices, so there is nothing to tune"))
+            Error::Usage(format!(
+                "{name} has no contraction that is worth staging, so there is nothing to tune"
+            ))
         })?;
         let device = self.device.clone().unwrap_or_default();
         let tilings = candidate_tilings(&largest, &device).into_iter().map(Some);
         let tilings: Vec<_> = [None].into_iter().chain(tilings).collect();
         Ok(tilings.into_iter().map(move |candidate| {
-            let mut executable = self.variant(source, name, |device| match candidate {
-                Some(candidate) => device.prefer(candidate),
-                None => device.multiplies.clear(),
-            })?;
+            let mut executable = self.variant(source, name, candidate)?;
             executable.plan.candidate = candidate;
             let label = candidate.map_or("reference".into(), |it| it.tiling.to_string());
             Ok((label, executable))
         }))
     }
 
-    /// Compiles for a changed device.
+    /// Compiles with a tiling or, without one, to plain kernels.
     fn variant(
         &self,
         source: &[u8],
         name: &str,
-        change: impl FnOnce(&mut Profile),
+        tiling: Option<PreferredTiling>,
     ) -> Result<Executable> {
         let mut device = self.device.clone().unwrap_or_default();
-        change(&mut device);
-        let compiler = self.clone().device(device).require_engine(false);
+        match tiling {
+            Some(tiling) => device.prefer(tiling),
+            None => device.multiplies.clear(),
+        }
+        let mut compiler = self.clone().device(device).require_engine(false);
+        compiler.plain_kernels = tiling.is_none();
         compiler.compile_named(source, name)?.executable().cloned()
     }
 }
 
 impl Artifact {
     /// The [`executable`](Self::executable) with a [reference](Executable::reference) compiled
-    /// from the same source, if that has one contraction and it uses cooperative matrices.
+    /// from the same source, if that has one contraction and it is staged.
     /// Rounding would set the results of a chain of contractions too far apart to compare.
     pub fn executable_with_reference(&self, source: &[u8]) -> Result<Executable> {
         let mut executable = self.executable()?.clone();
-        if matches!(self.outcomes(), [only] if only.instruction.is_ok()) {
-            let plain = |device: &mut Profile| device.multiplies.clear();
-            executable.set_reference(self.options.variant(source, "<reference>", plain)?);
+        let is_staged = |module: &mut Module| Ok(!used_tilings(Op::of_module(module)).is_empty());
+        if self.outcomes().len() == 1 && self.with_lowered(is_staged)? {
+            executable.set_reference(self.options.variant(source, "<reference>", None)?);
         }
         Ok(executable)
     }

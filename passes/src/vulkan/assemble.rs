@@ -26,6 +26,7 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
     let (device, functions) = (super::device(root, options)?, root.find_all("spirv.func"));
     root.remove_attribute("spirv.target_env");
     root.remove_attribute(super::DEVICE_ATTRIBUTE);
+    root.remove_attribute(super::PLAIN_ATTRIBUTE);
     let module = b.spirv_module("Logical", "GLSL450");
     b.move_to(Point::EndOf(module.append_block(0)));
     let mut declared = HashMap::new();

@@ -22,6 +22,9 @@ use matrix_runtime::profile::Profile;
 /// A module's attribute that holds a device profile as JSON. The option `device` overrides it.
 pub const DEVICE_ATTRIBUTE: &str = "matrix.device";
 
+/// A module's unit attribute that keeps its contractions from being staged.
+pub const PLAIN_ATTRIBUTE: &str = "matrix.plain_kernels";
+
 pub static TO_COOP_MATRIX: Pass = Pass {
     name: "convert-vector-to-coop-matrix",
     summary: "Turn functions into SPIR-V kernels on cooperative matrices, with a launch plan",
@@ -80,7 +83,7 @@ impl Target for Vulkan {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
         let device = device(module, options)?;
         host::move_data_to_device(b, module);
-        let lowering = gemm::Gemm::new(&device);
+        let lowering = gemm::Gemm::new(&device, module.attribute(PLAIN_ATTRIBUTE).is_some());
         lower_contractions(b, module, &lowering, options)?;
         lowering.record_tilings(b, module);
         Ok(())

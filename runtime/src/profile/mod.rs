@@ -82,7 +82,7 @@ pub struct Limits {
 
 impl Profile {
     /// The version of the format that this library writes.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// The names of the built-in profiles, the default first.
     pub fn built_in_names() -> [&'static str; 4] {
@@ -108,7 +108,9 @@ impl Profile {
     pub fn from_json(text: &str) -> Result<Self> {
         let profile: Self = json::parse(text, "device profile", Self::VERSION)?;
         profile.validate()?;
-        Ok(profile)
+        // Each version only adds to the one before.
+        let version = Self::VERSION;
+        Ok(Self { version, ..profile })
     }
 
     /// The profile as JSON.
@@ -240,7 +242,7 @@ mod tests {
                 .unwrap_err()
                 .to_string()
         };
-        assert!(error("\"version\": 1", "\"version\": 2, \"new\": 0").contains("has version 2"));
+        assert!(error("\"version\": 2", "\"version\": 3, \"new\": 0").contains("has version 3"));
         assert!(error("\"subgroup_size\": 32", "\"subgroup_size\": 0").contains("power of two"));
         assert!(error("\"k\": 16", "\"k\": 0").contains("m, n and k"));
         assert!(error("shaderInt8", "shaderInt9").contains("unknown variant `shaderInt9`"));

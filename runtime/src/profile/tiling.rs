@@ -22,6 +22,9 @@ pub struct Tiling {
     /// Whether the tile is one matrix of flexible size, which the driver stages by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub one_matrix: bool,
+    /// Whether a factor that doesn't run along K is transposed as it is staged. Bytes always are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub k_major: bool,
 }
 
 /// A tiling, and the contractions that it is for.
@@ -58,11 +61,15 @@ impl fmt::Display for Tiling {
             group_rows,
             split_k,
             one_matrix,
+            k_major,
         } = self;
         write!(f, "{m}x{n}x{k}-w{down}x{across}")?;
         match one_matrix {
             true => write!(f, "-one-g{group_rows}")?,
             false => write!(f, "-s{stages}-g{group_rows}")?,
+        }
+        if *k_major {
+            f.write_str("-t")?;
         }
         split_k.map_or(Ok(()), |parts| write!(f, "-k{parts}"))
     }

@@ -2,7 +2,7 @@
 
 use super::{LEAST_PART, instruction::Instruction, one_matrix::OneMatrix, tiling::Staged};
 use crate::contraction::{Number, Problem};
-use matrix_runtime::profile::{PreferredTiling, Profile, Tiling};
+use matrix_runtime::profile::{Component, PreferredTiling, Profile, Tiling};
 
 /// The tilings worth timing in place of the one that a contraction got, which comes first.
 pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<PreferredTiling> {
@@ -10,15 +10,14 @@ pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<Prefer
         .multiplies
         .iter()
         .filter(|it| it.a.element().bits() == used.operand_bits);
-    let Some(multiply) = of_width.max_by_key(|it| it.c.element().bits()) else {
-        return Vec::new();
-    };
-    let [lhs, rhs] = [multiply.a, multiply.b].map(|it| Number {
+    let widest = of_width.max_by_key(|it| it.c.element().bits());
+    let components = widest.map_or([Component::F32; 3], |it| [it.a, it.b, it.c]);
+    let [lhs, rhs, sum] = components.map(|it| Number {
         element: it.element(),
         signed: it.is_signed() || it.element().is_float(),
     });
     let [m, n, k] = used.size.map(|size| Some(size? as i64));
-    let (sum, batch) = (multiply.c.element(), Some(1));
+    let (sum, batch) = (sum.element, Some(1));
     let problem = Problem {
         lhs,
         rhs,
@@ -28,7 +27,8 @@ pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<Prefer
         n,
         k,
     };
-    let Some(&instruction) = Instruction::all_for(&problem, device).first() else {
+    let cooperative = Instruction::all_for(&problem, device).first().copied();
+    let Some(instruction) = cooperative.or(Instruction::scalar(&problem)) else {
         return Vec::new();
     };
     let mut candidates = vec![*used];
@@ -82,6 +82,19 @@ fn variations(first: Staged, problem: &Problem, device: &Profile) -> Vec<Staged>
         ([2, 2], [4, 2]),
         ([2, 2], [2, 2]),
     ];
+    const SCALAR_LAYOUTS: [([i64; 2], [i64; 2]); 6] = [
+        ([4, 2], [2, 2]),
+        ([2, 2], [4, 2]),
+        ([4, 2], [2, 4]),
+        ([2, 2], [2, 2]),
+        ([2, 2], [2, 1]),
+        ([4, 2], [1, 1]),
+    ];
+    let layouts: &[_] = if first.instruction.is_scalar() {
+        &SCALAR_LAYOUTS
+    } else {
+        &LAYOUTS
+    };
     let mut plans = vec![
         Staged {
             group_rows: 1,
@@ -92,7 +105,11 @@ fn variations(first: Staged, problem: &Problem, device: &Profile) -> Vec<Staged>
             ..first
         },
     ];
-    for (subgroups, fragments) in LAYOUTS {
+    if first.instruction.operand_bits() == 16 {
+        let k_major = !first.k_major;
+        plans.push(Staged { k_major, ..first });
+    }
+    for &(subgroups, fragments) in layouts {
         for (steps, stages) in [(1, 2), (2, 2), (2, 1), (4, 2), (4, 1)] {
             let plan = Staged {
                 subgroups,

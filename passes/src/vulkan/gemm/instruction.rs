@@ -1,7 +1,10 @@
 //! Chooses, among the multiplications that a device lists, the one for a contraction's types.
 
 use crate::contraction::{Number, Problem, Reason};
-use matrix_runtime::profile::{Component, Feature, Multiply, Profile};
+use matrix_runtime::{
+    ElementType,
+    profile::{Component, Feature, Multiply, Profile},
+};
 use std::{cmp::Reverse, fmt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,9 +13,24 @@ pub struct Instruction {
     /// The factors that have the other sign than the multiplication takes. Each goes in with its
     /// top bit flipped, which adds a constant; the constant's own products are taken off again.
     pub flipped: [bool; 2],
-    /// The size of the workgroup that holds the matrices, or `None` if a subgroup does.
-    pub workgroup: Option<u32>,
+    pub scope: Scope,
 }
+
+/// Who holds the matrices of a multiplication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// No cooperative matrices: a grid of invocations, each with a block of scalar sums.
+    Invocations,
+    Subgroup,
+    /// A workgroup of this size.
+    Workgroup(u32),
+}
+
+/// Without cooperative matrices, the grid of invocations that stands in for a subgroup.
+pub const SCALAR_GRID: [i64; 2] = [4, 8];
+
+/// The side of each one's block, and the terms that it takes in a step: one load's worth.
+pub const SCALAR_BLOCK: i64 = 4;
 
 /// The instruction that a device computes a contraction with, or why it has none.
 pub fn instruction_for(problem: &Problem, device: &Profile) -> Result<String, Reason> {
@@ -23,6 +41,53 @@ impl Instruction {
     /// A fragment's extent along M or N.
     pub fn side(&self, i: usize) -> i64 {
         [self.multiply.m, self.multiply.n][i].into()
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.scope == Scope::Invocations
+    }
+
+    /// The size of the workgroup that holds the matrices, if one does.
+    pub fn workgroup(&self) -> Option<u32> {
+        match self.scope {
+            Scope::Workgroup(size) => Some(size),
+            Scope::Invocations | Scope::Subgroup => None,
+        }
+    }
+
+    /// The width under which a profile lists the tilings for it.
+    pub fn operand_bits(&self) -> u32 {
+        match self.is_scalar() {
+            true => self.multiply.c.element().bits(),
+            false => self.multiply.a.element().bits(),
+        }
+    }
+
+    /// Scalar multiply-adds in 32 bits, if that holds the sum.
+    pub fn scalar(problem: &Problem) -> Option<Self> {
+        let sum = match problem.sum.is_float() {
+            true => Component::F32,
+            false => Component::S32,
+        };
+        let factor = match [problem.lhs.element, problem.rhs.element] {
+            [ElementType::F16, ElementType::F16] => Component::F16,
+            [ElementType::BF16, ElementType::BF16] => Component::BF16,
+            _ => sum,
+        };
+        let [m, n] = SCALAR_GRID.map(|side| (side * SCALAR_BLOCK) as u32);
+        problem.can_accumulate_in(sum.element()).then_some(Self {
+            multiply: Multiply {
+                m,
+                n,
+                k: SCALAR_BLOCK as u32,
+                a: factor,
+                b: factor,
+                c: sum,
+                result: sum,
+            },
+            flipped: [false; 2],
+            scope: Scope::Invocations,
+        })
     }
 
     /// Those that give the right result, the best first.
@@ -41,7 +106,7 @@ impl Instruction {
             Some(Self {
                 multiply,
                 flipped,
-                workgroup: None,
+                scope: Scope::Subgroup,
             })
         };
         let mut all: Vec<_> = device

@@ -47,7 +47,7 @@ impl<'c> Matrix<'c> {
     ) -> Self {
         let multiply = &instruction.multiply;
         let scope = instruction
-            .workgroup
+            .workgroup()
             .map_or(SUBGROUP_SCOPE, |_| WORKGROUP_SCOPE);
         let (shape, usage) = match usage {
             MatrixUse::A => ([multiply.m, multiply.k], 0),

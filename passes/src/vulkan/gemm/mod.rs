@@ -1,13 +1,15 @@
-//! Contractions as kernels: staged through workgroup memory into cooperative matrices where the
-//! device has them for the types, and plain otherwise.
+//! Contractions as kernels: staged through workgroup memory, into cooperative matrices where the
+//! device has them for the types, or plain if they are too narrow for that.
 
 mod axes;
 mod candidates;
+mod fragment_sums;
 mod instruction;
 mod matrix;
 mod one_matrix;
 mod output;
 mod plain;
+mod scalar_sums;
 mod slab;
 mod staged;
 mod tiling;
@@ -36,6 +38,8 @@ const LEAST_PART: i64 = 256;
 
 pub struct Gemm<'d> {
     launcher: Launcher<'d>,
+    /// Whether to use the plain kernel alone, as a reference that shares little with the others.
+    is_plain: bool,
     tilings: RefCell<Vec<PreferredTiling>>,
 }
 
@@ -65,8 +69,9 @@ struct Split<'c> {
 }
 
 impl<'d> Gemm<'d> {
-    pub fn new(device: &'d Profile) -> Self {
+    pub fn new(device: &'d Profile, is_plain: bool) -> Self {
         Self {
+            is_plain,
             launcher: Launcher::new(device),
             tilings: RefCell::default(),
         }
@@ -196,8 +201,13 @@ impl Lowering for Gemm<'_> {
         Ok(Plan::Staged(plan, one_matrix))
     }
 
-    fn plan_without_engine(&self, _: &Problem) -> Option<Plan> {
-        Some(Plan::Plain)
+    fn plan_without_engine(&self, problem: &Problem) -> Option<Plan> {
+        let Some(plan) = Staged::scalar(problem, self.launcher.device).filter(|_| !self.is_plain)
+        else {
+            return Some(Plan::Plain);
+        };
+        self.tilings.borrow_mut().push(plan.as_preference(problem));
+        Some(Plan::Staged(plan, None))
     }
 
     fn instruction(&self, plan: &Plan) -> String {
@@ -224,6 +234,16 @@ impl Lowering for Gemm<'_> {
             part_depth: axes.k.size,
             output: Output::last(&axes, contraction),
         };
+        if let Plan::Staged(staged, _) = plan
+            && staged.instruction.is_scalar()
+        {
+            let fills_half = |i| axes.side(i).size.at_least(staged.side(i) / 2);
+            return either(
+                fills_half(0) & fills_half(1),
+                || self.launch_to_fill_device(&whole, plan),
+                || self.launch_to_fill_device(&whole, &Plan::Plain),
+            );
+        }
         if let Plan::Staged(_, Some(one_matrix)) = plan
             && let Some(output) = whole.output.by_fragments(&one_matrix.instruction, device)
         {
@@ -237,7 +257,7 @@ impl Lowering for Gemm<'_> {
     }
 }
 
-/// The tiling of each contraction of a lowered module that uses the engine, with its sizes.
+/// The tiling of each contraction of a lowered module that is staged, with its sizes.
 pub fn used_tilings(module: Op) -> Vec<PreferredTiling> {
     let json = module.attribute(TILINGS).and_then(|it| it.string());
     (json.and_then(|json| serde_json::from_str(&json).ok())).unwrap_or_default()

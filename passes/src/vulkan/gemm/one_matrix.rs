@@ -5,7 +5,7 @@
 use super::{
     Job,
     axes::{Axis, is_multiple},
-    instruction::Instruction,
+    instruction::{Instruction, Scope},
     matrix::{Lines, Matrix, multiply_add},
     output::{FragmentOutput, Place},
     slab::runs_along_k,
@@ -54,13 +54,17 @@ impl OneMatrix {
                 k,
                 ..fixed.multiply
             },
-            workgroup: (subgroups > 1).then_some(invocations),
+            scope: match subgroups {
+                1 => Scope::Subgroup,
+                _ => Scope::Workgroup(invocations),
+            },
             ..fixed
         };
         let mut sizes = [problem.m, problem.n, problem.k]
             .into_iter()
             .zip(tiling.tile);
-        let is_possible = device.has_multiply(&instruction.multiply, instruction.workgroup)
+        let is_possible = device.has_multiply(&instruction.multiply, instruction.workgroup())
+            && !fixed.is_scalar()
             && fixed.flipped == [false; 2]
             && [problem.lhs.element, problem.rhs.element] == [fixed.multiply.a.element(); 2]
             && sizes.all(|(size, side)| {

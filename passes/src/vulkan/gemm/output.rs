@@ -155,7 +155,7 @@ impl<'a, 'c> Output<'a, 'c> {
                 result,
                 ..multiply
             },
-            instruction.workgroup,
+            instruction.workgroup(),
         );
         let window = |view: &'a View<'c>| {
             // Only matrices of one type are known to share their elements out alike, so those

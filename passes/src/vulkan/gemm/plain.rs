@@ -1,4 +1,4 @@
-//! The kernel for contractions without the engine. Each invocation keeps a small block of sums in
+//! The kernel for contractions that aren't worth staging. Each invocation keeps a small block of sums in
 //! registers. Its columns are spaced out, so that neighbouring invocations read neighbours.
 
 use super::{Job, LEAST_PART, axes::Axes, output::Place};
@@ -7,7 +7,7 @@ use crate::{
     element::mlir_type,
     vulkan::kernel::{Launcher, digits},
 };
-use matrix_dialects::{Builder, Failed, Index, Type};
+use matrix_dialects::{Builder, Failed, Index, Type, Value};
 use matrix_runtime::{ElementType, profile::Profile};
 
 const BLOCK_SIDE: i64 = 4;
@@ -81,7 +81,7 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
                 starts[i].iter().map(element).collect::<Vec<_>>()
             });
             for (sum, (&left, &right)) in sums.iter().zip(pairs(&lefts, &rights)) {
-                sum.set(b.add(sum.get(), b.mul(left, right)));
+                sum.set(multiply_add(b, [left, right, sum.get()]));
             }
         });
 
@@ -101,6 +101,21 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
     })
 }
 
-fn pairs<'a, T>(firsts: &'a [T], seconds: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {
+/// `lhs · rhs + sum`, which the driver may fuse.
+pub fn multiply_add<'c>(b: Builder<'c>, [lhs, rhs, sum]: [Value<'c>; 3]) -> Value<'c> {
+    if !sum.ty().is_float() {
+        return b.add(sum, b.mul(lhs, rhs));
+    }
+    let fusable = |name, operands: [Value<'c>; 2]| {
+        let flags = b.dialect_attr("#arith.fastmath<contract>");
+        b.op(name)
+            .operands(&operands)
+            .attribute("fastmath", flags)
+            .value(sum.ty())
+    };
+    fusable("arith.addf", [sum, fusable("arith.mulf", [lhs, rhs])])
+}
+
+pub fn pairs<'a, T>(firsts: &'a [T], seconds: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {
     (firsts.iter()).flat_map(move |first| seconds.iter().map(move |second| (first, second)))
 }

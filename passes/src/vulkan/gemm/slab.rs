@@ -1,20 +1,19 @@
-//! One factor's way from its buffer, through workgroup memory, into fragments.
+//! One factor's way from its buffer into workgroup memory.
 //!
-//! A slab keeps the order that the factor has in memory, except that bytes are turned to run along
-//! K, the only way that GPUs load them into fragments at speed. Where its chunks are aligned and it
-//! lies wholly within K, it is fetched into registers by unchecked loads. Otherwise it is gathered
-//! element by element, with zeros beyond K. Indices beyond M or N are clamped, since what they give
-//! reaches only sums that are never stored.
+//! A slab keeps the order that the factor has in memory, unless the plan has it turned to run along
+//! K. Where its chunks are aligned and it lies wholly within K, it is fetched into registers by
+//! unchecked loads. Otherwise it is gathered element by element, with zeros beyond K. Indices beyond
+//! M or N are clamped, since what they give reaches only sums that are never stored.
 
 use super::{
     Job,
     axes::{Axis, is_multiple},
-    matrix::{Lines, Matrix},
     tiling::{SlabShape, Staged},
 };
 use crate::{
     contraction::Factor,
-    vulkan::kernel::{Array, Kernel, Variable},
+    element::{element_bytes, mlir_type},
+    vulkan::kernel::{Array, Kernel},
 };
 use matrix_dialects::{Builder, Condition, Index, Type, Value};
 
@@ -32,21 +31,21 @@ pub struct Slab<'a, 'c> {
     /// Where the batch starts in the buffer.
     base: Index<'c>,
     /// Whether the slab's lines run along K.
-    along_k: bool,
+    pub along_k: bool,
     /// Whether they do although the buffer's don't.
     is_turned: bool,
-    shape: SlabShape,
-    matrix: Matrix<'c>,
-    memory: Array<'c>,
-    pub is_aligned: Condition<'c>,
+    pub shape: SlabShape,
+    /// The type that the multiplication takes.
+    element: Type<'c>,
+    pub memory: Array<'c>,
+    is_aligned: Condition<'c>,
     depth_is_whole_slabs: Condition<'c>,
-    fetches: Vec<Fetch<'c>>,
 }
 
 /// What this invocation fetches from every slab in one round: a chunk, or if the slab is turned,
-/// a word from each of a chunk's lines in the buffer, which makes a chunk in each of four lines.
+/// a word from each of a chunk's lines in the buffer, which makes a chunk for each of its elements.
 struct Fetch<'c> {
-    /// The first of its chunks.
+    /// Where the first of its chunks goes in a stage.
     chunk: Index<'c>,
     /// Whether it is within the slab.
     is_needed: Condition<'c>,
@@ -54,8 +53,10 @@ struct Fetch<'c> {
     start: Index<'c>,
     /// How far along K it is in the slab.
     deep: Index<'c>,
-    registers: Vec<Variable<'c>>,
 }
+
+/// An invocation's share of a slab, in registers.
+pub struct Fetched<'c>(Vec<(Fetch<'c>, Vec<Value<'c>>)>);
 
 /// The bytes in a word.
 const WORD: i64 = 4;
@@ -69,19 +70,14 @@ impl<'a, 'c> Slab<'a, 'c> {
         [batch, origin]: [Index<'c>; 2],
     ) -> Self {
         let (b, factor) = (k.b, job.factor(which));
-        let matrix = Matrix::factor(b, &plan.instruction, which);
+        let element = mlir_type(b, plan.instruction.multiply.a.element());
         let (view, side, depth) = (&factor.view, job.axes.side(which), &job.axes.k);
-        let is_turned = !runs_along_k(job, which) && matrix.element.bits() == Some(8);
+        let is_turned = plan.k_major && !runs_along_k(job, which);
         let along_k = runs_along_k(job, which) || is_turned;
         let shape = plan.slab(which, along_k);
-        let run = if is_turned { WORD } else { shape.lanes };
-        let is_aligned = k.on_host(|| match runs_along_k(job, which) {
-            _ if view.element() != matrix.element => b.known_condition(false),
-            true => depth.has_aligned_runs(view, run),
-            false => side.has_aligned_runs(view, run) & is_multiple(side.size, run),
-        });
+        let is_aligned = k.on_host(|| is_aligned(job, plan, which));
         let chunk = b.int_type(32).vector(&[shape.chunk_bytes / 4]);
-        let mut slab = Self {
+        Self {
             k,
             plan,
             which,
@@ -93,18 +89,16 @@ impl<'a, 'c> Slab<'a, 'c> {
             along_k,
             is_turned,
             shape,
-            matrix,
+            element,
             memory: k.workgroup_array(["lhs", "rhs"][which], chunk, plan.stages * shape.room()),
             is_aligned,
-            depth_is_whole_slabs: b.known_condition(has_whole_slabs(job, plan)),
-            fetches: Vec::new(),
-        };
-        if is_aligned.known() != Some(false) {
-            let firsts = (0..slab.chunk_count() / slab.lines_per_fetch())
-                .step_by(plan.invocations() as usize);
-            slab.fetches = firsts.map(|first| slab.plan_fetch(first)).collect();
+            depth_is_whole_slabs: b.known_condition(
+                depth
+                    .size
+                    .known()
+                    .is_some_and(|size| size % plan.depth() == 0),
+            ),
         }
-        slab
     }
 
     fn chunk_count(&self) -> i64 {
@@ -115,10 +109,9 @@ impl<'a, 'c> Slab<'a, 'c> {
         self.k.b.int_type(32).vector(&[self.shape.chunk_bytes / 4])
     }
 
-    /// Where a chunk starts in the slab, along the side and along K.
-    fn coordinates(&self, chunk: Index<'c>) -> [Index<'c>; 2] {
-        let line = chunk / self.shape.chunks_per_line;
-        let within = chunk % self.shape.chunks_per_line * self.shape.lanes;
+    /// Where a line's chunk starts in the slab, along the side and along K.
+    fn coordinates(&self, line: Index<'c>, chunk: Index<'c>) -> [Index<'c>; 2] {
+        let within = chunk * self.shape.lanes;
         if self.along_k {
             [line, within]
         } else {
@@ -141,68 +134,82 @@ impl<'a, 'c> Slab<'a, 'c> {
     }
 
     fn lines_per_fetch(&self) -> i64 {
-        if self.is_turned { WORD } else { 1 }
+        if self.is_turned {
+            WORD / element_bytes(self.element)
+        } else {
+            1
+        }
     }
 
-    fn plan_fetch(&self, first: i64) -> Fetch<'c> {
+    /// The round that starts with the fetch of this number.
+    fn round(&self, first: i64) -> Fetch<'c> {
         let (b, shape, lines) = (self.k.b, self.shape, self.lines_per_fetch());
-        let (number, count) = (self.k.invocation() + first, self.chunk_count() / lines);
-        let is_full_round = b.known_condition(first + self.plan.invocations() <= count);
-        let is_needed = is_full_round | number.less_than(count);
-        let mut chunk = is_needed.select(number, 0);
-        let mut registers = vec![self.chunk_type()];
-        if self.is_turned {
-            chunk = chunk + chunk.round_down(shape.chunks_per_line) * (lines - 1);
-            registers = vec![b.int_type(32); shape.lanes as usize];
-        }
-        let [across, deep] = self.coordinates(chunk);
+        let (own, count) = (self.k.invocation(), self.chunk_count() / lines);
+        let is_full = first + self.plan.invocations() <= count;
+        let is_needed = b.known_condition(is_full) | (own + first).less_than(count);
+        // Rounds of whole lines differ by constants, which cost no registers.
+        let (number, further) = match is_full && first % shape.chunks_per_line == 0 {
+            true => (own, first / shape.chunks_per_line),
+            false => (is_needed.select(own + first, 0), 0),
+        };
+        let line = number / shape.chunks_per_line * lines + further * lines;
+        let within = number % shape.chunks_per_line;
+        let [across, deep] = self.coordinates(line, within);
         Fetch {
-            chunk,
+            chunk: number / shape.chunks_per_line * (lines * shape.pitch())
+                + within
+                + further * lines * shape.pitch(),
             is_needed,
             start: self.start_of(across, if self.along_k { lines } else { shape.lanes }),
             deep,
-            registers: registers
-                .into_iter()
-                .map(|ty| self.k.variable(ty))
-                .collect(),
         }
     }
 
     /// Starts loading the slab that begins at this K, which must be aligned and whole.
-    pub fn fetch(&self, first: Index<'c>) {
-        let view = &self.factor.view;
-        let (unit, lanes) = match self.is_turned {
-            true => (self.k.b.int_type(32), WORD),
-            false => (self.chunk_type(), self.shape.lanes),
+    pub fn fetch(&self, first: Index<'c>) -> Fetched<'c> {
+        let (b, view) = (self.k.b, &self.factor.view);
+        let (unit, lanes, loads) = match self.is_turned {
+            true => (b.int_type(32), self.lines_per_fetch(), self.shape.lanes),
+            false => (self.chunk_type(), self.shape.lanes, 1),
         };
         let units = self.k.buffer_as(view.buffer, unit);
-        for fetch in &self.fetches {
-            for (line, register) in (0..).zip(&fetch.registers) {
-                let position = fetch.start + self.depth.offset(view, first + fetch.deep + line);
-                register.set(units.load(position / lanes));
-            }
-        }
+        let load = |fetch: &Fetch<'c>, line: i64| {
+            let position = fetch.start + self.depth.offset(view, first + fetch.deep);
+            units.load(match self.depth.keeps_runs_of(loads).known() {
+                _ if line == 0 => position / lanes,
+                Some(true) => {
+                    position / lanes
+                        + self
+                            .k
+                            .on_host(|| signed_quotient(self.depth.stride(view), lanes))
+                            * line
+                }
+                _ => (fetch.start + self.depth.offset(view, first + fetch.deep + line)) / lanes,
+            })
+        };
+        let firsts = (0..self.chunk_count() / self.lines_per_fetch())
+            .step_by(self.plan.invocations() as usize);
+        let rounds = firsts.map(|first| {
+            let fetch = self.round(first);
+            let registers = (0..loads).map(|line| load(&fetch, line)).collect();
+            (fetch, registers)
+        });
+        Fetched(rounds.collect())
     }
 
     /// Puts what was fetched into one stage of workgroup memory.
-    pub fn stage_fetched(&self, stage: Index<'c>) {
-        for fetch in &self.fetches {
-            self.k.b.when(fetch.is_needed, || {
-                let mut chunks: Vec<_> = fetch.registers.iter().map(|it| it.get()).collect();
+    pub fn stage(&self, stage: Index<'c>, Fetched(rounds): Fetched<'c>) {
+        let (b, start) = (self.k.b, stage * self.shape.room());
+        for (fetch, mut chunks) in rounds {
+            b.when(fetch.is_needed, || {
                 if self.is_turned {
-                    let blocks = chunks.as_chunks().0.iter();
-                    let blocks: Vec<_> = blocks
-                        .map(|&words| transpose_bytes(self.k.b, words))
-                        .collect();
+                    let lines = self.lines_per_fetch() as usize;
+                    let blocks: Vec<_> = chunks.chunks(lines).map(|it| transpose(b, it)).collect();
                     let line = |i| self.chunk_of(blocks.iter().map(|block| block[i]));
-                    chunks = (0..WORD as usize).map(line).collect();
+                    chunks = (0..lines).map(line).collect();
                 }
                 for (line, words) in (0..).zip(chunks) {
-                    self.store(
-                        stage,
-                        fetch.chunk + line * self.shape.chunks_per_line,
-                        words,
-                    );
+                    self.store(start + fetch.chunk + line * self.shape.pitch(), words);
                 }
             });
         }
@@ -212,17 +219,21 @@ impl<'a, 'c> Slab<'a, 'c> {
     pub fn stage_checked(&self, first: Index<'c>) {
         let (b, stage) = (self.k.b, self.k.b.index(0));
         let is_within = (first + self.plan.depth()).at_most(self.depth.size);
-        let unchecked = || {
-            self.fetch(first);
-            self.stage_fetched(stage);
-        };
+        let unchecked = || self.stage(stage, self.fetch(first));
         b.if_else(
             self.is_aligned & (self.depth_is_whole_slabs | is_within),
             unchecked,
             || {
                 let (own, invocations) = (self.k.invocation(), self.plan.invocations());
                 b.for_each(own, self.chunk_count(), invocations, |chunk| {
-                    self.store(stage, chunk, self.gather(first, chunk));
+                    let (line, within) = (
+                        chunk / self.shape.chunks_per_line,
+                        chunk % self.shape.chunks_per_line,
+                    );
+                    self.store(
+                        chunk + line,
+                        self.gather(first, self.coordinates(line, within)),
+                    );
                 });
             },
         );
@@ -235,8 +246,8 @@ impl<'a, 'c> Slab<'a, 'c> {
             .value(self.chunk_type())
     }
 
-    fn store(&self, stage: Index<'c>, chunk: Index<'c>, mut words: Value<'c>) {
-        let (b, shape) = (self.k.b, self.shape);
+    fn store(&self, chunk: Index<'c>, mut words: Value<'c>) {
+        let b = self.k.b;
         if self.plan.instruction.flipped[self.which] {
             let bits = self.bits();
             let top_bits = (1..=32 / bits).fold(0_u32, |mask, i| mask | 1 << (i * bits - 1));
@@ -246,17 +257,15 @@ impl<'a, 'c> Slab<'a, 'c> {
                 b.int(words.ty(), (top_bits as i32).into()),
             );
         }
-        let padding = chunk / shape.chunks_per_line;
-        self.memory
-            .store(stage * shape.room() + chunk + padding, words);
+        self.memory.store(chunk, words);
     }
 
     fn bits(&self) -> i64 {
         8 * self.shape.chunk_bytes / self.shape.lanes
     }
 
-    fn gather(&self, first: Index<'c>, chunk: Index<'c>) -> Value<'c> {
-        let (b, [across, deep]) = (self.k.b, self.coordinates(chunk));
+    fn gather(&self, first: Index<'c>, [across, deep]: [Index<'c>; 2]) -> Value<'c> {
+        let b = self.k.b;
         let (word, per_word) = (b.int_type(32), 32 / self.bits());
         let shifted = |lane: i64| {
             let element = match self.along_k {
@@ -283,13 +292,13 @@ impl<'a, 'c> Slab<'a, 'c> {
         let position =
             self.start_of(across, 1) + self.depth.offset(view, is_within.select(deep, 0));
         let bits = b.int_type(self.bits() as u32);
-        let element = if view.element() == self.matrix.element {
+        let element = if view.element() == self.element {
             k.buffer_as(view.buffer, bits).load(position)
         } else {
             let narrow = k.read(view.buffer, position);
             b.cast(
                 "arith.bitcast",
-                b.resize(narrow, self.matrix.element, self.factor.number.signed),
+                b.resize(narrow, self.element, self.factor.number.signed),
                 bits,
             )
         };
@@ -297,37 +306,75 @@ impl<'a, 'c> Slab<'a, 'c> {
         b.select(is_within.value(), word, b.zero(word.ty()))
     }
 
-    /// The fragment that starts this far along the side, at one step of a staged slab.
-    pub fn fragment(&self, stage: Index<'c>, across: Index<'c>, step: i64) -> Value<'c> {
-        let (b, shape) = (self.k.b, self.shape);
-        let deep = b.index(step * self.plan.step_depth());
-        let [line, within] = if self.along_k {
-            [across, deep]
-        } else {
-            [deep, across]
+    /// The chunk of a stage that starts this far along the side and along K from a corner. The
+    /// constants are added last, so that drivers make them the offsets of one address.
+    pub fn chunk_at(
+        &self,
+        stage: Index<'c>,
+        corner: Index<'c>,
+        [across, deep]: [i64; 2],
+    ) -> Index<'c> {
+        let (pitch, lanes) = (self.shape.pitch(), self.shape.lanes);
+        let (start, offset) = match self.along_k {
+            true => (corner * pitch, across * pitch + deep / lanes),
+            false => (corner / lanes, deep * pitch + across / lanes),
         };
-        let chunk = stage * shape.room() + line * shape.pitch() + within / shape.lanes;
-        self.matrix.load(Lines {
-            start: self.memory.at(chunk),
-            stride: b.index(shape.pitch()),
-            are_rows: self.along_k == (self.which == 0),
-        })
+        stage * self.shape.room() + start + offset
     }
 
-    /// For a factor whose top bits are flipped, a fragment of what that has added to each element.
-    pub fn bias(&self) -> Option<Value<'c>> {
-        let top_bit = || self.k.b.int(self.matrix.element, -1 << (self.bits() - 1));
-        self.plan.instruction.flipped[self.which].then(|| self.matrix.filled_with(top_bit()))
+    /// Loads a staged chunk.
+    pub fn elements_of(&self, chunk: Index<'c>) -> Vec<Value<'c>> {
+        let (b, words, bits) = (self.k.b, self.memory.load(chunk), self.bits());
+        let element = |lane: i64| {
+            let place = b.array_attr(&[b.i32_attr((lane * bits / 32) as i32)]);
+            let extract = b.op("spirv.CompositeExtract").operands(&[words]);
+            let word = extract.attribute("indices", place).value(b.int_type(32));
+            let low = b.binary("arith.shrui", word, b.int(word.ty(), lane * bits % 32));
+            b.cast(
+                "arith.bitcast",
+                b.resize(low, b.int_type(bits as u32), false),
+                self.element,
+            )
+        };
+        (0..self.shape.lanes).map(element).collect()
     }
 }
 
-/// Whether K is known to be a whole number of slabs.
-pub fn has_whole_slabs(job: &Job, plan: &Staged) -> bool {
-    (job.axes.k.size.known()).is_some_and(|size| size % plan.depth() == 0)
+/// Whether a factor's whole slabs can be fetched without checks.
+pub fn is_aligned<'c>(job: &Job<'_, 'c>, plan: &Staged, which: usize) -> Condition<'c> {
+    let (b, view, side) = (
+        job.parts.builder(),
+        &job.factor(which).view,
+        job.axes.side(which),
+    );
+    let element = mlir_type(b, plan.instruction.multiply.a.element());
+    if view.element() != element {
+        return b.known_condition(false);
+    }
+    if runs_along_k(job, which) {
+        return job
+            .axes
+            .k
+            .has_aligned_runs(view, plan.slab(which, true).lanes);
+    }
+    let run = match plan.k_major {
+        true => WORD / element_bytes(element),
+        false => plan.slab(which, false).lanes,
+    };
+    side.has_aligned_runs(view, run) & is_multiple(side.size, run)
 }
 
-/// Transposes the 4×4 bytes of four words.
-fn transpose_bytes<'c>(b: Builder<'c>, [w, x, y, z]: [Value<'c>; 4]) -> [Value<'c>; 4] {
+/// `/` for a stride, which may be negative.
+fn signed_quotient(stride: Index<'_>, divisor: i64) -> Index<'_> {
+    let b = stride.builder();
+    match stride.known() {
+        Some(stride) => b.index(stride / divisor),
+        None => b.index(b.binary("arith.divsi", stride.value(), b.index(divisor).value())),
+    }
+}
+
+/// Transposes the square of elements that one, two or four words hold.
+fn transpose<'c>(b: Builder<'c>, words: &[Value<'c>]) -> Vec<Value<'c>> {
     // Swaps the first word's odd fields of this width with the second's even ones.
     let exchange = |first: Value<'c>, second, width: i64, even: i32| {
         let with = |op, word, number| b.binary(op, word, b.int(first.ty(), number));
@@ -343,12 +390,17 @@ fn transpose_bytes<'c>(b: Builder<'c>, [w, x, y, z]: [Value<'c>; 4]) -> [Value<'
             merge(with("arith.shrui", first, width), second),
         ]
     };
-    let ([w, x], [y, z]) = (
-        exchange(w, x, 8, 0x00ff_00ff),
-        exchange(y, z, 8, 0x00ff_00ff),
-    );
-    let ([w, y], [x, z]) = (exchange(w, y, 16, 0xffff), exchange(x, z, 16, 0xffff));
-    [w, x, y, z]
+    let bytes = |first, second| exchange(first, second, 8, 0x00ff_00ff);
+    let halves = |first, second| exchange(first, second, 16, 0xffff);
+    match *words {
+        [w, x, y, z] => {
+            let ([w, x], [y, z]) = (bytes(w, x), bytes(y, z));
+            let ([w, y], [x, z]) = (halves(w, y), halves(x, z));
+            vec![w, x, y, z]
+        }
+        [x, y] => halves(x, y).into(),
+        _ => words.into(),
+    }
 }
 
 /// Whether a factor is likelier to be contiguous along K than along its side. Where the strides

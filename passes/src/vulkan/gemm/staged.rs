@@ -1,17 +1,17 @@
-//! The cooperative-matrix kernel. A workgroup computes one tile of the result. It walks K a slab
-//! at a time, and fetches the next slab while its subgroups multiply this one.
+//! The staged kernel. A workgroup computes one tile of the result. It walks K a slab at a time,
+//! and fetches the next slab while its subgroups multiply this one.
 
 use super::{
     Job,
     axes::Axes,
-    matrix::{Lines, Matrix, multiply_add},
+    fragment_sums::FragmentSums,
     output::Place,
-    slab::{Slab, has_whole_slabs},
+    scalar_sums::ScalarSums,
+    slab::{Slab, is_aligned},
     tiling::Staged,
 };
-use crate::vulkan::kernel::{Kernel, Launcher, Variable, digits, either};
-use matrix_dialects::{Condition, Failed, Index, Value};
-use matrix_runtime::{plan::MatrixUse, profile::Profile};
+use crate::vulkan::kernel::{Kernel, Launcher, digits, either};
+use matrix_dialects::{Condition, Failed, Index};
 
 fn tiles_along<'c>(axes: &Axes<'c>, plan: &Staged) -> [Index<'c>; 2] {
     [0, 1].map(|i| axes.side(i).size.div_ceil(plan.tile(i)))
@@ -22,27 +22,43 @@ pub fn tile_count<'c>(axes: &Axes<'c>, plan: &Staged) -> Index<'c> {
     axes.batch.size * down * across
 }
 
+/// Aligned factors have a kernel to themselves, so that the others' code takes none of its registers.
 pub fn launch(launcher: &Launcher, job: &Job, plan: &Staged) -> Result<(), Failed> {
     let groups = job.parts * tile_count(job.axes, plan);
-    launcher.workgroups("staged", groups, plan.invocations(), |k, group| {
-        let tile = Tile::new(k, job, plan, group);
-        tile.sum_along_k();
-        tile.store(launcher.device)
-    })
+    let launch = |name, is_pipelined| {
+        launcher.workgroups(name, groups, plan.invocations(), |k, group| {
+            let tile = Tile::new(k, job, plan, group);
+            let sum_along_k = if is_pipelined {
+                Tile::sum_pipelined
+            } else {
+                Tile::sum_gathered
+            };
+            if plan.instruction.is_scalar() {
+                let sums = ScalarSums::new(&tile);
+                sum_along_k(&tile, &|stage| sums.multiply(stage));
+                sums.store()
+            } else {
+                let sums = FragmentSums::new(&tile);
+                sum_along_k(&tile, &|stage| sums.multiply(stage));
+                sums.store(launcher.device)
+            }
+        })
+    };
+    either(
+        is_aligned(job, plan, 0)
+            & is_aligned(job, plan, 1)
+            & job.axes.k.size.at_least(plan.depth()),
+        || launch("staged", true),
+        || launch("gathered", false),
+    )
 }
 
-struct Tile<'a, 'c> {
-    k: Kernel<'c>,
-    job: &'a Job<'a, 'c>,
-    plan: &'a Staged,
-    origin: Place<'c>,
-    /// Where this subgroup's fragments start within the tile.
-    corner: [Index<'c>; 2],
-    slabs: [Slab<'a, 'c>; 2],
-    accumulator: Matrix<'c>,
-    /// The subgroup's accumulators by row and column. A flipped factor's bias counts as one more
-    /// row or column of that factor.
-    sums: Vec<Vec<Variable<'c>>>,
+pub struct Tile<'a, 'c> {
+    pub k: Kernel<'c>,
+    pub job: &'a Job<'a, 'c>,
+    pub plan: &'a Staged,
+    pub origin: Place<'c>,
+    pub slabs: [Slab<'a, 'c>; 2],
 }
 
 /// The tile with this number. Tiles go down `group_rows` rows before moving on a column, so that
@@ -67,7 +83,6 @@ pub fn tile_at<'c>(
 
 impl<'a, 'c> Tile<'a, 'c> {
     fn new(k: Kernel<'c>, job: &'a Job<'a, 'c>, plan: &'a Staged, group: Index<'c>) -> Self {
-        let (b, multiply) = (k.b, &plan.instruction.multiply);
         let tiles = k.on_host(|| tiles_along(job.axes, plan));
         let numbers = digits(
             group,
@@ -76,12 +91,6 @@ impl<'a, 'c> Tile<'a, 'c> {
         let (part, batch) = (numbers[0], numbers[1]);
         let tile = tile_at(numbers[2], tiles, plan.group_rows);
         let [row, column] = [0, 1].map(|i| tile[i] * plan.tile(i));
-        let subgroup = digits(k.subgroup(), &b.indices(&plan.subgroups));
-        let accumulator = Matrix::new(b, &plan.instruction, MatrixUse::Accumulator, multiply.c);
-        let zeros = accumulator.filled_with(b.zero(accumulator.element));
-        let [rows, columns] =
-            [0, 1].map(|i| plan.fragments[i] + i64::from(plan.instruction.flipped[i]));
-        let row_of_sums = |_| (0..columns).map(|_| k.variable_of(zeros)).collect();
         Self {
             k,
             job,
@@ -92,108 +101,17 @@ impl<'a, 'c> Tile<'a, 'c> {
                 row,
                 column,
             },
-            corner: [0, 1].map(|i| subgroup[i] * (plan.fragments[i] * plan.side(i))),
             slabs: [0, 1].map(|i| Slab::new(k, job, plan, i, [batch, [row, column][i]])),
-            accumulator,
-            sums: (0..rows).map(row_of_sums).collect(),
         }
     }
 
-    /// The slabs that need no checks have a loop to themselves, so that the others' code takes
-    /// none of its registers.
-    fn sum_along_k(&self) {
-        let (b, depth, [lhs, rhs]) = (self.k.b, self.plan.depth(), &self.slabs);
-        let [first, end] = self.job.range(self.origin.part);
-        let whole_end = match has_whole_slabs(self.job, self.plan) {
-            true => end,
-            false => end.round_down(depth),
-        };
-        let unchecked_end = (lhs.is_aligned & rhs.is_aligned).select(whole_end, first);
-        b.when(first.less_than(unchecked_end), || {
-            self.sum_unchecked(first, unchecked_end)
-        });
-        b.for_each(unchecked_end, end, depth, |at| {
-            b.workgroup_barrier();
-            self.slabs.iter().for_each(|slab| slab.stage_checked(at));
-            b.workgroup_barrier();
-            self.multiply(b.index(0));
-        });
+    /// Where the fragments of the subgroup with this number start within the tile.
+    pub fn corner(&self, subgroup: Index<'c>) -> [Index<'c>; 2] {
+        let subgroup = digits(subgroup, &self.k.b.indices(&self.plan.subgroups));
+        [0, 1].map(|i| subgroup[i] * (self.plan.fragments[i] * self.plan.side(i)))
     }
 
-    fn sum_unchecked(&self, first: Index<'c>, end: Index<'c>) {
-        let (b, plan) = (self.k.b, self.plan);
-        let stage_of = |at: Index<'c>| at / plan.depth() % plan.stages;
-        let fetch = |at| self.slabs.iter().for_each(|slab| slab.fetch(at));
-        let stage = |at| {
-            (self.slabs.iter()).for_each(|slab| slab.stage_fetched(stage_of(at)));
-            b.workgroup_barrier();
-        };
-
-        fetch(first);
-        stage(first);
-        b.for_each(first, end, plan.depth(), |at| {
-            let next = at + plan.depth();
-            b.when(next.less_than(end), || fetch(next));
-            self.multiply(stage_of(at));
-            b.when(next.less_than(end), || {
-                if plan.stages == 1 {
-                    b.workgroup_barrier();
-                }
-                stage(next);
-            });
-        });
-    }
-
-    fn multiply(&self, stage: Index<'c>) {
-        let (b, plan) = (self.k.b, self.plan);
-        for step in 0..plan.steps {
-            let fragments = |i: usize| {
-                let starts = (0..plan.fragments[i]).map(move |n| self.corner[i] + n * plan.side(i));
-                let loaded = starts.map(move |start| self.slabs[i].fragment(stage, start, step));
-                loaded.chain(self.slabs[i].bias())
-            };
-            let lefts: Vec<_> = fragments(0).collect();
-            for (column, right) in fragments(1).enumerate() {
-                for (sums, &left) in self.sums.iter().zip(&lefts) {
-                    let operands = [left, right, sums[column].get()];
-                    sums[column].set(multiply_add(b, &plan.instruction.multiply, operands));
-                }
-            }
-        }
-    }
-
-    /// The finished sums of the fragment with this number: `(x - f)(y - g) = xy - xg - (fy - fg)`.
-    fn sum(&self, number: i64) -> Value<'c> {
-        let (b, plan) = (self.k.b, self.plan);
-        let [row, column] =
-            [number / plan.fragments[1], number % plan.fragments[1]].map(|it| it as usize);
-        let less =
-            |sum, excess: Option<_>| excess.map_or(sum, |it| b.binary("spirv.ISub", sum, it));
-        let of_row = |sums: &Vec<Variable<'c>>| {
-            less(
-                sums[column].get(),
-                sums.get(plan.fragments[1] as usize).map(|it| it.get()),
-            )
-        };
-        less(
-            of_row(&self.sums[row]),
-            self.sums.get(plan.fragments[0] as usize).map(of_row),
-        )
-    }
-
-    fn fragment_count(&self) -> i64 {
-        self.plan.fragments[0] * self.plan.fragments[1]
-    }
-
-    /// Where the fragment with this number starts.
-    fn place(&self, number: Index<'c>) -> Place<'c> {
-        let plan = self.plan;
-        let fragment = [number / plan.fragments[1], number % plan.fragments[1]];
-        self.origin
-            .moved([0, 1].map(|i| self.corner[i] + fragment[i] * plan.side(i)))
-    }
-
-    fn is_interior(&self) -> Condition<'c> {
+    pub fn is_interior(&self) -> Condition<'c> {
         let is_within = |i: usize, start: Index<'c>| {
             let (size, tile) = (self.job.axes.side(i).size, self.plan.tile(i));
             match size.known() {
@@ -206,55 +124,50 @@ impl<'a, 'c> Tile<'a, 'c> {
         is_within(0, self.origin.row) & is_within(1, self.origin.column)
     }
 
-    fn store(&self, device: &Profile) -> Result<(), Failed> {
-        let (k, b) = (self.k, self.k.b);
-        let Some(direct) =
-            k.on_host(|| self.job.output.by_fragments(&self.plan.instruction, device))
-        else {
-            return self.store_by_elements();
-        };
-        let store = |i| direct.store(k, self.place(b.index(i)), self.sum(i));
-        either(
-            direct.is_possible & self.is_interior(),
-            || (0..self.fragment_count()).try_for_each(store),
-            || self.store_by_elements(),
-        )
+    /// Stages each slab, and then multiplies it.
+    fn sum_gathered(&self, multiply: &dyn Fn(Index<'c>)) {
+        let (b, [first, end]) = (self.k.b, self.job.range(self.origin.part));
+        b.for_each(first, end, self.plan.depth(), |at| {
+            b.workgroup_barrier();
+            self.slabs.iter().for_each(|slab| slab.stage_checked(at));
+            b.workgroup_barrier();
+            multiply(b.index(0));
+        });
     }
 
-    /// Passes each fragment through workgroup memory, where its elements have known places.
-    fn store_by_elements(&self) -> Result<(), Failed> {
-        let (k, b, plan) = (self.k, self.k.b, self.plan);
-        let (width, area) = (plan.side(1), plan.side(0) * plan.side(1));
-        let scratch = k.workgroup_array(
-            "sums",
-            self.accumulator.element,
-            plan.subgroup_count() * area,
-        );
-        let own = k.subgroup() * area;
-        let mut outcome = Ok(());
-        b.for_each(0, self.fragment_count(), 1, |number| {
-            for i in 0..self.fragment_count() {
-                b.when(number.equals(i), || {
-                    let (start, stride) = (scratch.at(own), b.index(width));
-                    (self.accumulator).store(
-                        Lines {
-                            start,
-                            stride,
-                            are_rows: true,
-                        },
-                        self.sum(i),
-                    );
-                });
+    /// Fetches each slab while it multiplies the one before. Only the last slab can be partial, so
+    /// that goes first, and the loop needs no checks.
+    fn sum_pipelined(&self, multiply: &dyn Fn(Index<'c>)) {
+        let (b, plan, depth) = (self.k.b, self.plan, self.plan.depth());
+        let [first, end] = self.job.range(self.origin.part);
+        (self.slabs.iter()).for_each(|slab| slab.stage_checked((end - 1).round_down(depth)));
+        b.workgroup_barrier();
+        let last_whole = self
+            .k
+            .on_host(|| self.job.axes.k.size.round_down(depth) - depth);
+        let stage_of = |at: Index<'c>| (at - first) / depth % plan.stages;
+        let trip = |at: Index<'c>| {
+            // The last trip fetches a slab in vain. Behind a branch, drivers copy what is fetched,
+            // and so wait for the loads before they multiply.
+            let fetched = self
+                .slabs
+                .each_ref()
+                .map(|slab| slab.fetch(at.min(last_whole)));
+            multiply(stage_of(at));
+            if plan.stages == 1 {
+                b.workgroup_barrier();
             }
-            b.subgroup_barrier();
-            b.for_each(k.lane(), area, plan.subgroup_size, |element| {
-                let place = self.place(number).moved([element / width, element % width]);
-                b.when(place.is_within(self.job.axes), || {
-                    outcome = self.job.output.store(k, place, scratch.load(own + element));
-                });
-            });
-            b.subgroup_barrier();
-        });
-        outcome
+            for (slab, fetched) in self.slabs.iter().zip(fetched) {
+                slab.stage(stage_of(at + depth), fetched);
+            }
+            b.workgroup_barrier();
+        };
+        // Mesa's NVIDIA compiler scatters matrices that enter a loop as constants over odd
+        // registers, and then copies them twice on every trip.
+        if plan.instruction.is_scalar() {
+            return b.for_each(first, end, depth, trip);
+        }
+        trip(first);
+        b.for_each(first + depth, end, depth, trip);
     }
 }

@@ -1,6 +1,9 @@
 //! How a contraction is shared out among workgroups and subgroups, within a device's limits.
 
-use super::{LEAST_PART, instruction::Instruction};
+use super::{
+    LEAST_PART,
+    instruction::{Instruction, SCALAR_BLOCK, SCALAR_GRID},
+};
 use crate::contraction::{Problem, Reason};
 use matrix_runtime::profile::{PreferredTiling, Profile, Tiling};
 
@@ -19,6 +22,14 @@ const DEFAULT_TILING: Tiling = Tiling {
     group_rows: 8,
     split_k: None,
     one_matrix: false,
+    k_major: false,
+};
+
+/// The same without cooperative matrices: 8×8 sums for each invocation.
+const DEFAULT_SCALAR_TILING: Tiling = Tiling {
+    tile: [128, 128, 16],
+    subgroups: [4, 2],
+    ..DEFAULT_TILING
 };
 
 /// The plan of a staged kernel. Pairs are for M and N, and so for the left and the right factor.
@@ -35,6 +46,8 @@ pub struct Staged {
     pub stages: i64,
     pub group_rows: i64,
     pub split_k: Option<i64>,
+    /// Whether both slabs run along K, whichever way the factors lie.
+    pub k_major: bool,
 }
 
 /// One factor's slab in workgroup memory: lines of chunks, each line with one chunk of padding so
@@ -62,21 +75,37 @@ impl SlabShape {
 impl Staged {
     pub fn new(problem: &Problem, device: &Profile) -> Result<Self, Reason> {
         problem.require_outer_product()?;
-        let plan = |instruction: Instruction| {
-            let preferred =
-                preferences(instruction, problem, device).find(|it| !it.tiling.one_matrix);
-            let tiling = preferred.map_or(DEFAULT_TILING, |it| it.tiling);
-            let mut plan = Self::of_tiling(instruction, tiling, device);
-            plan.trim_to(problem);
-            if preferred.is_none_or(|it| it.size == [None; 3]) {
-                plan.spread_out(problem, device);
-            }
-            std::iter::successors(Some(plan), |it| it.smaller(device)).find(|it| it.fits(device))
-        };
         let mut instructions = Instruction::all_for(problem, device).into_iter();
         instructions
-            .find_map(plan)
+            .find_map(|instruction| Self::fitted(instruction, DEFAULT_TILING, problem, device))
             .ok_or_else(|| problem.unsupported_types())
+    }
+
+    /// The plan without cooperative matrices.
+    pub fn scalar(problem: &Problem, device: &Profile) -> Option<Self> {
+        problem.require_outer_product().ok()?;
+        Self::fitted(
+            Instruction::scalar(problem)?,
+            DEFAULT_SCALAR_TILING,
+            problem,
+            device,
+        )
+    }
+
+    fn fitted(
+        instruction: Instruction,
+        default: Tiling,
+        problem: &Problem,
+        device: &Profile,
+    ) -> Option<Self> {
+        let preferred = preferences(instruction, problem, device).find(|it| !it.tiling.one_matrix);
+        let tiling = preferred.map_or(default, |it| it.tiling);
+        let mut plan = Self::of_tiling(instruction, tiling, device);
+        plan.trim_to(problem);
+        if preferred.is_none_or(|it| it.size == [None; 3]) {
+            plan.spread_out(problem, device);
+        }
+        std::iter::successors(Some(plan), |it| it.smaller(device)).find(|it| it.fits(device))
     }
 
     pub fn of_tiling(instruction: Instruction, tiling: Tiling, device: &Profile) -> Self {
@@ -85,20 +114,26 @@ impl Staged {
         let fragments = |i: usize, side| times(tiling.tile[i], tiling.subgroups[i] * side);
         Self {
             instruction,
-            subgroup_size: device.subgroup_size.into(),
+            subgroup_size: match instruction.is_scalar() {
+                true => SCALAR_GRID[0] * SCALAR_GRID[1],
+                false => device.subgroup_size.into(),
+            },
             subgroups: tiling.subgroups.map(i64::from),
             fragments: [fragments(0, multiply.m), fragments(1, multiply.n)],
             steps: times(tiling.tile[2], multiply.k),
             stages: tiling.stages.into(),
             group_rows: tiling.group_rows.into(),
             split_k: tiling.split_k.map(i64::from),
+            // GPUs load bytes into fragments at speed only along K.
+            k_major: !instruction.is_scalar()
+                && (tiling.k_major || instruction.operand_bits() == 8),
         }
     }
 
     /// The entry of a profile that would choose this plan for problems like this one.
     pub fn as_preference(&self, problem: &Problem) -> PreferredTiling {
         PreferredTiling {
-            operand_bits: self.instruction.multiply.a.element().bits(),
+            operand_bits: self.instruction.operand_bits(),
             size: known_sizes(problem),
             tiling: Tiling {
                 tile: [self.tile(0), self.tile(1), self.depth()].map(|it| it as u32),
@@ -107,6 +142,7 @@ impl Staged {
                 group_rows: self.group_rows as u32,
                 split_k: self.split_k.map(|it| it as u32),
                 one_matrix: false,
+                k_major: self.k_major && self.instruction.operand_bits() > 8,
             },
         }
     }
@@ -145,7 +181,10 @@ impl Staged {
             true => (self.tile(i), self.depth(), self.step_depth()),
             false => (self.depth(), self.tile(i), self.side(i)),
         };
-        let chunk_bytes = WIDEST_LOAD.min(fragment_length * bytes);
+        let chunk_bytes = match self.instruction.is_scalar() {
+            true => SCALAR_BLOCK * bytes,
+            false => WIDEST_LOAD.min(fragment_length * bytes),
+        };
         SlabShape {
             lines,
             chunks_per_line: length * bytes / chunk_bytes,
@@ -159,7 +198,10 @@ impl Staged {
         let bytes = |shape: SlabShape| shape.room() * shape.chunk_bytes;
         let slab = |i| bytes(self.slab(i, true)).max(bytes(self.slab(i, false)));
         let sum_bytes = self.instruction.multiply.c.element().bytes() as i64;
-        let scratch = self.subgroup_count() * self.side(0) * self.side(1) * sum_bytes;
+        let scratch = match self.instruction.is_scalar() {
+            true => 0,
+            false => self.subgroup_count() * self.side(0) * self.side(1) * sum_bytes,
+        };
         self.stages * (slab(0) + slab(1)) + scratch
     }
 
@@ -228,7 +270,8 @@ impl Staged {
             let counts = [batch, tiles(0, m), tiles(1, n), (k / LEAST_PART).max(1)];
             let groups = counts.into_iter().fold(1, i64::saturating_mul);
             let larger = usize::from(self.fragments[1] > self.fragments[0]);
-            if groups > (device.compute_units / 2).into() || self.fragments[larger] < 4 {
+            let fewest = if self.instruction.is_scalar() { 1 } else { 2 };
+            if groups > (device.compute_units / 2).into() || self.fragments[larger] < 2 * fewest {
                 return;
             }
             self.fragments[larger] /= 2;
@@ -242,10 +285,7 @@ pub fn preferences<'d>(
     problem: &Problem,
     device: &'d Profile,
 ) -> impl Iterator<Item = &'d PreferredTiling> + use<'d> {
-    let (bits, size) = (
-        instruction.multiply.a.element().bits(),
-        known_sizes(problem),
-    );
+    let (bits, size) = (instruction.operand_bits(), known_sizes(problem));
     (device.tilings.iter().rev()).filter(move |it| it.applies(bits, size))
 }
 

@@ -161,7 +161,7 @@ impl Gemm {
     }
 
     pub fn compile(&self, profile: &Profile) -> Executable {
-        let has_engine = self.types.0 != ElementType::F32;
+        let has_engine = self.types.0.bits() < 32 && !profile.multiplies.is_empty();
         let compiler = Compiler::new(Target::Vulkan)
             .device(profile.clone())
             .require_engine(has_engine);

@@ -6,7 +6,7 @@ mod math;
 use std::process::Command;
 
 use gemm::{DYNAMIC, Gemm, HALVES, bytes, device};
-use matrix_compiler::ElementType::{BF16, F16, F32};
+use matrix_compiler::ElementType::{BF16, F16, F32, F64};
 use matrix_runtime::{
     plan::Executable,
     profile::{Component, Flexible, Multiply, Profile, Tiling},
@@ -17,7 +17,9 @@ const CALLS: &[([usize; 3], usize)] = &[
     ([64, 96, 64], 0),
     ([80, 112, 112], 16),
     ([67, 69, 35], 3),
+    ([40, 48, 24], 8),
     ([32, 32, 1072], 16),
+    ([17, 33, 523], 1),
     ([5, 3, 777], 1),
     ([1, 1, 1], 0),
     ([9, 7, 0], 2),
@@ -68,19 +70,54 @@ fn dynamic_kernels_are_exact_on_every_path() {
             ..DYNAMIC
         };
         let executable = gemm.check(&device, device.profile(), CALLS);
-        assert_eq!(kernel_kinds(&executable), ["staged", "sum_parts", "staged"]);
+        assert_eq!(
+            kernel_kinds(&executable),
+            ["staged", "gathered", "sum_parts", "staged", "gathered"]
+        );
     }
 }
 
 #[test]
-fn the_plain_kernel_is_exact() {
-    let (device, types) = (device(), (F32, [true; 2], F32));
+fn kernels_without_cooperative_matrices_are_exact() {
+    let device = device();
+    let mut profile = device.profile().clone();
+    profile.multiplies.clear();
+    for (types, transposed, kind) in [
+        ((F32, [true; 2], F32), [false, false], "staged"),
+        ((F32, [true; 2], F32), [true, true], "staged"),
+        (HALVES, [false, false], "staged"),
+        ((BF16, [true; 2], F32), [true, true], "staged"),
+        (bytes([true, false]), [false, true], "gathered"),
+        ((F64, [true; 2], F64), [false, false], "plain"),
+    ] {
+        let gemm = Gemm {
+            types,
+            transposed,
+            fused: true,
+            ..DYNAMIC
+        };
+        assert_eq!(kernel_kinds(&gemm.check(&device, &profile, CALLS))[0], kind);
+    }
+}
+
+#[test]
+fn the_default_scalar_tiling_is_exact() {
+    let device = device();
+    let mut profile = device.profile().clone();
+    profile.tilings.clear();
+    let types = (F32, [true; 2], F32);
+    Gemm { types, ..DYNAMIC }.check(&device, &profile, &[([140, 132, 52], 4)]);
+}
+
+#[test]
+fn halves_can_be_transposed_as_they_are_staged() {
+    let device = device();
+    let profile = with_tiling(device.profile(), |it| it.k_major = true);
     Gemm {
-        types,
-        fused: true,
+        transposed: [true, false],
         ..DYNAMIC
     }
-    .check(&device, device.profile(), CALLS);
+    .check(&device, &profile, CALLS);
 }
 
 #[test]
@@ -124,7 +161,8 @@ fn static_kernels_are_exact_and_split_k_only_for_thin_results() {
     let device = device();
     for (size, kinds) in [
         ([64, 96, 48], &["main"][..]),
-        ([16, 16, 4100], &["staged", "sum_parts"]),
+        ([16, 16, 4104], &["staged", "sum_parts"]),
+        ([16, 16, 4100], &["gathered", "sum_parts"]),
     ] {
         let gemm = Gemm {
             size: Some(size),
