@@ -25,7 +25,7 @@
 
 // RUN: matrix-compile %s --target vulkan --device amd --emit spirv -o amd.spv
 // RUN: env MATRIX_VULKAN_DEVICE=llvmpipe not matrix-launch amd.json 2>&1 | FileCheck %s --check-prefix=UNSUITED
-// UNSUITED: cannot run this: the kernel 'main' needs subgroups of 32, and the device's have 8
+// UNSUITED: cannot run this: the kernel 'main' needs subgroups of 32, and the device's have 8. Compile for this device
 
 func.func @matmul(%a: memref<16x16xf16>, %b: memref<16x8xf16>, %c: memref<16x8xf32>) {
   linalg.matmul ins(%a, %b : memref<16x16xf16>, memref<16x8xf16>) outs(%c : memref<16x8xf32>)

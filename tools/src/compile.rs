@@ -27,7 +27,7 @@ pub struct CompileFlags {
     /// Another triple of the target's architecture, such as powerpc64-unknown-linux-gnu
     #[arg(long)]
     pub triple: Option<String>,
-    /// For vulkan, a built-in profile (nvidia, amd, intel, lavapipe) or a JSON file
+    /// For vulkan, a built-in profile (nvidia, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
     /// For a kernel in LLVM IR, the number of workgroups [default: 1,1,1]

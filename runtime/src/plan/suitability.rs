@@ -1,7 +1,7 @@
 //! Whether a device can run a plan.
 
 use super::{Kernel, LaunchPlan, MatrixType, MatrixUse};
-use crate::profile::{Flexible, Multiply, Profile};
+use crate::profile::{Feature, Flexible, Multiply, Profile};
 use crate::{Error, Result};
 
 /// Every Vulkan device can bind this many descriptor sets.
@@ -9,20 +9,63 @@ const SETS: u32 = 4;
 /// Some drivers allocate for every binding up to the highest.
 const BINDINGS: u32 = 1 << 16;
 
+const OTHER_TYPES: &str = "Compute in other types, or use a device that has them";
+const COMPILE_AGAIN: &str = "Compile for this device: `matrix-launch --write-profile gpu.json` \
+    writes the profile that `--device gpu.json` takes";
+
 impl LaunchPlan {
     /// Checks the plan's features and kernels against a device.
     pub fn check(&self, device: &Profile) -> Result<()> {
-        let missing = self.features.difference(&device.features).next();
-        let reason = missing
-            .map(|feature| format!("it lacks the feature {feature}"))
-            .or_else(|| {
-                self.kernels.iter().find_map(|kernel| {
-                    let reason = lacks_matrices(kernel, self.subgroup_size, device)
-                        .or_else(|| exceeds_limits(kernel, device))?;
-                    Some(format!("the kernel '{}' {reason}", kernel.name))
-                })
-            });
+        let reason = (self.lacks_types(device)).or_else(|| self.lacks_anything_else(device));
         reason.map_or(Ok(()), |reason| Err(device.unsuited(reason)))
+    }
+
+    /// The same for a plan that may have been compiled for another device.
+    pub(crate) fn check_with_advice(&self, device: &Profile) -> Result<()> {
+        // A kernel in LLVM IR is the same whatever the profile.
+        let mut arguments = self.functions.iter().flat_map(|it| &it.signature.arguments);
+        let follows_profile = !arguments.any(|it| it.any_shape);
+        match self.check(device) {
+            Err(Error::Unsuited { reason, .. })
+                if follows_profile && self.lacks_types(device).is_none() =>
+            {
+                Err(device.unsuited(format!("{reason}. {COMPILE_AGAIN}")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Compiling again would not help with these.
+    fn lacks_types(&self, device: &Profile) -> Option<String> {
+        self.features
+            .difference(&device.features)
+            .find_map(|feature| {
+                let types = match feature {
+                    Feature::ShaderFloat16 => "f16",
+                    Feature::ShaderFloat64 => "f64",
+                    Feature::ShaderInt64 => "i64 and index",
+                    Feature::ShaderInt8 | Feature::StorageBuffer8BitAccess => "8-bit types",
+                    Feature::ShaderInt16 | Feature::StorageBuffer16BitAccess => "16-bit types",
+                    _ => return None,
+                };
+                Some(format!(
+                    "it lacks the feature {feature}, for {types}. {OTHER_TYPES}"
+                ))
+            })
+    }
+
+    fn lacks_anything_else(&self, device: &Profile) -> Option<String> {
+        match self.features.difference(&device.features).next() {
+            Some(Feature::CooperativeMatrix) => {
+                Some("its driver lacks VK_KHR_cooperative_matrix".into())
+            }
+            Some(feature) => Some(format!("it lacks the feature {feature}")),
+            None => self.kernels.iter().find_map(|kernel| {
+                let reason = lacks_matrices(kernel, self.subgroup_size, device)
+                    .or_else(|| exceeds_limits(kernel, device))?;
+                Some(format!("the kernel '{}' {reason}", kernel.name))
+            }),
+        }
     }
 }
 

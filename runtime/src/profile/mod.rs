@@ -18,11 +18,13 @@ pub use tiling::{PreferredTiling, Tiling};
 
 use crate::{Error, Result, json};
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("nvidia", include_str!("../../devices/nvidia.json")),
     ("amd", include_str!("../../devices/amd.json")),
     ("intel", include_str!("../../devices/intel.json")),
     ("lavapipe", include_str!("../../devices/lavapipe.json")),
+    ("rdna4", include_str!("../../devices/rdna4.json")),
+    ("alchemist", include_str!("../../devices/alchemist.json")),
 ];
 
 /// No tile or matrix side comes near this, and sides within it cannot overflow a planner's sums.
@@ -85,7 +87,7 @@ impl Profile {
     pub const VERSION: u32 = 2;
 
     /// The names of the built-in profiles, the default first.
-    pub fn built_in_names() -> [&'static str; 4] {
+    pub fn built_in_names() -> [&'static str; 6] {
         BUILT_IN.map(|(name, _)| name)
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ash::{ext::debug_utils, vk};
+use ash::{ext::debug_utils, khr::portability_enumeration, vk};
 
 use crate::{Error, Result};
 
@@ -29,16 +29,23 @@ impl Instance {
             Error::NoDevice(format!("cannot load Vulkan ({error}); Debian's package is libvulkan1. {HOW_TO_GET_A_DRIVER}"))
         })?;
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let (layers, extensions) = ([VALIDATION_LAYER.as_ptr()], [debug_utils::NAME.as_ptr()]);
+        let (layers, mut extensions) = ([VALIDATION_LAYER.as_ptr()], Vec::new());
         let checks = [vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION];
         let mut checks = vk::ValidationFeaturesEXT::default().enabled_validation_features(&checks);
         let mut info = vk::InstanceCreateInfo::default().application_info(&application);
         if validate {
-            info = info
-                .enabled_layer_names(&layers)
-                .enabled_extension_names(&extensions)
-                .push_next(&mut checks);
+            extensions.push(debug_utils::NAME.as_ptr());
+            info = info.enabled_layer_names(&layers).push_next(&mut checks);
         }
+        // SAFETY: it only reads.
+        let offered = unsafe { entry.enumerate_instance_extension_properties(None) };
+        let mut offered = offered.iter().flatten();
+        // Otherwise the loader hides drivers such as MoltenVK.
+        if offered.any(|it| it.extension_name_as_c_str() == Ok(portability_enumeration::NAME)) {
+            extensions.push(portability_enumeration::NAME.as_ptr());
+            info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
+        }
+        let info = info.enabled_extension_names(&extensions);
         // SAFETY: `info` points only at locals that outlive the call.
         let raw = unsafe { entry.create_instance(&info, None) }.map_err(explain)?;
         let mut instance = Self::borrowed(entry, raw);

@@ -9,13 +9,11 @@ use ash::vk;
 use super::call::CallMemory;
 use super::commands::Owned;
 use super::constants::Constants;
-use super::instance::HOW_TO_GET_A_DRIVER;
 use super::pipeline::Pipeline;
 use super::pool::Pool;
 use super::replay::{Recorded, Recording, Recordings, Request};
 use super::{Argument, Device, DeviceArray};
 use crate::plan::{Executable, LaunchPlan, Schedule, damaged, extract, written_slots};
-use crate::profile::Feature;
 use crate::{Array, Error, ParameterKind, Result, Signature};
 
 const WARM_UP_SECONDS: f64 = 0.1;
@@ -59,16 +57,7 @@ impl Device {
     pub fn load(&self, executable: &Executable) -> Result<Program> {
         let plan = &executable.plan;
         executable.validate()?;
-        if plan
-            .features
-            .difference(&self.profile().features)
-            .any(|&x| x == Feature::CooperativeMatrix)
-        {
-            let reason =
-                format!("its driver lacks VK_KHR_cooperative_matrix. {HOW_TO_GET_A_DRIVER}");
-            return Err(self.profile().unsuited(reason));
-        }
-        plan.check(self.profile())?;
+        plan.check_with_advice(self.profile())?;
         let module = rspirv::dr::load_bytes(&executable.spirv).map_err(damaged)?;
         Ok(Program {
             plan: plan.clone(),

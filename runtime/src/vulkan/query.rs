@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ffi::CStr;
 
-use ash::{khr::cooperative_matrix, vk};
+use ash::khr::cooperative_matrix;
+use ash::vk::{self, PhysicalDeviceType as Kind};
 
 use super::extensions::*;
 use super::features::Features;
@@ -11,13 +12,9 @@ use super::instance::Instance;
 use crate::Result;
 use crate::profile::{Component, Feature, Flexible, Limits, Multiply, Profile};
 
-/// PCI and Khronos vendor ids, and the built-in profiles whose tilings their devices start from.
-const VENDORS: [(u32, &str); 4] = [
-    (0x10de, "nvidia"),
-    (0x1002, "amd"),
-    (0x8086, "intel"),
-    (0x10005, "lavapipe"),
-];
+/// PCI vendor ids.
+const AMD: u32 = 0x1002;
+const INTEL: u32 = 0x8086;
 
 pub(super) struct Physical<'i> {
     pub instance: &'i Instance,
@@ -52,15 +49,11 @@ impl<'i> Physical<'i> {
             .into()
     }
 
-    /// Sorts the best device last: one with cooperative matrices, and then the most like a GPU.
+    /// Sorts the best device last.
     pub fn rank(&self) -> impl Ord + use<> {
-        use vk::PhysicalDeviceType as Kind;
-        let kinds = [Kind::VIRTUAL_GPU, Kind::INTEGRATED_GPU, Kind::DISCRETE_GPU];
-        (
+        rank(
+            self.properties.device_type,
             self.has(cooperative_matrix::NAME),
-            kinds
-                .iter()
-                .position(|&kind| kind == self.properties.device_type),
         )
     }
 
@@ -70,6 +63,8 @@ impl<'i> Physical<'i> {
             cooperative_matrix::NAME,
             BFLOAT16_EXTENSION,
             MATRIX2_EXTENSION,
+            // A device that lists it must be opened with it.
+            ash::khr::portability_subset::NAME,
         ]
         .into_iter()
         .filter(|name| self.has(name))
@@ -87,13 +82,17 @@ impl<'i> Physical<'i> {
 
     /// The device must have Vulkan 1.3.
     pub fn profile(&self) -> Result<Profile> {
-        let vendor = VENDORS
-            .iter()
-            .find(|(id, _)| *id == self.properties.vendor_id);
-        let family =
-            vendor.map_or_else(|| Ok(Profile::default()), |(_, name)| Profile::find(name))?;
         let (subgroup_sizes, compute_units) = self.subgroups_and_units();
         let features = self.features();
+        // The built-in profile whose tilings it starts from.
+        let family = Profile::find(match self.properties.vendor_id {
+            _ if self.properties.device_type == Kind::CPU => "lavapipe",
+            AMD if features.contains(&Feature::ShaderBFloat16CooperativeMatrix) => "rdna4",
+            AMD => "amd",
+            INTEL if subgroup_sizes[0] == 8 => "alchemist",
+            INTEL => "intel",
+            _ => "nvidia",
+        })?;
         Ok(Profile {
             name: self.name(),
             subgroup_size: family
@@ -262,6 +261,13 @@ impl<'i> Physical<'i> {
     }
 }
 
+/// Any GPU comes before an emulator on the CPU. Among GPUs, cooperative matrices count most.
+fn rank(kind: Kind, has_matrices: bool) -> (bool, bool, Option<usize>) {
+    let gpus = [Kind::VIRTUAL_GPU, Kind::INTEGRATED_GPU, Kind::DISCRETE_GPU];
+    let place = gpus.iter().position(|&gpu| gpu == kind);
+    (kind != Kind::CPU, has_matrices, place)
+}
+
 fn multiply([m, n, k]: [u32; 3], components: [vk::ComponentTypeKHR; 4]) -> Option<Multiply> {
     let [Some(a), Some(b), Some(c), Some(result)] = components.map(component) else {
         return None;
@@ -294,4 +300,21 @@ fn component(ty: vk::ComponentTypeKHR) -> Option<Component> {
         Vk::UINT64 => Component::U64,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_gpu_comes_before_lavapipe() {
+        let worst_first = [
+            rank(Kind::CPU, true),
+            rank(Kind::INTEGRATED_GPU, false),
+            rank(Kind::DISCRETE_GPU, false),
+            rank(Kind::INTEGRATED_GPU, true),
+            rank(Kind::DISCRETE_GPU, true),
+        ];
+        assert!(worst_first.is_sorted_by(|x, y| x < y), "{worst_first:?}");
+    }
 }
