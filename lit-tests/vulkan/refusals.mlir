@@ -86,3 +86,25 @@ func.func @reduces_a_vector(%x: vector<4x8xf32>, %y: vector<4xf32>) -> vector<4x
   %z = vector.multi_reduction <add>, %x, %y [1] : vector<4x8xf32> to vector<4xf32>
   return %z : vector<4xf32>
 }
+
+// -----
+
+func.func @shaped_by_data(%x: tensor<?xf32>, %shape: tensor<2xi64>) -> tensor<?x?xf32> {
+  // expected-error @below {{the shape of tensor.reshape must come from sizes and integer arguments}}
+  %y = tensor.reshape %x(%shape) : (tensor<?xf32>, tensor<2xi64>) -> tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}
+
+// -----
+
+func.func @branches_on_data(%k: tensor<i1>, %x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{the result of tensor.extract is needed to launch a Vulkan kernel}}
+  %holds = tensor.extract %k[] : tensor<i1>
+  %z = scf.if %holds -> tensor<4xf32> {
+    %sum = arith.addf %x, %y : tensor<4xf32>
+    scf.yield %sum : tensor<4xf32>
+  } else {
+    scf.yield %x : tensor<4xf32>
+  }
+  return %z : tensor<4xf32>
+}

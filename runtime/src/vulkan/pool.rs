@@ -170,3 +170,20 @@ impl Drop for Lease {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ever_new_sizes_leave_a_bounded_amount_behind() {
+        let pool = Pool::new(&Device::open().unwrap());
+        let sizes = (8..64).map(|step| step << 19);
+        sizes.for_each(|bytes| drop(pool.lease(Heap::Device, bytes).unwrap()));
+        let idle: u64 = pool.state().idle.keys().map(|key| key.1).sum();
+        assert!(
+            (1..=IDLE_BYTES_ALLOWED + (32 << 20)).contains(&idle),
+            "{idle}"
+        );
+    }
+}

@@ -1,5 +1,7 @@
 //! Runs a small module, built here, under the validation layer.
 
+use std::sync::atomic::Ordering;
+
 use rspirv::binary::Assemble;
 use rspirv::dr::{Builder, Operand};
 use rspirv::spirv::{self, Decoration, StorageClass};
@@ -176,6 +178,37 @@ fn arrays_stay_on_the_device_between_calls_from_many_threads() {
 }
 
 #[test]
+fn a_repeated_call_makes_nothing_and_sees_its_own_arguments() {
+    let device = device();
+    let program = device.load(&executable(bump_module(true), None)).unwrap();
+    let made = || device.0.objects_made.load(Ordering::Relaxed);
+    let arrays = [0, 10].map(|first| device.upload(&numbers(&[first; 40])).unwrap());
+    let mut wanted = [[0; 40], [10; 40]];
+    let mut round = |counts: &[usize]| {
+        for (which, &count) in counts.iter().enumerate() {
+            let (array, wanted) = (&arrays[which % 2], &mut wanted[which % 2]);
+            let arguments = [array.into(), Argument::Scalar(&index(count as i64))];
+            program.call("f", &arguments).unwrap();
+            wanted[..count].iter_mut().for_each(|it| *it += 1);
+            let mut on_host = [numbers(&[count as i64; 3]), index(1)];
+            program.run("f", &mut on_host).unwrap();
+            assert_eq!(on_host[0].get_i64(0), count as i64 + 1);
+        }
+    };
+    round(&[3, 3]);
+    let before = made();
+    round(&[3; 6]);
+    assert_eq!(made(), before);
+    // More different calls than are kept: the oldest recordings are overwritten.
+    let counts: Vec<_> = (0..40).rev().collect();
+    round(&counts);
+    round(&counts);
+    for (array, wanted) in arrays.iter().zip(wanted) {
+        assert_eq!(array.download().unwrap(), numbers(&wanted));
+    }
+}
+
+#[test]
 fn a_borrowed_device_outlives_its_borrower() {
     let owner = device();
     let shared = &owner.0;
@@ -227,6 +260,7 @@ fn benchmarks_take_time_and_wrong_results_are_caught() {
     let arguments = [numbers(&[5, 6]), index(1)];
     let timing = right.bench("f", &arguments).unwrap();
     assert!(timing.runs >= 5 && timing.fastest <= timing.median && !timing.median.is_zero());
+    assert!(timing.wall.is_some_and(|wall| !wall.is_zero()));
     let expectation = Expectation::new(&right, "f", &arguments).unwrap();
     expectation.check(&right).unwrap();
     assert_eq!(

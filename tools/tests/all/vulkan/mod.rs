@@ -1,6 +1,7 @@
 //! The Vulkan contraction kernels: run exactly on the present device, and checked for the others.
 
 mod gemm;
+mod host;
 mod math;
 
 use std::process::Command;
@@ -289,7 +290,11 @@ fn every_profiles_output_is_valid_and_within_its_limits() {
             (HALVES, [false, true]),
             (bytes([true, false]), [true, false]),
         ];
-        all.extend((name == "intel").then_some(((BF16, [true; 2], F32), [false; 2])));
+        all.extend(
+            ["intel", "alchemist", "rdna4"]
+                .contains(&name)
+                .then_some(((BF16, [true; 2], F32), [false; 2])),
+        );
         for (types, transposed) in all {
             let executable = Gemm {
                 types,
