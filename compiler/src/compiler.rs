@@ -6,7 +6,7 @@ use matrix_runtime::profile::Profile;
 use melior::{Context, ir::Module};
 
 use crate::{
-    Artifact, Error, OptLevel, Result, Target,
+    Artifact, Error, OptLevel, Result, Target, Weights,
     artifact::Backend,
     interface::Interface,
     llvm::Machine,
@@ -35,6 +35,7 @@ pub struct Compiler {
     pub(crate) threads: usize,
     cache_bytes: [Option<u32>; 2],
     pub(crate) level: OptLevel,
+    pub(crate) weights: Option<Weights>,
 }
 
 impl Compiler {
@@ -49,6 +50,7 @@ impl Compiler {
             threads: 1,
             cache_bytes: [None; 2],
             level: OptLevel::default(),
+            weights: None,
         }
     }
 
@@ -95,6 +97,13 @@ impl Compiler {
         Self { level, ..self }
     }
 
+    /// Binds each `dense_resource` without data, and each external global, to the tensor of its
+    /// name in a file. They are then constants.
+    pub fn weights(self, weights: Weights) -> Self {
+        let weights = Some(weights);
+        Self { weights, ..self }
+    }
+
     /// Compiles MLIR text or bytecode.
     pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<Artifact> {
         self.compile_named(source, "<source>")
@@ -103,9 +112,12 @@ impl Compiler {
     /// The same, with the file name that diagnostics give.
     pub fn compile_named(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Artifact> {
         let machine = self.machine()?;
-        let (artifact, remarks) = with_module(source.as_ref(), name, |module| match machine {
-            Some(machine) => self.lower_for_cpu(module, machine),
-            None => self.lower_for_vulkan(module),
+        let (artifact, remarks) = with_module(source.as_ref(), name, |module| {
+            self.weights.iter().try_for_each(|it| it.bind(module))?;
+            match machine {
+                Some(machine) => self.lower_for_cpu(module, machine),
+                None => self.lower_for_vulkan(module),
+            }
         })?;
         Ok(Artifact {
             remarks,

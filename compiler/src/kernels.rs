@@ -34,6 +34,9 @@ impl Compiler {
                 self.target
             )));
         }
+        if self.weights.is_some() {
+            return Err(Error::Usage("a kernel in LLVM IR takes no weights".into()));
+        }
         let device = self.device.clone().unwrap_or_default();
         let kernels = Kernels::translate(source.as_ref(), name, Extensions::default())?;
         let executable = kernels.executable(&device, grid)?;

@@ -38,6 +38,7 @@ mod session;
 pub mod spirv;
 mod target;
 mod vulkan;
+mod weights;
 
 pub use artifact::Artifact;
 pub use compiler::Compiler;
@@ -49,3 +50,4 @@ pub use matrix_runtime::{self as runtime, Array, ElementType, Signature, View};
 pub use program::Program;
 pub use reference::{Agreement, Reference};
 pub use target::Target;
+pub use weights::Weights;

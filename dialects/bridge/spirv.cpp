@@ -121,4 +121,12 @@ MlirStringRef matrixDenseStorage(MlirAttribute attribute) {
     bytes = resource.getData();
   return {bytes.data(), bytes.size()};
 }
+
+// The key of a resource that has no data, or a null pointer.
+MlirStringRef matrixEmptyResourceKey(MlirAttribute attribute) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(unwrap(attribute));
+  if (!resource || resource.getRawHandle().getBlob())
+    return {nullptr, 0};
+  return wrap(resource.getRawHandle().getKey());
+}
 }

@@ -21,6 +21,7 @@ pub mod llvm_text;
 mod options;
 mod pass;
 pub mod ppc_mma;
+pub mod resource;
 pub mod spirv;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};

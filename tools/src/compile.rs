@@ -12,7 +12,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
     value_parser,
 };
-use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target};
+use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target, Weights};
 use matrix_runtime::profile::Profile;
 
 use crate::kernels;
@@ -30,6 +30,9 @@ pub struct CompileFlags {
     /// For vulkan, a built-in profile (nvidia, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
+    /// A safetensors file with the tensors that resources without data and external globals name
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
     /// For a kernel in LLVM IR, the number of workgroups [default: 1,1,1]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = kernels::parse_grid)]
     grid: Option<[u32; 3]>,
@@ -72,6 +75,9 @@ impl CompileFlags {
         if let Some(device) = &self.device {
             compiler = compiler.device(Profile::find(device)?);
         }
+        if let Some(path) = &self.weights {
+            compiler = compiler.weights(Weights::open(path)?);
+        }
         Ok(compiler)
     }
 
@@ -80,7 +86,8 @@ impl CompileFlags {
         let is_file = |device: &&str| !Profile::built_in_names().contains(device);
         let profile = self.device.as_deref().filter(is_file).map(Path::new);
         let source = Some(source).filter(|&source| source != "-");
-        source.into_iter().chain(profile).map(Into::into).collect()
+        let all = [source, profile, self.weights.as_deref()];
+        all.into_iter().flatten().map(Into::into).collect()
     }
 
     /// The grid, if the source of this name is LLVM IR.

@@ -34,6 +34,7 @@ pub(super) fn object(
     arithmetic: Arithmetic,
 ) -> Result<Vec<u8>, Failed> {
     Builder::edit(module, honour_unsigned_casts);
+    matrix_dialects::resource::inline_scalar_resources(Op::of_module(module));
     run_pipeline(module, TO_BUFFERS)?;
     Builder::edit(module, |b, module| {
         module

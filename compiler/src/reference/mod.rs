@@ -10,8 +10,8 @@ use matrix_runtime::{
 };
 
 use crate::{
-    Array, Artifact, Error, Program, Result, artifact::link, interface::Interface, llvm::Machine,
-    session::with_module,
+    Array, Artifact, Error, Program, Result, Weights, artifact::link, interface::Interface,
+    llvm::Machine, session::with_module,
 };
 use bound::{Bound, Precision};
 use lowering::Arithmetic;
@@ -21,6 +21,7 @@ use lowering::Arithmetic;
 pub struct Reference {
     source: Vec<u8>,
     name: String,
+    weights: Option<Weights>,
     program: Program,
     precision: Precision,
 }
@@ -40,9 +41,19 @@ pub struct Agreement {
 impl Reference {
     /// Compiles MLIR text or bytecode. Diagnostics call it `name`.
     pub fn new(source: impl AsRef<[u8]>, name: &str) -> Result<Self> {
-        let (program, precision) = load(source.as_ref(), name, Arithmetic::AsWritten)?;
+        Self::compile(source.as_ref(), name, None)
+    }
+
+    /// The same for a source that names its [weights](crate::Compiler::weights).
+    pub fn with_weights(source: impl AsRef<[u8]>, name: &str, weights: &Weights) -> Result<Self> {
+        Self::compile(source.as_ref(), name, Some(weights))
+    }
+
+    fn compile(source: &[u8], name: &str, weights: Option<&Weights>) -> Result<Self> {
+        let (program, precision) = load(source, name, weights, Arithmetic::AsWritten)?;
         Ok(Self {
-            source: source.as_ref().into(),
+            source: source.into(),
+            weights: weights.cloned(),
             name: name.into(),
             program,
             precision,
@@ -90,7 +101,13 @@ impl Reference {
             .zip(&expected)
             .any(|(got, expected)| got.1.element().is_float() && got != expected);
         let magnitudes = match rounded {
-            true => run(&load(&self.source, &self.name, Arithmetic::OnMagnitudes)?.0)?,
+            true => run(&load(
+                &self.source,
+                &self.name,
+                self.weights.as_ref(),
+                Arithmetic::OnMagnitudes,
+            )?
+            .0)?,
             false => expected.clone(),
         };
         let bound = Bound::new(self.precision, artifact.outcomes(), before);
@@ -109,9 +126,15 @@ impl Reference {
     }
 }
 
-fn load(source: &[u8], name: &str, arithmetic: Arithmetic) -> Result<(Program, Precision)> {
+fn load(
+    source: &[u8],
+    name: &str,
+    weights: Option<&Weights>,
+    arithmetic: Arithmetic,
+) -> Result<(Program, Precision)> {
     let machine = Machine::new("native", None).map_err(Error::Usage)?;
     let ((object, interface, precision), _) = with_module(source, name, |module| {
+        weights.iter().try_for_each(|it| it.bind(module))?;
         let root = Op::of_module(module);
         let (interface, precision) = (Interface::of(root), Precision::of(root));
         let object = lowering::object(module, &interface, &machine, arithmetic)?;

@@ -113,6 +113,18 @@ impl<'c> Builder<'c> {
         Attribute::new(capi!(mlirDenseElementsAttrRawBufferGet(ty, size, data)))
     }
 
+    /// A dense constant of a static shape of `i1`, from a byte for each element.
+    pub fn dense_bools_attr(self, ty: Type<'c>, bytes: &[u8]) -> Attribute<'c> {
+        let count = ty.vector_shape().iter().product::<i64>();
+        assert!(ty.element().bits() == Some(1) && count as usize == bytes.len());
+        let truths: Vec<i32> = bytes.iter().map(|&byte| (byte != 0).into()).collect();
+        Attribute::new(capi!(mlirDenseElementsAttrBoolGet(
+            ty.raw,
+            count as isize,
+            truths.as_ptr()
+        )))
+    }
+
     pub fn string_attr(self, text: &str) -> Attribute<'c> {
         Attribute::new(capi!(mlirStringAttrGet(self.context(), string_ref(text))))
     }

@@ -20,6 +20,11 @@ impl<'c> Attribute<'c> {
             .then(|| capi!(mlirIntegerAttrGetValueSInt(self.raw)))
     }
 
+    /// Whether it gives the elements of a shaped type.
+    pub fn is_elements(self) -> bool {
+        capi!(mlirAttributeIsAElements(self.raw))
+    }
+
     pub fn float(self) -> Option<f64> {
         capi!(mlirAttributeIsAFloat(self.raw)).then(|| capi!(mlirFloatAttrGetValueDouble(self.raw)))
     }

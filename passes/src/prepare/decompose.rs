@@ -14,6 +14,7 @@ pub static DECOMPOSE: Pass = Pass {
 
 fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     matrix_dialects::linalg::honour_unsigned_casts(b, root);
+    matrix_dialects::resource::inline_scalar_resources(root);
     for op in root.walk() {
         let on_buffers = || op.operands().iter().all(|value| value.ty().is_memref());
         if matches!(op.name(), "memref.copy" | "linalg.softmax") && on_buffers() {

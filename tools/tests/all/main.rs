@@ -6,3 +6,4 @@ mod lit;
 mod ppc_mma;
 mod property;
 mod vulkan;
+mod weights;

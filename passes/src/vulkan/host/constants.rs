@@ -15,7 +15,7 @@ impl<'c> Constants<'c> {
     pub fn buffer(&mut self, global: Op<'c>) -> Result<Buffer, Failed> {
         let value = constant_value(global).filter(|&value| bytes(value).is_some());
         let value = value.ok_or_else(|| {
-            global.error("a global for Vulkan must be constant, and have its elements given")
+            global.error("a global for Vulkan must be constant, and have its elements given in the source or by --weights")
         })?;
         Ok(Buffer::Constant(*self.numbers.entry(value).or_insert_with(
             || {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use clap::Parser;
-use matrix_compiler::{Array, Artifact, Program, Reference, Signature, Target};
+use matrix_compiler::{Array, Artifact, Program, Reference, Signature, Target, Weights};
 use matrix_runtime::{
     cpu::{Guard, ProcessOptions},
     files, npy,
@@ -101,8 +101,11 @@ impl Cli {
         }
         if self.check {
             report::instructions(&mut out, &artifact)?;
-            let agreement = Reference::new(&source, &name)?
-                .check(&artifact, function, &before, &after, &results)?;
+            let reference = match &self.flags.weights {
+                Some(path) => Reference::with_weights(&source, &name, &Weights::open(path)?)?,
+                None => Reference::new(&source, &name)?,
+            };
+            let agreement = reference.check(&artifact, function, &before, &after, &results)?;
             report::agreement(&mut out, &program, function, agreement)?;
         }
         if let Some(device) = device.filter(|_| self.bench && !self.check) {

@@ -1,0 +1,158 @@
+//! Makes constants of the tensors that a module only names.
+
+use std::collections::HashMap;
+
+use matrix_dialects::{Attribute, Builder, Failed, Op, Type};
+use matrix_passes::memory::{Aliasing, final_users};
+use safetensors::Dtype;
+
+use super::Weights;
+use crate::melior::ir::Module;
+
+impl Weights {
+    /// Gives its data to each `dense_resource` without any, and to each external global.
+    pub(crate) fn bind(&self, module: &mut Module) -> Result<(), Failed> {
+        Builder::edit(module, |b, root| {
+            self.bind_resources(b, root)?;
+            let globals = root.find_all("memref.global").into_iter();
+            for global in globals.filter(|it| !it.has_attribute("initial_value")) {
+                self.bind_memref(b, root, global)?;
+            }
+            let mut globals = root.find_all("ml_program.global").into_iter();
+            globals.try_for_each(|global| self.bind_tensor(b, root, global))
+        })
+    }
+
+    fn bind_resources<'c>(&self, b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
+        let mut bound = HashMap::new();
+        for op in root.walk() {
+            for (name, empty) in op.attributes() {
+                if let Some(key) = empty.empty_resource_key() {
+                    let value = match bound.get(&empty) {
+                        Some(&value) => value,
+                        None => self.constant(b, op, &key, empty.value_type())?,
+                    };
+                    bound.insert(empty, value);
+                    op.set_attribute(name, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn bind_memref<'c>(&self, b: Builder<'c>, root: Op<'c>, global: Op<'c>) -> Result<(), Failed> {
+        let (name, ty) = name_and_type(global);
+        if ty != ty.element().memref(&ty.shape()) {
+            return Err(global.error(format!("@{name} must be row-major to take weights")));
+        }
+        for read in references(root, "memref.get_global", "name", &name) {
+            let may_change = |user: &Op<'c>| {
+                let hands_it_on = user.block().and_then(|it| it.terminator()) == Some(*user)
+                    || user.results().iter().any(|it| it.ty().is_memref());
+                hands_it_on || Aliasing::Distinct.may_write(*user, read.result())
+            };
+            let users = final_users(read.result());
+            if !global.has_attribute("constant")
+                && let Some(user) = users.into_iter().find(may_change)
+            {
+                return Err(user.error(format!(
+                    "weights are constant, but {} may change @{name}; if it doesn't, declare @{name} constant",
+                    user.name()
+                )));
+            }
+        }
+        let tensor = ty.element().tensor(&ty.vector_shape());
+        global.set_attribute("initial_value", self.constant(b, global, &name, tensor)?);
+        global.set_attribute("constant", b.unit_attr());
+        global.set_attribute("sym_visibility", b.string_attr("private"));
+        Ok(())
+    }
+
+    fn bind_tensor<'c>(&self, b: Builder<'c>, root: Op<'c>, global: Op<'c>) -> Result<(), Failed> {
+        let (name, ty) = name_and_type(global);
+        if let Some(store) = references(root, "ml_program.global_store", "global", &name).first() {
+            return Err(store.error(format!("weights are constant, but this changes @{name}")));
+        }
+        let value = match global.attribute("value").filter(|it| it.is_elements()) {
+            Some(given) => given,
+            None => self.constant(b, global, &name, ty)?,
+        };
+        for kind in ["ml_program.global_load_const", "ml_program.global_load"] {
+            for load in references(root, kind, "global", &name) {
+                b.move_before(load);
+                b.replace(load, &[b.cast("tensor.cast", b.constant(value), ty)]);
+            }
+        }
+        b.erase(global);
+        Ok(())
+    }
+
+    /// The tensor of this name, if it has this type. `op` is the one to blame.
+    fn constant<'c>(
+        &self,
+        b: Builder<'c>,
+        op: Op<'c>,
+        name: &str,
+        ty: Type<'c>,
+    ) -> Result<Attribute<'c>, Failed> {
+        let file = self.0.path.display();
+        let tensor = self.tensor(name);
+        let tensor = tensor.ok_or_else(|| op.error(format!("{file} has no tensor '{name}'")))?;
+        let shape = tensor.shape.iter().map(|&size| i64::try_from(size).ok());
+        let spellings = spellings(tensor.dtype).iter();
+        let mut elements = spellings.map(|spelling| b.dialect_type(spelling));
+        if !ty.is_shaped()
+            || ty.shape().contains(&None)
+            || !shape.eq(ty.shape())
+            || !elements.any(|it| it == ty.element())
+        {
+            return Err(op.error(format!(
+                "'{name}' is {ty} here, but {} of shape {:?} in {file}",
+                tensor.dtype, tensor.shape
+            )));
+        }
+        if tensor.dtype == Dtype::BOOL {
+            return Ok(b.dense_bools_attr(ty, tensor.elements.as_ref()));
+        }
+        let elements = tensor.aligned_elements();
+        Ok(b.resource_attr(ty, name, elements.map_err(|error| op.error(error))?))
+    }
+}
+
+fn name_and_type(global: Op<'_>) -> (String, Type<'_>) {
+    let ty = global.attribute("type").and_then(|it| it.ty());
+    (global.symbol_name().zip(ty)).expect("the IR is verified")
+}
+
+fn references<'c>(root: Op<'c>, kind: &str, attribute: &str, symbol: &str) -> Vec<Op<'c>> {
+    let mut ops = root.find_all(kind);
+    ops.retain(|op| {
+        op.attribute(attribute)
+            .and_then(|it| it.string())
+            .as_deref()
+            == Some(symbol)
+    });
+    ops
+}
+
+/// The element types that a file's type can stand for.
+fn spellings(dtype: Dtype) -> &'static [&'static str] {
+    match dtype {
+        Dtype::BOOL => &["i1"],
+        Dtype::I8 => &["i8", "si8"],
+        Dtype::U8 => &["i8", "ui8"],
+        Dtype::I16 => &["i16", "si16"],
+        Dtype::U16 => &["i16", "ui16"],
+        Dtype::I32 => &["i32", "si32"],
+        Dtype::U32 => &["i32", "ui32"],
+        Dtype::I64 => &["i64", "si64"],
+        Dtype::U64 => &["i64", "ui64"],
+        Dtype::F8_E4M3 => &["f8E4M3FN"],
+        Dtype::F8_E5M2 => &["f8E5M2"],
+        Dtype::F16 => &["f16"],
+        Dtype::BF16 => &["bf16"],
+        Dtype::F32 => &["f32"],
+        Dtype::F64 => &["f64"],
+        _ => &[],
+    }
+}

@@ -1,0 +1,217 @@
+//! Tensors of a safetensors file as a module's constants.
+
+use std::path::Path;
+
+use matrix_compiler::{Array, Compiler, ElementType, Error, Reference, Target, Weights};
+use matrix_runtime::vulkan::Device;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+/// Written by hand, since the library would align every tensor. `skew` lengthens the header.
+fn write(path: &Path, tensors: &[(String, &str, Array)], skew: usize) -> Weights {
+    let (mut entries, mut data) = (Vec::new(), Vec::<u8>::new());
+    for (name, dtype, array) in tensors {
+        let (shape, offsets) = (
+            array.shape(),
+            [data.len(), data.len() + array.bytes().len()],
+        );
+        entries.push(format!(
+            r#""{name}": {{"dtype": "{dtype}", "shape": {shape:?}, "data_offsets": {offsets:?}}}"#
+        ));
+        data.extend(array.bytes());
+    }
+    let header = format!("{{{}}}", entries.join(", "));
+    let header = format!("{header:0$}", header.len().next_multiple_of(8) + skew);
+    let length = (header.len() as u64).to_le_bytes();
+    std::fs::write(path, [&length, header.as_bytes(), &data].concat()).unwrap();
+    Weights::open(path).unwrap()
+}
+
+fn compiler(target: Target, weights: &Weights) -> Compiler {
+    let compiler = Compiler::new(target).weights(weights.clone());
+    match target {
+        Target::Vulkan => compiler.device(Device::open().unwrap().profile().clone()),
+        _ => compiler,
+    }
+}
+
+/// What a module declares, and what a function does, to get the weight `name` as a tensor.
+fn spell(spelling: usize, name: &str, ty: &str) -> [String; 2] {
+    let (tensor, memref) = (format!("tensor<{ty}>"), format!("memref<{ty}>"));
+    match spelling {
+        0 => [
+            String::new(),
+            format!("%{name} = arith.constant dense_resource<{name}> : {tensor}"),
+        ],
+        1 => [
+            format!("ml_program.global private @{name}(#ml_program.extern<{tensor}>) : {tensor}"),
+            format!("%{name} = ml_program.global_load_const @{name} : {tensor}"),
+        ],
+        _ => [
+            format!(r#"memref.global "private" constant @{name} : {memref}"#),
+            format!(
+                "%{name}.m = memref.get_global @{name} : {memref}
+                 %{name} = bufferization.to_tensor %{name}.m restrict : {memref} to {tensor}"
+            ),
+        ],
+    }
+}
+
+#[test]
+fn every_spelling_of_every_type_has_the_files_values() {
+    use ElementType::*;
+    let types = [
+        (I1, "BOOL"),
+        (I8, "U8"),
+        (F64, "F64"),
+        (I16, "I16"),
+        (F32, "F32"),
+        (BF16, "BF16"),
+        (I32, "I32"),
+        (F16, "F16"),
+        (I64, "I64"),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for seed in 0..3 {
+        let mut rng = StdRng::seed_from_u64(seed as u64);
+        let (mut tensors, mut parts) = (Vec::new(), [const { Vec::new() }; 4]);
+        for (i, (element, dtype)) in types.into_iter().enumerate() {
+            let shape: Vec<usize> = (0..rng.random_range(0..4))
+                .map(|_| rng.random_range(1..6))
+                .collect();
+            let sizes: String = shape.iter().map(|size| format!("{size}x")).collect();
+            let (name, ty) = (format!("layer.{i}"), format!("{sizes}{element}"));
+            let [global, read] = spell((i + seed) % 3, &name, &ty);
+            let pieces = [global, read, format!("%{name}"), format!("tensor<{ty}>")];
+            parts
+                .iter_mut()
+                .zip(pieces)
+                .for_each(|(part, piece)| part.push(piece));
+            let range = if element == I1 { 0..2 } else { -99..99 };
+            tensors.push((
+                name,
+                dtype,
+                Array::from_i64(element, &shape, |_| rng.random_range(range.clone())),
+            ));
+        }
+        let [globals, reads] = [0, 1].map(|i| parts[i].join("\n"));
+        let [results, types] = [2, 3].map(|i| parts[i].join(", "));
+        let source = format!(
+            "{globals}\nfunc.func @f() -> ({types}) {{\n{reads}\nreturn {results} : {types}\n}}"
+        );
+        let weights = write(&folder.path().join(seed.to_string()), &tensors, seed);
+        let wanted: Vec<_> = tensors.into_iter().map(|it| it.2).collect();
+        for target in [Target::Native, Target::Vulkan] {
+            let artifact = compiler(target, &weights).compile(&source);
+            let program = artifact
+                .and_then(|it| it.load())
+                .unwrap_or_else(|error| panic!("{error}\n{source}"));
+            assert_eq!(
+                program.call("f", &mut Vec::<Array>::new()).unwrap(),
+                wanted,
+                "{target}: {source}"
+            );
+        }
+    }
+}
+
+fn layer(weight: &str) -> String {
+    let [global, read] = spell(1, "w", weight);
+    format!(
+        "{global}
+         func.func @f(%x: tensor<3x20xf32>) -> tensor<3x9xf32> {{
+           {read}
+           %zeros = arith.constant dense<0.0> : tensor<3x9xf32>
+           %y = linalg.matmul ins(%x, %w : tensor<3x20xf32>, tensor<{weight}>) outs(%zeros : tensor<3x9xf32>) -> tensor<3x9xf32>
+           return %y : tensor<3x9xf32>
+         }}"
+    )
+}
+
+#[test]
+fn a_bound_weight_is_a_factor_on_every_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let w = Array::from_i64(ElementType::F32, &[20, 9], |i| i as i64 % 7 - 3);
+    let x = [Array::from_i64(ElementType::F32, &[3, 20], |i| {
+        i as i64 % 11
+    })];
+    let wanted = [Array::from_f64(ElementType::F32, &[3, 9], |i| {
+        (0..20)
+            .map(|k| x[0].get_f64(i / 9 * 20 + k) * w.get_f64(k * 9 + i % 9))
+            .sum()
+    })];
+    let (source, weights) = (
+        layer("20x9xf32"),
+        write(&folder.path().join("w"), &[("w".into(), "F32", w)], 0),
+    );
+    let reference = Reference::with_weights(&source, "f.mlir", &weights).unwrap();
+    for &target in Target::ALL {
+        let artifact = compiler(target, &weights).compile(&source).unwrap();
+        let results = artifact.load().unwrap().call("f", &x).unwrap();
+        assert_eq!(results, wanted, "{target}");
+        assert_eq!(
+            reference
+                .check(&artifact, "f", &x, &x, &results)
+                .unwrap()
+                .values,
+            27
+        );
+    }
+}
+
+#[test]
+fn a_weight_that_does_not_fit_is_a_located_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, w) = (
+        folder.path().join("model.safetensors"),
+        Array::zeros(ElementType::F32, &[2, 3]),
+    );
+    let weights = write(&path, &[("w".into(), "F32", w)], 0);
+    let reading = |spelling, name, ty| {
+        let [global, read] = spell(spelling, name, ty);
+        format!("{global}\nfunc.func @f() {{ {read} return }}")
+    };
+    let fills = r#"memref.global "private" @w : memref<2x3xf32>
+        func.func @f(%x: f32) { %w = memref.get_global @w : memref<2x3xf32>
+        linalg.fill ins(%x : f32) outs(%w : memref<2x3xf32>) return }"#;
+    for (source, line, message) in [
+        (
+            reading(0, "v", "2x3xf32"),
+            2,
+            "model.safetensors has no tensor 'v'",
+        ),
+        (
+            reading(1, "w", "3x2xf32"),
+            1,
+            "'w' is tensor<3x2xf32> here, but F32 of shape [2, 3] in",
+        ),
+        (reading(1, "w", "?x3xf32"), 1, "'w' is tensor<?x3xf32> here"),
+        (
+            reading(2, "w", "2x3xi32"),
+            1,
+            "'w' is tensor<2x3xi32> here, but F32",
+        ),
+        (
+            fills.into(),
+            3,
+            "weights are constant, but linalg.fill may change @w",
+        ),
+    ] {
+        let error = compiler(Target::Native, &weights)
+            .compile_named(source, "f.mlir")
+            .unwrap_err();
+        let text = error.to_string();
+        assert!(
+            text.starts_with(&format!("f.mlir:{line}:")) && text.contains(message),
+            "{text}"
+        );
+    }
+    let (whole, cut) = (std::fs::read(&path).unwrap(), folder.path().join("cut"));
+    for length in 0..whole.len() {
+        std::fs::write(&cut, &whole[..length]).unwrap();
+        let error = Weights::open(&cut).unwrap_err();
+        assert!(
+            matches!(&error, Error::Runtime(it) if it.to_string().contains("not a safetensors file")),
+            "{error}"
+        );
+    }
+}
