@@ -16,6 +16,7 @@ pub static ASSEMBLE: Pass = Pass {
 pub fn allow_all_types<'c>(b: Builder<'c>, module: Op<'c>) {
     let environment = "#spirv.target_env<#spirv.vce<v1.6, [Shader, Float16, Float64, Int8, Int16, \
         Int64, StorageBuffer8BitAccess, StorageBuffer16BitAccess, CooperativeMatrixKHR, \
+        GroupNonUniformShuffle, \
         BFloat16TypeKHR, BFloat16CooperativeMatrixKHR], [SPV_KHR_storage_buffer_storage_class, \
         SPV_KHR_8bit_storage, SPV_KHR_16bit_storage, SPV_KHR_cooperative_matrix, \
         SPV_KHR_bfloat16]>, #spirv.resource_limits<>>";

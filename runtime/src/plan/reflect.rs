@@ -80,6 +80,7 @@ fn feature(instruction: &Instruction) -> Result<Option<Feature>> {
         Capability::StorageBuffer16BitAccess => Feature::StorageBuffer16BitAccess,
         Capability::BFloat16TypeKHR => Feature::ShaderBFloat16Type,
         Capability::BFloat16CooperativeMatrixKHR => Feature::ShaderBFloat16CooperativeMatrix,
+        Capability::GroupNonUniformShuffle => Feature::SubgroupShuffle,
         Capability::Shader
         | Capability::Matrix
         | Capability::GroupNonUniform

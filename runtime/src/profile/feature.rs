@@ -49,6 +49,8 @@ pub enum Feature {
     ShaderRoundingModeRTEFloat32,
     /// `f64` rounds to the nearest even when a kernel asks.
     ShaderRoundingModeRTEFloat64,
+    /// The invocations of a subgroup can read each other's values.
+    SubgroupShuffle,
 }
 
 impl Feature {

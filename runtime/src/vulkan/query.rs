@@ -129,7 +129,22 @@ impl<'i> Physical<'i> {
             .into_set()
             .into_iter()
             .chain(self.float_controls())
+            .chain(self.subgroup_shuffle())
             .collect()
+    }
+
+    fn subgroup_shuffle(&self) -> Option<Feature> {
+        let mut has = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut has);
+        // SAFETY: the chain holds only structures that this device knows.
+        unsafe {
+            self.instance
+                .raw
+                .get_physical_device_properties2(self.raw, &mut chain)
+        };
+        (has.supported_operations)
+            .contains(vk::SubgroupFeatureFlags::SHUFFLE)
+            .then_some(Feature::SubgroupShuffle)
     }
 
     fn float_controls(&self) -> impl Iterator<Item = Feature> {
