@@ -14,6 +14,7 @@ pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
 pub mod sme;
+mod structured;
 #[cfg(test)]
 mod support_table;
 mod target;
@@ -40,8 +41,10 @@ static PASSES: &[&Pass] = &[
     &target::EMIT_KERNELS,
     &target::LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,
+    &vulkan::DECODE_BIT_FIELDS,
     &vulkan::DEDUCE_REQUIREMENTS,
     &vulkan::DISPATCH_NESTS,
+    &vulkan::FUSE_PRODUCERS,
     &vulkan::PLAN_LAUNCHES,
     &vulkan::SETTLE_INTERFACE,
     &vulkan::TO_COOP_MATRIX,

@@ -58,6 +58,7 @@ mod function;
 mod llvm;
 mod location;
 mod op;
+mod subscript;
 mod types;
 mod value;
 
@@ -67,6 +68,7 @@ pub use block::Block;
 pub use llvm::LlvmType;
 pub use location::Location;
 pub use op::{Effect, Op};
+pub use subscript::Subscript;
 pub(crate) use types::DYNAMIC;
 pub use types::{Layout, Type};
 pub use value::{Use, Value};

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     element::element_bytes,
     memory::{Aliasing, View},
+    structured::Structured,
 };
 use matrix_dialects::{Attribute, Builder, Condition, Failed, Index, Op, Options, Value};
 use std::collections::HashMap;
@@ -19,6 +20,9 @@ pub trait Lowering {
     type Plan;
 
     const ALIASING: Aliasing;
+
+    /// Whether products of a matrix and one row are left as they are, for a kernel of their own.
+    const LEAVES_ONE_ROW: bool = false;
 
     /// What remarks call the engine.
     fn engine(&self) -> String;
@@ -87,9 +91,15 @@ struct Driver<'a, 'c, L> {
 impl<'c, L: Lowering> Driver<'_, 'c, L> {
     fn lower(&mut self, op: Op<'c>, product: Result<Product<'c>, Reason>) -> Result<(), Failed> {
         let b = self.b;
-        let group = match product.and_then(Product::recognise) {
-            Ok(core) => Group::fused(core, L::ALIASING),
-            Err(reason) => return self.record(op, Err(&reason), None),
+        let one_row = Structured::of(op).filter(|_| L::LEAVES_ONE_ROW);
+        let one_row = one_row.and_then(|it| Some((it.matrix_of_one_row()?, it)));
+        let group = match (product.and_then(Product::recognise), &one_row) {
+            (Ok(core), _) => Group::fused(core, L::ALIASING),
+            (Err(_), Some((matrix, it))) => {
+                let thin = Reason::Thin(if *matrix == 0 { "N" } else { "M" });
+                return self.record(op, Err(&thin), it.depth());
+            }
+            (Err(reason), None) => return self.record(op, Err(&reason), None),
         };
         b.move_before(group.last_op());
         b.set_location(op.location());
@@ -100,6 +110,7 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
         let Some(plan) = plan
             .ok()
             .or_else(|| self.lowering.plan_without_engine(&problem))
+            .filter(|_| one_row.is_none())
         else {
             return Ok(());
         };

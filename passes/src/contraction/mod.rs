@@ -11,6 +11,7 @@ mod report;
 mod split;
 
 pub use absorb::ABSORB_PRODUCERS;
+pub use body::unextended;
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};

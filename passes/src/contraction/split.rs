@@ -1,20 +1,28 @@
 //! Rewrites contractions with work on their factors into plain ones, with that work beside them.
 
 use super::body::{Product, find_product, loops_of, slice, unextended};
-use crate::memory::{Access, LoopNest, Operand, fill, generic};
+use crate::{
+    memory::{Access, LoopNest, Operand, fill, generic},
+    structured::Structured,
+};
 use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value};
 use std::collections::HashMap;
 
 pub static SPLIT_CONTRACTIONS: Pass = Pass {
     name: "matrix-split-contractions",
     summary: "Move zero points, scales and element-wise work on factors out of contractions",
-    options: &[],
+    options: &["leave-one-row"],
     body: PassBody::Rewrite(split_all),
 };
 
-fn split_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+/// With `leave-one-row`, a matrix that is read once is not first written out decoded.
+fn split_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let leaves_one_row = options.flag("leave-one-row").map_err(|e| root.error(e))?;
+    let is_one_row = |op| Structured::of(op).is_some_and(|it| it.matrix_of_one_row().is_some());
     for op in root.walk() {
-        if let Some(Ok(product)) = op.block().and_then(|_| find_product(op)) {
+        if let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
+            && !(leaves_one_row && is_one_row(op))
+        {
             b.move_before(op);
             Splitter::split(b, &product);
         }

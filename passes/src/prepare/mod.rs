@@ -30,7 +30,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     }
     let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
     Ok(format!(
-        "{}{{device-memory={device_memory}}},func.func(lower-vector-mask),canonicalize,cse,{},{}{{device-memory={device_memory}}},canonicalize,cse,{},{},canonicalize,cse",
+        "{}{{device-memory={device_memory}}},func.func(lower-vector-mask),canonicalize,cse,{},{}{{device-memory={device_memory}}},canonicalize,cse,{},{}{{leave-one-row={device_memory}}},canonicalize,cse",
         BUFFERIZE.name,
         DECOMPOSE.name,
         RAISE_VECTORS.name,

@@ -4,12 +4,15 @@
 //! those calls becomes the steps of a launch plan, and the kernels become one `spirv.module`.
 
 mod assemble;
+mod bit_fields;
+mod fuse;
 mod gemm;
 mod host;
 mod interface;
 mod kernel;
 mod nest;
 mod requirements;
+mod stream;
 
 pub use gemm::{candidate_tilings, instruction_for, used_tilings};
 pub use host::Launches;
@@ -38,7 +41,8 @@ pub static TO_COOP_MATRIX: Pass = Pass {
 };
 
 pub(crate) use {
-    assemble::ASSEMBLE, host::PLAN_LAUNCHES, interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
+    assemble::ASSEMBLE, bit_fields::DECODE_BIT_FIELDS, fuse::FUSE_PRODUCERS, host::PLAN_LAUNCHES,
+    interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
 };
 
 fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
@@ -67,10 +71,13 @@ impl Target for Vulkan {
         [
             "inline,symbol-dce,lower-affine",
             SETTLE_INTERFACE.name,
+            "convert-elementwise-to-linalg",
+            FUSE_PRODUCERS.name,
             &lowering,
             "scf-forall-to-for,lower-affine",
             &configured(&DISPATCH_NESTS),
             "expand-strided-metadata,lower-affine,canonicalize,cse",
+            DECODE_BIT_FIELDS.name,
             &configured(&PLAN_LAUNCHES),
             "math-expand-ops{ops=exp2,fpowi,clampf},math-extend-to-supported-types,arith-expand,cse",
             "convert-math-to-spirv,convert-scf-to-spirv,reconcile-unrealized-casts",

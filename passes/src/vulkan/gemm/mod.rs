@@ -183,6 +183,7 @@ impl Lowering for Gemm<'_> {
     type Plan = Plan;
 
     const ALIASING: Aliasing = Aliasing::Distinct;
+    const LEAVES_ONE_ROW: bool = true;
 
     fn engine(&self) -> String {
         let Profile { name, features, .. } = self.launcher.device;

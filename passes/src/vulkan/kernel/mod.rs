@@ -5,6 +5,7 @@
 //! upstream's conversion leaves the results of a loop of no trips undefined.
 
 mod assertion;
+mod chunk;
 mod entry;
 mod fingerprint;
 mod foreign;
@@ -14,13 +15,14 @@ mod memory;
 mod narrow;
 
 pub use assertion::assertion_messages;
+pub use chunk::{from_words, to_words};
 pub use entry::{Entry, Source, is_kernel, word_count};
 pub use foreign::is_scalar;
 pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
 
 use fingerprint::Fingerprint;
-use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, spirv::Storage};
+use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, Value, spirv::Storage};
 use matrix_runtime::profile::Profile;
 use std::{cell::RefCell, collections::HashMap};
 
@@ -133,6 +135,23 @@ impl<'c> Kernel<'c> {
     /// The invocation's number in its subgroup.
     pub fn lane(self) -> Index<'c> {
         self.built_in("SubgroupLocalInvocationId")
+    }
+
+    pub fn subgroup_size(self) -> Index<'c> {
+        self.built_in("SubgroupSize")
+    }
+
+    pub fn subgroup_count(self) -> Index<'c> {
+        self.built_in("NumSubgroups")
+    }
+
+    /// The word of the invocation whose lane differs from this one's in the bits of `mask`.
+    pub fn shuffle_xor(self, word: Value<'c>, mask: i64) -> Value<'c> {
+        let b = self.b;
+        (b.op("spirv.GroupNonUniformShuffleXor"))
+            .operands(&[word, b.int(word.ty(), mask)])
+            .attribute("execution_scope", b.dialect_attr("#spirv.scope<Subgroup>"))
+            .value(word.ty())
     }
 
     fn built_in(self, name: &str) -> Index<'c> {

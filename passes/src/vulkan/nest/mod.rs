@@ -1,5 +1,5 @@
-//! A plain dispatch for any linalg op: an invocation for each element of the result, or for a
-//! long reduction, a workgroup.
+//! A plain dispatch for the linalg ops that the streaming kernel can't take: an invocation for each
+//! element of the result, which runs through the other loops in order.
 
 mod loops;
 
@@ -15,12 +15,10 @@ pub static DISPATCH_NESTS: Pass = Pass {
     body: PassBody::Rewrite(dispatch_all),
 };
 
-/// The invocations that share one reduction.
-const TEAM: i64 = 32;
-
 fn dispatch_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
     let device = super::device(module, options)?;
     let launcher = Launcher::new(&device);
+    super::stream::dispatch_all(b, module, &launcher)?;
     for op in module.walk() {
         if op.dialect() == "linalg" && module.contains(op) {
             b.move_before(op);
@@ -37,13 +35,6 @@ struct Nest<'c> {
     /// The loops that invocations share out, and those that they run through in order.
     parallel: Vec<usize>,
     serial: Vec<usize>,
-}
-
-/// A body of the form `output = combiner(output, term)`, whose terms can be taken in any order.
-struct Reduction<'c> {
-    combiner: Op<'c>,
-    /// A number that changes nothing. Without one, the output's old value can be taken repeatedly.
-    neutral: Option<f64>,
 }
 
 impl<'c> Nest<'c> {
@@ -90,96 +81,30 @@ impl<'c> Nest<'c> {
             [&self.parallel, &self.serial].map(|it| product(b, &self.sizes_of(it)));
         let stays = |array: &Array| !self.serial.iter().any(|&i| array.may_vary_with(i));
         let keeps_outputs = !steps.is(1) && self.outputs().all(stays);
-        let is_long = steps.known().is_none_or(|steps| steps >= 4 * TEAM);
-        match self.reduction() {
-            _ if steps.is(0) => Ok(()),
-            Some(reduction) if keeps_outputs && is_long => {
-                launcher.workgroups("reduce", places, TEAM, |k, place| {
-                    self.reduce_as_team(k, &reduction, place, steps)
-                })
-            }
-            _ => launcher.invocations("map", places, |k, place| {
-                if keeps_outputs {
-                    let point = self.point(place, b.index(0));
-                    let state = self.variables(k, self.read_outputs(k, &point));
-                    self.accumulate(k, &state, place, [b.index(0), steps, b.index(1)])?;
-                    self.write_outputs(k, &point, &self.values(&state));
-                    return Ok(());
-                }
-                let mut outcome = Ok(());
-                b.for_each(0, steps, 1, |step| {
-                    let point = self.point(place, step);
-                    let new = self.evaluate(k, &point, &self.read_outputs(k, &point));
-                    outcome = new.map(|new| self.write_outputs(k, &point, &new));
-                });
-                outcome
-            }),
+        if steps.is(0) {
+            return Ok(());
         }
-    }
-
-    fn reduction(&self) -> Option<Reduction<'c>> {
-        let old = *self.loops.body.arguments().last()?;
-        let combiner = old.only_use()?.op;
-        let neutral = match combiner.name().strip_prefix("arith.")? {
-            "addf" | "addi" | "xori" => Some(-0.0),
-            "mulf" | "muli" => Some(1.0),
-            "andi" | "ori" => None,
-            name if name.starts_with("max") || name.starts_with("min") => None,
-            _ => return None,
-        };
-        (self.loops.body.yielded() == [combiner.result()] && !old.ty().is_index())
-            .then_some(Reduction { combiner, neutral })
-    }
-
-    fn reduce_as_team(
-        &self,
-        k: Kernel<'c>,
-        reduction: &Reduction<'c>,
-        place: Index<'c>,
-        steps: Index<'c>,
-    ) -> Result<(), Failed> {
-        let (b, member, point) = (self.b, k.invocation(), self.point(place, self.b.index(0)));
-        let old = self.read_outputs(k, &point)[0];
-        let start = reduction.neutral.map_or(old, |number| {
-            let neutral = match old.ty().is_float() {
-                true => b.float(old.ty(), number),
-                false => b.int(old.ty(), number as i64),
-            };
-            b.select(member.equals(0).value(), old, neutral)
-        });
-        let state = self.variables(k, vec![start]);
-        self.accumulate(k, &state, place, [member, steps, b.index(TEAM)])?;
-        let own = state[0].get();
-        let shares = k.workgroup_array("shares", own.ty(), TEAM);
-        shares.store(member, own);
-        b.workgroup_barrier();
-        b.when(member.equals(0), || {
-            b.for_each(1, TEAM, 1, |other| {
-                let share = from_stored(b, shares.load(other), old.ty());
-                let total = b.binary(reduction.combiner.name(), self.values(&state)[0], share);
-                state[0].set(to_stored(b, total));
+        launcher.invocations("nest", places, |k, place| {
+            let mut outcome = Ok(());
+            if keeps_outputs {
+                let first = self.point(place, b.index(0));
+                let state = self.variables(k, self.read_outputs(k, &first));
+                b.for_each(0, steps, 1, |step| {
+                    let new = self.evaluate(k, &self.point(place, step), &self.values(&state));
+                    outcome = new.map(|new| {
+                        (state.iter().zip(new)).for_each(|(it, new)| it.set(to_stored(b, new)));
+                    });
+                });
+                self.write_outputs(k, &first, &self.values(&state));
+                return outcome;
+            }
+            b.for_each(0, steps, 1, |step| {
+                let point = self.point(place, step);
+                let new = self.evaluate(k, &point, &self.read_outputs(k, &point));
+                outcome = new.map(|new| self.write_outputs(k, &point, &new));
             });
-            self.write_outputs(k, &point, &self.values(&state));
-        });
-        Ok(())
-    }
-
-    /// Runs the body for some of the serial steps, with the outputs in variables.
-    fn accumulate(
-        &self,
-        k: Kernel<'c>,
-        state: &[Variable<'c>],
-        place: Index<'c>,
-        [first, end, stride]: [Index<'c>; 3],
-    ) -> Result<(), Failed> {
-        let mut outcome = Ok(());
-        self.b.for_each(first, end, stride, |step| {
-            let new = self.evaluate(k, &self.point(place, step), &self.values(state));
-            outcome = new.map(|new| {
-                (state.iter().zip(new)).for_each(|(it, new)| it.set(to_stored(self.b, new)));
-            });
-        });
-        outcome
+            outcome
+        })
     }
 
     fn variables(&self, k: Kernel<'c>, outputs: Vec<Value<'c>>) -> Vec<Variable<'c>> {

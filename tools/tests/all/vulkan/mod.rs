@@ -1,8 +1,12 @@
 //! The Vulkan contraction kernels: run exactly on the present device, and checked for the others.
 
+mod draws;
 mod gemm;
 mod host;
 mod math;
+mod one_row;
+mod rows;
+mod tensors;
 
 use std::process::Command;
 

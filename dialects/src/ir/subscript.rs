@@ -1,0 +1,164 @@
+//! Affine expressions as plain data.
+
+use crate::{AffineMap, Builder, Index};
+use mlir_sys::*;
+
+/// An affine expression of loop indices. Whatever it divides is never negative.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subscript {
+    Loop(usize),
+    Constant(i64),
+    Sum(Box<[Self; 2]>),
+    Multiple(Box<Self>, i64),
+    Quotient(Box<Self>, i64),
+    Remainder(Box<Self>, i64),
+}
+use Subscript::*;
+
+impl Subscript {
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Constant(0), it) | (it, Constant(0)) => it,
+            (x, y) => Sum(Box::new([x, y])),
+        }
+    }
+
+    pub fn times(self, factor: i64) -> Self {
+        match (self, factor) {
+            (it, 1) => it,
+            (Constant(0), _) | (_, 0) => Constant(0),
+            (it, _) => Multiple(Box::new(it), factor),
+        }
+    }
+
+    pub fn quotient(self, divisor: i64) -> Option<Self> {
+        (divisor > 0 && self.is_natural()).then(|| match (self, divisor) {
+            (it, 1) | (it @ Constant(0), _) => it,
+            (it, _) => Quotient(Box::new(it), divisor),
+        })
+    }
+
+    pub fn remainder(self, divisor: i64) -> Option<Self> {
+        (divisor > 0 && self.is_natural()).then(|| match (self, divisor) {
+            (_, 1) | (Constant(0), _) => Constant(0),
+            (it, _) => Remainder(Box::new(it), divisor),
+        })
+    }
+
+    /// Whether it can be seen never to be negative.
+    fn is_natural(&self) -> bool {
+        match self {
+            Loop(_) | Quotient(..) | Remainder(..) => true,
+            Constant(number) => *number >= 0,
+            Sum(terms) => terms.iter().all(Self::is_natural),
+            Multiple(it, factor) => *factor >= 0 && it.is_natural(),
+        }
+    }
+
+    pub fn as_loop(&self) -> Option<usize> {
+        match *self {
+            Loop(i) => Some(i),
+            _ => None,
+        }
+    }
+
+    pub fn varies_with(&self, index: usize) -> bool {
+        match self {
+            Loop(i) => *i == index,
+            Constant(_) => false,
+            Sum(terms) => terms.iter().any(|it| it.varies_with(index)),
+            Multiple(it, _) | Quotient(it, _) | Remainder(it, _) => it.varies_with(index),
+        }
+    }
+
+    /// One more than the highest loop that it names.
+    pub fn loop_count(&self) -> usize {
+        match self {
+            Loop(i) => i + 1,
+            Constant(_) => 0,
+            Sum(terms) => terms[0].loop_count().max(terms[1].loop_count()),
+            Multiple(it, _) | Quotient(it, _) | Remainder(it, _) => it.loop_count(),
+        }
+    }
+
+    /// Puts an expression in the place of each loop, unless a negative one might be divided.
+    pub fn substitute(&self, loops: &[Self]) -> Option<Self> {
+        match self {
+            Loop(i) => Some(loops[*i].clone()),
+            Constant(_) => Some(self.clone()),
+            Sum(terms) => Some((terms[0].substitute(loops)?).plus(terms[1].substitute(loops)?)),
+            Multiple(it, factor) => Some(it.substitute(loops)?.times(*factor)),
+            Quotient(it, divisor) => it.substitute(loops)?.quotient(*divisor),
+            Remainder(it, divisor) => it.substitute(loops)?.remainder(*divisor),
+        }
+    }
+
+    /// Its value, given the index of each loop.
+    pub fn at<'c>(&self, b: Builder<'c>, index: &impl Fn(usize) -> Index<'c>) -> Index<'c> {
+        match self {
+            Loop(i) => index(*i),
+            Constant(number) => b.index(*number),
+            Sum(terms) => terms[0].at(b, index) + terms[1].at(b, index),
+            Multiple(it, factor) => it.at(b, index) * *factor,
+            Quotient(it, divisor) => it.at(b, index) / *divisor,
+            Remainder(it, divisor) => it.at(b, index) % *divisor,
+        }
+    }
+
+    fn read(raw: MlirAffineExpr) -> Option<Self> {
+        if capi!(mlirAffineExprIsADim(raw)) {
+            return Some(Loop(capi!(mlirAffineDimExprGetPosition(raw)) as usize));
+        } else if capi!(mlirAffineExprIsAConstant(raw)) {
+            return Some(Constant(capi!(mlirAffineConstantExprGetValue(raw))));
+        } else if !capi!(mlirAffineExprIsABinary(raw)) {
+            return None;
+        }
+        let lhs = Self::read(capi!(mlirAffineBinaryOpExprGetLHS(raw)))?;
+        match Self::read(capi!(mlirAffineBinaryOpExprGetRHS(raw)))? {
+            rhs if capi!(mlirAffineExprIsAAdd(raw)) => Some(lhs.plus(rhs)),
+            Constant(by) if capi!(mlirAffineExprIsAMul(raw)) => Some(lhs.times(by)),
+            Constant(by) if capi!(mlirAffineExprIsAFloorDiv(raw)) => lhs.quotient(by),
+            Constant(by) if capi!(mlirAffineExprIsAMod(raw)) => lhs.remainder(by),
+            Constant(by) if capi!(mlirAffineExprIsACeilDiv(raw)) => {
+                lhs.plus(Constant(by.checked_sub(1)?)).quotient(by)
+            }
+            _ => None,
+        }
+    }
+
+    fn write(&self, context: MlirContext) -> MlirAffineExpr {
+        let constant = |number: &i64| capi!(mlirAffineConstantExprGet(context, *number));
+        let write = |it: &Self| it.write(context);
+        match self {
+            Loop(i) => capi!(mlirAffineDimExprGet(context, *i as isize)),
+            Constant(number) => constant(number),
+            Sum(terms) => capi!(mlirAffineAddExprGet(write(&terms[0]), write(&terms[1]))),
+            Multiple(it, by) => capi!(mlirAffineMulExprGet(write(it), constant(by))),
+            Quotient(it, by) => capi!(mlirAffineFloorDivExprGet(write(it), constant(by))),
+            Remainder(it, by) => capi!(mlirAffineModExprGet(write(it), constant(by))),
+        }
+    }
+}
+
+impl AffineMap<'_> {
+    /// Its results, unless one has a symbol or might divide a negative number.
+    pub fn subscripts(self) -> Option<Vec<Subscript>> {
+        (0..capi!(mlirAffineMapGetNumResults(self.raw)))
+            .map(|i| Subscript::read(capi!(mlirAffineMapGetResult(self.raw, i))))
+            .collect()
+    }
+}
+
+impl<'c> Builder<'c> {
+    /// The map from `loops` indices to these subscripts.
+    pub fn affine_map(self, loops: usize, subscripts: &[Subscript]) -> AffineMap<'c> {
+        let mut results: Vec<_> = (subscripts.iter().map(|it| it.write(self.context()))).collect();
+        AffineMap::new(capi!(mlirAffineMapGet(
+            self.context(),
+            loops as isize,
+            0,
+            results.len() as isize,
+            results.as_mut_ptr()
+        )))
+    }
+}

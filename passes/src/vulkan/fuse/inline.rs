@@ -1,0 +1,298 @@
+//! Builds one `linalg.generic` from a consumer and the producers of its inputs.
+
+use super::{
+    RESHAPES,
+    sizes::{reassociation, require_agreement},
+};
+use crate::structured::{Structured, extents_of, varies};
+use matrix_dialects::{Builder, Index, Op, Point, Subscript, Value};
+use std::collections::HashMap;
+
+/// The most producers that one op takes in. It bounds the op's buffers and the compile time.
+const MOST_PRODUCERS: usize = 24;
+
+/// A scalar, or a tensor's element at subscripts in the consumer's loops.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Element<'c> {
+    pub tensor: Value<'c>,
+    pub subscripts: Vec<Subscript>,
+}
+
+/// How the fused body comes by an element. Steps name earlier steps by number.
+#[derive(Clone)]
+enum Step<'c> {
+    Read(Element<'c>),
+    /// A producer's body at a point of its loops, with a step for each input that it uses.
+    Compute(Structured<'c>, Vec<Subscript>, Vec<Option<usize>>),
+    /// The piece of a concatenation that a subscript numbers.
+    Choose(Subscript, Vec<usize>),
+}
+
+type Pays<'a, 'c> = &'a dyn Fn(&Structured<'c>, &Element<'c>) -> bool;
+
+#[derive(Clone)]
+pub struct Inliner<'a, 'c> {
+    pays: Pays<'a, 'c>,
+    steps: Vec<Step<'c>>,
+    numbers: HashMap<Element<'c>, usize>,
+    /// The producers and reshapes that the fused op does without.
+    bypassed: Vec<Op<'c>>,
+    producers: usize,
+}
+
+impl<'a, 'c> Inliner<'a, 'c> {
+    /// Replaces the consumer, if it `pays` to take any producer in.
+    pub fn fuse(b: Builder<'c>, consumer: &Structured<'c>, pays: Pays<'a, 'c>) {
+        let mut this = Self {
+            pays,
+            steps: Vec::new(),
+            numbers: HashMap::new(),
+            bypassed: Vec::new(),
+            producers: 0,
+        };
+        let point: Vec<_> = (0..consumer.extents.len()).map(Subscript::Loop).collect();
+        let Some(inputs) = this.inputs(consumer, &point).filter(|_| this.producers > 0) else {
+            return;
+        };
+        let reads = this.steps.iter().filter_map(|step| match step {
+            Step::Read(it) => Some((it.tensor, it.subscripts.clone())),
+            _ => None,
+        });
+        let mut operands: Vec<_> = reads.collect();
+        // Inputs that only give loops their sizes.
+        let inputs_and_steps = consumer.inputs().iter().zip(&inputs);
+        let unused = inputs_and_steps.filter(|(_, step)| step.is_none());
+        operands.extend(unused.map(|(operand, _)| operand.clone()));
+        operands.extend_from_slice(consumer.outputs());
+        if (0..point.len()).any(|i| extents_of(&operands, i).is_empty()) {
+            return;
+        }
+        b.move_before(consumer.op);
+        for &op in this.bypassed.iter().chain([&consumer.op]) {
+            require_agreement(b, op);
+        }
+        let fused = this.build(b, consumer, &operands, &inputs);
+        b.replace(consumer.op, &fused.results());
+    }
+
+    fn inputs(&mut self, op: &Structured<'c>, point: &[Subscript]) -> Option<Vec<Option<usize>>> {
+        let mut steps = Vec::new();
+        for ((tensor, subscripts), argument) in op.inputs().iter().zip(op.body.arguments()) {
+            let subscripts = subscripts.iter().map(|it| it.substitute(point));
+            let (tensor, subscripts) = (*tensor, subscripts.collect::<Option<_>>()?);
+            steps.push((argument.is_used()).then(|| self.element(Element { tensor, subscripts })));
+        }
+        Some(steps)
+    }
+
+    fn element(&mut self, element: Element<'c>) -> usize {
+        if let Some(&number) = self.numbers.get(&element) {
+            return number;
+        }
+        let before = self.clone();
+        let number = self.compute(&element).unwrap_or_else(|| {
+            *self = before;
+            self.push(Step::Read(element.clone()))
+        });
+        self.numbers.insert(element, number);
+        number
+    }
+
+    fn push(&mut self, step: Step<'c>) -> usize {
+        self.steps.push(step);
+        self.steps.len() - 1
+    }
+
+    fn compute(&mut self, element: &Element<'c>) -> Option<usize> {
+        let mut element = element.clone();
+        let mut op = element.tensor.definition()?;
+        while RESHAPES.contains(&op.name()) {
+            self.bypassed.push(op);
+            element = before_reshape(op, &element.subscripts)?;
+            op = element.tensor.definition()?;
+        }
+        self.bypassed.push(op);
+        self.producers += 1;
+        if self.producers > MOST_PRODUCERS {
+            return None;
+        } else if op.is("tensor.concat") {
+            return self.concatenated(op, &element.subscripts);
+        }
+        let producer = Structured::of(op).filter(|it| is_map(it) && (self.pays)(it, &element))?;
+        let written = &producer.outputs()[0].1;
+        let index = |i| match written.iter().position(|it| it.as_loop() == Some(i)) {
+            Some(dimension) => element.subscripts[dimension].clone(),
+            None => Subscript::Constant(0),
+        };
+        let point: Vec<_> = (0..producer.extents.len()).map(index).collect();
+        let inputs = self.inputs(&producer, &point)?;
+        Some(self.push(Step::Compute(producer, point, inputs)))
+    }
+
+    /// Both halves of a byte, unpacked apart and then joined. Each piece is computed for every
+    /// element, so there may be only a few, and it must save storing them.
+    fn concatenated(&mut self, op: Op<'c>, subscripts: &[Subscript]) -> Option<usize> {
+        let (axis, pieces) = (op.attribute("dim")?.integer()? as usize, op.operands());
+        let length = pieces[0].ty().shape()[axis]?;
+        if pieces.len() > 8 || (pieces.iter()).any(|it| it.ty().shape()[axis] != Some(length)) {
+            return None;
+        }
+        let (mut subscripts, along) = (subscripts.to_vec(), subscripts[axis].clone());
+        subscripts[axis] = along.clone().remainder(length)?;
+        let piece = |tensor| {
+            let subscripts = subscripts.clone();
+            self.compute(&Element { tensor, subscripts })
+        };
+        let pieces = pieces.into_iter().map(piece).collect::<Option<_>>()?;
+        Some(self.push(Step::Choose(along.quotient(length)?, pieces)))
+    }
+
+    fn build(
+        &self,
+        b: Builder<'c>,
+        consumer: &Structured<'c>,
+        operands: &[(Value<'c>, Vec<Subscript>)],
+        inputs: &[Option<usize>],
+    ) -> Op<'c> {
+        let (loops, outputs) = (consumer.extents.len(), consumer.outputs());
+        let maps = (operands.iter()).map(|(_, it)| b.affine_map(loops, it).to_attribute());
+        let iterators = (0..loops).map(|i| match varies(&outputs[0].1, i) {
+            true => b.dialect_attr("#linalg.iterator_type<parallel>"),
+            false => b.dialect_attr("#linalg.iterator_type<reduction>"),
+        });
+        let values: Vec<_> = operands.iter().map(|(value, _)| *value).collect();
+        let (ins, outs) = values.split_at(values.len() - outputs.len());
+        let op = (b.op("linalg.generic").operand_groups(&[ins, outs]))
+            .attribute("indexing_maps", b.array_attr(&maps.collect::<Vec<_>>()))
+            .attribute("iterator_types", b.array_attr(&Vec::from_iter(iterators)))
+            .results(&outs.iter().map(|it| it.ty()).collect::<Vec<_>>())
+            .regions(1)
+            .build();
+        let block = op.append_block(0);
+        let arguments = values.iter().zip(operands).map(|(value, (_, subscripts))| {
+            let is_scalar = subscripts.is_empty() && !value.ty().is_tensor();
+            block.add_argument(if is_scalar {
+                value.ty()
+            } else {
+                value.ty().element()
+            })
+        });
+        let arguments: Vec<_> = arguments.collect();
+        b.at(Point::EndOf(block), || {
+            let (mut reads, mut values) = (arguments.iter(), Vec::new());
+            let picked = |values: &[Value<'c>], inputs: &[Option<usize>]| -> Vec<_> {
+                inputs.iter().map(|step| step.map(|i| values[i])).collect()
+            };
+            for step in &self.steps {
+                values.push(match step {
+                    Step::Read(_) => *reads.next().expect("each read has an operand"),
+                    Step::Compute(producer, point, inputs) => {
+                        copy_body(b, producer, point, &picked(&values, inputs))[0]
+                    }
+                    Step::Choose(which, pieces) => {
+                        let which = index(b, which);
+                        (1..)
+                            .zip(&pieces[1..])
+                            .fold(values[pieces[0]], |other, (i, &piece)| {
+                                b.select(which.equals(i).value(), values[piece], other)
+                            })
+                    }
+                });
+            }
+            let mut elements = picked(&values, inputs);
+            elements.extend(arguments[ins.len()..].iter().copied().map(Some));
+            let point: Vec<_> = (0..loops).map(Subscript::Loop).collect();
+            let results = copy_body(b, consumer, &point, &elements);
+            b.op("linalg.yield").operands(&results).build();
+        });
+        op
+    }
+}
+
+/// Whether it computes each element of its one result from its inputs alone.
+fn is_map(op: &Structured) -> bool {
+    // A tensor that shows a buffer might have changed by the time that the consumer runs.
+    let shows_buffer = |(input, _): &(Value, _)| {
+        input.ty().is_memref() || input.defined_by("bufferization.to_tensor").is_some()
+    };
+    let is_written = |(subscript, size): (&Subscript, Option<i64>)| {
+        subscript.as_loop().is_some() || size == Some(1)
+    };
+    let (output, subscripts) = &op.outputs()[0];
+    op.op.results().len() == 1
+        && op.has_plain_outputs()
+        && op.reduced_loops().is_empty()
+        && subscripts.iter().zip(output.ty().shape()).all(is_written)
+        && op.is_movable()
+        && op.computation().iter().all(|it| it.effects().is_empty())
+        && !op.body.arguments()[op.input_count()].is_used()
+        && !op.inputs().iter().any(shows_buffer)
+}
+
+/// The same element in the source of a reshape. Only the first size of a group may be dynamic.
+fn before_reshape<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c>> {
+    let tensor = Some(op.operand(0)).filter(|it| it.ty().is_plain_tensor())?;
+    let Some(groups) = reassociation(op) else {
+        let subscripts = subscripts.to_vec();
+        return Some(Element { tensor, subscripts });
+    };
+    let mut before = vec![Subscript::Constant(0); tensor.ty().rank()];
+    let collapses = op.is("tensor.collapse_shape");
+    let shape = if collapses { tensor } else { op.result() }.ty().shape();
+    for (whole, mut parts) in groups.into_iter().enumerate() {
+        parts.retain(|&part| shape[part] != Some(1));
+        let mut step = 1_i64;
+        for (position, &part) in parts.iter().enumerate().rev() {
+            let span = match position {
+                0 => None,
+                _ => Some(step.checked_mul(shape[part]?)?),
+            };
+            if collapses {
+                let within = subscripts[whole].clone();
+                let within = span.map_or(Some(within.clone()), |span| within.remainder(span))?;
+                before[part] = within.quotient(step)?;
+            } else {
+                before[whole] = (subscripts[part].clone().times(step)).plus(before[whole].clone());
+            }
+            step = span.unwrap_or(step);
+        }
+    }
+    Some(Element {
+        tensor,
+        subscripts: before,
+    })
+}
+
+fn index<'c>(b: Builder<'c>, subscript: &Subscript) -> Index<'c> {
+    // MLIR joins a quotient and its remainder up again, where one reshape undoes another.
+    let loops = subscript.loop_count();
+    let simpler = b
+        .affine_map(loops, std::slice::from_ref(subscript))
+        .subscripts();
+    simpler.as_ref().map_or(subscript, |it| &it[0]).at(b, &|i| {
+        let index = b.op("linalg.index").attribute("dim", b.i64_attr(i as i64));
+        b.index(index.value(b.index_type()))
+    })
+}
+
+/// Copies a body for a point of its loops, and gives what it yields.
+fn copy_body<'c>(
+    b: Builder<'c>,
+    op: &Structured<'c>,
+    point: &[Subscript],
+    elements: &[Option<Value<'c>>],
+) -> Vec<Value<'c>> {
+    let arguments = op.body.arguments().into_iter().zip(elements);
+    let mut renames: HashMap<_, _> =
+        (arguments.filter_map(|(it, &new)| Some((it, new?)))).collect();
+    for inner in op.computation() {
+        match inner.attribute("dim").and_then(|it| it.integer()) {
+            Some(i) if inner.is("linalg.index") => {
+                renames.insert(inner.result(), index(b, &point[i as usize]).value());
+            }
+            _ => _ = b.clone_op(inner, &mut renames),
+        }
+    }
+    let renamed = |value| *renames.get(&value).unwrap_or(&value);
+    op.body.yielded().into_iter().map(renamed).collect()
+}

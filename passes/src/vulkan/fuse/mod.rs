@@ -1,0 +1,126 @@
+//! Fuses element-wise producers into their consumers, on tensors, where nothing aliases.
+//!
+//! A reshape between the two becomes quotients and remainders in the fused op's subscripts.
+//! Upstream's fusion reshapes every other operand instead, which hides the ops round the consumer
+//! from each other, and it has no way through a concatenation.
+
+mod inline;
+mod sizes;
+
+use crate::structured::{Structured, varies};
+use inline::{Element, Inliner};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use std::collections::HashSet;
+
+pub static FUSE_PRODUCERS: Pass = Pass {
+    name: "matrix-vulkan-fuse",
+    summary: "Fuse element-wise ops on tensors into the kernels that read their results",
+    options: &[],
+    body: PassBody::Rewrite(fuse_all),
+};
+
+/// The ops that show a tensor's elements in the same order.
+const RESHAPES: &[&str] = &[
+    "tensor.cast",
+    "tensor.collapse_shape",
+    "tensor.expand_shape",
+];
+
+fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+    matrix_dialects::linalg::honour_unsigned_casts(b, module);
+    sizes::resolve_all(b, module);
+    let epilogues = epilogues(module);
+    // A consumer comes before its producers, so that each chain is copied once.
+    for op in module.walk().into_iter().rev() {
+        if !module.contains(op) || op.results().is_empty() {
+            continue;
+        }
+        let is_movable = |it: &Structured| it.is_movable() && it.has_plain_outputs();
+        if op.is_dead() {
+            b.erase(op);
+        } else if let Some(consumer) = Structured::of(op).filter(is_movable)
+            && consumer.matrix_of_one_row().is_some()
+        {
+            let pays = |producer: &Structured<'c>, element: &Element<'c>| {
+                !epilogues.contains(&producer.op) && decodes_matrix(&consumer, producer, element)
+            };
+            Inliner::fuse(b, &consumer, &pays);
+        }
+    }
+    Ok(())
+}
+
+/// Whether a producer is better run in a one-row product. Work on the row is not: every
+/// workgroup would repeat it.
+fn decodes_matrix(product: &Structured, producer: &Structured, element: &Element) -> bool {
+    let varies_with = |i: &usize| varies(&element.subscripts, *i);
+    let is_whole = product.loops().iter().all(varies_with);
+    let reduced = product.reduced_loops();
+    let is_of_matrix = (product.loops().iter()).all(|i| reduced.contains(i) || varies_with(i));
+    let is_only_reader = readers(producer.op.result()).len() == 1;
+    is_whole && (is_only_reader || is_cheap(producer) && widens(producer))
+        || is_of_matrix && only_converts(producer)
+}
+
+fn is_cheap(producer: &Structured) -> bool {
+    let is_slow = |op: &Op| op.dialect() == "math" || matches!(op.name(), "arith.remf");
+    !producer.computation().iter().any(is_slow)
+}
+
+/// Whether its inputs come from narrower or fewer elements than it gives.
+fn widens(producer: &Structured) -> bool {
+    let bits = producer.op.result().ty().element().bits();
+    producer.inputs().iter().all(|(input, subscripts)| {
+        let earlier = unreshaped(*input).definition().and_then(Structured::of);
+        input.ty().element().bits() < bits
+            || !producer.loops().iter().all(|&i| varies(subscripts, i))
+            || earlier.is_some_and(|it| it.op.results().len() == 1 && only_converts(&it))
+    })
+}
+
+fn only_converts(producer: &Structured) -> bool {
+    let converts = |op: &Op| op.name().starts_with("arith.ext") || op.name().ends_with("itofp");
+    producer.computation().iter().all(converts)
+}
+
+fn unreshaped(mut tensor: Value) -> Value {
+    while let Some(op) = (tensor.definition()).filter(|op| RESHAPES.contains(&op.name())) {
+        tensor = op.operand(0);
+    }
+    tensor
+}
+
+/// The ops that read a tensor's elements, reshaped or not.
+fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
+    let (mut readers, mut pending) = (HashSet::new(), vec![tensor]);
+    while let Some(tensor) = pending.pop() {
+        for at in tensor.uses() {
+            let is_linalg = at.op.dialect() == "linalg";
+            let element = at.op.body().filter(|_| is_linalg).map(|it| it.arguments());
+            let element = element.and_then(|it| it.get(at.operand).copied());
+            if RESHAPES.contains(&at.op.name()) {
+                pending.push(at.op.result());
+            } else if !at.op.is("tensor.dim") && element.is_none_or(Value::is_used) {
+                readers.insert(at.op);
+            }
+        }
+    }
+    readers
+}
+
+/// The element-wise ops that the kernel of a contraction of many rows may take for its own.
+fn epilogues(module: Op<'_>) -> HashSet<Op<'_>> {
+    let (mut epilogues, mut sums) = (HashSet::new(), HashSet::new());
+    for it in module.walk().into_iter().filter_map(Structured::of) {
+        let follows = |(operand, subscripts): &(Value, Vec<_>)| {
+            sums.contains(operand) && it.loops().iter().all(|&i| varies(subscripts, i))
+        };
+        if it.multiply_add().is_some() && it.matrix_of_one_row().is_none() {
+            sums.extend(it.op.results());
+        } else if it.reduced_loops().is_empty() && it.operands.iter().any(follows) {
+            sums.extend(it.op.results());
+            epilogues.insert(it.op);
+        }
+    }
+    epilogues
+}
