@@ -54,7 +54,7 @@ pub(super) fn object(
     });
     let vectors = format!("{UPSTREAM_VECTOR_TO_LLVM}{{vector-contract-lowering=outerproduct}}");
     let to_llvm = format!(
-        "convert-linalg-to-loops,func.func(lower-vector-mask,lower-vector-multi-reduction),convert-vector-to-scf,\
+        "memref-expand,convert-linalg-to-loops,func.func(lower-vector-mask,lower-vector-multi-reduction),convert-vector-to-scf,\
          expand-strided-metadata,lower-affine,\
          arith-emulate-unsupported-floats{{source-types=bf16 target-type=f32}},arith-expand{{include-bf16}},\
          {vectors},convert-vector-to-scf,lower-affine,convert-scf-to-cf,\
