@@ -17,6 +17,12 @@ pub(super) struct Constants {
     pub descriptors: Vec<vk::DescriptorBufferInfo>,
 }
 
+/// The constants of one buffer, each with its offset.
+struct Group<'a> {
+    size: u64,
+    members: Vec<(u64, &'a [u8])>,
+}
+
 impl Constants {
     pub fn upload(device: &Device, constants: &[Constant]) -> Result<Self> {
         let room = |bytes: &[u8]| {
@@ -24,20 +30,22 @@ impl Constants {
                 .max(LEAST_BYTES)
                 .next_multiple_of(BINDING_ALIGNMENT)
         };
-        // Each buffer's size, and its constants with their offsets.
-        let mut groups: Vec<(u64, Vec<(u64, &[u8])>)> = Vec::new();
+        let mut groups: Vec<Group> = Vec::new();
         for constant in constants {
             let bytes = constant.bytes()?;
             match groups.last_mut() {
-                Some((size, members)) if *size + room(bytes) <= SHARED_BUFFER_BYTES => {
+                Some(Group { size, members }) if *size + room(bytes) <= SHARED_BUFFER_BYTES => {
                     members.push((*size, bytes));
                     *size += room(bytes);
                 }
-                _ => groups.push((room(bytes), vec![(0, bytes)])),
+                _ => groups.push(Group {
+                    size: room(bytes),
+                    members: vec![(0, bytes)],
+                }),
             }
         }
         let (staging, mut buffers, mut descriptors) = (Pool::new(device), Vec::new(), Vec::new());
-        for (size, members) in groups {
+        for Group { size, members } in groups {
             let buffer = Buffer::new(device, Heap::Device, size)?;
             staging.write(&buffer, size as usize, |staged| {
                 for &(offset, bytes) in &members {
