@@ -1,7 +1,7 @@
 //! A linalg op on tensors or on buffers, whose subscripts may divide.
 
 use crate::contraction::unextended;
-use matrix_dialects::{Block, Op, Subscript, Value};
+use matrix_dialects::{Block, Builder, Op, Point, Subscript, Value};
 
 #[derive(Clone)]
 pub struct Structured<'c> {
@@ -158,6 +158,42 @@ impl<'c> Structured<'c> {
                 && reduced.iter().any(|&i| varies(subscripts, i))
         })
     }
+}
+
+/// A `linalg.generic` on tensors, whose last operands are its outputs. The body gets an element of
+/// each operand, and gives one for each output.
+pub fn generic<'c>(
+    b: Builder<'c>,
+    loops: usize,
+    operands: &[(Value<'c>, Vec<Subscript>)],
+    outputs: usize,
+    body: impl FnOnce(&[Value<'c>]) -> Vec<Value<'c>>,
+) -> Op<'c> {
+    let inputs = operands.len() - outputs;
+    let maps = (operands.iter()).map(|(_, it)| b.affine_map(loops, it).to_attribute());
+    let iterators = (0..loops).map(|i| match varies(&operands[inputs].1, i) {
+        true => b.dialect_attr("#linalg.iterator_type<parallel>"),
+        false => b.dialect_attr("#linalg.iterator_type<reduction>"),
+    });
+    let values: Vec<_> = operands.iter().map(|(value, _)| *value).collect();
+    let (ins, outs) = values.split_at(inputs);
+    let op = (b.op("linalg.generic").operand_groups(&[ins, outs]))
+        .attribute("indexing_maps", b.array_attr(&Vec::from_iter(maps)))
+        .attribute("iterator_types", b.array_attr(&Vec::from_iter(iterators)))
+        .results(&Vec::from_iter(outs.iter().map(|it| it.ty())))
+        .regions(1)
+        .build();
+    let block = op.append_block(0);
+    let elements = values.iter().map(|it| match it.ty().is_tensor() {
+        true => block.add_argument(it.ty().element()),
+        false => block.add_argument(it.ty()),
+    });
+    let elements: Vec<_> = elements.collect();
+    b.at(Point::EndOf(block), || {
+        let results = body(&elements);
+        b.op("linalg.yield").operands(&results).build();
+    });
+    op
 }
 
 pub fn varies(subscripts: &[Subscript], index: usize) -> bool {

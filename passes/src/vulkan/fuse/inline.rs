@@ -1,15 +1,17 @@
 //! Builds one `linalg.generic` from a consumer and the producers of its inputs.
 
 use super::{
-    RESHAPES,
+    VIEWS, readers,
     sizes::{reassociation, require_agreement},
 };
-use crate::structured::{Structured, extents_of, varies};
-use matrix_dialects::{Builder, Index, Op, Point, Subscript, Value};
+use crate::structured::{Structured, extents_of, generic};
+use matrix_dialects::{Builder, Index, Op, Subscript, Value};
 use std::collections::HashMap;
 
 /// The most producers that one op takes in. It bounds the op's buffers and the compile time.
 const MOST_PRODUCERS: usize = 24;
+
+const MOST_PIECES: usize = 4;
 
 /// A scalar, or a tensor's element at subscripts in the consumer's loops.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -106,9 +108,12 @@ impl<'a, 'c> Inliner<'a, 'c> {
     fn compute(&mut self, element: &Element<'c>) -> Option<usize> {
         let mut element = element.clone();
         let mut op = element.tensor.definition()?;
-        while RESHAPES.contains(&op.name()) {
+        while VIEWS.contains(&op.name()) {
             self.bypassed.push(op);
-            element = before_reshape(op, &element.subscripts)?;
+            element = match op.is("tensor.extract_slice") {
+                true => before_slice(op, &element.subscripts)?,
+                false => before_reshape(op, &element.subscripts)?,
+            };
             op = element.tensor.definition()?;
         }
         self.bypassed.push(op);
@@ -129,21 +134,24 @@ impl<'a, 'c> Inliner<'a, 'c> {
         Some(self.push(Step::Compute(producer, point, inputs)))
     }
 
-    /// Both halves of a byte, unpacked apart and then joined. Each piece is computed for every
-    /// element, so there may be only a few, and it must save storing them.
+    /// Such as both halves of a byte, unpacked apart and then joined. Each piece is computed for
+    /// every element unless their loop is unrolled, so there may be only a few.
     fn concatenated(&mut self, op: Op<'c>, subscripts: &[Subscript]) -> Option<usize> {
         let (axis, pieces) = (op.attribute("dim")?.integer()? as usize, op.operands());
         let length = pieces[0].ty().shape()[axis]?;
-        if pieces.len() > 8 || (pieces.iter()).any(|it| it.ty().shape()[axis] != Some(length)) {
+        if pieces.len() > MOST_PIECES
+            || readers(op.result()).len() > 1
+            || (pieces.iter()).any(|it| it.ty().shape()[axis] != Some(length))
+        {
             return None;
         }
         let (mut subscripts, along) = (subscripts.to_vec(), subscripts[axis].clone());
         subscripts[axis] = along.clone().remainder(length)?;
         let piece = |tensor| {
             let subscripts = subscripts.clone();
-            self.compute(&Element { tensor, subscripts })
+            self.element(Element { tensor, subscripts })
         };
-        let pieces = pieces.into_iter().map(piece).collect::<Option<_>>()?;
+        let pieces = pieces.into_iter().map(piece).collect();
         Some(self.push(Step::Choose(along.quotient(length)?, pieces)))
     }
 
@@ -154,31 +162,8 @@ impl<'a, 'c> Inliner<'a, 'c> {
         operands: &[(Value<'c>, Vec<Subscript>)],
         inputs: &[Option<usize>],
     ) -> Op<'c> {
-        let (loops, outputs) = (consumer.extents.len(), consumer.outputs());
-        let maps = (operands.iter()).map(|(_, it)| b.affine_map(loops, it).to_attribute());
-        let iterators = (0..loops).map(|i| match varies(&outputs[0].1, i) {
-            true => b.dialect_attr("#linalg.iterator_type<parallel>"),
-            false => b.dialect_attr("#linalg.iterator_type<reduction>"),
-        });
-        let values: Vec<_> = operands.iter().map(|(value, _)| *value).collect();
-        let (ins, outs) = values.split_at(values.len() - outputs.len());
-        let op = (b.op("linalg.generic").operand_groups(&[ins, outs]))
-            .attribute("indexing_maps", b.array_attr(&maps.collect::<Vec<_>>()))
-            .attribute("iterator_types", b.array_attr(&Vec::from_iter(iterators)))
-            .results(&outs.iter().map(|it| it.ty()).collect::<Vec<_>>())
-            .regions(1)
-            .build();
-        let block = op.append_block(0);
-        let arguments = values.iter().zip(operands).map(|(value, (_, subscripts))| {
-            let is_scalar = subscripts.is_empty() && !value.ty().is_tensor();
-            block.add_argument(if is_scalar {
-                value.ty()
-            } else {
-                value.ty().element()
-            })
-        });
-        let arguments: Vec<_> = arguments.collect();
-        b.at(Point::EndOf(block), || {
+        let (loops, outputs) = (consumer.extents.len(), consumer.outputs().len());
+        generic(b, loops, operands, outputs, |arguments| {
             let (mut reads, mut values) = (arguments.iter(), Vec::new());
             let picked = |values: &[Value<'c>], inputs: &[Option<usize>]| -> Vec<_> {
                 inputs.iter().map(|step| step.map(|i| values[i])).collect()
@@ -200,17 +185,20 @@ impl<'a, 'c> Inliner<'a, 'c> {
                 });
             }
             let mut elements = picked(&values, inputs);
-            elements.extend(arguments[ins.len()..].iter().copied().map(Some));
+            elements.extend(
+                arguments[operands.len() - outputs..]
+                    .iter()
+                    .copied()
+                    .map(Some),
+            );
             let point: Vec<_> = (0..loops).map(Subscript::Loop).collect();
-            let results = copy_body(b, consumer, &point, &elements);
-            b.op("linalg.yield").operands(&results).build();
-        });
-        op
+            copy_body(b, consumer, &point, &elements)
+        })
     }
 }
 
 /// Whether it computes each element of its one result from its inputs alone.
-fn is_map(op: &Structured) -> bool {
+pub fn is_map(op: &Structured) -> bool {
     // A tensor that shows a buffer might have changed by the time that the consumer runs.
     let shows_buffer = |(input, _): &(Value, _)| {
         input.ty().is_memref() || input.defined_by("bufferization.to_tensor").is_some()
@@ -227,6 +215,25 @@ fn is_map(op: &Structured) -> bool {
         && op.computation().iter().all(|it| it.effects().is_empty())
         && !op.body.arguments()[op.input_count()].is_used()
         && !op.inputs().iter().any(shows_buffer)
+}
+
+/// The same element in the source of a static slice of the same rank.
+fn before_slice<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c>> {
+    let [tensor] = op.operands()[..] else {
+        return None;
+    };
+    let list = |name| op.attribute(name)?.integers();
+    let (offsets, strides) = (list("static_offsets")?, list("static_strides")?);
+    let is_static = tensor.ty().shape().iter().all(Option::is_some);
+    let before = |(i, it): (usize, &Subscript)| {
+        (it.clone().times(strides[i])).plus(Subscript::Constant(offsets[i]))
+    };
+    let is_plain =
+        is_static && offsets.len() == subscripts.len() && strides.iter().all(|&it| it > 0);
+    is_plain.then(|| Element {
+        tensor,
+        subscripts: subscripts.iter().enumerate().map(before).collect(),
+    })
 }
 
 /// The same element in the source of a reshape. Only the first size of a group may be dynamic.

@@ -5,11 +5,12 @@
 //! from each other, and it has no way through a concatenation.
 
 mod inline;
+mod outputs;
 mod sizes;
 
 use crate::structured::{Structured, varies};
-use inline::{Element, Inliner};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use inline::{Element, Inliner, is_map};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Subscript, Value};
 use std::collections::HashSet;
 
 pub static FUSE_PRODUCERS: Pass = Pass {
@@ -19,17 +20,19 @@ pub static FUSE_PRODUCERS: Pass = Pass {
     body: PassBody::Rewrite(fuse_all),
 };
 
-/// The ops that show a tensor's elements in the same order.
-const RESHAPES: &[&str] = &[
+/// The ops that show a tensor's elements under other subscripts.
+const VIEWS: &[&str] = &[
     "tensor.cast",
     "tensor.collapse_shape",
     "tensor.expand_shape",
+    "tensor.extract_slice",
 ];
 
 fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     sizes::resolve_all(b, module);
-    let epilogues = epilogues(module);
+    outputs::drop_unused(b, module);
+    let spared = ops_of_contractions(module);
     // A consumer comes before its producers, so that each chain is copied once.
     for op in module.walk().into_iter().rev() {
         if !module.contains(op) || op.results().is_empty() {
@@ -38,16 +41,43 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Faile
         let is_movable = |it: &Structured| it.is_movable() && it.has_plain_outputs();
         if op.is_dead() {
             b.erase(op);
-        } else if let Some(consumer) = Structured::of(op).filter(is_movable)
-            && consumer.matrix_of_one_row().is_some()
-        {
-            let pays = |producer: &Structured<'c>, element: &Element<'c>| {
-                !epilogues.contains(&producer.op) && decodes_matrix(&consumer, producer, element)
+        } else if let Some(consumer) = Structured::of(op).filter(is_movable) {
+            let rule = match consumer.matrix_of_one_row() {
+                Some(_) => decodes_matrix,
+                None if is_map(&consumer) && !spared.contains(&op) => saves_traffic,
+                // The maps before another reduction join its kernel once they are on buffers.
+                None => continue,
             };
-            Inliner::fuse(b, &consumer, &pays);
+            Inliner::fuse(b, &consumer, &|producer, element| {
+                !spared.contains(&producer.op) && rule(&consumer, producer, element)
+            });
         }
     }
+    outputs::unshare(b, module);
     Ok(())
+}
+
+/// Whether a producer is better run in a map than by itself.
+fn saves_traffic(map: &Structured, producer: &Structured, element: &Element) -> bool {
+    let is_repeated = !map.loops().iter().all(|&i| varies(&element.subscripts, i));
+    let is_last = |(tensor, subscripts): (Value, &[Subscript]), i| {
+        let mut dimensions = subscripts.iter().zip(tensor.ty().shape()).rev();
+        (dimensions.find(|(_, size)| *size != Some(1))).is_none_or(|(it, _)| it.varies_with(i))
+    };
+    // A transposition is slow to read through, so only one operand should be.
+    let (output, written) = &map.outputs()[0];
+    let is_transposed = !is_repeated
+        && (map.loops().into_iter()).any(|i| {
+            is_last((*output, written), i) && !is_last((element.tensor, &element.subscripts), i)
+        });
+    let is_whole = |(_, it): &&(Value, Vec<_>)| producer.loops().iter().all(|&i| varies(it, i));
+    let reads_one = producer.inputs().iter().filter(is_whole).count() <= 1;
+    let divides = |op: &Op| op.name().starts_with("arith.div");
+    let is_free = is_cheap(producer) && reads_one && !producer.computation().iter().any(divides);
+    let is_copy = producer.computation().is_empty() && !is_transposed;
+    (is_copy || readers(producer.op.result()).len() == 1)
+        && (!is_transposed || reads_one)
+        && (!is_repeated || is_free)
 }
 
 /// Whether a producer is better run in a one-row product. Work on the row is not: every
@@ -71,7 +101,7 @@ fn is_cheap(producer: &Structured) -> bool {
 fn widens(producer: &Structured) -> bool {
     let bits = producer.op.result().ty().element().bits();
     producer.inputs().iter().all(|(input, subscripts)| {
-        let earlier = unreshaped(*input).definition().and_then(Structured::of);
+        let earlier = unviewed(*input).definition().and_then(Structured::of);
         input.ty().element().bits() < bits
             || !producer.loops().iter().all(|&i| varies(subscripts, i))
             || earlier.is_some_and(|it| it.op.results().len() == 1 && only_converts(&it))
@@ -83,14 +113,14 @@ fn only_converts(producer: &Structured) -> bool {
     producer.computation().iter().all(converts)
 }
 
-fn unreshaped(mut tensor: Value) -> Value {
-    while let Some(op) = (tensor.definition()).filter(|op| RESHAPES.contains(&op.name())) {
+fn unviewed(mut tensor: Value) -> Value {
+    while let Some(op) = (tensor.definition()).filter(|op| VIEWS.contains(&op.name())) {
         tensor = op.operand(0);
     }
     tensor
 }
 
-/// The ops that read a tensor's elements, reshaped or not.
+/// The ops that read a tensor's elements, through views or not.
 fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
     let (mut readers, mut pending) = (HashSet::new(), vec![tensor]);
     while let Some(tensor) = pending.pop() {
@@ -98,7 +128,7 @@ fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
             let is_linalg = at.op.dialect() == "linalg";
             let element = at.op.body().filter(|_| is_linalg).map(|it| it.arguments());
             let element = element.and_then(|it| it.get(at.operand).copied());
-            if RESHAPES.contains(&at.op.name()) {
+            if VIEWS.contains(&at.op.name()) {
                 pending.push(at.op.result());
             } else if !at.op.is("tensor.dim") && element.is_none_or(Value::is_used) {
                 readers.insert(at.op);
@@ -108,19 +138,33 @@ fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
     readers
 }
 
-/// The element-wise ops that the kernel of a contraction of many rows may take for its own.
-fn epilogues(module: Op<'_>) -> HashSet<Op<'_>> {
-    let (mut epilogues, mut sums) = (HashSet::new(), HashSet::new());
+/// The element-wise ops that the kernel of a contraction of many rows may take for its own: those
+/// after it, and the extensions and transpositions before it.
+fn ops_of_contractions(module: Op<'_>) -> HashSet<Op<'_>> {
+    let (mut ops, mut sums, mut factors) = (HashSet::new(), HashSet::new(), Vec::new());
     for it in module.walk().into_iter().filter_map(Structured::of) {
         let follows = |(operand, subscripts): &(Value, Vec<_>)| {
             sums.contains(operand) && it.loops().iter().all(|&i| varies(subscripts, i))
         };
         if it.multiply_add().is_some() && it.matrix_of_one_row().is_none() {
             sums.extend(it.op.results());
+            factors.extend(it.op.operands());
         } else if it.reduced_loops().is_empty() && it.operands.iter().any(follows) {
             sums.extend(it.op.results());
-            epilogues.insert(it.op);
+            ops.insert(it.op);
         }
     }
-    epilogues
+    let only_extends =
+        |it: &Structured| (it.computation().iter()).all(|op| op.name().starts_with("arith.ext"));
+    while let Some(factor) = factors.pop() {
+        if let Some(it) = factor
+            .definition()
+            .and_then(Structured::of)
+            .filter(only_extends)
+            && ops.insert(it.op)
+        {
+            factors.extend(it.inputs().iter().map(|(input, _)| *input));
+        }
+    }
+    ops
 }

@@ -173,7 +173,15 @@ impl<'a, 'c> Rows<'a, 'c> {
         if !self.kept.is_empty() {
             return (self.kept.iter_mut()).try_for_each(|(block, exists)| visit(block, *exists));
         }
-        let (b, team, member) = (self.k.b, self.schedule.plan.team, self.team.member);
+        let (b, plan) = (self.k.b, &self.schedule.plan);
+        // The teams of a row's parts take turns, as the members of one team do.
+        let (team, member) = match plan.parts {
+            1 => (plan.team, self.team.member),
+            parts => (
+                plan.team * parts,
+                self.first[plan.order[0]] * plan.team + self.team.member,
+            ),
+        };
         let (exists, mut outcome) = (b.known_condition(true), Ok(()));
         let body = |step| outcome = visit(&mut self.block(step, exists), exists);
         // A driver unrolls a loop whose trips it can count.
@@ -213,6 +221,9 @@ impl<'a, 'c> Rows<'a, 'c> {
         let totals = (self.team).reduce(&format!("shares{node}"), &totals(), &|x, y| {
             terms.combine(x, y)
         });
+        if schedule.plan.parts > 1 {
+            return Ok(rows.into_iter().zip(totals).collect());
+        }
         let results = starts.into_iter().zip(totals);
         let results =
             results.map(|(start, it)| b.resize(terms.combine(start, it), reduction.ty, true));

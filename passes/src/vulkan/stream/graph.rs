@@ -45,6 +45,8 @@ pub enum Node<'c> {
 #[derive(Clone)]
 pub struct Reduction<'c> {
     pub ty: Type<'c>,
+    /// The type of the running total. As in other contractions, narrow products add up in `f32`.
+    pub total_type: Type<'c>,
     pub combiner: Combiner<'c>,
     pub start: NodeId,
     /// The term, or the two factors of a term of a sum.
@@ -157,6 +159,36 @@ impl<'c> Graph<'c> {
             }
         }
         (0..needed.len()).filter(|&id| needed[id]).collect()
+    }
+
+    /// The same without the nodes that nothing written needs.
+    pub fn pruned(mut self) -> Self {
+        let mut needed = vec![false; self.nodes.len()];
+        self.writes.iter().for_each(|&(_, it)| needed[it] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if needed[id] {
+                node.inputs().into_iter().for_each(|it| needed[it] = true);
+            }
+        }
+        let kept: Vec<_> = (0..needed.len()).filter(|&id| needed[id]).collect();
+        self.nodes = kept.iter().map(|&id| self.nodes[id].clone()).collect();
+        self.renumber(|old| kept.partition_point(|&id| id < old));
+        self
+    }
+
+    /// Changes every mention of a node, after the nodes have moved.
+    pub fn renumber(&mut self, new: impl Fn(NodeId) -> NodeId) {
+        let mut mentions: Vec<_> = self.writes.iter_mut().map(|(_, it)| it).collect();
+        for node in &mut self.nodes {
+            match node {
+                Node::Load(_) | Node::Scalar(_) | Node::Index(_) => {}
+                Node::Result(_, inputs) => mentions.extend(inputs.iter_mut().map(|(_, it)| it)),
+                Node::Reduction(it) => {
+                    mentions.extend(it.factors.iter_mut().chain([&mut it.start]))
+                }
+            }
+        }
+        mentions.into_iter().for_each(|it| *it = new(*it));
     }
 
     pub fn subscripts_mut(&mut self) -> Vec<&mut Subscript> {

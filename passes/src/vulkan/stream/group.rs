@@ -144,7 +144,7 @@ impl<'a, 'c> Group<'a, 'c> {
             self.graph.loads().any(|(_, load)| load == access)
                 || !is_only_used_by(access.buffer, &self.ops)
         });
-        graph
+        graph.pruned()
     }
 
     fn with(
@@ -217,7 +217,17 @@ impl<'a, 'c> Group<'a, 'c> {
                 point[i] = ours;
             }
         }
-        (op.loops().iter().all(|&i| point[i].as_loop().is_some())).then_some(point)
+        // Any loop of the same size will do for one that only runs along new operands.
+        for i in op.loops() {
+            let is_free = |&ours: &usize| {
+                let has_size = |size| self.graph.loops[ours].size.is(size);
+                op.size(i).is_some_and(has_size) && !point.contains(&Subscript::Loop(ours))
+            };
+            if point[i].as_loop().is_none() {
+                point[i] = Subscript::Loop((0..self.graph.loops.len()).find(is_free)?);
+            }
+        }
+        Some(point)
     }
 
     /// The first reduction says what a row is. An op runs for each element, or for each row.
@@ -302,8 +312,11 @@ impl<'a, 'c> Group<'a, 'c> {
         for (output, value) in op.outputs().iter().zip(op.body.yielded()) {
             let node = match &reduction {
                 Some((combiner, factors)) => {
+                    let ty = value.ty();
+                    let widens = ty.is_float() && ty.bits() < Some(32) && factors.len() == 2;
                     let reduction = Reduction {
-                        ty: value.ty(),
+                        ty,
+                        total_type: if widens { self.b.f32_type() } else { ty },
                         combiner: *combiner,
                         start: nodes[arguments.last()?],
                         factors: factors

@@ -149,7 +149,7 @@ pub fn shape(graph: &Graph, loads: &[&Layout], stores: &[&Layout]) -> Shape {
     };
     let words = graph
         .reductions()
-        .map(|(_, it)| (element_bytes(it.ty) + 3) / 4);
+        .map(|(_, it)| (element_bytes(it.total_type) + 3) / 4);
     Shape {
         loops: loops.clone().map(loop_shape).collect(),
         order,

@@ -7,6 +7,7 @@ mod graph;
 mod group;
 mod layout;
 mod linear;
+mod parts;
 mod plan;
 mod team;
 mod terms;
@@ -69,7 +70,7 @@ fn sink_setter<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Op<'c>> {
             && (ALIASING.touches(next, output, true) || setter.inputs().iter().any(overwrites))
     };
     let user = candidate(op.following().take(4 * REACH).find(depends)?)?;
-    (user.outputs()[0].0 == output && !user.reduced_loops().is_empty()).then(|| {
+    (user.outputs()[0].0 == output && user.combiner().is_some()).then(|| {
         b.move_before(user.op);
         b.adopt(op);
         user.op
@@ -83,16 +84,14 @@ fn dispatch<'c>(b: Builder<'c>, launcher: &Launcher, graph: &Graph<'c>) -> Resul
     }
     let (split, divides) = graph.split(b);
     let (wide, suits) = Schedule::new(b, launcher, split, true);
+    let launch = |schedule: &Schedule<'c>| {
+        emit::launch(b, launcher, schedule)?;
+        (schedule.rest.iter()).try_for_each(|rest| dispatch(b, launcher, rest))
+    };
     either(
         divides & suits,
-        || emit::launch(b, launcher, &wide),
-        || {
-            emit::launch(
-                b,
-                launcher,
-                &Schedule::new(b, launcher, graph.clone(), false).0,
-            )
-        },
+        || launch(&wide),
+        || launch(&Schedule::new(b, launcher, graph.clone(), false).0),
     )
 }
 
@@ -103,6 +102,8 @@ struct Schedule<'c> {
     variation: Vec<Vec<bool>>,
     loads: HashMap<NodeId, Layout<'c>>,
     stores: Vec<(Layout<'c>, NodeId)>,
+    /// What is left for a second kernel, if the plan splits rows into parts.
+    rest: Option<Graph<'c>>,
 }
 
 impl<'c> Schedule<'c> {
@@ -110,25 +111,33 @@ impl<'c> Schedule<'c> {
     fn new(
         b: Builder<'c>,
         launcher: &Launcher,
-        graph: Graph<'c>,
+        mut graph: Graph<'c>,
         wide: bool,
     ) -> (Self, Condition<'c>) {
-        let layout = |access| Layout::new(b, &graph, access);
-        let mut loads: Vec<_> = graph.loads().map(|(node, it)| (node, layout(it))).collect();
-        let mut stores: Vec<_> = graph
-            .writes
-            .iter()
-            .map(|(it, node)| (layout(it), *node))
-            .collect();
+        let layouts = |graph: &Graph<'c>| -> (Vec<_>, Vec<_>) {
+            let layout = |access| Layout::new(b, graph, access);
+            (
+                graph.loads().map(|(node, it)| (node, layout(it))).collect(),
+                graph
+                    .writes
+                    .iter()
+                    .map(|(it, node)| (layout(it), *node))
+                    .collect(),
+            )
+        };
+        let (mut loads, mut stores) = layouts(&graph);
         let shape = layout::shape(
             &graph,
             &Vec::from_iter(loads.iter().map(|it| &it.1)),
             &Vec::from_iter(stores.iter().map(|it| &it.0)),
         );
-        let (plan, mut suits) = (
-            Plan::new(&shape, launcher.device, wide),
-            b.known_condition(true),
-        );
+        let mut plan = Plan::new(&shape, launcher.device, wide);
+        let (mut rest, mut suits) = (None, b.known_condition(true));
+        if plan.parts > 1 {
+            let [first, second] = parts::split(b, &graph, &mut plan);
+            (graph, rest) = (first, Some(second));
+            (loads, stores) = layouts(&graph);
+        }
         if wide {
             for (i, it) in graph.loops.iter().enumerate() {
                 if plan.ragged != Some(i) {
@@ -145,6 +154,7 @@ impl<'c> Schedule<'c> {
             graph,
             plan,
             stores,
+            rest,
         };
         (schedule, suits)
     }

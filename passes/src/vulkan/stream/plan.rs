@@ -17,6 +17,8 @@ const MOST_OPS: i64 = 8192;
 const MOST_COPIES: i64 = 8;
 /// The most elements of a row that an invocation keeps in registers between passes.
 const MOST_KEPT: i64 = 32;
+/// The blocks for each invocation that take longer than a second dispatch does.
+const LONG_SHARE: i64 = 16;
 /// What a dynamic size is taken for.
 pub const TYPICAL_SIZE: i64 = 4096;
 
@@ -60,6 +62,8 @@ pub struct Plan {
     pub spacing: i64,
     /// The invocations that are expected to be in one subgroup.
     pub subgroup: i64,
+    /// The workgroups that share a row.
+    pub parts: i64,
     /// The number of blocks that a member keeps in registers, if that is all of its share.
     pub kept_blocks: Option<i64>,
 }
@@ -75,6 +79,7 @@ impl Plan {
             team: 1,
             spacing: 1,
             subgroup: i64::from(device.subgroup_size),
+            parts: 1,
             kept_blocks: None,
         };
         let room = MOST_POINTS.min(MOST_OPS / shape.ops.max(1)).max(1);
@@ -95,6 +100,9 @@ impl Plan {
             let blocks = divide_up(plan.blocks(shape, true), plan.team);
             let fits = blocks == 1 || blocks.saturating_mul(plan.points()) <= MOST_KEPT.min(room);
             plan.kept_blocks = (is_static && fits).then_some(blocks);
+            if plan.kept_blocks.is_none() && shape.passes == 1 {
+                plan.parts = plan.parts_to_fill(shape, device, is_static.then_some(blocks));
+            }
         }
         plan
     }
@@ -193,6 +201,21 @@ impl Plan {
         let team = power_above(divide_up(busy, places)).min(power_below(steps / 2));
         self.team = team.min(self.workgroup / neighbours);
         self.spacing = self.workgroup / self.team;
+    }
+
+    /// `trips` is the number of blocks that each member would have, if that is static.
+    fn parts_to_fill(&self, shape: &Shape, device: &Profile, trips: Option<i64>) -> i64 {
+        if (shape.loops.iter()).any(|it| !it.is_reduced && it.size.is_none()) {
+            return 1;
+        }
+        let (places, units) = (self.blocks(shape, false), i64::from(device.compute_units));
+        let groups = divide_up(places, self.workgroup / self.team);
+        let wanted = units * BUSY_INVOCATIONS / self.workgroup / groups;
+        match trips {
+            Some(trips) if 2 * groups <= units && trips >= LONG_SHARE => wanted.min(trips / 4),
+            None if 4 * groups <= units => units / groups,
+            _ => 1,
+        }
     }
 
     fn fit_workgroup_memory(&mut self, shape: &Shape, device: &Profile) {

@@ -12,7 +12,6 @@ pub struct Terms<'a, 'c> {
     b: Builder<'c>,
     schedule: &'a Schedule<'c>,
     combiner: Combiner<'c>,
-    /// The type of the totals. As in other contractions, narrow products are summed in `f32`.
     pub ty: Type<'c>,
     factors: Vec<NodeId>,
     /// The factors that are the same throughout a block of a row, and so multiply its sum.
@@ -26,10 +25,7 @@ impl<'a, 'c> Terms<'a, 'c> {
             b,
             schedule,
             combiner: reduction.combiner,
-            ty: match is_narrow && reduction.factors.len() == 2 {
-                true => b.f32_type(),
-                false => reduction.ty,
-            },
+            ty: reduction.total_type,
             factors: reduction.factors.clone(),
             scales: Vec::new(),
         };

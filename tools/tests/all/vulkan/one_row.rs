@@ -316,17 +316,16 @@ impl Draw {
 }
 
 #[test]
-fn drawn_products_are_exact_and_one_dispatch() {
+fn drawn_products_are_exact_and_store_no_weights() {
     let device = device();
     for seed in seeds(48) {
         let mut draw = Draw::new(seed);
         let (result, profile) = (draw.product(), drawn_profile(&device, &mut draw.rng));
         let executable = draw.f.check(&device, &profile, &[&result], 0.0);
-        // Dynamic sizes add a kernel for the calls that don't suit wide loads.
-        let is_dynamic = draw.shape.iter().any(|it| it.1);
+        // Calls that don't suit wide loads, and rows that are split, add kernels of the same kind.
         let kinds = super::kernel_kinds(&executable);
         assert!(
-            kinds.len() == 1 || is_dynamic && kinds == ["reduce"; 2],
+            kinds == ["main"] || kinds.iter().all(|&it| it == "reduce"),
             "seed {seed} has the kernels {kinds:?} for\n{}",
             draw.f.source(&[&result])
         );

@@ -133,7 +133,7 @@ fn drawn_chain(rng: &mut StdRng) -> (Function, Vec<Tensor>) {
             F32 => 24,
             _ => 50,
         });
-        let value = match rng.random_range(0..10) {
+        let value = match rng.random_range(0..11) {
             0..3 if !x.1.is_empty() => {
                 let kept = match rng.random_bool(0.8) {
                     true => x.1.chars().filter(|&it| rows.contains(it)).collect(),
@@ -162,6 +162,18 @@ fn drawn_chain(rng: &mut StdRng) -> (Function, Vec<Tensor>) {
                 );
                 let more = unary(&mut f, &joined, &body, |x| x + 1.0);
                 (f.expand(&more.0, 0, x.0.shape[1].0), x.1)
+            }
+            5 if x.0.shape.iter().all(|it| !it.1)
+                && x.0.shape.first().is_some_and(|it| it.0 % 2 == 0) =>
+            {
+                // The halves, or the odd and even elements, change places, as in a rotary embedding.
+                let half = x.0.shape[0].0 / 2;
+                let (second, step) = *[(half, 1), (1, 2)].choose(rng).unwrap();
+                let [low, high] = [0, second].map(|first| f.slice(&x.0, [first, half, step]));
+                let high = (high, x.1.clone());
+                let doubled = binary(&mut f, ADD, &high, &high, &x.1).0;
+                let joined = (f.concatenate([&doubled, &low], 0), x.1.clone());
+                binary(&mut f, SUBTRACT, &joined, &x, &x.1)
             }
             _ => {
                 let can_multiply = size(&x.0) * size(&y.0) < 2_f64.powi(40) && ty != F16;
@@ -246,9 +258,98 @@ fn softmax_and_the_norms_are_one_dispatch() {
         let executable = f.check(&device, &drawn_profile(&device, &mut rng), &[&y], 1e-4);
         let (kinds, is_dynamic) = (kernel_kinds(&executable), shape.iter().any(|it| it.1));
         assert!(
-            kinds == ["main"] || is_dynamic && kinds.len() == 2 && kinds[0] == kinds[1],
+            kinds.len() == 1 || is_dynamic && kinds.len() == 2 && kinds[0] == kinds[1],
             "seed {seed} has the kernels {kinds:?} for\n{}",
             f.source(&[&y])
         );
     }
+}
+
+#[test]
+fn a_position_that_nothing_uses_does_not_split_a_row_kernel() {
+    let (device, mut rng, mut f) = (device(), StdRng::seed_from_u64(0), Function::default());
+    let x = f.argument(F32, &[(5, false), (200, false)], || {
+        rng.random_range(-4.0..4.0)
+    });
+    let top = (f.maximum_with_position(&x), "r".into());
+    let y = binary(&mut f, SUBTRACT, &(x, "rc".into()), &top, "rc").0;
+    let executable = f.check(&device, device.profile(), &[&y], 0.0);
+    assert_eq!(kernel_kinds(&executable), ["main"]);
+}
+
+#[test]
+fn few_long_rows_are_split_among_workgroups() {
+    let device = device();
+    for seed in seeds(12) {
+        let (mut rng, mut f) = (StdRng::seed_from_u64(seed), Function::default());
+        let ty = *[F32, F64, I8, I32].choose(&mut rng).unwrap();
+        let length = (
+            *[270_336, 300_001].choose(&mut rng).unwrap(),
+            rng.random_bool(0.3),
+        );
+        let rows = (rng.random_range(1..=3), false);
+        let (letters, shape) = [("rc", [rows, length]), ("cr", [length, rows])][seed as usize % 2];
+        let mut argument = |shape: &[_], letters: &str| {
+            let draw = || rng.random_range(-3..=3).into();
+            (f.argument(ty, shape, draw), letters.into())
+        };
+        let (x, y, old) = (
+            argument(&shape, letters),
+            argument(&[length], "c"),
+            argument(&[rows], "r"),
+        );
+        let products = binary(&mut f, MULTIPLY, &x, &y, letters);
+        let op = *[ADD, SUBTRACT, MAXIMUM].choose(&mut rng).unwrap();
+        let totals = reduce(&mut f, op, &products, Start::From(&old.0), "r");
+        let result = binary(&mut f, SUBTRACT, &old, &totals, "r").0;
+        let mut profile = drawn_profile(&device, &mut rng);
+        profile.compute_units = 24;
+        let executable = f.check(&device, &profile, &[&result], 0.0);
+        let kinds = kernel_kinds(&executable);
+        assert!(
+            kinds.len() > 1 && kinds.iter().all(|&it| it == "reduce"),
+            "seed {seed}: {kinds:?}"
+        );
+    }
+}
+
+#[test]
+fn a_matmul_between_maps_keeps_its_engine_and_its_epilogue() {
+    let (device, mut rng, mut f) = (device(), StdRng::seed_from_u64(0), Function::default());
+    let [lhs, rhs] = ["mk", "kn"].map(|letters| {
+        let draw = || rng.random_range(-3..=3).into();
+        let wide = f.argument(F32, &[(32, false); 2], draw);
+        let mut convert = |from: &Tensor, to, op| {
+            let body = format!("%s = arith.{op} %a : {} to {to}", from.element);
+            f.generic("ij->ij", &[from], (to, Start::Empty), &body, |x, _| x[0])
+        };
+        let narrow = convert(&wide, F16, "truncf");
+        (convert(&narrow, F32, "extf"), letters)
+    });
+    let body = "%p = arith.mulf %a, %b : f32; %s = arith.addf %out, %p : f32";
+    let (subscripts, start) = (format!("{},{}->mn", lhs.1, rhs.1), (F32, Start::Fill(0.0)));
+    let sums = f.generic(&subscripts, &[&lhs.0, &rhs.0], start, body, |x, _| {
+        x[2] + x[0] * x[1]
+    });
+    let halves = f.argument(F32, &[(2, false), (16, false)], || {
+        rng.random_range(-3..=3).into()
+    });
+    let doubled = binary(
+        &mut f,
+        ADD,
+        &(halves.clone(), "ab".into()),
+        &(halves, "ab".into()),
+        "ab",
+    );
+    let bias = (f.collapse(&doubled.0, 0), "n".into());
+    let y = binary(&mut f, ADD, &(sums, "mn".into()), &bias, "mn");
+    let y = binary(&mut f, MAXIMUM, &y, &bias, "mn").0;
+    let executable = f.check(&device, device.profile(), &[&y], 0.0);
+    let kernels = &executable.plan.kernels;
+    let last = kernels.last().unwrap();
+    assert!(
+        !last.multiplies.is_empty(),
+        "{:?}",
+        kernel_kinds(&executable)
+    );
 }

@@ -271,6 +271,60 @@ impl Function {
         result
     }
 
+    /// `length` elements along the first dimension, `step` apart. The tensor must be static.
+    pub fn slice(&mut self, tensor: &Tensor, [first, length, step]: [usize; 3]) -> Tensor {
+        let (mut result, run) = (tensor.clone(), count(&tensor.shape[1..]));
+        result.shape[0].0 = length;
+        let runs = tensor.data.chunks(run).skip(first).step_by(step);
+        result.data = runs.take(length).flatten().copied().collect();
+        let list = |first, rest| [vec![first], vec![rest; tensor.shape.len() - 1]].concat();
+        let sizes = Vec::from_iter(result.shape.iter().map(|it| it.0));
+        result.name = self.line(format!(
+            "tensor.extract_slice {}{:?} {sizes:?} {:?} : {} to {}",
+            tensor.name,
+            list(first, 0),
+            list(step, 1),
+            tensor.ty(),
+            result.ty()
+        ));
+        result
+    }
+
+    /// The maximum along the last dimension as PyTorch spells it, beside its unused position.
+    pub fn maximum_with_position(&mut self, matrix: &Tensor) -> Tensor {
+        let body = "%s = arith.maximumf %a, %out : f32";
+        let start = (ElementType::F32, Start::Fill(-1e30));
+        let filled = self.generic("rc->r", &[matrix], start, body, |_, _| -1e30);
+        self.lines.pop();
+        let fill = format!("%v{}", self.lines.len() - 1);
+        let (ty, positions) = (filled.ty(), filled.ty().replace("f32", "i64"));
+        let zeros = self.line(format!("arith.constant dense<0> : {positions}"));
+        let name = format!("%v{}", self.lines.len());
+        self.lines.push(format!(
+            "{name}:2 = linalg.generic {{iterator_types = [\"parallel\", \"reduction\"], indexing_maps = [
+               affine_map<(r, c) -> (r, c)>, affine_map<(r, c) -> (r)>, affine_map<(r, c) -> (r)>]}}
+             ins({} : {}) outs({fill}, {zeros} : {ty}, {positions}) {{
+             ^bb0(%a: f32, %out: f32, %at: i64):
+               %c = linalg.index 1 : index
+               %here = arith.index_cast %c : index to i64
+               {body}
+               %wins = arith.cmpf ogt, %a, %out : f32
+               %best = arith.select %wins, %here, %at : i64
+               linalg.yield %s, %best : f32, i64
+             }} -> ({ty}, {positions})",
+            matrix.name,
+            matrix.ty()
+        ));
+        let rows = matrix.data.chunks(matrix.shape[1].0);
+        Tensor {
+            name: format!("{name}#0"),
+            data: rows
+                .map(|it| it.iter().copied().fold(-1e30, f64::max))
+                .collect(),
+            ..filled
+        }
+    }
+
     pub fn source(&self, results: &[&Tensor]) -> String {
         let arguments = self
             .arguments
