@@ -1,8 +1,9 @@
 //! Builds one `linalg.generic` from a consumer and the producers of its inputs.
 
 use super::{
-    VIEWS, readers,
+    VIEWS, outermost_loop, readers,
     sizes::{reassociation, require_agreement},
+    unviewed,
 };
 use crate::structured::{Structured, extents_of, generic};
 use matrix_dialects::{Builder, Index, Op, Subscript, Value};
@@ -61,6 +62,16 @@ impl<'a, 'c> Inliner<'a, 'c> {
             _ => None,
         });
         let mut operands: Vec<_> = reads.collect();
+        // A later read of what a loop carries could keep the loop from updating it in place.
+        let outermost = outermost_loop(consumer.op);
+        let may_be_carried = |read @ (tensor, _): &(Value<'c>, _)| {
+            tensor.ty().is_tensor()
+                && !consumer.inputs().contains(read)
+                && outermost.is_some_and(|it| unviewed(*tensor).is_defined_inside(it))
+        };
+        if operands.iter().any(may_be_carried) {
+            return;
+        }
         // Inputs that only give loops their sizes.
         let inputs_and_steps = consumer.inputs().iter().zip(&inputs);
         let unused = inputs_and_steps.filter(|(_, step)| step.is_none());

@@ -30,9 +30,10 @@ const VIEWS: &[&str] = &[
 
 fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
-    sizes::resolve_all(b, module);
     outputs::drop_unused(b, module);
     let spared = ops_of_contractions(module);
+    outputs::detach(b, module, &spared);
+    sizes::resolve_all(b, module);
     // A consumer comes before its producers, so that each chain is copied once.
     for op in module.walk().into_iter().rev() {
         if !module.contains(op) || op.results().is_empty() {
@@ -76,6 +77,7 @@ fn saves_traffic(map: &Structured, producer: &Structured, element: &Element) -> 
     let is_free = is_cheap(producer) && reads_one && !producer.computation().iter().any(divides);
     let is_copy = producer.computation().is_empty() && !is_transposed;
     (is_copy || readers(producer.op.result()).len() == 1)
+        && producer.op.block() == map.op.block()
         && (!is_transposed || reads_one)
         && (!is_repeated || is_free)
 }
@@ -111,6 +113,12 @@ fn widens(producer: &Structured) -> bool {
 fn only_converts(producer: &Structured) -> bool {
     let converts = |op: &Op| op.name().starts_with("arith.ext") || op.name().ends_with("itofp");
     producer.computation().iter().all(converts)
+}
+
+fn outermost_loop(op: Op) -> Option<Op> {
+    (op.ancestors()
+        .filter(|it| it.dialect() == "scf" && !it.is("scf.if")))
+    .last()
 }
 
 fn unviewed(mut tensor: Value) -> Value {

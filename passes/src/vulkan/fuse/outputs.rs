@@ -1,5 +1,6 @@
 //! Tidies the outputs that front ends give their ops, where they would keep kernels apart.
 
+use super::{inline::is_map, outermost_loop, sizes::size, unviewed};
 use crate::structured::{Structured, extents_of, generic};
 use matrix_dialects::{Builder, Op, Value};
 use std::collections::{HashMap, HashSet};
@@ -54,6 +55,26 @@ fn with_only<'c>(b: Builder<'c>, op: &Structured<'c>, outputs: &[usize]) -> Opti
         (ops.into_iter().rev()).for_each(|inner| _ = b.clone_op(inner, &mut renames));
         (yielded.iter().map(|it| *renames.get(it).unwrap_or(it))).collect()
     }))
+}
+
+/// A map may name another op's result just as the place for its own, which would keep that op
+/// alive after it is fused. In a loop, the place matters.
+pub fn detach<'c>(b: Builder<'c>, module: Op<'c>, spared: &HashSet<Op<'c>>) {
+    for map in module.walk().into_iter().filter_map(Structured::of) {
+        let (output, position) = (map.outputs()[0].0, map.input_count());
+        if is_map(&map)
+            && !spared.contains(&map.op)
+            && outermost_loop(map.op).is_none()
+            && (unviewed(output).definition()).is_some_and(|it| it.dialect() == "linalg")
+        {
+            b.move_before(map.op);
+            let shape = output.ty().shape();
+            let dynamic = (0..shape.len()).filter(|&i| shape[i].is_none());
+            let sizes: Vec<_> = dynamic.map(|i| size(b, output, i).value()).collect();
+            let empty = b.op("tensor.empty").operands(&sizes).value(output.ty());
+            map.op.set_operand(position, empty);
+        }
+    }
 }
 
 /// Gives each op its own fill and its own empty tensor. A shared fill would be copied, and a

@@ -24,7 +24,7 @@ pub fn resolve_all<'c>(b: Builder<'c>, module: Op<'c>) {
 }
 
 /// A dimension's size, worked out without the ops that compute the tensor's elements.
-fn size<'c>(b: Builder<'c>, mut tensor: Value<'c>, dimension: usize) -> Index<'c> {
+pub fn size<'c>(b: Builder<'c>, mut tensor: Value<'c>, dimension: usize) -> Index<'c> {
     loop {
         if let Some(size) = tensor.ty().shape()[dimension] {
             return b.index(size);
@@ -40,10 +40,10 @@ fn size<'c>(b: Builder<'c>, mut tensor: Value<'c>, dimension: usize) -> Index<'c
             ("tensor.collapse_shape", Some(groups)) => {
                 (groups[dimension].iter()).fold(b.index(1), |product, &i| product * of_source(i))
             }
-            ("tensor.expand_shape", _) => {
+            (name @ ("tensor.empty" | "tensor.expand_shape"), _) => {
                 let shape = tensor.ty().shape();
                 let earlier = shape[..dimension].iter().filter(|it| it.is_none()).count();
-                b.index(op.operand(1 + earlier))
+                b.index(op.operand(usize::from(name != "tensor.empty") + earlier))
             }
             ("tensor.concat", _) if axis == Some(dimension as i64) => (op.operands().into_iter())
                 .fold(b.index(0), |sum, piece| sum + size(b, piece, dimension)),
