@@ -219,6 +219,14 @@ impl<'c> Builder<'c> {
         self.op("spirv.Store").operands(&[pointer, value]).build();
     }
 
+    /// Raises a signed integer in workgroup memory to at least this value.
+    pub fn spirv_atomic_max(self, pointer: Value<'c>, value: Value<'c>) {
+        (self.op("spirv.AtomicSMax").operands(&[pointer, value]))
+            .attribute("memory_scope", self.dialect_attr("#spirv.scope<Workgroup>"))
+            .attribute("semantics", self.memory_semantics_attr(0))
+            .value(value.ty());
+    }
+
     /// An integer as an index.
     pub fn index_of(self, integer: Value<'c>) -> Index<'c> {
         self.index(self.cast("arith.index_cast", integer, self.index_type()))

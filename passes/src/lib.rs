@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attention;
 pub mod contraction;
 mod cpu;
 pub mod element;
@@ -46,6 +47,7 @@ static PASSES: &[&Pass] = &[
     &vulkan::DISPATCH_NESTS,
     &vulkan::FUSE_PRODUCERS,
     &vulkan::PLAN_LAUNCHES,
+    &vulkan::FIND_ATTENTION,
     &vulkan::SETTLE_INTERFACE,
     &vulkan::TO_COOP_MATRIX,
 ];

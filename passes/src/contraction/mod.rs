@@ -15,7 +15,7 @@ pub use body::unextended;
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};
-pub use report::{Outcome, take_outcomes};
+pub use report::{Outcome, report_instruction, take_outcomes};
 pub use split::SPLIT_CONTRACTIONS;
 
 use crate::memory::View;

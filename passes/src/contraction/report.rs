@@ -1,6 +1,6 @@
 //! What became of each contraction, handed from the pass to whoever ran it on the module.
 
-use matrix_dialects::{Attribute, Builder, Op, Position};
+use matrix_dialects::{Attribute, Builder, Location, Op, Position};
 
 const ATTRIBUTE: &str = "matrix.outcomes";
 
@@ -24,9 +24,19 @@ pub(super) fn entry<'c>(
     instruction: Result<String, String>,
     depth: Option<i64>,
 ) -> Attribute<'c> {
+    entry_at(b, op, op.location(), instruction, depth)
+}
+
+fn entry_at<'c>(
+    b: Builder<'c>,
+    op: Op<'c>,
+    location: Location<'c>,
+    instruction: Result<String, String>,
+    depth: Option<i64>,
+) -> Attribute<'c> {
     let function = op.ancestors().find_map(Op::symbol_name).unwrap_or_default();
     let mut fields = vec![
-        ("at", op.location().to_attribute()),
+        ("at", location.to_attribute()),
         ("function", b.string_attr(&function)),
         match instruction {
             Ok(instruction) => ("instruction", b.string_attr(&instruction)),
@@ -39,6 +49,21 @@ pub(super) fn entry<'c>(
 
 pub(super) fn attach<'c>(b: Builder<'c>, module: Op<'c>, entries: &[Attribute<'c>]) {
     module.set_attribute(ATTRIBUTE, b.array_attr(entries));
+}
+
+/// Adds a contraction that has become part of another op, if the module has a report.
+pub fn report_instruction<'c>(
+    b: Builder<'c>,
+    op: Op<'c>,
+    location: Location<'c>,
+    instruction: String,
+    depth: Option<i64>,
+) {
+    let module = b.module();
+    if let Some(mut entries) = module.attribute(ATTRIBUTE).and_then(Attribute::elements) {
+        entries.push(entry_at(b, op, location, Ok(instruction), depth));
+        attach(b, module, &entries);
+    }
 }
 
 /// Removes and returns what lowering with the `report` option left on a module.

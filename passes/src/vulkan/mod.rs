@@ -4,6 +4,7 @@
 //! those calls becomes the steps of a launch plan, and the kernels become one `spirv.module`.
 
 mod assemble;
+mod attention;
 mod bit_fields;
 mod fuse;
 mod gemm;
@@ -41,8 +42,8 @@ pub static TO_COOP_MATRIX: Pass = Pass {
 };
 
 pub(crate) use {
-    assemble::ASSEMBLE, bit_fields::DECODE_BIT_FIELDS, fuse::FUSE_PRODUCERS, host::PLAN_LAUNCHES,
-    interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
+    assemble::ASSEMBLE, attention::FIND_ATTENTION, bit_fields::DECODE_BIT_FIELDS,
+    fuse::FUSE_PRODUCERS, host::PLAN_LAUNCHES, interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
 };
 
 fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
@@ -72,6 +73,7 @@ impl Target for Vulkan {
             "inline,symbol-dce,lower-affine",
             SETTLE_INTERFACE.name,
             "convert-elementwise-to-linalg",
+            &configured(&FIND_ATTENTION),
             FUSE_PRODUCERS.name,
             &lowering,
             "scf-forall-to-for,lower-affine",
@@ -79,7 +81,7 @@ impl Target for Vulkan {
             "expand-strided-metadata,lower-affine,canonicalize,cse",
             DECODE_BIT_FIELDS.name,
             &configured(&PLAN_LAUNCHES),
-            "math-expand-ops{ops=exp2,fpowi,clampf},math-extend-to-supported-types,arith-expand,cse",
+            "math-expand-ops{ops=exp2,clampf},math-extend-to-supported-types,arith-expand,cse",
             "convert-math-to-spirv,convert-scf-to-spirv,reconcile-unrealized-casts",
             &configured(&ASSEMBLE),
             DEDUCE_REQUIREMENTS.name,
@@ -93,6 +95,6 @@ impl Target for Vulkan {
         let lowering = gemm::Gemm::new(&device, module.attribute(PLAIN_ATTRIBUTE).is_some());
         lower_contractions(b, module, &lowering, options)?;
         lowering.record_tilings(b, module);
-        Ok(())
+        attention::lower_all(b, module, &device)
     }
 }

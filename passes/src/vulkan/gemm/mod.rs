@@ -15,7 +15,9 @@ mod staged;
 mod tiling;
 
 pub use candidates::candidate_tilings;
-pub use instruction::instruction_for;
+pub use instruction::{Instruction, instruction_for};
+pub use matrix::{Lines, Matrix, multiply_add};
+pub use tiling::{SlabShape, WIDEST_LOAD};
 
 use super::kernel::{Launcher, digits, either};
 use crate::{

@@ -25,9 +25,10 @@ const DEFAULT_TILING: Tiling = Tiling {
     k_major: false,
 };
 
-/// The same without cooperative matrices: 8×8 sums for each invocation.
+/// The same without cooperative matrices: 8×8 sums for each invocation. It stays under the 32 KiB
+/// of workgroup memory that phones and Apple's GPUs have, so that its plans run on any device.
 const DEFAULT_SCALAR_TILING: Tiling = Tiling {
-    tile: [128, 128, 16],
+    tile: [128, 128, 8],
     subgroups: [4, 2],
     ..DEFAULT_TILING
 };

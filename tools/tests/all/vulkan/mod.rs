@@ -1,5 +1,6 @@
 //! The Vulkan contraction kernels: run exactly on the present device, and checked for the others.
 
+mod attention;
 mod draws;
 mod gemm;
 mod host;

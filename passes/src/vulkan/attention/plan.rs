@@ -1,0 +1,179 @@
+//! How attention is shared out among workgroups and subgroups, within a device's limits.
+
+use crate::{
+    attention::Description,
+    contraction::{Number, Problem},
+    vulkan::gemm::{Instruction, SlabShape, WIDEST_LOAD},
+};
+use matrix_runtime::{
+    ElementType,
+    profile::{Component, Multiply, Profile},
+};
+
+/// The subgroups of a workgroup, which share each block of keys.
+const SUBGROUPS: i64 = 4;
+
+/// The fragments of Q, of scores and of the result that a subgroup's registers hold.
+const MOST_FRAGMENTS: i64 = 24;
+
+/// The fragments along a row of Q or V. The kernel's code grows with them.
+const LONGEST_ROW: i64 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub instruction: Instruction,
+    pub subgroup_size: i64,
+    pub subgroups: i64,
+    /// A subgroup's fragments along the queries, and along a block of keys.
+    pub query_fragments: i64,
+    pub key_fragments: i64,
+    /// The length of the rows of Q and K, and of those of V.
+    pub depth: i64,
+    pub width: i64,
+}
+
+impl Plan {
+    /// `None` leaves the attention to run as its separate ops.
+    pub fn new(attention: &Description, device: &Profile) -> Option<Self> {
+        let (axes, factor) = (&attention.axes, Number::signed(attention.element));
+        let (depth, width) = (axes.sizes[axes.depth]?, axes.sizes[axes.value]?);
+        let problem = Problem {
+            lhs: factor,
+            rhs: factor,
+            sum: ElementType::F32,
+            batch: None,
+            m: axes.sizes[axes.query],
+            n: axes.sizes[axes.key],
+            k: Some(depth),
+        };
+        // The weights are rounded as an accumulator of halves, and then read as a left factor.
+        let suits = |instruction: &Instruction| {
+            let multiply = instruction.multiply;
+            let (c, result, side) = (Component::F16, Component::F16, i64::from(multiply.k));
+            multiply.a == Component::F16
+                && multiply.n == multiply.k
+                && device.has_multiply(
+                    &Multiply {
+                        c,
+                        result,
+                        ..multiply
+                    },
+                    None,
+                )
+                && side * 2 >= WIDEST_LOAD
+                && [depth, width]
+                    .iter()
+                    .all(|it| it % side == 0 && it / side <= LONGEST_ROW)
+                && problem
+                    .m
+                    .is_none_or(|queries| queries >= instruction.side(0))
+        };
+        let instruction = Instruction::all_for(&problem, device)
+            .into_iter()
+            .find(suits);
+        let largest = Self {
+            instruction: instruction?,
+            subgroup_size: device.subgroup_size.into(),
+            subgroups: SUBGROUPS,
+            query_fragments: 2,
+            key_fragments: 4,
+            depth,
+            width,
+        };
+        let batches = axes.batches().into_iter().map(|axis| axes.sizes[axis]);
+        let rows = batches
+            .chain([problem.m])
+            .try_fold(1_i64, |all, size| all.checked_mul(size?));
+        let is_spread = |plan: &Self| {
+            plan.query_fragments == 1
+                || rows.is_none_or(|rows| rows / plan.queries() >= device.compute_units.into())
+        };
+        std::iter::successors(Some(largest), Self::smaller)
+            .find(|it| it.fits(device) && is_spread(it))
+    }
+
+    fn smaller(&self) -> Option<Self> {
+        let mut plan = *self;
+        match plan {
+            Self {
+                query_fragments: 2..,
+                ..
+            } => plan.query_fragments /= 2,
+            Self {
+                key_fragments: 2.., ..
+            } => plan.key_fragments /= 2,
+            _ => plan.subgroups /= 2,
+        }
+        (plan.subgroups > 0).then_some(plan)
+    }
+
+    fn fits(&self, device: &Profile) -> bool {
+        let per_row = (self.depth + self.width) / self.side() + self.key_fragments;
+        let limits = &device.limits;
+        (self.query_fragments == 1 || self.query_fragments * per_row <= MOST_FRAGMENTS)
+            && self.memory() <= limits.workgroup_memory.into()
+            && self.invocations()
+                <= limits
+                    .workgroup_invocations
+                    .min(limits.workgroup_size[0])
+                    .into()
+            && self.keys() % self.height() == 0
+    }
+
+    fn memory(&self) -> i64 {
+        let chunks = self.block(self.depth).room()
+            + self.block(self.width).room()
+            + self.subgroups * self.weights().room();
+        // The last word is the flag that asks for references to be raised.
+        chunks * WIDEST_LOAD + (self.subgroups * self.scratch_floats() + 1) * 4
+    }
+
+    /// A fragment's extent along the queries.
+    pub fn height(&self) -> i64 {
+        self.instruction.side(0)
+    }
+
+    /// Its extent along the keys and along the rows of Q, K and V.
+    pub fn side(&self) -> i64 {
+        self.instruction.side(1)
+    }
+
+    pub fn invocations(&self) -> i64 {
+        self.subgroups * self.subgroup_size
+    }
+
+    /// A workgroup's queries.
+    pub fn queries(&self) -> i64 {
+        self.subgroups * self.query_fragments * self.height()
+    }
+
+    /// The keys in a block.
+    pub fn keys(&self) -> i64 {
+        self.key_fragments * self.side()
+    }
+
+    /// A block of rows of this length in workgroup memory.
+    pub fn block(&self, length: i64) -> SlabShape {
+        halves(self.keys(), length)
+    }
+
+    /// A subgroup's room for one fragment of weights.
+    pub fn weights(&self) -> SlabShape {
+        halves(self.height(), self.side())
+    }
+
+    /// A subgroup's room for one accumulator.
+    pub fn scratch_floats(&self) -> i64 {
+        self.height() * self.side()
+    }
+}
+
+fn halves(lines: i64, length: i64) -> SlabShape {
+    let lanes = WIDEST_LOAD / 2;
+    SlabShape {
+        lines,
+        chunks_per_line: length / lanes,
+        chunk_bytes: WIDEST_LOAD,
+        lanes,
+    }
+}
