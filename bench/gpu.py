@@ -1,188 +1,220 @@
-"""Tunes and times Vulkan GEMMs on this machine's GPU, beside cuBLAS and IREE, and prints the tables.
+"""Checks, tunes and times Vulkan kernels on a GPU beside PyTorch and IREE, and prints the tables.
 
-It needs matrix-compile and matrix-launch on PATH. docs/vulkan.md says how to run it.
+`compile` fills a folder on any machine. `run` needs only that folder, NumPy and matrix-launch.
+docs/vulkan.md says how to use it.
 """
 
 import argparse
 import importlib.util
 import json
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from common import Shape, print_header, print_row, run
+from gpu_work import Array, Work, attention, four_bit_row, gemm
+
+IREE_REPEATS = 20
 
 
 @dataclass(frozen=True)
-class Work:
-    name: str
-    shape: Shape
-    factor: str = "f16"
-    is_dynamic: bool = False
-    is_fused: bool = False
+class Sizes:
+    side: int
 
-    def rate(self, milliseconds: float) -> float:
-        """In 10¹² operations a second."""
-        m, n, k = self.shape
-        return 2e-9 * m * n * k / milliseconds
+    def cube(self, times: int = 1) -> Shape:
+        return (times * self.side,) * 3
 
-    def source(self) -> str:
-        m, n, k = ("?", "?", "?") if self.is_dynamic else self.shape
-        t, zero = ("f32", "0.0") if self.factor == "f16" else ("i32", "0")
-        a, b, c = f"tensor<{m}x{k}x{self.factor}>", f"tensor<{k}x{n}x{self.factor}>", f"tensor<{m}x{n}x{t}>"
-        bias = f"tensor<{n}x{t}>"
-        sizes = f"""%c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %m = tensor.dim %a, %c0 : {a}
-  %n = tensor.dim %b, %c1 : {b}"""
-        epilogue = f"""%d = linalg.generic {{indexing_maps = [affine_map<(m, n) -> (n)>, affine_map<(m, n) -> (m, n)>],
-      iterator_types = ["parallel", "parallel"]}} ins(%bias : {bias}) outs(%c : {c}) {{
-  ^bb0(%shift: {t}, %sum: {t}):
-    %biased = arith.addf %sum, %shift : {t}
-    %relu = arith.maximumf %biased, %zero : {t}
-    linalg.yield %relu : {t}
-  }} -> {c}"""
-        return f"""func.func @gemm(%a: {a}, %b: {b}{f", %bias: {bias}" * self.is_fused}) -> {c} {{
-  {sizes * self.is_dynamic}
-  %zero = arith.constant {zero} : {t}
-  %empty = tensor.empty({"%m, %n" * self.is_dynamic}) : {c}
-  %zeros = linalg.fill ins(%zero : {t}) outs(%empty : {c}) -> {c}
-  %c = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zeros : {c}) -> {c}
-  {epilogue * self.is_fused}
-  return {"%d" if self.is_fused else "%c"} : {c}
-}}
-"""
+    def thin(self) -> Shape:
+        return (max(self.side // 32, 2), self.side, self.side)
 
+    def heads(self) -> int:
+        return max(self.side // 128, 1)
 
-@dataclass(frozen=True)
-class Rates:
-    untuned: float
-    tuned: float
-    tiling: str
+    def works(self) -> dict[str, Work]:
+        side, ragged = self.side, (self.side - 8, self.side + 8, self.side - 24)
+        return {
+            "f16": gemm(f"{side}³", self.cube()),
+            "large": gemm(f"{2 * side}³", self.cube(2)),
+            "dynamic": gemm(f"{side}³, dynamic sizes", self.cube(), is_dynamic=True),
+            "fused": gemm(f"{side}³, bias and ReLU", self.cube(), is_fused=True),
+            "ragged": gemm("×".join(map(str, ragged)), ragged),
+            "thin": gemm("×".join(map(str, self.thin())), self.thin()),
+            "i8": gemm(f"{side}³, s8→s32", self.cube(), "i8"),
+            "f32": gemm(f"{side}³, f32", self.cube(), "f32"),
+            "row": four_bit_row(f"4-bit 1×{2 * side}×{2 * side}", 2 * side, 2 * side),
+            # The first fits in a large GPU's second cache, and this one doesn't.
+            "long-row": four_bit_row(f"4-bit 1×{8 * side}×{2 * side}", 8 * side, 2 * side),
+            **{f"attention{d}": attention(f"Attention, {self.heads()}×{side}×{d}", self.heads(), side, d) for d in (64, 128)},
+        }
 
 
 def log(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def number_before(unit: str, text: str) -> float:
-    return float(re.findall(rf"([\d.]+(?:e[-+]?\d+)?) {unit}", text)[-1])
+def compile_all(args: argparse.Namespace) -> None:
+    folder: Path = args.folder
+    folder.mkdir(parents=True)
+    (folder / "side").write_text(str(args.side))
+
+    def compile_to(source: Path, form: str, output: Path) -> None:
+        log(f"bench: compiling {output}")
+        run("matrix-compile", source, "--target", "vulkan", "--device", args.device, "--emit", form, "-o", output)
+
+    for key, work in Sizes(args.side).works().items():
+        source = folder / f"{key}.mlir"
+        source.write_text(work.source)
+        compile_to(source, "spirv", source.with_suffix(".spv"))
+        if key in args.tune:
+            compile_to(source, "candidates", folder / key)
+        if key in ("f16", "large") and shutil.which("iree-compile"):
+            flags = [f"--iree-vulkan-target={args.iree_target}", f"--iree-hal-benchmark-dispatch-repeat-count={IREE_REPEATS}"]
+            run("iree-compile", source, "--iree-hal-target-device=vulkan", *flags, "-o", source.with_suffix(".vmfb"))
+    for model in args.model:
+        copy = folder / "models" / model.name
+        copy.mkdir(parents=True)
+        compile_to(model / "model.mlir", "spirv", copy / "model.spv")
+        for array in model.glob("*.npy"):
+            shutil.copy(array, copy)
 
 
-def ours(work: Work, folder: Path, profile: Path, tunes: bool) -> Rates:
-    """matrix-launch checks each plan against a plain shader before it times it."""
-    source, plan, size = folder / "gemm.mlir", folder / "gemm.json", ["--size", str(work.shape[0])]
-    compile_to = ["matrix-compile", str(source), "--target", "vulkan", "--require-engine", "--device", str(profile)]
-    run(*compile_to, "--emit", "spirv", "-o", plan.with_suffix(".spv"))
-    untuned = work.rate(number_before(r"ms \(median", run("matrix-launch", plan, "--bench", *size)))
-    if not tunes:
-        return Rates(untuned, untuned, "not tuned")
-    candidates = folder / "candidates"
-    subprocess.run([*compile_to, "--emit", "candidates", "-o", candidates], check=True)
-    tune = ["matrix-launch", "--tune", str(candidates), *size, "--write-profile", str(folder / "tuned.json")]
-    with subprocess.Popen(tune, stdout=subprocess.PIPE, text=True) as tuner, (folder / "tuning.txt").open("w") as record:
-        for line in tuner.stdout or []:
-            log(line.rstrip())
-            record.write(line)
-    if tuner.returncode:
-        sys.exit(f"tuning {work.name} failed")
+def launch(plan: Path, inputs: list[Path], scratch: Path) -> tuple[list[float], Array]:
+    """The milliseconds of a call on the device and by the wall clock, and its first result."""
+    printed = run("matrix-launch", plan, "--bench", *(f"--input={it}" for it in inputs), "--output-dir", scratch / "out")
+    times = [re.findall(pattern, printed)[-1] for pattern in (r"([\d.]+) ms \(median", r"of a call ([\d.]+) ms")]
+    return list(map(float, times)), np.load(scratch / "out" / "result0.npy")
+
+
+def ours(work: Work, plan: Path, scratch: Path) -> tuple[float, str]:
+    """The rate as compiled, and the best candidate's with its name. A wrong result ends the run."""
+    arguments, rows, expected = work.draw(np.random.default_rng(0))
+    inputs = [scratch / f"in{i}.npy" for i in range(len(arguments))]
+    for path, argument in zip(inputs, arguments, strict=True):
+        np.save(path, argument)
+
+    def rate(plan: Path) -> float:
+        (milliseconds, _), result = launch(plan, inputs, scratch)
+        error = np.abs(result[rows] - expected).max() / np.abs(expected).max()
+        if not error <= work.tolerance:
+            sys.exit(f"{plan} is wrong by {error:.1e} of the largest value")
+        return 1e3 * work.amount / milliseconds
+
+    compiled, candidates = rate(plan), plan.with_suffix("")
+    if not candidates.is_dir():
+        return compiled, "not tuned"
+    flags = ["--write-profile", plan.with_suffix(".tuned.json"), *(f"--input={it}" for it in inputs)]
+    times = run("matrix-launch", "--tune", candidates, *flags)
+    plan.with_suffix(".tuning.txt").write_text(times)
     # The winner is timed again, since the least of many times is too low.
-    tiling = line.split(": ")[1]
-    timing = run("matrix-launch", candidates / f"{tiling}.json", "--bench", *size)
-    return Rates(untuned, work.rate(number_before(r"ms \(median", timing)), tiling)
+    tiling = times.splitlines()[-1].split(": ")[1]
+    return compiled, f"{rate(candidates / f'{tiling}.json'):.3g} ({tiling})"
 
 
-def cublas(work: Work) -> float | None:
+def torch_rates(sizes: Sizes, works: dict[str, Work]) -> dict[str, float]:
     if not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        return None
+        return {}
     torch, testing = map(importlib.import_module, ("torch", "triton.testing"))
-    m, n, k = work.shape
-    a, b = (torch.empty(shape, device="cuda", dtype=torch.float16).uniform_(-1, 1) for shape in ((m, k), (k, n)))
-    return work.rate(testing.do_bench(lambda: torch.mm(a, b, out_dtype=torch.float32), return_mode="median"))
+
+    def rate(amount: float, call: Callable[..., object], *shapes: tuple[int, ...], element: Any = torch.half) -> float:
+        arguments = [torch.empty(shape, device="cuda", dtype=element).uniform_(-1, 1) for shape in shapes]
+        return float(1e3 * amount / testing.do_bench(lambda: call(*arguments), return_mode="median"))
+
+    rates = {"copy": rate(2e-12 * 2**30, lambda a, b: a.copy_(b), (2**29,), (2**29,))}
+    for key, (m, n, k) in {"f16": sizes.cube(), "large": sizes.cube(2), "thin": sizes.thin()}.items():
+        rates[key] = rate(works[key].amount, lambda a, b: torch.mm(a, b, out_dtype=torch.float32), (m, k), (k, n))
+    rates["f32"] = rate(works["f32"].amount, torch.mm, *[(sizes.side,) * 2] * 2, element=torch.float32)
+    for depth in (64, 128):
+        key, shapes = f"attention{depth}", [(1, sizes.heads(), sizes.side, depth)] * 3
+        rates[key] = rate(works[key].amount, torch.nn.functional.scaled_dot_product_attention, *shapes)
+    return rates
 
 
-def iree(work: Work, folder: Path, target: str) -> float | None:
-    if not all(map(shutil.which, ("iree-compile", "iree-benchmark-module"))):
+def iree_rate(work: Work, module: Path, side: int, scratch: Path) -> float | None:
+    if not (module.exists() and shutil.which("iree-benchmark-module")):
         return None
-    (m, n, k), module, repeats = work.shape, folder / "gemm.vmfb", 20
-    flags = [f"--iree-vulkan-target={target}", f"--iree-hal-benchmark-dispatch-repeat-count={repeats}"]
-    run("iree-compile", folder / "gemm.mlir", "--iree-hal-target-device=vulkan", *flags, "-o", module)
-    flags = [f"--input={m}x{k}xf16=0.3", f"--input={k}x{n}xf16=0.7", f"--batch_size={repeats}", "--time_unit=ms"]
-    report = folder / "iree.json"
+    flags = [f"--input={side}x{side}xf16={value}" for value in (0.3, 0.7)] + [f"--batch_size={IREE_REPEATS}", "--time_unit=ms"]
+    report = scratch / "iree.json"
     run("iree-benchmark-module", "--device=vulkan", f"--module={module}", "--function=gemm", *flags, f"--benchmark_out={report}")
-    return work.rate(json.loads(report.read_text())["benchmarks"][0]["real_time"])
+    return float(1e3 * work.amount / json.loads(report.read_text())["benchmarks"][0]["real_time"])
 
 
 def figure(number: float | None) -> str:
     return "not measured" if number is None else f"{number:.3g}"
 
 
-def measure(args: argparse.Namespace, root: Path) -> None:
-    side, profile = args.side, root / "device.json"
-    cube = (side, side, side)
-    plain, large = Work(f"{side}³", cube), Work(f"{2 * side}³", (2 * side, 2 * side, 2 * side))
-    dynamic = Work(f"{side}³, dynamic sizes", cube, is_dynamic=True)
-    fused = Work(f"{side}³, bias and ReLU", cube, is_fused=True)
-    ragged, thin = (
-        Work("×".join(map(str, shape)), shape) for shape in ((side - 8, side + 8, side - 24), (side // 32, side, side))
-    )
-    integer = Work(f"{side}³, s8→s32", cube, factor="i8")
-    works = [plain, large, dynamic, fused, ragged, thin, integer]
+def run_models(folder: Path, scratch: Path) -> None:
+    print_header("Model", "Largest error, of the largest value", "Cosine", "Device, ms", "Wall, ms")
+    for model in sorted(folder.iterdir()):
+        times, result = launch(model / "model.json", sorted(model.glob("in*.npy")), scratch)
+        expected = np.load(model / "expected.npy")
+        cosine = np.vdot(result, expected) / np.linalg.norm(result) / np.linalg.norm(expected)
+        print_row(model.name, f"{np.abs(result - expected).max() / np.abs(expected).max():.1e}", f"{cosine:.6f}", *times)
 
-    run("matrix-launch", "--write-profile", profile)
-    rates, cublas_rates, iree_rates = {}, {}, {}
-    for number, work in enumerate(works, 1):
-        log(f"bench: {work.name} ({number} of {len(works)})")
-        folder = root / str(number)
-        folder.mkdir()
-        (folder / "gemm.mlir").write_text(work.source())
-        cublas_rates[work] = cublas(work) if work in (plain, large, thin) else None
-        iree_rates[work] = iree(work, folder, args.iree_target) if work in (plain, large) else None
-        rates[work] = ours(work, folder, profile, not args.no_tuning)
-    shaders = max((number_before("TFLOP/s", run(*shlex.split(command))) for command in args.peer), default=None)
 
-    print(f"Device: {json.loads(profile.read_text())['name']}")
+def run_all(args: argparse.Namespace, scratch: Path) -> None:
+    folder: Path = args.folder
+    sizes = Sizes(int((folder / "side").read_text()))
+    works, rates = sizes.works(), {}
+    run("matrix-launch", "--write-profile", folder / "device.json")
+    print(f"Device: {json.loads((folder / 'device.json').read_text())['name']}")
     if shutil.which("nvidia-smi"):
         print("Driver:", run("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader").strip())
     print()
-    print_header("Work", "Untuned, TFLOP/s", "Tuned, TFLOP/s", "Tiling")
-    for work, rate in rates.items():
-        print_row(work.name, figure(rate.untuned), figure(rate.tuned), rate.tiling)
+    print_header("Work", "As compiled", "Tuned")
+    for key, work in works.items():
+        rates[key], tuned = ours(work, folder / f"{key}.json", scratch)
+        print_row(work.name, f"{figure(rates[key])} {work.unit}", tuned)
     print()
-    print_header("Work", "Compared with", "Its TFLOP/s", "Goal", "Tuned ratio")
-    own = (plain.name, rates[plain].tuned)
-    goals = [
-        *((work, "cuBLAS", cublas_rates[work], 0.6) for work in (plain, large, thin)),
-        *((work, "IREE", iree_rates[work], 1.5) for work in (plain, large)),
-        (plain, "the best --peer", shaders, 1),
-        (dynamic, *own, 0.95),
-        (fused, *own, 0.95),
-        (ragged, *own, 0.85),
-        (integer, *own, 1.5),
+    if (folder / "models").is_dir():
+        run_models(folder / "models", scratch)
+        print()
+    peers = torch_rates(sizes, works)
+    iree = {key: iree_rate(works[key], folder / f"{key}.vmfb", n * sizes.side, scratch) for key, n in (("f16", 1), ("large", 2))}
+    shaders = [float(re.findall(r"([\d.]+) TFLOP/s", run("sh", "-c", command))[-1]) for command in args.peer]
+    own = (works["f16"].name, rates["f16"])
+    goals: list[tuple[str, str, float | None, float | str]] = [
+        *((key, "cuBLAS", peers.get(key), 0.6) for key in ("f16", "large", "thin")),
+        *((key, "IREE", rate, 1.5) for key, rate in iree.items()),
+        ("f16", "the best --peer", max(shaders, default=None), 1),
+        ("dynamic", *own, 0.95),
+        ("fused", *own, 0.95),
+        ("ragged", *own, 0.85),
+        ("i8", *own, 1.5),
+        ("f32", "cuBLAS", peers.get("f32"), "none"),
+        *((key, "a copy", peers.get("copy"), 0.7) for key in ("row", "long-row")),
+        *((key, "PyTorch", peers.get(key), 0.5) for key in ("attention64", "attention128")),
     ]
-    for work, name, theirs, goal in goals:
-        print_row(work.name, name, figure(theirs), goal, figure(theirs and rates[work].tuned / theirs))
+    print_header("Work", "Compared with", "Its rate", "Goal", "Ratio as compiled")
+    for key, name, theirs, goal in goals:
+        print_row(works[key].name, name, figure(theirs), goal, figure(theirs and rates[key] / theirs))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=int, default=4096, help="scales every size; 64 suits a trial without a GPU")
-    parser.add_argument("--no-tuning", action="store_true", help="time only the device's default tilings")
-    parser.add_argument("--iree-target", default="ampere", help="IREE's name for the GPU")
-    parser.add_argument(
-        "--peer", action="append", default=[], metavar="COMMAND", help="times another SIDE³ kernel, and prints 'N TFLOP/s'"
-    )
-    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the candidates, times and tuned profiles")
+    commands = parser.add_subparsers(dest="command", required=True)
+    first = commands.add_parser("compile", help="write the plans into a new folder")
+    first.add_argument("--device", default="nvidia", help="the GPU's profile")
+    first.add_argument("--side", type=int, default=4096, help="scales every size; 64 suits a trial without a GPU")
+    tunable = ["f16", "large", "dynamic", "fused", "ragged", "thin", "i8", "f32"]
+    first.add_argument("--tune", nargs="*", choices=tunable, default=["f16", "thin", "i8", "f32"], help="what to tune")
+    first.add_argument("--iree-target", default="ampere", help="IREE's name for the GPU")
+    first.add_argument("--model", type=Path, action="append", default=[], help="has model.mlir, inN.npy and expected.npy")
+    second = commands.add_parser("run", help="check and time them, and leave the tuned profiles beside them")
+    second.add_argument("--peer", action="append", default=[], help="a command that times SIDE³, and prints 'N TFLOP/s'")
+    for command in (first, second):
+        command.add_argument("folder", type=Path)
     args = parser.parse_args()
+    if args.command == "compile":
+        return compile_all(args)
     with tempfile.TemporaryDirectory() as scratch:
-        if args.keep:
-            args.keep.mkdir(parents=True)
-        measure(args, args.keep or Path(scratch))
+        return run_all(args, Path(scratch))
 
 
 if __name__ == "__main__":
