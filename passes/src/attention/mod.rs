@@ -3,12 +3,12 @@
 //! It is found on tensors, where nothing aliases, and crosses bufferization as the call of a
 //! function without a body. The call carries its description, and names the function of its scores.
 
+mod digits;
 mod recognise;
 mod score;
-mod subscript;
 mod trace;
 
-pub use subscript::Subscript;
+pub use digits::Digits;
 
 use crate::{element::element_type, memory::View};
 use matrix_dialects::{Builder, Index, Location, Op, Point, Type, Value};
@@ -41,8 +41,8 @@ pub struct Description {
     /// The type of Q, K, V and the weights.
     pub element: ElementType,
     /// For the result, Q, K, V and the scores' other inputs.
-    subscripts: Vec<Vec<Subscript>>,
-    indices: Vec<Subscript>,
+    subscripts: Vec<Vec<Digits>>,
+    indices: Vec<Digits>,
 }
 
 /// Attention on dense buffers. The rows of Q, K and V are contiguous.
@@ -60,12 +60,12 @@ pub struct Attention<'c> {
 
 pub struct Operand<'c> {
     pub view: View<'c>,
-    subscripts: Vec<Subscript>,
+    subscripts: Vec<Digits>,
 }
 
 impl Axes {
-    fn subscript(&self, axis: usize) -> Subscript {
-        Subscript::of_axis(axis, self.sizes[axis])
+    fn subscript(&self, axis: usize) -> Digits {
+        Digits::of_axis(axis, self.sizes[axis])
     }
 
     pub fn batches(&self) -> Vec<usize> {
@@ -191,7 +191,7 @@ fn tensor_sizes<'c>(b: Builder<'c>, tensor: Value<'c>) -> Vec<Index<'c>> {
 }
 
 /// Transposes a factor, unless its last dimension ends with this subscript already.
-fn make_innermost<'c>(b: Builder<'c>, factor: &mut Element<'c>, column: &Subscript) {
+fn make_innermost<'c>(b: Builder<'c>, factor: &mut Element<'c>, column: &Digits) {
     let mut order: Vec<_> = (0..factor.at.len()).collect();
     order.sort_by_key(|&i| factor.at[i].ends_with(column));
     if order.is_sorted() {

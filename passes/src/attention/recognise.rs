@@ -1,7 +1,7 @@
 //! Finds `softmax(score(Q·Kᵀ))·V` among linalg ops on tensors, through reshapes and transposes.
 
 use super::{
-    Axes, Subscript,
+    Axes, Digits,
     score::Score,
     trace::{Element, Loops, Node, Reduction},
 };
@@ -32,7 +32,7 @@ pub fn find(op: Op<'_>) -> Option<Found<'_>> {
     let [key] = loops.reduced(2)[..] else {
         return None;
     };
-    let subscript = |axis: usize| Subscript::of_axis(axis, loops.sizes[axis]);
+    let subscript = |axis: usize| Digits::of_axis(axis, loops.sizes[axis]);
     let result = Element {
         tensor: op.result(),
         at: loops.operands[2]
@@ -58,7 +58,7 @@ pub fn find(op: Op<'_>) -> Option<Found<'_>> {
         };
         let depth = loops.sizes.len();
         let product = |element: &_| {
-            let sum = Element::reduction(element, |size| Subscript::of_axis(depth, size))?;
+            let sum = Element::reduction(element, |size| Digits::of_axis(depth, size))?;
             let [x, y] = factors(&sum)?;
             let runs_along = |node: &Node, [own, other]: [usize; 2]| {
                 narrowest(node).is_some_and(|it| it.varies_with(own) && !it.varies_with(other))
@@ -119,7 +119,7 @@ fn operands_of<'c, const N: usize>(node: &Node<'c>, name: &str) -> Option<[Node<
 }
 
 /// The scores of which these weights are the softmax along the keys.
-fn softmax_input<'c>(weights: &Node<'c>, axis: usize, key: &Subscript) -> Option<Node<'c>> {
+fn softmax_input<'c>(weights: &Node<'c>, axis: usize, key: &Digits) -> Option<Node<'c>> {
     if let Some(Element { tensor, at }) = weights.origin(ROUNDINGS).element() {
         let op = tensor
             .defined_by("linalg.softmax")

@@ -1,7 +1,7 @@
 //! The element-wise work between attention's first product and its softmax: scales and masks.
 
 use super::{
-    Subscript,
+    Digits,
     trace::{Element, Node},
 };
 use matrix_dialects::{Attribute, Builder, Op, Type, Value};
@@ -15,7 +15,7 @@ const MOST_STEPS: usize = 256;
 pub struct Score<'c> {
     pub product: Option<Element<'c>>,
     pub inputs: Vec<Element<'c>>,
-    pub indices: Vec<Subscript>,
+    pub indices: Vec<Digits>,
     pub uniforms: Vec<Value<'c>>,
     steps: Vec<(Node<'c>, Step<'c>)>,
 }

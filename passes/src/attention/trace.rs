@@ -1,6 +1,6 @@
 //! Follows one element of a tensor back through the ops that compute it.
 
-use super::Subscript;
+use super::Digits;
 use matrix_dialects::{Attribute, Op, Value};
 use std::rc::Rc;
 
@@ -17,14 +17,14 @@ pub enum Node<'c> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Element<'c> {
     pub tensor: Value<'c>,
-    pub at: Vec<Subscript>,
+    pub at: Vec<Digits>,
 }
 
 /// A linalg op, with the index of each of its loops.
 #[derive(Debug, PartialEq)]
 pub struct Iteration<'c> {
     pub op: Op<'c>,
-    pub point: Vec<Subscript>,
+    pub point: Vec<Digits>,
 }
 
 /// An element that combines a term for each index of one axis.
@@ -109,7 +109,7 @@ impl<'c> Element<'c> {
         self.at.iter().any(|subscript| subscript.varies_with(axis))
     }
 
-    fn of(&self, tensor: Value<'c>, at: Vec<Subscript>) -> Option<Node<'c>> {
+    fn of(&self, tensor: Value<'c>, at: Vec<Digits>) -> Option<Node<'c>> {
         (tensor.ty().is_plain_tensor()).then_some(Node::Element(Self { tensor, at }))
     }
 
@@ -142,7 +142,7 @@ impl<'c> Element<'c> {
                 let mut rest = &self.at[..];
                 let at = groups()?
                     .into_iter()
-                    .map(|count| Subscript::join(rest.split_off(..count)?));
+                    .map(|count| Digits::join(rest.split_off(..count)?));
                 self.of(op.operand(0), at.collect::<Option<_>>()?)
             }
             "tensor.collapse_shape" => {
@@ -151,7 +151,7 @@ impl<'c> Element<'c> {
                 for (count, subscript) in groups()?.into_iter().zip(&self.at) {
                     at.extend(subscript.split(rest.split_off(..count)?)?);
                 }
-                at.resize(shape.len(), Subscript::default());
+                at.resize(shape.len(), Digits::default());
                 self.of(op.operand(0), at)
             }
             _ => {
@@ -163,7 +163,7 @@ impl<'c> Element<'c> {
     }
 
     /// What it reduces, if that is along one loop, whose index is to be this axis.
-    pub fn reduction(&self, axis: impl FnOnce(Option<i64>) -> Subscript) -> Option<Reduction<'c>> {
+    pub fn reduction(&self, axis: impl FnOnce(Option<i64>) -> Digits) -> Option<Reduction<'c>> {
         let (output, loops, mut iteration) = self.producer()?;
         let [reduced] = loops.reduced(output)[..] else {
             return None;

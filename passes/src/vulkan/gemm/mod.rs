@@ -3,6 +3,7 @@
 
 mod axes;
 mod candidates;
+mod decoder;
 mod fragment_sums;
 mod instruction;
 mod matrix;
@@ -19,14 +20,15 @@ pub use instruction::{Instruction, instruction_for};
 pub use matrix::{Lines, Matrix, multiply_add};
 pub use tiling::{SlabShape, WIDEST_LOAD};
 
-use super::kernel::{Launcher, digits, either};
+use super::kernel::{Kernel, Launcher, digits, either};
 use crate::{
     contraction::{Contraction, Factor, Lowering, Problem, Reason},
     element::mlir_type,
     memory::{Aliasing, View},
 };
 use axes::Axes;
-use matrix_dialects::{Builder, Failed, Index, Op, Type};
+use decoder::Decoder;
+use matrix_dialects::{Builder, Failed, Index, Op, Type, Value};
 use matrix_runtime::profile::{Feature, PreferredTiling, Profile};
 use one_matrix::OneMatrix;
 use output::Output;
@@ -37,6 +39,10 @@ const TILINGS: &str = "matrix.tilings";
 
 /// A part of a split sum has at least this many terms, to be worth its trip through memory.
 const LEAST_PART: i64 = 256;
+
+/// Each tile decodes its weights again. With cooperative matrices, and a result longer than this
+/// along the other side, that costs more than writing them out once.
+const LONGEST_DECODED: i64 = 1024;
 
 pub struct Gemm<'d> {
     launcher: Launcher<'d>,
@@ -55,6 +61,8 @@ pub enum Plan {
 pub struct Job<'a, 'c> {
     contraction: &'a Contraction<'c>,
     axes: &'a Axes<'c>,
+    /// For each factor that is decoded as it is read.
+    decoders: &'a [Option<Decoder<'c>>; 2],
     parts: Index<'c>,
     /// The terms in each part but the last.
     part_depth: Index<'c>,
@@ -90,6 +98,31 @@ impl<'d> Gemm<'d> {
             Plan::Staged(plan, _) => staged::launch(&self.launcher, job, plan),
             Plan::Plain => plain::launch(&self.launcher, job),
         }
+    }
+
+    /// Launches the kernel that suits a call's sizes and layouts.
+    fn launch_best(&self, whole: &Job, plan: &Plan) -> Result<(), Failed> {
+        let (axes, device) = (whole.axes, self.launcher.device);
+        if let Plan::Staged(staged, _) = plan
+            && staged.instruction.is_scalar()
+        {
+            let fills_half = |i| axes.side(i).size.at_least(staged.side(i) / 2);
+            return either(
+                fills_half(0) & fills_half(1),
+                || self.launch_to_fill_device(whole, plan),
+                || self.launch_to_fill_device(whole, &Plan::Plain),
+            );
+        }
+        if let (Plan::Staged(_, Some(one_matrix)), [None, None]) = (plan, whole.decoders)
+            && let Some(output) = whole.output.by_fragments(&one_matrix.instruction, device)
+        {
+            return either(
+                one_matrix.suits(whole, &output),
+                || one_matrix.launch(&self.launcher, whole, &output),
+                || self.launch_to_fill_device(whole, plan),
+            );
+        }
+        self.launch_to_fill_device(whole, plan)
     }
 
     /// Splits K if the result alone has too few tiles to keep the device busy.
@@ -174,6 +207,14 @@ impl<'a, 'c> Job<'a, 'c> {
         [&self.contraction.lhs, &self.contraction.rhs][i]
     }
 
+    /// A factor's element at a position in its buffer.
+    fn read(&self, k: Kernel<'c>, i: usize, position: Index<'c>) -> Value<'c> {
+        match &self.decoders[i] {
+            Some(decoder) => decoder.decode(k, &decoder.fetch(k, position, 1))[0],
+            None => k.read(self.factor(i).view.buffer, position),
+        }
+    }
+
     /// Where a part starts and ends along K.
     fn range(&self, part: Index<'c>) -> [Index<'c>; 2] {
         let first = part * self.part_depth;
@@ -226,37 +267,34 @@ impl Lowering for Gemm<'_> {
         contraction: &Contraction<'c>,
         plan: &Plan,
     ) -> Result<(), Failed> {
-        let (axes, device) = (Axes::of(b, contraction), self.launcher.device);
+        let axes = Axes::of(b, contraction);
         if axes.outputs.is(0) {
             return Ok(());
         }
+        let decoders = [0, 1].map(|i| {
+            let Plan::Staged(staged, _) = plan else {
+                return None;
+            };
+            let is_short = axes
+                .side(1 - i)
+                .size
+                .known()
+                .is_none_or(|it| it <= LONGEST_DECODED);
+            (is_short || staged.instruction.is_scalar()).then(|| Decoder::of(b, contraction, i))?
+        });
         let whole = Job {
             contraction,
+            decoders: &decoders,
             axes: &axes,
             parts: b.index(1),
             part_depth: axes.k.size,
             output: Output::last(&axes, contraction),
         };
-        if let Plan::Staged(staged, _) = plan
-            && staged.instruction.is_scalar()
-        {
-            let fills_half = |i| axes.side(i).size.at_least(staged.side(i) / 2);
-            return either(
-                fills_half(0) & fills_half(1),
-                || self.launch_to_fill_device(&whole, plan),
-                || self.launch_to_fill_device(&whole, &Plan::Plain),
-            );
-        }
-        if let Plan::Staged(_, Some(one_matrix)) = plan
-            && let Some(output) = whole.output.by_fragments(&one_matrix.instruction, device)
-        {
-            return either(
-                one_matrix.suits(&whole, &output),
-                || one_matrix.launch(&self.launcher, &whole, &output),
-                || self.launch_to_fill_device(&whole, plan),
-            );
-        }
-        self.launch_to_fill_device(&whole, plan)
+        self.launch_best(&whole, plan)?;
+        decoders
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| it.finish(b))
     }
 }
 

@@ -77,7 +77,7 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
                 let (view, signed) = (&factors[i].view, factors[i].number.signed);
                 let along = axes.k.offset(view, deep);
                 let element =
-                    |&start: &Index<'c>| b.resize(k.read(view.buffer, start + along), ty, signed);
+                    |&start: &Index<'c>| b.resize(job.read(k, i, start + along), ty, signed);
                 starts[i].iter().map(element).collect::<Vec<_>>()
             });
             for (sum, (&left, &right)) in sums.iter().zip(pairs(&lefts, &rights)) {

@@ -8,6 +8,7 @@
 use super::{
     Job,
     axes::{Axis, is_multiple},
+    decoder::Encoded,
     tiling::{SlabShape, Staged},
 };
 use crate::{
@@ -19,6 +20,7 @@ use matrix_dialects::{Builder, Condition, Index, Type, Value};
 
 pub struct Slab<'a, 'c> {
     k: Kernel<'c>,
+    job: &'a Job<'a, 'c>,
     plan: &'a Staged,
     /// 0 for the left factor, and 1 for the right.
     which: usize,
@@ -56,7 +58,13 @@ struct Fetch<'c> {
 }
 
 /// An invocation's share of a slab, in registers.
-pub struct Fetched<'c>(Vec<(Fetch<'c>, Vec<Value<'c>>)>);
+pub struct Fetched<'c>(Vec<(Fetch<'c>, Vec<Loaded<'c>>)>);
+
+/// A chunk or a word, or what it will be decoded from.
+enum Loaded<'c> {
+    Words(Value<'c>),
+    Encoded(Encoded<'c>),
+}
 
 /// The bytes in a word.
 const WORD: i64 = 4;
@@ -79,6 +87,7 @@ impl<'a, 'c> Slab<'a, 'c> {
         let chunk = b.int_type(32).vector(&[shape.chunk_bytes / 4]);
         Self {
             k,
+            job,
             plan,
             which,
             factor,
@@ -172,20 +181,21 @@ impl<'a, 'c> Slab<'a, 'c> {
             true => (b.int_type(32), self.lines_per_fetch(), self.shape.lanes),
             false => (self.chunk_type(), self.shape.lanes, 1),
         };
-        let units = self.k.buffer_as(view.buffer, unit);
         let load = |fetch: &Fetch<'c>, line: i64| {
-            let position = fetch.start + self.depth.offset(view, first + fetch.deep);
-            units.load(match self.depth.keeps_runs_of(loads).known() {
-                _ if line == 0 => position / lanes,
-                Some(true) => {
-                    position / lanes
-                        + self
-                            .k
-                            .on_host(|| signed_quotient(self.depth.stride(view), lanes))
-                            * line
-                }
-                _ => (fetch.start + self.depth.offset(view, first + fetch.deep + line)) / lanes,
-            })
+            let position = |line| fetch.start + self.depth.offset(view, first + fetch.deep + line);
+            if let Some(decoder) = &self.job.decoders[self.which] {
+                return Loaded::Encoded(decoder.fetch(self.k, position(line), lanes));
+            }
+            let unit_number =
+                match line > 0 && self.depth.keeps_runs_of(loads).known() == Some(true) {
+                    true => {
+                        let stride =
+                            (self.k).on_host(|| signed_quotient(self.depth.stride(view), lanes));
+                        position(0) / lanes + stride * line
+                    }
+                    false => position(line) / lanes,
+                };
+            Loaded::Words(self.k.buffer_as(view.buffer, unit).load(unit_number))
         };
         let firsts = (0..self.chunk_count() / self.lines_per_fetch())
             .step_by(self.plan.invocations() as usize);
@@ -200,8 +210,9 @@ impl<'a, 'c> Slab<'a, 'c> {
     /// Puts what was fetched into one stage of workgroup memory.
     pub fn stage(&self, stage: Index<'c>, Fetched(rounds): Fetched<'c>) {
         let (b, start) = (self.k.b, stage * self.shape.room());
-        for (fetch, mut chunks) in rounds {
+        for (fetch, loaded) in rounds {
             b.when(fetch.is_needed, || {
+                let mut chunks: Vec<_> = loaded.iter().map(|it| self.words_of(it)).collect();
                 if self.is_turned {
                     let lines = self.lines_per_fetch() as usize;
                     let blocks: Vec<_> = chunks.chunks(lines).map(|it| transpose(b, it)).collect();
@@ -212,6 +223,17 @@ impl<'a, 'c> Slab<'a, 'c> {
                     self.store(start + fetch.chunk + line * self.shape.pitch(), words);
                 }
             });
+        }
+    }
+
+    fn words_of(&self, loaded: &Loaded<'c>) -> Value<'c> {
+        match (loaded, &self.job.decoders[self.which]) {
+            (Loaded::Words(words), _) => *words,
+            (Loaded::Encoded(encoded), decoder) => {
+                let decoder = decoder.as_ref().expect("a decoder fetched it");
+                let elements = decoder.decode(self.k, encoded).into_iter();
+                self.pack(&elements.map(|it| self.low_bits(it)).collect::<Vec<_>>())
+            }
         }
     }
 
@@ -265,44 +287,49 @@ impl<'a, 'c> Slab<'a, 'c> {
     }
 
     fn gather(&self, first: Index<'c>, [across, deep]: [Index<'c>; 2]) -> Value<'c> {
-        let b = self.k.b;
-        let (word, per_word) = (b.int_type(32), 32 / self.bits());
-        let shifted = |lane: i64| {
-            let element = match self.along_k {
-                true => self.element(across, first + deep + lane),
-                false => self.element(across + lane, first + deep),
-            };
-            b.binary(
-                "arith.shli",
-                element,
-                b.int(word, lane % per_word * self.bits()),
-            )
-        };
-        let words = (0..self.shape.lanes / per_word).filter_map(|i| {
-            let lanes = (i * per_word..(i + 1) * per_word).map(shifted);
-            lanes.reduce(|low, high| b.binary("arith.ori", low, high))
+        let elements = (0..self.shape.lanes).map(|lane| match self.along_k {
+            true => self.element(across, first + deep + lane),
+            false => self.element(across + lane, first + deep),
         });
-        self.chunk_of(words)
+        self.pack(&elements.collect::<Vec<_>>())
     }
 
-    /// The bits of one element as the multiplication takes it, in the low end of a word.
+    /// A word or a chunk of elements, each given in the low end of a word.
+    fn pack(&self, elements: &[Value<'c>]) -> Value<'c> {
+        let (b, bits) = (self.k.b, self.bits());
+        let word = |elements: &[Value<'c>]| {
+            let shifted = (0..)
+                .zip(elements)
+                .map(|(i, &it)| b.binary("arith.shli", it, b.int(it.ty(), i * bits)));
+            shifted.reduce(|low, high| b.binary("arith.ori", low, high))
+        };
+        match Vec::from_iter(elements.chunks(32 / bits as usize).filter_map(word))[..] {
+            [only] => only,
+            ref words => self.chunk_of(words.iter().copied()),
+        }
+    }
+
+    /// The bits of an element as the multiplication takes it, in the low end of a word.
+    fn low_bits(&self, element: Value<'c>) -> Value<'c> {
+        let b = self.k.b;
+        let wide = b.resize(element, self.element, self.factor.number.signed);
+        let bits = b.cast("arith.bitcast", wide, b.int_type(self.bits() as u32));
+        b.resize(bits, b.int_type(32), false)
+    }
+
+    /// The same for the element at a place in the tile, or zero beyond K.
     fn element(&self, across: Index<'c>, deep: Index<'c>) -> Value<'c> {
         let (k, b, view) = (self.k, self.k.b, &self.factor.view);
         let is_within = self.depth_is_whole_slabs | deep.less_than(self.depth.size);
         let position =
             self.start_of(across, 1) + self.depth.offset(view, is_within.select(deep, 0));
-        let bits = b.int_type(self.bits() as u32);
-        let element = if view.element() == self.element {
-            k.buffer_as(view.buffer, bits).load(position)
-        } else {
-            let narrow = k.read(view.buffer, position);
-            b.cast(
-                "arith.bitcast",
-                b.resize(narrow, self.element, self.factor.number.signed),
-                bits,
-            )
+        let word = match view.element() == self.element && self.job.decoders[self.which].is_none() {
+            true => {
+                let bits = k.buffer_as(view.buffer, b.int_type(self.bits() as u32));
+                b.resize(bits.load(position), b.int_type(32), false)
+            }
+            false => self.low_bits(self.job.read(k, self.which, position)),
         };
-        let word = b.resize(element, b.int_type(32), false);
         b.select(is_within.value(), word, b.zero(word.ty()))
     }
 
@@ -351,17 +378,16 @@ pub fn is_aligned<'c>(job: &Job<'_, 'c>, plan: &Staged, which: usize) -> Conditi
     if view.element() != element {
         return b.known_condition(false);
     }
-    if runs_along_k(job, which) {
-        return job
-            .axes
-            .k
-            .has_aligned_runs(view, plan.slab(which, true).lanes);
-    }
-    let run = match plan.k_major {
+    let along_k = runs_along_k(job, which);
+    let run = match plan.k_major && !along_k {
         true => WORD / element_bytes(element),
-        false => plan.slab(which, false).lanes,
+        false => plan.slab(which, along_k).lanes,
     };
-    side.has_aligned_runs(view, run) & is_multiple(side.size, run)
+    let has_runs = match along_k {
+        true => job.axes.k.has_aligned_runs(view, run),
+        false => side.has_aligned_runs(view, run) & is_multiple(side.size, run),
+    };
+    (job.decoders[which].iter()).fold(has_runs, |all, it| all & it.keeps_runs_of(run))
 }
 
 /// `/` for a stride, which may be negative.

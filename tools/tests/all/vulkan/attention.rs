@@ -1,6 +1,6 @@
 //! Attention in drawn spellings and sizes, against plain Rust.
 
-use super::{gemm::device, validate};
+use super::{draws::seeds, gemm::device, validate};
 use matrix_compiler::{
     Array, Compiler,
     ElementType::{F16, F32},
@@ -441,11 +441,10 @@ const PLAIN: Case = Case {
     scale: 0.25,
 };
 
-/// `MATRIX_ATTENTION_CASES` asks for more.
 #[test]
 fn drawn_attention_is_one_kernel_and_right() {
-    let (device, count) = (device(), std::env::var("MATRIX_ATTENTION_CASES"));
-    for seed in 0..count.map_or(6, |it| it.parse().unwrap()) {
+    let device = device();
+    for seed in seeds(6) {
         let mut rng = StdRng::seed_from_u64(seed);
         let case = Case::draw(&mut rng);
         assert!(case.check(&device, device.profile(), &mut rng), "{case:?}");

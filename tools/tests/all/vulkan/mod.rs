@@ -2,10 +2,10 @@
 
 mod attention;
 mod draws;
+mod encodings;
 mod gemm;
 mod host;
 mod math;
-mod one_row;
 mod rows;
 mod tensors;
 

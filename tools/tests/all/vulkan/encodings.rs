@@ -1,4 +1,4 @@
-//! Drawn products of one row and encoded weights. The numbers are small, so every sum is exact.
+//! Drawn products with encoded weights. The numbers are small, so every sum is exact.
 
 use super::{
     draws::{drawn_profile, seeds},
@@ -273,6 +273,47 @@ impl Draw {
         }
     }
 
+    /// Several rows times bytes, halves or floats that are made from narrower weights.
+    fn product_of_rows(&mut self) -> Tensor {
+        let (integers, letters) = (self.integers(), self.letters);
+        let (weights, sum, extend) = match self.pick(&[I8, F16, F16, F32]) {
+            I8 if integers.element == I8 => (integers, I32, "extsi"),
+            ty => {
+                let (ty, extend) = if ty == F16 {
+                    (F16, "extf")
+                } else {
+                    (F32, "bitcast")
+                };
+                let floats = self.converted(&integers, ty, ["sitofp", "uitofp"]);
+                let body = format!("%s = arith.mulf %a, %b : {ty}");
+                (
+                    self.apply(&floats, ty, [-2, 2], &body, |x, y| x * y),
+                    F32,
+                    extend,
+                )
+            }
+        };
+        let (ty, batch) = (weights.element, &letters[..letters.len() - 2]);
+        let rows = (self.pick(&[2, 16, 40]), self.rng.random_bool(0.2));
+        let rows = self.argument(
+            ty,
+            &[&self.shape[..batch.len()], &[rows, self.shape[self.along]]].concat(),
+            [-2, 2],
+        );
+        let suffix = if ty.is_float() { 'f' } else { 'i' };
+        let body = format!(
+            "%x = arith.{extend} %a : {ty} to {sum}; %y = arith.{extend} %b : {ty} to {sum};
+             %p = arith.mul{suffix} %x, %y : {sum}; %s = arith.add{suffix} %out, %p : {sum}"
+        );
+        let (subscripts, output) = (
+            format!("{batch}mk,{letters}->{batch}mn"),
+            (sum, Start::Fill(0.0)),
+        );
+        (self.f).generic(&subscripts, &[&rows, &weights], output, &body, |x, _| {
+            x[2] + x[0] * x[1]
+        })
+    }
+
     fn product(&mut self) -> Tensor {
         let weights = self.weights();
         let (ty, letters) = (weights.element, self.letters);
@@ -330,6 +371,29 @@ fn drawn_products_are_exact_and_store_no_weights() {
             draw.f.source(&[&result])
         );
     }
+}
+
+#[test]
+fn drawn_weights_are_decoded_as_they_are_staged() {
+    let (device, mut decoded) = (device(), 0);
+    for seed in seeds(15) {
+        let mut draw = Draw::new(seed);
+        let (result, mut profile) = (draw.product_of_rows(), device.profile().clone());
+        let k_major = draw.rng.random_bool(0.4);
+        profile
+            .tilings
+            .iter_mut()
+            .for_each(|it| it.tiling.k_major = k_major);
+        let executable = draw.f.check(&device, &profile, &[&result], 0.0);
+        let is_product = |kind| ["main", "staged", "gathered", "plain", "sum_parts"].contains(kind);
+        let kinds = super::kernel_kinds(&executable);
+        decoded += usize::from(kinds.iter().all(is_product));
+    }
+    // The rest pass through a concatenation, or have one column.
+    assert!(
+        2 * decoded > seeds(15).count(),
+        "only {decoded} are decoded"
+    );
 }
 
 #[test]

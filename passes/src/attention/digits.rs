@@ -14,9 +14,9 @@ struct Digit {
 
 /// The most significant digit comes first. A dimension of size 1 has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subscript(Vec<Digit>);
+pub struct Digits(Vec<Digit>);
 
-impl Subscript {
+impl Digits {
     pub fn of_axis(axis: usize, size: Option<i64>) -> Self {
         let digit = Digit {
             axis,
@@ -130,18 +130,15 @@ mod tests {
             (None, &[Some(1), None, Some(12)]),
             (Some(1), &[Some(1), Some(1)]),
         ] {
-            let whole = Subscript::of_axis(3, size);
-            assert_eq!(Subscript::join(&whole.split(parts).unwrap()), Some(whole));
+            let whole = Digits::of_axis(3, size);
+            assert_eq!(Digits::join(&whole.split(parts).unwrap()), Some(whole));
         }
     }
 
     #[test]
     fn a_split_must_fall_between_digits_or_divide_one() {
-        let axes = [
-            Subscript::of_axis(0, Some(2)),
-            Subscript::of_axis(1, Some(3)),
-        ];
-        let joined = Subscript::join(&axes).unwrap();
+        let axes = [Digits::of_axis(0, Some(2)), Digits::of_axis(1, Some(3))];
+        let joined = Digits::join(&axes).unwrap();
         assert_eq!(joined.split(&[Some(2), Some(3)]), Some(axes.into()));
         assert_eq!(joined.split(&[Some(3), Some(2)]), None);
         assert_eq!(joined.split(&[Some(2), None]), None);
