@@ -6,7 +6,7 @@ use matrix_runtime::profile::Profile;
 use melior::{Context, ir::Module};
 
 use crate::{
-    Artifact, Error, OptLevel, Result, Target, Weights,
+    Artifact, ElementType, Error, OptLevel, Result, Target, Weights,
     artifact::Backend,
     interface::Interface,
     llvm::Machine,
@@ -32,6 +32,7 @@ pub struct Compiler {
     pub(crate) require_engine: bool,
     /// Whether Vulkan contractions take the plain kernel, to be a reference for the others.
     pub(crate) plain_kernels: bool,
+    pub(crate) factors: Option<ElementType>,
     pub(crate) threads: usize,
     cache_bytes: [Option<u32>; 2],
     pub(crate) level: OptLevel,
@@ -47,6 +48,7 @@ impl Compiler {
             device: None,
             require_engine: false,
             plain_kernels: false,
+            factors: None,
             threads: 1,
             cache_bytes: [None; 2],
             level: OptLevel::default(),
@@ -64,6 +66,13 @@ impl Compiler {
     pub fn device(self, device: Profile) -> Self {
         let device = Some(device);
         Self { device, ..self }
+    }
+
+    /// On Vulkan, rounds the factors of `f32` linalg contractions to `f16` or `bf16`, so that they
+    /// reach the matrix units. The sums stay in `f32`.
+    pub fn factors(self, element: ElementType) -> Self {
+        let factors = Some(element);
+        Self { factors, ..self }
     }
 
     /// Makes it an error, not a remark, that a contraction does not use the matrix engine.
@@ -164,6 +173,7 @@ impl Compiler {
             Target::Vulkan if self.cache_bytes != [None; 2] => misplaced("cache size"),
             Target::Vulkan => Ok(None),
             _ if self.device.is_some() => misplaced("device"),
+            _ if self.factors.is_some() => misplaced("type for factors"),
             cpu => {
                 (Machine::new(cpu.name(), self.triple.as_deref()).map(Some)).map_err(Error::Usage)
             }

@@ -2,6 +2,7 @@
 
 use matrix_dialects::{Builder, Failed, Op, run_pipeline};
 use matrix_passes::{
+    NARROW_FACTORS,
     contraction::take_outcomes,
     vulkan::{
         DEVICE_ATTRIBUTE, Launches, PLAIN_ATTRIBUTE, TO_COOP_MATRIX, candidate_tilings,
@@ -14,7 +15,11 @@ use matrix_runtime::{
 };
 
 use crate::{
-    Artifact, Compiler, Error, Result, artifact::Backend, interface::Interface, melior::ir::Module,
+    Artifact, Compiler, Error, Result,
+    artifact::Backend,
+    interface::Interface,
+    melior::ir::Module,
+    session::{bytecode, with_module},
     spirv::serialize,
 };
 
@@ -31,6 +36,7 @@ impl Compiler {
                 root.set_attribute(PLAIN_ATTRIBUTE, b.unit_attr());
             }
         });
+        self.narrow_factors(module)?;
         let (pass, required) = (TO_COOP_MATRIX.name, self.require_engine);
         run_pipeline(
             module,
@@ -39,6 +45,22 @@ impl Compiler {
         let outcomes = take_outcomes(Op::of_module(module));
         let backend = Backend::Vulkan(executable(module, &device)?.into());
         Ok(Artifact::new(self, interface, outcomes, module, backend))
+    }
+
+    fn narrow_factors(&self, module: &mut Module) -> std::result::Result<(), Failed> {
+        let mut pipeline =
+            (self.factors.iter()).map(|ty| format!("{}{{type={ty}}}", NARROW_FACTORS.name));
+        pipeline.try_for_each(|pipeline| run_pipeline(module, &pipeline))
+    }
+
+    /// The source as a [`Reference`](crate::Reference) should have it: with its
+    /// [factors](Self::factors) rounded, if they are to be.
+    pub fn source_for_reference(&self, source: &[u8], name: &str) -> Result<Vec<u8>> {
+        if self.factors.is_none() {
+            return Ok(source.into());
+        }
+        let narrowed = |module: &mut Module| self.narrow_factors(module).map(|()| bytecode(module));
+        Ok(with_module(source, name, narrowed)?.0)
     }
 
     /// Compiles a source for Vulkan once for each tiling that is worth timing on its largest

@@ -11,6 +11,7 @@ mod cpu;
 pub mod element;
 pub mod llvm_to_spirv;
 pub mod memory;
+mod narrow_factors;
 pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
@@ -23,6 +24,7 @@ pub mod to_llvm;
 pub mod vulkan;
 
 pub use cpu::PACKED_SUFFIX;
+pub use narrow_factors::NARROW_FACTORS;
 pub use target::{LOWER_CONTRACTIONS, target_names};
 
 use matrix_dialects::Pass;
@@ -39,6 +41,7 @@ static PASSES: &[&Pass] = &[
     &prepare::MARK_OWNERSHIP,
     &prepare::PREPARE,
     &prepare::RAISE_VECTORS,
+    &NARROW_FACTORS,
     &target::EMIT_KERNELS,
     &target::LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,

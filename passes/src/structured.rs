@@ -160,7 +160,7 @@ impl<'c> Structured<'c> {
     }
 }
 
-/// A `linalg.generic` on tensors, whose last operands are its outputs. The body gets an element of
+/// A `linalg.generic` whose last operands are its outputs. The body gets an element of
 /// each operand, and gives one for each output.
 pub fn generic<'c>(
     b: Builder<'c>,
@@ -180,11 +180,13 @@ pub fn generic<'c>(
     let op = (b.op("linalg.generic").operand_groups(&[ins, outs]))
         .attribute("indexing_maps", b.array_attr(&Vec::from_iter(maps)))
         .attribute("iterator_types", b.array_attr(&Vec::from_iter(iterators)))
-        .results(&Vec::from_iter(outs.iter().map(|it| it.ty())))
+        .results(&Vec::from_iter(
+            outs.iter().map(|it| it.ty()).filter(|it| it.is_tensor()),
+        ))
         .regions(1)
         .build();
     let block = op.append_block(0);
-    let elements = values.iter().map(|it| match it.ty().is_tensor() {
+    let elements = values.iter().map(|it| match it.ty().is_shaped() {
         true => block.add_argument(it.ty().element()),
         false => block.add_argument(it.ty()),
     });

@@ -12,7 +12,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
     value_parser,
 };
-use matrix_compiler::{Artifact, Compiler, Error, OptLevel, Target, Weights};
+use matrix_compiler::{Artifact, Compiler, ElementType, Error, OptLevel, Target, Weights};
 use matrix_runtime::profile::Profile;
 
 use crate::kernels;
@@ -27,12 +27,15 @@ pub struct CompileFlags {
     /// Another triple of the target's architecture, such as powerpc64-unknown-linux-gnu
     #[arg(long)]
     pub triple: Option<String>,
-    /// For vulkan, a built-in profile (nvidia, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
+    /// For vulkan, a built-in profile (nvidia, ampere, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
     /// A safetensors file with the tensors that resources without data and external globals name
     #[arg(long, value_name = "FILE")]
     pub weights: Option<PathBuf>,
+    /// For vulkan, round the factors of f32 contractions to this type, to reach the matrix units
+    #[arg(long, value_name = "TYPE", value_parser = PossibleValuesParser::new(["f16", "bf16"]).map(|name| if name == "f16" { ElementType::F16 } else { ElementType::BF16 }))]
+    factors: Option<ElementType>,
     /// For a kernel in LLVM IR, the number of workgroups [default: 1,1,1]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = kernels::parse_grid)]
     grid: Option<[u32; 3]>,
@@ -68,6 +71,9 @@ impl CompileFlags {
             compiler = compiler.opt_level(
                 [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(level)],
             );
+        }
+        if let Some(element) = self.factors {
+            compiler = compiler.factors(element);
         }
         if let Some(triple) = &self.triple {
             compiler = compiler.triple(triple);

@@ -3,13 +3,18 @@
 use crate::{Builder, Index, Layout, Type, Value, ir::DYNAMIC};
 
 impl<'c> Builder<'c> {
-    /// The size of each of a memref's dimensions.
+    /// The size of each of a memref's or a tensor's dimensions.
     pub fn sizes(self, memref: Value<'c>) -> Vec<Index<'c>> {
+        let dim = if memref.ty().is_tensor() {
+            "tensor.dim"
+        } else {
+            "memref.dim"
+        };
         let size = |(dimension, size): (i64, Option<i64>)| match size {
             Some(size) => self.index(size),
             None => {
                 let operands = [memref, self.index(dimension).value()];
-                self.index((self.op("memref.dim").operands(&operands)).value(self.index_type()))
+                self.index((self.op(dim).operands(&operands)).value(self.index_type()))
             }
         };
         (0..).zip(memref.ty().shape()).map(size).collect()
@@ -67,6 +72,12 @@ impl<'c> Builder<'c> {
     /// A row-major buffer on the stack, which lasts until the function returns.
     pub fn alloca(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
         self.allocate("memref.alloca", element, sizes)
+    }
+
+    /// A tensor whose elements are unspecified.
+    pub fn empty_tensor(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
+        (self.op("tensor.empty").operands(&dynamics(sizes)))
+            .value(element.tensor_of(&statics(sizes)))
     }
 
     fn allocate(self, op: &str, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {

@@ -154,6 +154,13 @@ impl<'c> Type<'c> {
     }
 
     /// A tensor of these elements, with a static shape and no encoding.
+    /// A tensor whose sizes may be dynamic.
+    pub fn tensor_of(self, shape: &[Option<i64>]) -> Self {
+        self.tensor(&Vec::from_iter(
+            shape.iter().map(|size| size.unwrap_or(DYNAMIC)),
+        ))
+    }
+
     pub fn tensor(self, shape: &[i64]) -> Self {
         let (rank, none) = (shape.len() as isize, capi!(mlirAttributeGetNull()));
         Self::new(capi!(mlirRankedTensorTypeGet(

@@ -131,10 +131,7 @@ fn outline<'c>(b: Builder<'c>, mut found: Found<'c>) {
     }
     let description = Description::of(&found).expect("a transpose keeps every dimension");
     let json = serde_json::to_string(&description).expect("a description is plain data");
-    let result = b.alloc(
-        last.result().ty().element(),
-        &tensor_sizes(b, last.operand(2)),
-    );
+    let result = b.alloc(last.result().ty().element(), &b.sizes(last.operand(2)));
     let tensors = found
         .factors
         .iter()
@@ -169,25 +166,8 @@ fn outline<'c>(b: Builder<'c>, mut found: Found<'c>) {
     let tensor = (b.op("bufferization.to_tensor").operands(&[result]))
         .attributes(&[("restrict", b.unit_attr()), ("writable", b.unit_attr())]);
     let shape = result.ty().shape();
-    let tensor = tensor.value(result.ty().element().tensor(&marked(&shape)));
+    let tensor = tensor.value(result.ty().element().tensor_of(&shape));
     b.replace(last, &[b.cast("tensor.cast", tensor, last.result().ty())]);
-}
-
-/// A shape with MLIR's mark for each dynamic size.
-fn marked(shape: &[Option<i64>]) -> Vec<i64> {
-    shape.iter().map(|size| size.unwrap_or(i64::MIN)).collect()
-}
-
-fn tensor_sizes<'c>(b: Builder<'c>, tensor: Value<'c>) -> Vec<Index<'c>> {
-    let size = |(dimension, size): (i64, Option<i64>)| match size {
-        Some(size) => b.index(size),
-        None => b.index(
-            b.op("tensor.dim")
-                .operands(&[tensor, b.index(dimension).value()])
-                .value(b.index_type()),
-        ),
-    };
-    (0..).zip(tensor.ty().shape()).map(size).collect()
 }
 
 /// Transposes a factor, unless its last dimension ends with this subscript already.
@@ -197,22 +177,14 @@ fn make_innermost<'c>(b: Builder<'c>, factor: &mut Element<'c>, column: &Digits)
     if order.is_sorted() {
         return;
     }
-    let (element, sizes) = (factor.tensor.ty().element(), tensor_sizes(b, factor.tensor));
+    let (element, sizes) = (factor.tensor.ty().element(), b.sizes(factor.tensor));
     let sizes: Vec<_> = order.iter().map(|&i| sizes[i]).collect();
-    let dynamic: Vec<_> = sizes
-        .iter()
-        .filter(|it| it.known().is_none())
-        .map(|it| it.value())
-        .collect();
-    let ty = element.tensor(&marked(
-        &sizes.iter().map(|it| it.known()).collect::<Vec<_>>(),
-    ));
-    let empty = b.op("tensor.empty").operands(&dynamic).value(ty);
+    let empty = b.empty_tensor(element, &sizes);
     let permutation: Vec<_> = order.iter().map(|&i| i as i64).collect();
     let transpose = (b.op("linalg.transpose").operands(&[factor.tensor, empty]))
         .attribute("permutation", b.i64_array_attr(&permutation))
         .regions(1)
-        .results(&[ty])
+        .results(&[empty.ty()])
         .build();
     let body = transpose.append_block(0);
     let [moved, _] = [element; 2].map(|ty| body.add_argument(ty));

@@ -18,11 +18,12 @@ pub use tiling::{PreferredTiling, Tiling};
 
 use crate::{Error, Result, json};
 
-const BUILT_IN: [(&str, &str); 6] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("nvidia", include_str!("../../devices/nvidia.json")),
     ("amd", include_str!("../../devices/amd.json")),
     ("intel", include_str!("../../devices/intel.json")),
     ("lavapipe", include_str!("../../devices/lavapipe.json")),
+    ("ampere", include_str!("../../devices/ampere.json")),
     ("rdna4", include_str!("../../devices/rdna4.json")),
     ("alchemist", include_str!("../../devices/alchemist.json")),
 ];
@@ -87,7 +88,7 @@ impl Profile {
     pub const VERSION: u32 = 2;
 
     /// The names of the built-in profiles, the default first.
-    pub fn built_in_names() -> [&'static str; 6] {
+    pub fn built_in_names() -> [&'static str; 7] {
         BUILT_IN.map(|(name, _)| name)
     }
 

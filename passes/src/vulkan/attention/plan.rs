@@ -10,11 +10,12 @@ use matrix_runtime::{
     profile::{Component, Multiply, Profile},
 };
 
-/// The subgroups of a workgroup, which share each block of keys.
-const SUBGROUPS: i64 = 4;
+/// A workgroup's subgroups, and each one's fragments along the queries and the keys, the best first.
+/// Two along the queries halve the reads of workgroup memory.
+const LAYOUTS: [[i64; 3]; 5] = [[4, 2, 4], [4, 2, 2], [4, 1, 4], [4, 1, 2], [4, 1, 1]];
 
 /// The fragments of Q, of scores and of the result that a subgroup's registers hold.
-const MOST_FRAGMENTS: i64 = 24;
+const MOST_FRAGMENTS: i64 = 20;
 
 /// The fragments along a row of Q or V. The kernel's code grows with them.
 const LONGEST_ROW: i64 = 16;
@@ -71,15 +72,7 @@ impl Plan {
         let instruction = Instruction::all_for(&problem, device)
             .into_iter()
             .find(suits);
-        let largest = Self {
-            instruction: instruction?,
-            subgroup_size: device.subgroup_size.into(),
-            subgroups: SUBGROUPS,
-            query_fragments: 2,
-            key_fragments: 4,
-            depth,
-            width,
-        };
+        let instruction = instruction?;
         let batches = axes.batches().into_iter().map(|axis| axes.sizes[axis]);
         let rows = batches
             .chain([problem.m])
@@ -88,23 +81,18 @@ impl Plan {
             plan.query_fragments == 1
                 || rows.is_none_or(|rows| rows / plan.queries() >= device.compute_units.into())
         };
-        std::iter::successors(Some(largest), Self::smaller)
+        let plans = LAYOUTS.map(|[subgroups, query_fragments, key_fragments]| Self {
+            instruction,
+            subgroup_size: device.subgroup_size.into(),
+            subgroups,
+            query_fragments,
+            key_fragments,
+            depth,
+            width,
+        });
+        plans
+            .into_iter()
             .find(|it| it.fits(device) && is_spread(it))
-    }
-
-    fn smaller(&self) -> Option<Self> {
-        let mut plan = *self;
-        match plan {
-            Self {
-                query_fragments: 2..,
-                ..
-            } => plan.query_fragments /= 2,
-            Self {
-                key_fragments: 2.., ..
-            } => plan.key_fragments /= 2,
-            _ => plan.subgroups /= 2,
-        }
-        (plan.subgroups > 0).then_some(plan)
     }
 
     fn fits(&self, device: &Profile) -> bool {

@@ -101,6 +101,7 @@ impl Cli {
         }
         if self.check {
             report::instructions(&mut out, &artifact)?;
+            let source = compiler.source_for_reference(&source, &name)?;
             let reference = match &self.flags.weights {
                 Some(path) => Reference::with_weights(&source, &name, &Weights::open(path)?)?,
                 None => Reference::new(&source, &name)?,

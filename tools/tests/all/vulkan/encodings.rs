@@ -397,6 +397,62 @@ fn drawn_weights_are_decoded_as_they_are_staged() {
 }
 
 #[test]
+fn drawn_factors_are_rounded_on_request() {
+    let device = device();
+    for seed in seeds(6) {
+        let mut draw = Draw::new(seed);
+        let (letters, batch) = (draw.letters, draw.letters.len() - 2);
+        let count = draw.pick(&[1, 9, 32]);
+        let rows = [
+            &draw.shape[..batch],
+            &[(count, false), draw.shape[draw.along]],
+        ]
+        .concat();
+        // A half keeps 11 bits, so the odd ones among these change.
+        let (weights, rows) = (
+            draw.argument(F32, &draw.shape.clone(), [2048, 2200]),
+            draw.argument(F32, &rows, [-2, 2]),
+        );
+        let is_thin =
+            [rows.shape[batch], draw.shape[letters.find('n').unwrap()]].contains(&(1, false));
+        let round = |x: f64| {
+            if is_thin {
+                x
+            } else {
+                (x / 2.0).round_ties_even() * 2.0
+            }
+        };
+        let subscripts = format!("{0}mk,{letters}->{0}mn", &letters[..batch]);
+        let body = "%p = arith.mulf %a, %b : f32; %s = arith.addf %out, %p : f32";
+        let compute = |x: &[f64], _: &[usize]| x[2] + x[0] * round(x[1]);
+        let sums = (draw.f).generic(
+            &subscripts,
+            &[&rows, &weights],
+            (F32, Start::Fill(0.0)),
+            body,
+            compute,
+        );
+        let compiler = Compiler::new(Target::Vulkan).device(device.profile().clone());
+        let artifact = compiler
+            .factors(F16)
+            .require_engine(!is_thin)
+            .compile(draw.f.source(&[&sums]));
+        let given = artifact
+            .unwrap()
+            .load_on(&device)
+            .unwrap()
+            .call("f", &draw.f.inputs())
+            .unwrap()
+            .remove(0);
+        assert_eq!(
+            Vec::from_iter((0..given.len()).map(|i| given.get_f64(i))),
+            sums.data,
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn weights_that_are_too_short_for_the_row_are_refused() {
     let mut draw = Draw::new(0);
     (draw.letters, draw.shape, draw.along) = ("nk", vec![(4, false), (64, true)], 1);
