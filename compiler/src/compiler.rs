@@ -1,5 +1,7 @@
 //! The options of a compilation, and its first half: from source to the target's dialect.
 
+use std::num::NonZeroU32;
+
 use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline};
 use matrix_passes::{LOWER_CONTRACTIONS, contraction::take_outcomes};
 use matrix_runtime::profile::Profile;
@@ -34,6 +36,7 @@ pub struct Compiler {
     pub(crate) plain_kernels: bool,
     pub(crate) factors: Option<ElementType>,
     pub(crate) threads: usize,
+    products_per_thread: Option<NonZeroU32>,
     cache_bytes: [Option<u32>; 2],
     pub(crate) level: OptLevel,
     pub(crate) weights: Option<Weights>,
@@ -50,6 +53,7 @@ impl Compiler {
             plain_kernels: false,
             factors: None,
             threads: 1,
+            products_per_thread: None,
             cache_bytes: [None; 2],
             level: OptLevel::default(),
             weights: None,
@@ -87,6 +91,13 @@ impl Compiler {
     /// [`Program`](crate::Program) runs the parts on this many threads.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    /// The fewest multiplications that are worth a thread. The default, 2²², suits a pool whose
+    /// threads sleep between calls.
+    pub fn products_per_thread(mut self, products: NonZeroU32) -> Self {
+        self.products_per_thread = Some(products);
+        self
     }
 
     /// The size of a core's first-level data cache, which CPU kernels are blocked for.
@@ -190,13 +201,17 @@ impl Compiler {
         let caches: String = caches
             .filter_map(|(level, bytes)| Some(format!(" l{level}-cache={}", bytes?)))
             .collect();
+        let threads = match self.products_per_thread {
+            _ if self.threads <= 1 => String::new(),
+            Some(products) => format!(" threads products-per-thread={products}"),
+            None => " threads".into(),
+        };
         let pipeline = format!(
-            "{}{{target={} report require-engine={} big-endian={}{}{caches}}}",
+            "{}{{target={} report require-engine={} big-endian={}{threads}{caches}}}",
             LOWER_CONTRACTIONS.name,
             self.target,
             self.require_engine,
             machine.is_big_endian(),
-            if self.threads > 1 { " threads" } else { "" },
         );
         run_pipeline(module, &pipeline)?;
         interface.add_generated(Op::of_module(module));

@@ -43,6 +43,7 @@ pub(crate) const OPTIONS: &[&str] = &[
     "big-endian",
     "device",
     "threads",
+    "products-per-thread",
     "l1-cache",
     "l2-cache",
     "vector-unit",

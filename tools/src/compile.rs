@@ -2,6 +2,7 @@
 
 use std::{
     error,
+    num::NonZeroU32,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -45,6 +46,9 @@ pub struct CompileFlags {
     /// Split large contractions on a CPU among this many threads
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     threads: u16,
+    /// Give each thread at least this many multiplications [default: 4194304]
+    #[arg(long, value_name = "N", requires = "threads")]
+    products_per_thread: Option<NonZeroU32>,
     /// Block CPU kernels for a first-level data cache of this size [default: the target's usual]
     #[arg(long, value_name = "BYTES")]
     l1_cache: Option<u32>,
@@ -61,6 +65,9 @@ impl CompileFlags {
         let mut compiler = Compiler::new(self.target)
             .require_engine(self.require_engine)
             .threads(self.threads.into());
+        if let Some(products) = self.products_per_thread {
+            compiler = compiler.products_per_thread(products);
+        }
         if let Some(bytes) = self.l1_cache {
             compiler = compiler.l1_cache(bytes);
         }

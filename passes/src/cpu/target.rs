@@ -17,7 +17,7 @@ use crate::{
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options};
-use std::collections::HashSet;
+use std::{collections::HashSet, num::NonZeroU32};
 
 pub(crate) struct Cpu {
     pub(super) name: &'static str,
@@ -40,7 +40,8 @@ struct Configured<'a> {
     matrix_engine: Option<&'a MatrixEngine>,
     vector_unit: &'static VectorUnit,
     caches: Caches,
-    threads: bool,
+    /// The least work for a thread, if kernels are split.
+    products_per_part: Option<i64>,
     packed_arguments: PackedArguments,
 }
 
@@ -61,6 +62,12 @@ impl Cpu {
                     .map_err(|_| format!("option '{name}' is a size in bytes, not '{text}'"))
             })
         };
+        let per_part = match options.value("products-per-thread") {
+            Some(text) => (text.parse::<NonZeroU32>().map(|it| it.get().into())).map_err(|_| {
+                format!("option 'products-per-thread' is a positive number, not '{text}'")
+            })?,
+            None => threads::PRODUCTS_PER_PART,
+        };
         let usual = self.caches.unwrap_or(vector_unit.caches);
         Ok(Configured {
             matrix_engine: self.matrix_engine.as_ref(),
@@ -69,7 +76,7 @@ impl Cpu {
                 l1: bytes("l1-cache", usual.l1)?,
                 l2: bytes("l2-cache", usual.l2)?,
             },
-            threads: options.flag("threads")?,
+            products_per_part: options.flag("threads")?.then_some(per_part),
             packed_arguments: PackedArguments::default(),
         })
     }
@@ -177,9 +184,8 @@ impl Lowering for Configured<'_> {
 
 impl Configured<'_> {
     fn call_kernel<'c>(&self, b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>) {
-        let most_parts = self
-            .threads
-            .then(|| threads::most_parts(b, work.dimensions));
+        let most_parts = (self.products_per_part)
+            .map(|per_part| threads::most_parts(b, work.dimensions, per_part));
         let most_parts = most_parts.filter(|parts| !parts.is(1));
         let borrows = most_parts.is_none() && plan.engine.borrow_from_caller(b);
         let kernel = |part| {

@@ -9,7 +9,7 @@ use std::ops::Range;
 const PARALLEL_FOR: &str = "matrix_parallel_for";
 
 /// Fewer products than this don't repay waking a thread.
-const PRODUCTS_PER_PART: i64 = 1 << 22;
+pub const PRODUCTS_PER_PART: i64 = 1 << 22;
 
 /// Room for any scalar that a kernel takes.
 const CONTEXT_SLOT_BYTES: i64 = 16;
@@ -43,9 +43,9 @@ impl<'c> Part<'c> {
 }
 
 /// How many parts are worth having.
-pub fn most_parts<'c>(b: Builder<'c>, dimensions: &[Dimension<'c>]) -> Index<'c> {
+pub fn most_parts<'c>(b: Builder<'c>, dimensions: &[Dimension<'c>], per_part: i64) -> Index<'c> {
     let products = dimensions.iter().fold(b.index(1), |all, it| all * it.size);
-    (products / PRODUCTS_PER_PART).max(1)
+    (products / per_part).max(1)
 }
 
 /// Hands `kernel` to the pool. This must be at the start of a function of its own.

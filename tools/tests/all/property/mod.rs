@@ -7,7 +7,7 @@ mod case;
 mod oracle;
 mod source;
 
-use std::{collections::BTreeSet, env, fs, path::Path};
+use std::{collections::BTreeSet, env, fs, num::NonZeroU32, path::Path};
 
 use matrix_compiler::{Array, Artifact, Compiler, ElementType::*, Program, Target};
 use matrix_runtime::{
@@ -27,6 +27,8 @@ const FUNCTIONS: u64 = 48;
 const ROUNDS: u64 = 5;
 /// Functions that share one module and one process.
 const BATCH: usize = 8;
+/// Which of every seven variants of a CPU use threads.
+const THREADED: [usize; 2] = [2, 5];
 
 #[test]
 fn arm_sme() {
@@ -51,6 +53,21 @@ fn vulkan() {
 #[test]
 fn native() {
     agrees_with_plain_rust(Target::Native);
+}
+
+#[test]
+fn small_cases_are_split_among_threads() {
+    let case = case::case().new_tree(&mut TestRunner::deterministic());
+    let mut case = case.unwrap().current();
+    case.maximum = false;
+    (case.loops.iter_mut()).for_each(|each| (each.size, each.dynamic) = (4, false));
+    let is_split = |variant| {
+        let machine = Machine::new(Target::Native, variant, None);
+        let artifact = machine.compiler.compile(source::function(&case, "case0"));
+        let code = artifact.unwrap().mlir().unwrap();
+        code.contains("llvm.call @matrix_parallel_for")
+    };
+    assert_eq!(Vec::from_iter((0..7).filter(|&it| is_split(it))), THREADED);
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -166,9 +183,13 @@ impl Machine {
             compiler = compiler.l1_cache(l1).l2_cache(l2);
             flags += &format!(" --l1-cache {l1} --l2-cache {l2}");
         }
-        if device.is_none() && variant % 7 == 2 {
-            compiler = compiler.threads(2);
-            flags += " --threads 2";
+        // At the usual threshold, nothing this small would be split.
+        if device.is_none() && THREADED.contains(&(variant % 7)) {
+            let threads = 2 + variant % 2;
+            compiler = compiler
+                .threads(threads)
+                .products_per_thread(NonZeroU32::MIN);
+            flags += &format!(" --threads {threads} --products-per-thread 1");
         }
         Self {
             compiler,
@@ -176,6 +197,16 @@ impl Machine {
             device,
             flags,
         }
+    }
+
+    fn load(&self, module: &str) -> Result<(Artifact, Program), String> {
+        let artifact = self.compiler.compile_named(module, "case.mlir");
+        let artifact = artifact.map_err(|error| error.to_string())?;
+        let program = match &self.device {
+            Some(device) => artifact.load_on(device),
+            None => artifact.load_in_child(&self.options),
+        };
+        Ok((artifact, program.map_err(|error| error.to_string())?))
     }
 
     fn check(&self, cases: &[Case]) -> Result<(), String> {
@@ -188,15 +219,7 @@ impl Machine {
         let module: String = named()
             .map(|(case, name)| source::function(case, &name))
             .collect();
-        let artifact = self
-            .compiler
-            .compile_named(module, "case.mlir")
-            .map_err(|error| error.to_string())?;
-        let program = match &self.device {
-            Some(device) => artifact.load_on(device),
-            None => artifact.load_in_child(&self.options),
-        };
-        let program = program.map_err(|error| error.to_string())?;
+        let (artifact, program) = self.load(&module)?;
         named().try_for_each(|(case, name)| {
             (0..ROUNDS).try_for_each(|round| {
                 check_values(&program, case, &name, round)
