@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use matrix_dialects::{Builder, Failed};
+use matrix_dialects::{Builder, Failed, Op};
+use matrix_passes::call_sites::check_stock_export;
 use matrix_runtime::{
     cpu::{self, Cpu, Guard, ProcessOptions},
     plan::Executable,
@@ -91,6 +92,7 @@ impl Artifact {
         self.with_lowered(|module| {
             if let Backend::Cpu(machine) = &self.backend {
                 machine.lower(module)?;
+                check_stock_export(Op::of_module(module))?;
             }
             Ok(module.as_operation().to_string())
         })

@@ -61,6 +61,7 @@ impl Compiler {
     }
 
     /// Another LLVM triple of a CPU target's architecture, such as `powerpc64-unknown-linux-gnu`.
+    /// A module that states a triple gets that without asking, and may not contradict this one.
     pub fn triple(self, triple: impl Into<String>) -> Self {
         let triple = Some(triple.into());
         Self { triple, ..self }
@@ -196,6 +197,7 @@ impl Compiler {
         module: &mut Module,
         machine: Machine,
     ) -> std::result::Result<Artifact, Failed> {
+        let machine = machine.for_module(Op::of_module(module), self.triple.is_some())?;
         let mut interface = Interface::of(Op::of_module(module));
         let caches = (1..).zip(self.cache_bytes);
         let caches: String = caches

@@ -1,4 +1,4 @@
-// What MLIR's and LLVM's C APIs lack for reading LLVM IR.
+// What MLIR's and LLVM's C APIs lack for reading and editing LLVM IR.
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
@@ -9,7 +9,9 @@
 #include "llvm/AsmParser/AsmParserContext.h"
 #include "llvm/AsmParser/LLParser.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -57,6 +59,49 @@ bool matrixAllowsContraction(MlirAttribute attribute) {
 MlirAttribute matrixDenseElement(MlirAttribute attribute, int64_t index) {
   auto dense = dyn_cast<DenseElementsAttr>(unwrap(attribute));
   return wrap(dense && index < dense.getNumElements() ? dense.getValues<Attribute>()[index] : Attribute());
+}
+
+// Up to 64 bits of an integer of any width. Returns false for another attribute, and past the end.
+bool matrixIntegerBits(MlirAttribute attribute, unsigned start, unsigned count, uint64_t *bits) {
+  auto integer = dyn_cast<IntegerAttr>(unwrap(attribute));
+  if (!integer || count > 64 || uint64_t(start) + count > integer.getValue().getBitWidth())
+    return false;
+  *bits = integer.getValue().extractBitsAsZExtValue(count, start);
+  return true;
+}
+
+// Null past the end, and for an attribute that isn't a list of target features.
+MlirAttribute matrixTargetFeature(MlirAttribute attribute, size_t index) {
+  auto list = dyn_cast<LLVM::TargetFeaturesAttr>(unwrap(attribute));
+  return wrap(list && index < list.getFeatures().size() ? Attribute(list.getFeatures()[index]) : Attribute());
+}
+
+MlirStringRef matrixLLVMAttributeName(unsigned kind) {
+  return wrap(llvm::Attribute::getNameFromAttrKind(llvm::Attribute::AttrKind(kind)));
+}
+
+bool matrixLLVMAttributeFitsCall(unsigned number, bool hasValue) {
+  auto kind = llvm::Attribute::AttrKind(number);
+  return (hasValue ? llvm::Attribute::isIntAttrKind(kind) : llvm::Attribute::isEnumAttrKind(kind)) &&
+         llvm::Attribute::canUseAsFnAttr(kind);
+}
+
+void matrixRemoveConvergenceToken(LLVMValueRef value) {
+  auto *old = llvm::unwrap<llvm::CallBase>(value);
+  auto *call = llvm::CallBase::removeOperandBundle(old, llvm::LLVMContext::OB_convergencectrl, old->getIterator());
+  if (call != old) {
+    old->replaceAllUsesWith(call);
+    old->eraseFromParent();
+  }
+}
+
+LLVMBasicBlockRef matrixSplitBlockBefore(LLVMValueRef value) {
+  auto *instruction = llvm::unwrap<llvm::Instruction>(value);
+  return llvm::wrap(instruction->getParent()->splitBasicBlock(instruction));
+}
+
+void matrixExpandConstantUsers(LLVMValueRef constant) {
+  llvm::convertUsersOfConstantsToInstructions({llvm::unwrap<llvm::Constant>(constant)});
 }
 
 // LLVM would abort, and damaged bitcode can ask for any amount of memory.

@@ -17,6 +17,7 @@ mod driver;
 mod ir;
 pub mod limits;
 pub mod linalg;
+pub mod llvm_edit;
 pub mod llvm_text;
 mod options;
 mod pass;

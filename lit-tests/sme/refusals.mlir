@@ -21,8 +21,20 @@ llvm.func @outer() attributes {arm_za} {
 
 // -----
 
-// expected-error @+1 {{'arm_streaming' and 'arm_locally_streaming' contradict each other}}
-func.func private @modes() attributes {arm_streaming, arm_locally_streaming}
+llvm.func @shares() attributes {arm_inout_za}
+llvm.mlir.global @pointer() : !llvm.ptr {
+  // expected-error @+1 {{can only be called by name}}
+  %f = llvm.mlir.addressof @shares : !llvm.ptr
+  llvm.return %f : !llvm.ptr
+}
+
+// -----
+
+// expected-error @+1 {{scalable vectors on 'neoverse-v2' may mean SVE or streaming mode}}
+llvm.func @which_length() -> i64 attributes {target_cpu = "neoverse-v2"} {
+  %length = "llvm.intr.vscale"() : () -> i64
+  llvm.return %length : i64
+}
 
 // -----
 

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod attention;
+pub mod call_sites;
 pub mod contraction;
 mod cpu;
 pub mod element;

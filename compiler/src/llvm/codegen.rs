@@ -56,7 +56,7 @@ impl Machine {
     /// Compiles a module that [`lower`](Self::lower) has been run on. A failure is reported as a diagnostic.
     pub fn generate(
         &self,
-        module: &Module,
+        module: &mut Module,
         level: OptLevel,
         output: Output,
     ) -> Result<Vec<u8>, Failed> {
@@ -94,10 +94,19 @@ impl Machine {
             .into_iter()
             .filter(|function| function.is_definition())
         {
-            function.set_attribute("target-cpu", self.cpu());
-            function.set_attribute("target-features", self.features());
-            // Unwinding through a change of streaming mode would need more support routines.
-            if !function.handles_exceptions() {
+            // On Arm a function's own features decide what its code means: whether it has SVE, for one.
+            let own = function.attribute("target-features");
+            match own.as_ref().filter(|_| self.is_sme()) {
+                Some(own) => {
+                    function.set_attribute("target-features", &format!("{},{own}", self.features()))
+                }
+                None => function.set_attribute("target-features", self.features()),
+            }
+            if own.is_none() || !self.is_sme() || !function.has_attribute("target-cpu") {
+                function.set_attribute("target-cpu", self.cpu());
+            }
+            // A front end that gives features has also said which functions may throw.
+            if own.is_none() && !function.handles_exceptions() {
                 function.set_flag("nounwind");
             }
             if self.features().contains("+avx512f") {
@@ -167,7 +176,7 @@ impl TargetMachine {
             LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level);
             LLVMTargetMachineOptionsSetRelocMode(options, LLVMRelocMode::LLVMRelocPIC);
             if machine.is_power() {
-                LLVMTargetMachineOptionsSetABI(options, c"elfv2".as_ptr());
+                LLVMTargetMachineOptionsSetABI(options, machine.power_abi().as_ptr());
             }
             let created = LLVMCreateTargetMachineWithOptions(target, triple.as_ptr(), options);
             LLVMDisposeTargetMachineOptions(options);

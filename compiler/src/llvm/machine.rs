@@ -2,8 +2,9 @@
 
 use super::{OptLevel, c_string, codegen::TargetMachine, take_message};
 use llvm_sys::target_machine::*;
-use matrix_dialects::{Builder, Failed, melior::ir::Module, run_pipeline};
+use matrix_dialects::{Builder, Failed, Op, melior::ir::Module, run_pipeline};
 use matrix_passes::to_llvm::LOWER_TO_LLVM;
+use std::ffi::CStr;
 
 /// A CPU target as LLVM knows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +13,8 @@ pub struct Machine {
     triple: String,
     cpu: String,
     features: String,
+    /// Whether the module was lowered for big-endian Power's older ABI.
+    is_elf_v1: bool,
 }
 
 struct Row {
@@ -62,6 +65,7 @@ impl Machine {
                             triple,
                             cpu,
                             features,
+                            is_elf_v1: false,
                         },
                         row.architectures,
                     )
@@ -87,6 +91,52 @@ impl Machine {
         Ok(machine)
     }
 
+    /// This machine as a module's own triple and data layout want it. If `is_chosen`, the user has
+    /// given this machine's triple, and the module may not contradict it.
+    pub fn for_module(self, module: Op, is_chosen: bool) -> Result<Self, Failed> {
+        let stated = |name| {
+            module
+                .attribute(name)?
+                .string()
+                .filter(|text| !text.is_empty())
+        };
+        let mut machine = self;
+        if let Some(triple) = stated("llvm.target_triple") {
+            let own = Self::new(machine.target, Some(&triple)).map_err(|why| {
+                module.error(format!("the module has a triple of its own, and {why}"))
+            })?;
+            if !is_chosen {
+                machine = own;
+            } else if !machine.agrees_with(&own) {
+                return Err(module.error(format!(
+                    "the triple '{}' contradicts the module's own, '{triple}'",
+                    machine.triple
+                )));
+            }
+        }
+        let Some(layout) = stated("llvm.data_layout") else {
+            return Ok(machine);
+        };
+        let has = |entry| layout.split('-').any(|it| it == entry);
+        if has("E") != machine.is_big_endian() {
+            return Err(module.error(format!(
+                "the module's data layout has another byte order than the triple '{}'",
+                machine.triple
+            )));
+        }
+        // Only that ABI has function descriptors, which are aligned so.
+        machine.is_elf_v1 = machine.is_power() && has("Fi64");
+        Ok(machine)
+    }
+
+    /// Whether code for the two can mix. The vendor doesn't matter, nor what either leaves open.
+    fn agrees_with(&self, other: &Self) -> bool {
+        let mut parts = self.triple.split('-').zip(other.triple.split('-')).skip(2);
+        self.is_big_endian() == other.is_big_endian()
+            && parts
+                .all(|(x, y)| x.starts_with(y) || y.starts_with(x) || [x, y].contains(&"unknown"))
+    }
+
     fn host() -> Self {
         // SAFETY: each returns a new string.
         let [triple, cpu, features] = unsafe {
@@ -105,6 +155,7 @@ impl Machine {
             triple,
             cpu,
             features: features.join(","),
+            is_elf_v1: false,
         }
     }
 
@@ -150,6 +201,10 @@ impl Machine {
 
     pub(super) fn is_power(&self) -> bool {
         self.architecture().starts_with("powerpc64") || self.architecture().starts_with("ppc64")
+    }
+
+    pub(super) fn power_abi(&self) -> &'static CStr {
+        if self.is_elf_v1 { c"elfv1" } else { c"elfv2" }
     }
 
     pub fn is_big_endian(&self) -> bool {

@@ -1,6 +1,9 @@
 //! LLVM IR in and out, and machine code for the CPU targets.
 
+mod builder;
+mod call_sites;
 mod codegen;
+mod constant_buffers;
 mod fatal;
 mod kernels;
 mod machine;

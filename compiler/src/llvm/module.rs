@@ -1,23 +1,24 @@
 //! An LLVM module that owns its context, and the few handles into it that this layer needs.
 
-use super::{c_string, take_message};
+use super::{c_string, call_sites, take_message};
 use llvm_sys::{
     LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity,
     analysis::{LLVMVerifierFailureAction, LLVMVerifyModule},
     core::*,
+    debuginfo::LLVMGetSubprogram,
     error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage},
     ir_reader::LLVMParseIRInContext2,
     prelude::*,
     target_machine::LLVMTargetMachineRef,
     transforms::pass_builder::{LLVMPassBuilderOptionsRef, LLVMRunPasses},
 };
-use matrix_dialects::{Failed, export_llvm_module, import_llvm_module, melior};
+use matrix_dialects::{Builder, Failed, Op, export_llvm_module, import_llvm_module, melior};
 use std::{
     cell::RefCell,
-    ffi::{CStr, c_void},
+    ffi::{CStr, c_char, c_void},
     iter::successors,
     marker::PhantomData,
-    ptr::{self, null_mut},
+    ptr::null_mut,
     rc::Rc,
     slice,
 };
@@ -70,10 +71,14 @@ impl LlvmModule {
         }
     }
 
-    pub fn from_mlir(module: &melior::ir::Module) -> Result<Self, Failed> {
+    /// Hands a module to upstream's exporter, and leaves markers in it.
+    pub fn from_mlir(module: &mut melior::ir::Module) -> Result<Self, Failed> {
+        let lists = Builder::edit(module, matrix_passes::call_sites::insert_markers)?;
         let mut exported = Self::empty();
         // SAFETY: the context is new.
         exported.raw = unsafe { export_llvm_module(module, exported.context.cast()) }?.cast();
+        call_sites::apply_markers(&exported, &lists)
+            .map_err(|why| Op::of_module(module).error(why))?;
         Ok(exported)
     }
 
@@ -111,8 +116,19 @@ impl LlvmModule {
         context: &melior::Context,
     ) -> Result<Result<melior::ir::Module<'_>, Failed>, String> {
         self.verify()?;
+        let handler = context.attach_diagnostic_handler(|report| is_import_noise(&report));
         // SAFETY: the module verifies. Freeing it takes it off its context's list.
-        Ok(unsafe { import_llvm_module(context, self.raw.cast()) })
+        let imported = unsafe { import_llvm_module(context, self.raw.cast()) };
+        context.detach_diagnostic_handler(handler);
+        Ok(imported)
+    }
+
+    /// Empty if it states none.
+    pub fn data_layout(&self) -> String {
+        // SAFETY: the module is live, and lends a C string.
+        unsafe { CStr::from_ptr(LLVMGetDataLayoutStr(self.raw)) }
+            .to_string_lossy()
+            .into_owned()
     }
 
     pub fn verify(&self) -> Result<(), String> {
@@ -177,6 +193,40 @@ impl LlvmModule {
         .collect()
     }
 
+    pub fn function(&self, name: &str) -> Option<Function<'_>> {
+        // SAFETY: the name is given with its length.
+        let raw =
+            unsafe { LLVMGetNamedFunctionWithLength(self.raw, name.as_ptr().cast(), name.len()) };
+        (!raw.is_null()).then_some(Function {
+            raw,
+            module: PhantomData,
+        })
+    }
+
+    /// Every `call` and `invoke`.
+    pub fn calls(&self) -> Vec<LLVMValueRef> {
+        let all = self
+            .functions()
+            .into_iter()
+            .flat_map(Function::instructions);
+        // SAFETY: the instruction is live.
+        all.filter(|&it| unsafe {
+            !LLVMIsACallInst(it).is_null() || !LLVMIsAInvokeInst(it).is_null()
+        })
+        .collect()
+    }
+
+    /// The nodes of a list of named metadata.
+    pub fn named_nodes(&self, name: &CStr) -> Vec<LLVMValueRef> {
+        // SAFETY: the module is live, and the vector has room for every operand.
+        unsafe {
+            let mut nodes =
+                vec![null_mut(); LLVMGetNamedMetadataNumOperands(self.raw, name.as_ptr()) as usize];
+            LLVMGetNamedMetadataOperands(self.raw, name.as_ptr(), nodes.as_mut_ptr());
+            nodes
+        }
+    }
+
     pub fn globals(&self) -> Vec<LLVMValueRef> {
         // SAFETY: this follows the module's own list.
         unsafe { chain(LLVMGetFirstGlobal(self.raw), |it| LLVMGetNextGlobal(it)) }.collect()
@@ -185,6 +235,66 @@ impl LlvmModule {
     pub fn append_assembly(&self, text: &str) {
         // SAFETY: LLVM copies the text.
         unsafe { LLVMAppendModuleInlineAsm(self.raw, text.as_ptr().cast(), text.len()) }
+    }
+}
+
+/// The importer says these and then succeeds: it builds a scalable constant another way, and the
+/// data layout is kept whole beside its own. Where it fails, another error follows.
+fn is_import_noise(report: &melior::diagnostic::Diagnostic) -> bool {
+    use std::fmt::Write;
+    let mut message = String::new();
+    let is_text = write!(message, "{report}").is_ok();
+    is_text
+        && (message == "scalable vectors not supported"
+            || message.starts_with("unhandled data layout token"))
+}
+
+/// # Safety
+///
+/// `start` points to `length` bytes, unless that is 0.
+pub(super) unsafe fn borrowed_text(start: *const c_char, length: usize) -> String {
+    match length {
+        0 => String::new(),
+        // SAFETY: as the caller promises.
+        _ => String::from_utf8_lossy(unsafe { slice::from_raw_parts(start.cast(), length) })
+            .into_owned(),
+    }
+}
+
+/// # Safety
+///
+/// `value` is live.
+pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
+    let mut length = 0;
+    // SAFETY: LLVM gives the name with its length.
+    unsafe { borrowed_text(LLVMGetValueName2(value, &raw mut length), length) }
+}
+
+/// What has a value among its operands, once for each.
+///
+/// # Safety
+///
+/// `value` is a live instruction or global.
+pub(super) unsafe fn users_of(value: LLVMValueRef) -> Vec<LLVMValueRef> {
+    // SAFETY: this follows the value's own list of uses.
+    unsafe {
+        chain(LLVMGetFirstUse(value), |it| LLVMGetNextUse(it))
+            .map(|it| LLVMGetUser(it))
+            .collect()
+    }
+}
+
+/// The operands of a metadata node, some of which may be null.
+///
+/// # Safety
+///
+/// `node` is a live node.
+pub(super) unsafe fn node_operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
+    // SAFETY: the vector has room for every operand.
+    unsafe {
+        let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
+        LLVMGetMDNodeOperands(node, operands.as_mut_ptr());
+        operands
     }
 }
 
@@ -202,17 +312,8 @@ pub(super) struct Function<'m> {
 
 impl Function<'_> {
     pub fn name(self) -> String {
-        let mut length = 0;
-        // SAFETY: LLVM gives the name with its length.
-        unsafe {
-            let name = LLVMGetValueName2(self.raw, &raw mut length);
-            let name = if length == 0 {
-                ptr::dangling()
-            } else {
-                name.cast()
-            };
-            String::from_utf8_lossy(slice::from_raw_parts(name, length)).into_owned()
-        }
+        // SAFETY: the function is live.
+        unsafe { name_of(self.raw) }
     }
 
     pub fn is_definition(self) -> bool {
@@ -221,16 +322,27 @@ impl Function<'_> {
     }
 
     pub fn has_attribute(self, key: &str) -> bool {
-        // SAFETY: the function is live, and the key is given with its length.
-        !unsafe {
-            LLVMGetStringAttributeAtIndex(
+        self.attribute(key).is_some()
+    }
+
+    /// The value of a `"key"="value"` attribute.
+    pub fn attribute(self, key: &str) -> Option<String> {
+        let mut length = 0;
+        // SAFETY: the function is live, the key is given with its length, and LLVM gives the value with its length.
+        unsafe {
+            let found = LLVMGetStringAttributeAtIndex(
                 self.raw,
                 LLVMAttributeFunctionIndex,
                 key.as_ptr().cast(),
                 key.len() as u32,
-            )
+            );
+            (!found.is_null()).then(|| {
+                borrowed_text(
+                    LLVMGetStringAttributeValue(found, &raw mut length),
+                    length as usize,
+                )
+            })
         }
-        .is_null()
     }
 
     pub fn remove_attribute(self, key: &str) {
@@ -271,6 +383,25 @@ impl Function<'_> {
         }
     }
 
+    /// Whether it gets an entry in the tables that unwinders and debuggers read.
+    pub fn may_be_unwound(self) -> bool {
+        // SAFETY: the function is live.
+        unsafe {
+            let has = |name| {
+                !LLVMGetEnumAttributeAtIndex(
+                    self.raw,
+                    LLVMAttributeFunctionIndex,
+                    attribute_kind(name),
+                )
+                .is_null()
+            };
+            has("uwtable")
+                || !has("nounwind")
+                || self.handles_exceptions()
+                || !LLVMGetSubprogram(self.raw).is_null()
+        }
+    }
+
     pub fn handles_exceptions(self) -> bool {
         // SAFETY: the function is live.
         unsafe { LLVMHasPersonalityFn(self.raw) != 0 }
@@ -296,9 +427,8 @@ impl Function<'_> {
     pub fn calls(self) -> Vec<LLVMValueRef> {
         // SAFETY: this follows the function's own list of uses.
         unsafe {
-            let users =
-                chain(LLVMGetFirstUse(self.raw), |it| LLVMGetNextUse(it)).map(|it| LLVMGetUser(it));
-            users
+            users_of(self.raw)
+                .into_iter()
                 .filter(|&user| {
                     !LLVMIsACallInst(user).is_null() && LLVMGetCalledValue(user) == self.raw
                 })

@@ -1,6 +1,6 @@
 //! MLIR to LLVM IR and back, with our ops and attributes.
 
-use super::{c_string, fatal, module::LlvmModule, read};
+use super::{c_string, call_sites, constant_buffers, fatal, module::LlvmModule, read};
 use llvm_sys::core::*;
 use matrix_dialects::{
     Builder, Failed, Op,
@@ -8,8 +8,10 @@ use matrix_dialects::{
     run_pipeline,
 };
 use matrix_passes::{
-    llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme, to_llvm::FINISH_WRAPPERS,
+    call_sites::apply_markers, llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme,
+    to_llvm::FINISH_WRAPPERS,
 };
+use std::collections::HashSet;
 
 /// Translates the LLVM dialect, `ppc_mma` and the SME intrinsic ops to LLVM IR text.
 pub fn export_text(module: &mut Module) -> Result<String, Failed> {
@@ -30,7 +32,9 @@ pub fn export_text(module: &mut Module) -> Result<String, Failed> {
     }
     run_pipeline(module, &passes.join(","))?;
     Builder::edit(module, intrinsics::declare)?;
-    Ok(LlvmModule::from_mlir(module)?.to_text())
+    let exported = LlvmModule::from_mlir(module)?;
+    constant_buffers::export(Op::of_module(module), &exported);
+    Ok(exported.to_text())
 }
 
 /// Translates LLVM IR text or bitcode to MLIR. Diagnostics call the source `name`.
@@ -47,13 +51,50 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
         .map_err(|refusal| refusal.emit(context))?;
     rename_intrinsics(&parsed);
     pass_sme_attributes_through(&parsed);
+    // So that a complaint quotes no marker.
+    parsed.verify().map_err(refuse)?;
+    let attributes = call_sites::insert_markers(&parsed);
+    let (layout, buffers) = (parsed.data_layout(), constant_buffers::names(&parsed));
     let mut module = parsed.into_mlir(context).map_err(refuse)??;
-    Builder::edit(&mut module, intrinsics::drop_declarations);
+    Builder::edit(&mut module, |b, root| {
+        apply_markers(b, root, &attributes);
+        keep_data_layout(b, root, &layout);
+        constant_buffers::import(b, root, &buffers);
+        intrinsics::drop_suffixes(b, root);
+        drop_intrinsic_declarations(b, root);
+    });
     run_pipeline(
         &mut module,
         &[sme::IMPORT.name, ppc_mma::IMPORT.name].join(","),
     )?;
     Ok(module)
+}
+
+/// Upstream describes only part of a layout, and gives a module that has none its own default.
+fn keep_data_layout<'c>(b: Builder<'c>, root: Op<'c>, layout: &str) {
+    match layout {
+        "" => root.remove_attribute("dlti.dl_spec"),
+        _ => root.set_attribute("llvm.data_layout", b.string_attr(layout)),
+    }
+}
+
+/// Upstream leaves the declaration of each intrinsic that it has no op for, though it calls them by name.
+fn drop_intrinsic_declarations<'c>(b: Builder<'c>, root: Op<'c>) {
+    let symbols = |op: Op| ["callee", "global_name"].map(|name| op.attribute(name)?.string());
+    let used: HashSet<_> = root
+        .walk()
+        .into_iter()
+        .flat_map(symbols)
+        .flatten()
+        .collect();
+    for function in root.functions() {
+        if function
+            .symbol_name()
+            .is_some_and(|name| name.starts_with("llvm.") && !used.contains(&name))
+        {
+            b.erase(function);
+        }
+    }
 }
 
 fn rename_intrinsics(module: &LlvmModule) {

@@ -1,7 +1,7 @@
 //! Steers IR round faults of LLVM 22's back ends.
 
-use super::{Machine, module::LlvmModule};
-use llvm_sys::{LLVMInlineAsmDialect, LLVMTypeKind, core::*, prelude::*};
+use super::{Machine, builder::IrBuilder, module::LlvmModule};
+use llvm_sys::{LLVMTypeKind, core::*, prelude::*};
 use matrix_dialects::ppc_mma::OPS;
 use std::collections::{HashMap, HashSet};
 
@@ -105,70 +105,6 @@ fn keep_masks_out_of_mma_registers(module: &LlvmModule) {
             function.set_attribute("target-features", "-mma,-paired-vector-memops");
             function.set_flag("noinline");
         }
-    }
-}
-
-struct IrBuilder(LLVMBuilderRef);
-
-impl IrBuilder {
-    /// # Safety
-    ///
-    /// `instruction` is live, and in a block.
-    unsafe fn before(instruction: LLVMValueRef) -> Self {
-        // SAFETY: as the caller promises.
-        unsafe {
-            let builder = LLVMCreateBuilderInContext(LLVMGetValueContext(instruction));
-            LLVMPositionBuilderBefore(builder, instruction);
-            Self(builder)
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The type and the operands are of the builder's context, and suit the constraints.
-    unsafe fn assembly(
-        &self,
-        code: &str,
-        constraints: &str,
-        result: LLVMTypeRef,
-        operands: &mut [LLVMValueRef],
-    ) -> LLVMValueRef {
-        let (code_start, constraints_start) = (code.as_ptr().cast(), constraints.as_ptr().cast());
-        let (count, dialect) = (
-            operands.len() as u32,
-            LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
-        );
-        // SAFETY: as the caller promises.
-        unsafe {
-            let mut types: Vec<_> = operands.iter().map(|&it| LLVMTypeOf(it)).collect();
-            let ty = LLVMFunctionType(result, types.as_mut_ptr(), count, 0);
-            let assembly = LLVMGetInlineAsm(
-                ty,
-                code_start,
-                code.len(),
-                constraints_start,
-                constraints.len(),
-                0,
-                0,
-                dialect,
-                0,
-            );
-            LLVMBuildCall2(
-                self.0,
-                ty,
-                assembly,
-                operands.as_mut_ptr(),
-                count,
-                c"".as_ptr(),
-            )
-        }
-    }
-}
-
-impl Drop for IrBuilder {
-    fn drop(&mut self) {
-        // SAFETY: it is ours.
-        unsafe { LLVMDisposeBuilder(self.0) }
     }
 }
 

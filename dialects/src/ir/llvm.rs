@@ -24,6 +24,8 @@ unsafe extern "C" {
     fn matrixLLVMTargetType(ty: MlirType, parts: *mut TargetParts) -> bool;
     fn matrixAllowsContraction(flags: MlirAttribute) -> bool;
     fn matrixDenseElement(attribute: MlirAttribute, index: i64) -> MlirAttribute;
+    fn matrixIntegerBits(attribute: MlirAttribute, start: u32, count: u32, bits: *mut u64) -> bool;
+    fn matrixTargetFeature(attribute: MlirAttribute, index: usize) -> MlirAttribute;
 }
 
 /// The parts of a type of the `llvm` dialect.
@@ -121,6 +123,17 @@ impl<'c> Attribute<'c> {
     /// The elements of a dense constant in row-major order. Any other attribute has none.
     pub fn dense_elements(self) -> impl Iterator<Item = Self> {
         (0..).map_while(move |index| Self::or_none(capi!(matrixDenseElement(self.raw, index))))
+    }
+
+    /// At most 64 of the bits of an integer of any width.
+    pub fn integer_bits(self, start: u32, count: u32) -> Option<u64> {
+        let mut bits = 0;
+        capi!(matrixIntegerBits(self.raw, start, count, &raw mut bits)).then_some(bits)
+    }
+
+    /// The entries of `#llvm.target_features`, such as `+sve`. Any other attribute has none.
+    pub fn target_features(self) -> impl Iterator<Item = String> {
+        (0..).map_while(move |i| Self::or_none(capi!(matrixTargetFeature(self.raw, i)))?.string())
     }
 
     /// The bytes of a string, which need not be text.

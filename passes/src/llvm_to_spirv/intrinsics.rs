@@ -39,18 +39,10 @@ fn matrix_calls(root: Op<'_>) -> impl Iterator<Item = (Op<'_>, &'static str, usi
         })
 }
 
-/// After an import: gives the calls their plain names, and drops their declarations.
-pub fn drop_declarations<'c>(b: Builder<'c>, root: Op<'c>) {
+/// After an import: gives the calls their plain names.
+pub fn drop_suffixes<'c>(b: Builder<'c>, root: Op<'c>) {
     for (op, call, _) in matrix_calls(root) {
         op.set_attribute("intrin", b.string_attr(call));
-    }
-    for function in root.find_all("llvm.func") {
-        if function
-            .symbol_name()
-            .is_some_and(|name| is_matrix_call(&name))
-        {
-            b.erase(function);
-        }
     }
 }
 
@@ -61,7 +53,8 @@ pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
         .filter_map(|op| Some((op.symbol_name()?, op.attribute("function_type")?))))
     .collect();
     for (op, call, overloaded) in matrix_calls(root) {
-        let arguments = op.operand_groups().swap_remove(0);
+        let groups = op.operand_groups();
+        let (arguments, bundled) = (&groups[0], &groups[1]);
         let inputs: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
         let results: Vec<_> = op.results().into_iter().map(Value::ty).collect();
         let overloads = results.iter().chain(inputs.iter().take(overloaded));
@@ -82,12 +75,14 @@ pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
         {
             return Err(op.error(format!("@{name} is already declared with another type")));
         }
+        let mut kept = op.attributes();
+        kept.retain(|(name, _)| name.starts_with("op_bundle_") || *name == "passthrough");
         let new = (b
             .op("llvm.call")
-            .operand_groups(&[&arguments, &[]])
+            .operand_groups(&[arguments, bundled])
             .results(&results))
         .attribute("callee", b.symbol_attr(&name))
-        .attribute("op_bundle_sizes", b.i32_array_attr(&[]))
+        .attributes(&kept)
         .build();
         b.replace(op, &new.results());
     }

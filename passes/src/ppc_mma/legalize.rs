@@ -34,6 +34,11 @@ fn legalize<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed>
                 .iter()
                 .find_map(|&ty| registers.into_iter().find(|it| it.llvm_type == ty));
             if let Some(register) = register.filter(|_| !only_forwards(op)) {
+                // Such a variable shows as optimised out. Keeping it would cost moves out of the engine.
+                if op.is("llvm.intr.dbg.value") {
+                    b.erase(op);
+                    continue;
+                }
                 b.move_before(op);
                 let results = register.replacement(op).ok_or_else(|| {
                     op.error(format!(

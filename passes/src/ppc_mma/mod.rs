@@ -65,6 +65,11 @@ impl Endian {
     }
 }
 
+/// The byte order that a pass's option `big-endian` gives, or else the module.
+pub(crate) fn is_big_endian(root: Op, options: &Options) -> Result<bool, Failed> {
+    Ok(Endian::of(root, options)? == Endian::Big)
+}
+
 /// An accumulator or a pair.
 #[derive(Clone, Copy)]
 struct Register<'c> {

@@ -17,6 +17,8 @@ pub(super) const ARM_ZA: &str = "arm_za";
 /// A generated kernel, which only uses ZA as scratch space.
 pub(super) const KERNEL: &str = "matrix.kernel";
 
+const FEATURES: &str = "target_features";
+
 /// Each attribute with its name in LLVM IR.
 pub static LLVM_NAMES: &[(&str, &str)] = &[
     (STREAMING, "aarch64_pstate_sm_enabled"),
@@ -79,6 +81,34 @@ pub(super) fn has_za(function: Op) -> bool {
     owns_za(function) || shares_za(function)
 }
 
+/// Whether a front end has settled who has ZA, and checked the function against the ACLE's rules.
+/// Those allow more than can be checked here, such as saving ZA, using it and restoring it.
+pub(super) fn has_settled_za(function: Op) -> bool {
+    let passed = function
+        .attribute("passthrough")
+        .and_then(|it| it.elements());
+    let mut names = passed.into_iter().flatten().filter_map(|it| it.string());
+    states_features(function)
+        && (has_za(function)
+            || names.any(|name| name.ends_with("_zt0") || name == "aarch64_za_state_agnostic"))
+}
+
+/// Whether it says which extensions it is compiled for, as all that comes from clang does.
+pub(super) fn states_features(function: Op) -> bool {
+    function.has_attribute(FEATURES)
+}
+
+/// Whether its own features give it SVE outside streaming mode.
+pub(super) fn has_own_sve(function: Op) -> bool {
+    let features = function
+        .attribute(FEATURES)
+        .into_iter()
+        .flat_map(|it| it.target_features());
+    features.fold(false, |has, feature| {
+        feature != "-sve" && (has || feature == "+sve" || feature.starts_with("+sve2"))
+    })
+}
+
 pub(crate) fn remove_attributes(function: Op) {
     LLVM_NAMES
         .iter()
@@ -93,12 +123,8 @@ pub(super) fn check(function: Op) -> Result<(), Failed> {
         .find(present)
         .into_iter()
         .chain(SHARING.into_iter().filter(present));
-    let exclusive_groups: [Vec<&str>; 3] = [
+    let exclusive_groups: [Vec<&str>; 2] = [
         za.collect(),
-        [STREAMING, LOCALLY_STREAMING]
-            .into_iter()
-            .filter(present)
-            .collect(),
         [STREAMING, STREAMING_COMPATIBLE]
             .into_iter()
             .filter(present)
@@ -114,7 +140,7 @@ pub(super) fn check(function: Op) -> Result<(), Failed> {
 }
 
 /// Turns entries of `passthrough`, under either of their names, into attributes.
-pub(super) fn take_from_passthrough<'c>(b: Builder<'c>, function: Op<'c>) {
+pub(crate) fn take_from_passthrough<'c>(b: Builder<'c>, function: Op<'c>) {
     let Some(mut entries) = function
         .attribute("passthrough")
         .and_then(|it| it.elements())
@@ -141,7 +167,7 @@ pub(super) fn take_from_passthrough<'c>(b: Builder<'c>, function: Op<'c>) {
 pub(super) fn protect_from_export<'c>(b: Builder<'c>, function: Op<'c>) {
     let is_dropped = |name| match name {
         OLD_NEW_ZA | ARM_ZA => true,
-        STREAMING_COMPATIBLE if function.has_attribute(LOCALLY_STREAMING) => true,
+        STREAMING | STREAMING_COMPATIBLE if function.has_attribute(LOCALLY_STREAMING) => true,
         _ => function.body().is_none(),
     };
     for &(name, llvm_name) in LLVM_NAMES

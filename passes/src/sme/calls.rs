@@ -20,6 +20,8 @@ impl Call<'_> {
 pub(super) struct CallGraph<'c> {
     pub functions: Vec<Op<'c>>,
     pub calls: Vec<Call<'c>>,
+    /// Each op that takes a function's address, be it in a global's initialiser, with that function.
+    pub addresses: Vec<(Op<'c>, Op<'c>)>,
     calls_to: HashMap<Op<'c>, Vec<Call<'c>>>,
 }
 
@@ -50,17 +52,26 @@ impl<'c> CallGraph<'c> {
         let mut graph = Self {
             functions,
             calls: Vec::new(),
+            addresses: Vec::new(),
             calls_to: HashMap::new(),
         };
-        for &caller in &graph.functions {
-            for op in caller.walk() {
-                if let Some(name) = referenced_symbol(op)
-                    && let Some(&callee) = named.get(&(caller.parent(), Some(name)))
-                {
-                    let call = Call { op, caller, callee };
-                    graph.calls.push(call);
-                    graph.calls_to.entry(callee).or_default().push(call);
-                }
+        for op in root.walk() {
+            let Some(name) = referenced_symbol(op) else {
+                continue;
+            };
+            let module = op
+                .ancestors()
+                .find(|it| it.is("builtin.module") || it.is("gpu.module"));
+            let Some(&callee) = named.get(&(module, Some(name))) else {
+                continue;
+            };
+            if !is_call(op) {
+                graph.addresses.push((op, callee));
+            }
+            if let Some(caller) = op.enclosing_function() {
+                let call = Call { op, caller, callee };
+                graph.calls.push(call);
+                graph.calls_to.entry(callee).or_default().push(call);
             }
         }
         graph

@@ -11,7 +11,7 @@ mod translate;
 
 pub use attributes::{LLVM_NAMES, UPGRADE_ATTRIBUTES};
 pub use attributes::{mark_kernel, mark_owner};
-pub(crate) use attributes::{remove_attributes, shares_za};
+pub(crate) use attributes::{remove_attributes, shares_za, take_from_passthrough};
 pub(crate) use ops::{has_scalable_rows, has_scalable_signature, is_scalable};
 pub(crate) use ownership::ASSIGN_STATE;
 pub use ownership::lends_za;

@@ -17,6 +17,9 @@ const STATELESS: [&str; 5] = [
 /// Ops and intrinsics that leave ZA as it is.
 const READING: [&str; 5] = ["st1", "str", "read.", "tile_store", "store_tile_slice"];
 
+/// Those that need ZA on, but work in either mode.
+const IN_EITHER_MODE: [&str; 6] = ["zero", "ldr", "str", "zero.zt", "ldr.zt", "str.zt"];
+
 /// The name of an SME op or intrinsic, without its prefix.
 pub(super) fn mnemonic(op: Op) -> Option<String> {
     let name = op.instruction_name();
@@ -56,6 +59,11 @@ pub(crate) fn has_scalable_rows(op: Op) -> bool {
 pub(super) fn uses_za(op: Op) -> bool {
     let is_stateful = |name: String| !STATELESS.iter().any(|it| name.starts_with(it));
     (mnemonic(op).is_some_and(is_stateful) && !is_toggle(op)) || handles_tiles(op)
+}
+
+pub(super) fn uses_za_in_streaming_mode(op: Op) -> bool {
+    uses_za(op)
+        && (handles_tiles(op) || !mnemonic(op).is_some_and(|name| IN_EITHER_MODE.contains(&&*name)))
 }
 
 pub(super) fn writes_za(op: Op) -> bool {

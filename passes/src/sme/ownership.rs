@@ -2,7 +2,7 @@
 
 use super::{
     attributes::{self, *},
-    calls::{CallGraph, referenced_symbol},
+    calls::{CallGraph, is_call, referenced_symbol},
     ops::{self, DISABLE, has_scalable_signature},
     toggles,
 };
@@ -68,24 +68,63 @@ impl Needs {
             scalable,
         }
     }
+
+    /// A function that states its features is given the mode only if it couldn't run without, since
+    /// the mode changes its vector length.
+    fn streaming_mode(&self, function: Op, whole_program: bool) -> Result<bool, Failed> {
+        let lacks_sve = self.scalable && whole_program && !has_own_sve(function);
+        if states_features(function) {
+            return Ok(lacks_sve
+                || function
+                    .walk()
+                    .into_iter()
+                    .any(ops::uses_za_in_streaming_mode));
+        }
+        let cpu = function.attribute("target_cpu").and_then(|it| it.string());
+        let is_marked =
+            function.has_attribute(STREAMING) || function.has_attribute(LOCALLY_STREAMING);
+        match cpu.filter(|cpu| cpu != "generic" && !cpu.starts_with("apple-")) {
+            Some(cpu) if lacks_sve && !self.za && !is_marked => Err(function.error(format!(
+                "scalable vectors on '{cpu}' may mean SVE or streaming mode; \
+                 give the function the feature '+sve', or mark it 'arm_locally_streaming'"
+            ))),
+            _ => Ok(self.za || lacks_sve),
+        }
+    }
+}
+
+fn is_intrinsic(function: Op) -> bool {
+    function
+        .symbol_name()
+        .is_some_and(|name| name.starts_with("llvm."))
+}
+
+/// The attribute by which a function promises to leave ZA as it is, where that is ours to check.
+fn read_only_mark(function: Op) -> Option<&'static str> {
+    let mark = [IN_ZA, PRESERVES_ZA]
+        .into_iter()
+        .find(|name| function.has_attribute(name));
+    mark.filter(|_| !has_settled_za(function))
 }
 
 fn assign<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
     let whole_program = options.flag("whole-program").map_err(|e| root.error(e))?;
     let graph = CallGraph::of(root);
+    let functions = graph.functions.iter().copied();
+    let stated = functions.filter(|&it| has_special_interface(it)).collect();
     let (mut manual, mut working_on_za) = (HashSet::new(), Vec::new());
     for &function in graph
         .functions
         .iter()
-        .filter(|it| !it.has_attribute(KERNEL))
+        .filter(|it| !it.has_attribute(KERNEL) && !is_intrinsic(**it))
     {
         attributes::check(function)?;
         let needs = Needs::of(function);
         check_body(function, &needs)?;
-        if needs.za || (needs.scalable && whole_program) {
+        if needs.streaming_mode(function, whole_program)? {
             make_streaming(b, function)?;
         }
-        if has_za(function) {
+        if has_za(function) || has_settled_za(function) {
             continue;
         }
         if needs.toggles {
@@ -99,7 +138,7 @@ fn assign<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
     share_or_own(b, &graph, working_on_za, &manual)?;
     protect_za_across_calls(b, &graph, &manual, whole_program)?;
     check_shared_calls(&graph)?;
-    check_addresses(&graph)
+    check_addresses(root, &graph, &stated)
 }
 
 fn check_body(function: Op, needs: &Needs) -> Result<(), Failed> {
@@ -121,10 +160,9 @@ fn check_body(function: Op, needs: &Needs) -> Result<(), Failed> {
     {
         return Err(op.error("this turns ZA off before the end of a function that is marked to have it on throughout"));
     }
-    let read_only = [IN_ZA, PRESERVES_ZA]
-        .into_iter()
-        .find(|name| function.has_attribute(name));
-    match read_only.and_then(|name| Some((name, inside.iter().find(|&&op| ops::writes_za(op))?))) {
+    match read_only_mark(function)
+        .and_then(|name| Some((name, inside.iter().find(|&&op| ops::writes_za(op))?)))
+    {
         Some((name, op)) => Err(op.error(format!(
             "this overwrites ZA, which an '{name}' function must leave as it is"
         ))),
@@ -133,7 +171,8 @@ fn check_body(function: Op, needs: &Needs) -> Result<(), Failed> {
 }
 
 fn make_streaming<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
-    if function.has_attribute(STREAMING) {
+    let switches_itself = function.has_attribute(LOCALLY_STREAMING) && has_own_sve(function);
+    if function.has_attribute(STREAMING) || switches_itself {
         return Ok(());
     }
     if !has_scalable_signature(function) {
@@ -159,12 +198,28 @@ fn share_or_own<'c>(
     mut unmarked: Vec<Op<'c>>,
     manual: &HashSet<Op<'c>>,
 ) -> Result<(), Failed> {
-    let is_unmarked = |function: &Op<'c>| !has_za(*function) && !manual.contains(function);
+    let is_unmarked = |function: &Op<'c>| {
+        !has_za(*function) && !has_settled_za(*function) && !manual.contains(function)
+    };
     let sharing_calls = graph
         .calls
         .iter()
         .filter(|call| call.is_direct() && shares_za(call.callee));
     unmarked.extend(sharing_calls.map(|call| call.caller).filter(is_unmarked));
+    let calls_sharing = |function: &Op| {
+        function
+            .walk()
+            .into_iter()
+            .any(|op| is_call(op) && shares_za(op))
+    };
+    unmarked.extend(
+        graph
+            .functions
+            .iter()
+            .copied()
+            .filter(is_unmarked)
+            .filter(calls_sharing),
+    );
     let mut holders: HashSet<Op> = unmarked.iter().chain(manual).copied().collect();
     let mut undecided = unmarked.clone();
     // Each function that starts to share may give its other callers ZA, and those their callees.
@@ -242,7 +297,7 @@ fn check_shared_calls(graph: &CallGraph) -> Result<(), Failed> {
     let may_write =
         |callee: Op| shares_za(callee) && !is_read_only(callee) && !callee.has_attribute(KERNEL);
     for call in graph.calls.iter().filter(|call| may_write(call.callee)) {
-        if is_read_only(call.caller) {
+        if read_only_mark(call.caller).is_some() {
             return Err(call.op.error(
                 "this call may overwrite ZA, which its function is marked to leave as it is",
             ));
@@ -276,17 +331,36 @@ fn holds_tile_across(function: Op, op: Op) -> bool {
     })
 }
 
-/// A call through a pointer is compiled as one to an ordinary function.
-fn check_addresses(graph: &CallGraph) -> Result<(), Failed> {
-    let is_special = |function: Op| shares_za(function) || function.has_attribute(STREAMING);
-    match graph
-        .calls
+fn has_special_interface(function: Op) -> bool {
+    shares_za(function) || function.has_attribute(STREAMING)
+}
+
+/// A call through a pointer is compiled by its own attributes. A front end gives each such call those
+/// of the pointer's type; IR that has none on any call would call these functions as ordinary ones.
+fn check_addresses<'c>(
+    root: Op<'c>,
+    graph: &CallGraph<'c>,
+    stated: &HashSet<Op<'c>>,
+) -> Result<(), Failed> {
+    let ops = root.walk();
+    let is_indirect = |op: &&Op| is_call(**op) && !op.has_attribute("callee");
+    let indirect: Vec<_> = ops.iter().filter(is_indirect).collect();
+    for &(op, function) in graph
+        .addresses
         .iter()
-        .find(|call| !call.is_direct() && is_special(call.callee))
+        .filter(|(_, it)| has_special_interface(*it))
     {
-        Some(call) => Err(call
-            .op
-            .error("a function that is streaming or shares ZA can only be called by name")),
-        None => Ok(()),
+        let has_its_interface = |call: &&Op| {
+            call.has_attribute(STREAMING) == function.has_attribute(STREAMING)
+                && shares_za(**call) == shares_za(function)
+        };
+        let is_from_front_end = states_features(function) && stated.contains(&function);
+        if !is_from_front_end && !indirect.iter().any(has_its_interface) {
+            return Err(op.error(
+                "a function that is streaming or shares ZA can only be called by name, \
+                 or by an indirect call that has the same attributes",
+            ));
+        }
     }
+    Ok(())
 }

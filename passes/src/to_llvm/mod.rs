@@ -81,7 +81,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     }
     let engine = Engine::of_target(options.value("target").unwrap_or("native"))
         .map_err(|e| module.error(e))?;
-    let big_endian = options.flag("big-endian").map_err(|e| module.error(e))?;
+    let big_endian = ppc_mma::is_big_endian(module, options)?;
     let ops = module.walk();
     engine.check_supports(&ops)?;
     let names: HashSet<&str> = ops.iter().map(|op| op.name()).collect();

@@ -1,9 +1,9 @@
 //! What a module says of itself outside its functions, and MLIR's importer would drop.
 
-use crate::llvm::module::LlvmModule;
+use crate::llvm::module::{LlvmModule, node_operands};
 use llvm_sys::{core::*, prelude::*, target::*};
 use matrix_passes::llvm_to_spirv::MemoryModel;
-use std::{ffi::CStr, ptr::null_mut};
+use std::ffi::CStr;
 
 const SPIRV_LAYOUT: &CStr =
     c"e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024";
@@ -28,21 +28,15 @@ pub(super) fn settle_data_layout(module: &LlvmModule) -> Result<bool, String> {
     }
 }
 
-/// MLIR's importer warns of each entry for vectors, and the conversion has no use for the rest.
-pub(super) fn forget_data_layout(module: &LlvmModule) {
-    // SAFETY: the module is live.
-    unsafe { LLVMSetDataLayout(module.raw, c"".as_ptr()) }
-}
-
 /// The memory model, if one is given.
 pub(super) fn memory_model(module: &LlvmModule) -> Result<Option<MemoryModel>, String> {
-    if !named_nodes(module, c"spirv.ExecutionMode").is_empty() {
+    if !module.named_nodes(c"spirv.ExecutionMode").is_empty() {
         return Err(
             "!spirv.ExecutionMode is not supported; \"hlsl.numthreads\" gives the workgroup's size"
                 .into(),
         );
     }
-    let Some(&node) = named_nodes(module, c"spirv.MemoryModel").first() else {
+    let Some(&node) = module.named_nodes(c"spirv.MemoryModel").first() else {
         return Ok(None);
     };
     let model = match numbers(node)[..] {
@@ -53,26 +47,14 @@ pub(super) fn memory_model(module: &LlvmModule) -> Result<Option<MemoryModel>, S
     model.map(Some).ok_or_else(|| complaint.into())
 }
 
-fn named_nodes(module: &LlvmModule, name: &CStr) -> Vec<LLVMValueRef> {
-    // SAFETY: the module is live, and the vector has room for every operand.
-    unsafe {
-        let mut nodes =
-            vec![null_mut(); LLVMGetNamedMetadataNumOperands(module.raw, name.as_ptr()) as usize];
-        LLVMGetNamedMetadataOperands(module.raw, name.as_ptr(), nodes.as_mut_ptr());
-        nodes
-    }
-}
-
 /// Each operand of a metadata node, if it is an integer.
 fn numbers(node: LLVMValueRef) -> Vec<Option<u64>> {
-    // SAFETY: the node is live, the vector has room for every operand, and only an integer is asked for its value.
+    // SAFETY: the node is live, and only an integer is asked for its value.
     unsafe {
-        let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
-        LLVMGetMDNodeOperands(node, operands.as_mut_ptr());
         let is_number = |value| {
             !LLVMIsAConstantInt(value).is_null() && LLVMGetIntTypeWidth(LLVMTypeOf(value)) <= 64
         };
-        (operands
+        (node_operands(node)
             .into_iter()
             .map(|value| is_number(value).then(|| LLVMConstIntGetZExtValue(value))))
         .collect()

@@ -67,7 +67,6 @@ fn translate(source: &[u8], name: &str, extensions: &Extensions) -> Result<Kerne
     sizes::check(&module, &sites, name).map_err(unsupported)?;
     inline::check_calls(&module, &sites).map_err(unsupported)?;
     inline::flatten(&module).map_err(of_file)?;
-    metadata::forget_data_layout(&module);
 
     let context = new_context();
     let (outcome, diagnostics) = collect_diagnostics(&context, || {

@@ -18,7 +18,9 @@ const WITH_ZA: &[&str] = &[
     "aarch64_out_za",
     "aarch64_inout_za",
     "aarch64_preserves_za",
+    AGNOSTIC,
 ];
+const AGNOSTIC: &str = "aarch64_za_state_agnostic";
 const COMPATIBLE: &str = "aarch64_pstate_sm_compatible";
 const STREAMING: &[&str] = &[
     "aarch64_pstate_sm_enabled",
@@ -26,11 +28,12 @@ const STREAMING: &[&str] = &[
     COMPATIBLE,
 ];
 const SAVE: &str = "__arm_tpidr2_save";
+const CURRENT_VG: &str = "__arm_get_current_vg";
 
 const ROUTINES: &[Routine] = &[
     Routine {
         name: SAVE,
-        callers: &["aarch64_new_za"],
+        callers: &["aarch64_new_za", "aarch64_new_zt0"],
         code: include_str!("tpidr2_save.s"),
     },
     Routine {
@@ -58,6 +61,41 @@ const ROUTINES: &[Routine] = &[
         callers: STREAMING,
         code: include_str!("memset.s"),
     },
+    Routine {
+        name: "__arm_sc_memchr",
+        callers: &[],
+        code: include_str!("memchr.s"),
+    },
+    Routine {
+        name: "__arm_za_disable",
+        callers: &[],
+        code: include_str!("za_disable.s"),
+    },
+    Routine {
+        name: CURRENT_VG,
+        callers: &[],
+        code: include_str!("current_vg.s"),
+    },
+    Routine {
+        name: "__arm_sme_state_size",
+        callers: &[AGNOSTIC],
+        code: include_str!("state_size.s"),
+    },
+    Routine {
+        name: "__arm_sme_save",
+        callers: &[AGNOSTIC],
+        code: include_str!("state_save.s"),
+    },
+    Routine {
+        name: "__arm_sme_restore",
+        callers: &[AGNOSTIC],
+        code: include_str!("state_restore.s"),
+    },
+    Routine {
+        name: "__matrix_cpu_features",
+        callers: &[],
+        code: include_str!("cpu_features.s"),
+    },
 ];
 
 pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(), String> {
@@ -73,16 +111,33 @@ pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(),
         module.append_assembly(&format!(".arch_extension {extension}"));
     }
     let functions = module.functions();
-    for routine in ROUTINES
+    let needed: Vec<_> = ROUTINES
         .iter()
-        .filter(|routine| routine.is_needed(&functions))
-    {
+        .filter(|it| it.is_needed(&functions))
+        .collect();
+    // No routine that another calls makes calls itself.
+    let is_wanted = |routine: &&Routine| {
+        let is_own = module
+            .function(routine.name)
+            .is_some_and(Function::is_definition);
+        !is_own
+            && needed
+                .iter()
+                .any(|it| it.name == routine.name || it.calls(routine))
+    };
+    for routine in ROUTINES.iter().filter(is_wanted) {
         module.append_assembly(&routine.definition());
     }
     Ok(())
 }
 
 impl Routine {
+    fn calls(&self, other: &Self) -> bool {
+        self.code
+            .lines()
+            .any(|line| line.split_whitespace().eq(["bl", other.name]))
+    }
+
     fn is_needed(&self, functions: &[Function]) -> bool {
         let named = |prefix: &str| {
             functions
@@ -98,6 +153,12 @@ impl Routine {
         let may_call = |function: &Function| {
             function.is_definition() && self.callers.iter().any(|it| function.has_attribute(it))
         };
+        // Unwinding tables record the vector length before a change of mode.
+        if self.name == CURRENT_VG {
+            return functions
+                .iter()
+                .any(|it| it.is_definition() && it.may_be_unwound());
+        }
         match self.name.strip_prefix("__arm_sc_") {
             Some(operation) => {
                 named(&format!("llvm.{operation}")).is_some() && functions.iter().any(may_call)

@@ -1,0 +1,28 @@
+// An object defines the support routines that its module refers to.
+llvm.func @refer_to_routines() {
+  llvm.call @__arm_tpidr2_save() : () -> ()
+  llvm.call @__arm_tpidr2_restore() : () -> ()
+  llvm.call @__arm_sme_state() : () -> ()
+  llvm.call @__arm_za_disable() : () -> ()
+  llvm.call @__arm_get_current_vg() : () -> ()
+  llvm.call @__arm_sme_state_size() : () -> ()
+  llvm.call @__arm_sme_save() : () -> ()
+  llvm.call @__arm_sme_restore() : () -> ()
+  llvm.call @__arm_sc_memcpy() : () -> ()
+  llvm.call @__arm_sc_memmove() : () -> ()
+  llvm.call @__arm_sc_memset() : () -> ()
+  llvm.call @__arm_sc_memchr() : () -> ()
+  llvm.return
+}
+llvm.func @__arm_tpidr2_save()
+llvm.func @__arm_tpidr2_restore()
+llvm.func @__arm_sme_state()
+llvm.func @__arm_za_disable()
+llvm.func @__arm_get_current_vg()
+llvm.func @__arm_sme_state_size()
+llvm.func @__arm_sme_save()
+llvm.func @__arm_sme_restore()
+llvm.func @__arm_sc_memcpy()
+llvm.func @__arm_sc_memmove()
+llvm.func @__arm_sc_memset()
+llvm.func @__arm_sc_memchr()
