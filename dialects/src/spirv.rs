@@ -45,6 +45,7 @@ unsafe extern "C" {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
     Input = 1,
+    Uniform = 2,
     Workgroup = 4,
     Private = 6,
     Function = 7,

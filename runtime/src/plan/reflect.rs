@@ -81,6 +81,12 @@ fn feature(instruction: &Instruction) -> Result<Option<Feature>> {
         Capability::BFloat16TypeKHR => Feature::ShaderBFloat16Type,
         Capability::BFloat16CooperativeMatrixKHR => Feature::ShaderBFloat16CooperativeMatrix,
         Capability::GroupNonUniformShuffle => Feature::SubgroupShuffle,
+        Capability::GroupNonUniformArithmetic => Feature::SubgroupArithmetic,
+        Capability::GroupNonUniformBallot => Feature::SubgroupBallot,
+        Capability::GroupNonUniformVote => Feature::SubgroupVote,
+        Capability::DotProduct | Capability::DotProductInput4x8BitPacked => {
+            Feature::ShaderIntegerDotProduct
+        }
         Capability::Shader
         | Capability::Matrix
         | Capability::GroupNonUniform

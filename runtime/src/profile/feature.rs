@@ -51,6 +51,14 @@ pub enum Feature {
     ShaderRoundingModeRTEFloat64,
     /// The invocations of a subgroup can read each other's values.
     SubgroupShuffle,
+    /// Sums, minima and maxima over a subgroup.
+    SubgroupArithmetic,
+    /// The set of a subgroup's invocations for which a condition holds.
+    SubgroupBallot,
+    /// Whether a condition holds for all of a subgroup, or for any.
+    SubgroupVote,
+    /// Dot products of packed bytes.
+    ShaderIntegerDotProduct,
 }
 
 impl Feature {

@@ -20,9 +20,10 @@ pub(super) struct Features {
 }
 
 impl Features {
-    /// These features, and the subgroup control that every Vulkan 1.3 device has.
+    /// These features, and the subgroup control and types that every Vulkan 1.3 device has.
     pub fn enabling(features: &BTreeSet<Feature>) -> Self {
         let mut this = Self::default();
+        this.v12 = this.v12.shader_subgroup_extended_types(true);
         this.v13 = this
             .v13
             .subgroup_size_control(true)
@@ -61,7 +62,7 @@ impl Features {
         chain
     }
 
-    fn flags(&mut self) -> [(Feature, &mut vk::Bool32); 14] {
+    fn flags(&mut self) -> [(Feature, &mut vk::Bool32); 15] {
         [
             (
                 Feature::CooperativeMatrixFlexibleDimensions,
@@ -95,6 +96,10 @@ impl Features {
             (
                 Feature::StorageBuffer16BitAccess,
                 &mut self.v11.storage_buffer16_bit_access,
+            ),
+            (
+                Feature::ShaderIntegerDotProduct,
+                &mut self.v13.shader_integer_dot_product,
             ),
             (Feature::ShaderBFloat16Type, &mut self.bfloat16.shader_type),
             (

@@ -129,11 +129,12 @@ impl<'i> Physical<'i> {
             .into_set()
             .into_iter()
             .chain(self.float_controls())
-            .chain(self.subgroup_shuffle())
+            .chain(self.subgroup_operations())
             .collect()
     }
 
-    fn subgroup_shuffle(&self) -> Option<Feature> {
+    fn subgroup_operations(&self) -> impl Iterator<Item = Feature> {
+        use vk::SubgroupFeatureFlags as Flags;
         let mut has = vk::PhysicalDeviceSubgroupProperties::default();
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut has);
         // SAFETY: the chain holds only structures that this device knows.
@@ -142,9 +143,15 @@ impl<'i> Physical<'i> {
                 .raw
                 .get_physical_device_properties2(self.raw, &mut chain)
         };
-        (has.supported_operations)
-            .contains(vk::SubgroupFeatureFlags::SHUFFLE)
-            .then_some(Feature::SubgroupShuffle)
+        let supported = has.supported_operations;
+        let all = [
+            (Flags::SHUFFLE, Feature::SubgroupShuffle),
+            (Flags::ARITHMETIC, Feature::SubgroupArithmetic),
+            (Flags::BALLOT, Feature::SubgroupBallot),
+            (Flags::VOTE, Feature::SubgroupVote),
+        ];
+        all.into_iter()
+            .filter_map(move |(flag, feature)| supported.contains(flag).then_some(feature))
     }
 
     fn float_controls(&self) -> impl Iterator<Item = Feature> {
