@@ -4,6 +4,7 @@
 #include "mlir/CAPI/Support.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
 #include "mlir/Target/LLVMIR/Import.h"
@@ -28,6 +29,21 @@ struct SimplifyVectors : PassWrapper<SimplifyVectors, OperationPass<>> {
                                                    /*disableOuterProductLowering=*/true);
     vector::populateVectorTransferPermutationMapLoweringPatterns(patterns);
     vector::populateVectorScanLoweringPatterns(patterns);
+    (void)applyPatternsGreedily(getOperation(), std::move(patterns));
+  }
+};
+
+struct ReductionsToContractions : PassWrapper<ReductionsToContractions, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ReductionsToContractions)
+  StringRef getName() const override { return getArgument(); }
+  StringRef getArgument() const override { return "upstream-reductions-to-contractions"; }
+  StringRef getDescription() const override { return "Upstream's patterns from the vectorizer's output to vector.contract"; }
+
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    vector::populateVectorTransferPermutationMapLoweringPatterns(patterns);
+    vector::populateVectorReductionToContractPatterns(patterns);
+    vector::populateSinkVectorOpsPatterns(patterns);
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
   }
 };
@@ -59,6 +75,7 @@ extern "C" {
 
 void matrixRegisterUpstreamPatterns() {
   PassRegistration<ApproximateActivations>();
+  PassRegistration<ReductionsToContractions>();
   PassRegistration<SimplifyVectors>();
 }
 

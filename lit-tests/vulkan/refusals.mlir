@@ -81,9 +81,9 @@ func.func @huge(%x: memref<65536x65536xi8>, %y: i8) {
 
 // -----
 
-func.func @reduces_a_vector(%x: vector<4x8xf32>, %y: vector<4xf32>) -> vector<4xf32> {
-  // expected-error @below {{vector.multi_reduction cannot run on Vulkan}}
-  %z = vector.multi_reduction <add>, %x, %y [1] : vector<4x8xf32> to vector<4xf32>
+func.func @shuffles_a_vector(%x: vector<4xf32>, %y: vector<4xf32>) -> vector<4xf32> {
+  // expected-error @below {{vector.shuffle cannot run on Vulkan}}
+  %z = vector.shuffle %x, %y [0, 5, 3, 6] : vector<4xf32>, vector<4xf32>
   return %z : vector<4xf32>
 }
 

@@ -1,6 +1,9 @@
 //! The registry of targets, and the passes that take a target by name.
 
-use crate::{cpu, prepare::PREPARE};
+use crate::{
+    cpu,
+    prepare::{PREPARE, before_folding},
+};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 /// A machine that contractions are compiled for.
@@ -86,5 +89,5 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let lowering = format!(
         "{prepare}{{device-memory={device_memory}}},{activations}{emit}{{{options}}},canonicalize,cse"
     );
-    Ok(target.pipeline(lowering, options))
+    Ok([before_folding(module), target.pipeline(lowering, options)].join(","))
 }

@@ -65,12 +65,15 @@ impl<'c> Type<'c> {
     }
 
     pub fn scalable_dimensions(self) -> usize {
-        if !self.is_scalable() {
-            return 0;
-        }
-        (0..self.rank() as isize)
-            .filter(|&i| capi!(mlirVectorTypeIsDimScalable(self.raw, i)))
-            .count()
+        self.scalable_flags().into_iter().filter(|&it| it).count()
+    }
+
+    /// Whether each of a vector's dimensions is scalable. Empty for any other type.
+    pub fn scalable_flags(self) -> Vec<bool> {
+        let rank = if self.is_vector() { self.rank() } else { 0 };
+        (0..rank as isize)
+            .map(|i| capi!(mlirVectorTypeIsDimScalable(self.raw, i)))
+            .collect()
     }
 
     /// Whether it is a scalable vector, or has one anywhere inside it.
@@ -125,11 +128,7 @@ impl<'c> Type<'c> {
         if !self.is_vector() {
             return element;
         }
-        let shape = self.vector_shape();
-        let scalable: Vec<bool> = (0..shape.len() as isize)
-            .map(|i| capi!(mlirVectorTypeIsDimScalable(self.raw, i)))
-            .collect();
-        element.vector_with(&shape, &scalable)
+        element.vector_with(&self.vector_shape(), &self.scalable_flags())
     }
 
     /// A fixed-size vector of these elements.

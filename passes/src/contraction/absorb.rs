@@ -2,8 +2,8 @@
 //! transposed it. Left extended, the factor would no longer suit the engine.
 
 use super::body::{Product, find_product, unextended};
-use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_by};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Use, Value};
 use std::collections::HashMap;
 
 pub static ABSORB_PRODUCERS: Pass = Pass {
@@ -80,17 +80,14 @@ impl<'c> Producer<'c> {
         if between.any(changes) || overlaps(output) || overlaps(&product.sum) {
             return None;
         }
-        let read_once = op
-            .operands()
-            .iter()
-            .filter(|&&it| it == access.memref)
-            .count()
-            == 1;
-        let is_private = read_once && is_only_used_by(access.memref, &[writer, op]);
+        let gives = unextended(factor).0;
+        let own_uses = [(writer, nest.input_count()), (op, gives.position())];
+        let own_uses = own_uses.map(|(op, operand)| Use { op, operand });
+        let is_private = is_only_used_at(access.memref, &own_uses);
         let extends = !nest.computation().is_empty();
         let pays = extends || is_private && !is_contiguous_along_batch(product, &source);
         pays.then_some(Self {
-            gives: unextended(factor).0,
+            gives,
             nest,
             reads,
             source,

@@ -96,25 +96,3 @@ impl Aliasing {
         self.touches(op, memref, false)
     }
 }
-
-/// The ops that use a memref or a view of it, other than to take a view or a size.
-pub fn final_users(memref: Value<'_>) -> Vec<Op<'_>> {
-    let (mut users, mut pending) = (Vec::new(), vec![memref]);
-    while let Some(view) = pending.pop() {
-        for user in view.uses().into_iter().map(|at| at.op) {
-            if VIEWS.contains(&user.name()) {
-                pending.push(user.results()[0]);
-            } else if !user.is("memref.dim") {
-                users.push(user);
-            }
-        }
-    }
-    users
-}
-
-/// Whether a memref shows an allocation whose contents nothing but these ops can see.
-pub fn is_only_used_by<'c>(memref: Value<'c>, ops: &[Op<'c>]) -> bool {
-    let buffer = underlying_buffer(memref);
-    let is_allowed = |user: &Op<'c>| ops.contains(user) || user.is("memref.dealloc");
-    origin(buffer) == Origin::Allocation && final_users(buffer).iter().all(is_allowed)
-}

@@ -1,7 +1,7 @@
 //! Tensors to buffers. A function leaves its tensor arguments as they are, and its caller owns
 //! the buffers that it returns.
 
-use super::{DECOMPOSE_PACKS, UNWRAP_RESULTS, WRAP_RESULTS};
+use super::{DECOMPOSE_PACKS, REVEAL_INDICES, SEPARATE_RESULTS, UNWRAP_RESULTS, WRAP_RESULTS};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 pub static BUFFERIZE: Pass = Pass {
@@ -37,8 +37,10 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "convert-elementwise-to-linalg",
         "convert-tensor-to-linalg",
         "canonicalize",
+        SEPARATE_RESULTS.name,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
          function-boundary-type-conversion=identity-layout-map}",
+        REVEAL_INDICES.name,
         "canonicalize",
         // On a device, the runtime frees a call's temporaries.
         match options.flag("device-memory").map_err(|e| module.error(e))? {

@@ -4,13 +4,19 @@ mod bufferize;
 mod decompose;
 mod packs;
 mod results;
+mod shared_results;
+mod transfers;
+mod unsigned_loops;
 mod vectors;
 
 pub use bufferize::{BUFFERIZE, MARK_OWNERSHIP};
 pub use decompose::DECOMPOSE;
 pub use packs::DECOMPOSE_PACKS;
 pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
-pub use vectors::{RAISE_VECTORS, read_whole, write_whole};
+pub use shared_results::SEPARATE_RESULTS;
+pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES};
+pub use unsigned_loops::COUNT_UNSIGNED_LOOPS;
+pub use vectors::{KEEP_OUTER_PRODUCTS, RAISE_VECTORS, is_contraction, read_whole, write_whole};
 
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
 
@@ -20,6 +26,33 @@ pub static PREPARE: Pass = Pass {
     options: &["device-memory"],
     body: PassBody::Pipeline(pipeline),
 };
+
+/// The passes that come before any of upstream's, since each of those may fold.
+pub fn before_folding(module: Op) -> String {
+    let mut passes = vec![
+        COUNT_UNSIGNED_LOOPS.name,
+        MASK_TRANSFERS.name,
+        HIDE_INDICES.name,
+        KEEP_OUTER_PRODUCTS.name,
+    ];
+    // Scalable products take upstream's way to tiles, which starts from `vector.contract`.
+    let is_scalable_product = |op: &Op| {
+        let terms = op.operand(0);
+        terms.ty().is_scalable()
+            && terms.ty().rank() > 2
+            && terms
+                .definition()
+                .is_some_and(|it| matches!(it.name(), "arith.mulf" | "arith.muli"))
+    };
+    if module
+        .find_all("vector.multi_reduction")
+        .iter()
+        .any(is_scalable_product)
+    {
+        passes.push("upstream-reductions-to-contractions");
+    }
+    passes.join(",")
+}
 
 /// With `device-memory`, arguments are distinct buffers and the host can hold no vectors.
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {

@@ -13,7 +13,7 @@ pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 
 use crate::{
     ppc_mma,
-    prepare::{BUFFERIZE, DECOMPOSE},
+    prepare::{BUFFERIZE, DECOMPOSE, before_folding},
     sme,
 };
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
@@ -88,7 +88,11 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let has = |prefix: &&str| names.iter().any(|name| name.starts_with(prefix));
     let with_endian = |pass: &Pass| format!("{}{{big-endian={big_endian}}}", pass.name);
 
-    let mut steps: Vec<String> = vec![BUFFERIZE.name.into(), DECOMPOSE.name.into()];
+    let mut steps: Vec<String> = vec![
+        before_folding(module),
+        BUFFERIZE.name.into(),
+        DECOMPOSE.name.into(),
+    ];
     steps.extend(
         RARELY_NEEDED
             .iter()

@@ -1,7 +1,12 @@
 //! Upstream's `convert-vector-to-llvm`, with an option for each CPU engine.
 
 use super::{FINISH_WRAPPERS, to_loops, to_single_rows, vectors::chooses_row_at_run_time};
-use crate::{LOWER_CONTRACTIONS, ppc_mma::CARRY_IN_VECTORS, sme};
+use crate::{
+    LOWER_CONTRACTIONS,
+    ppc_mma::CARRY_IN_VECTORS,
+    prepare::{MASK_TRANSFERS, is_contraction},
+    sme,
+};
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
 
 pub static VECTOR_TO_LLVM: Pass = Pass {
@@ -65,7 +70,7 @@ fn pipeline(root: Op, options: &Options) -> Result<String, Failed> {
         ));
     }
 
-    let mut steps = Vec::new();
+    let mut steps = Vec::from_iter(lowers_everything.then(|| MASK_TRANSFERS.name.to_owned()));
     if let Some(engine) = engine.filter(|_| has_contractions) {
         let (pass, required) = (LOWER_CONTRACTIONS.name, flag("require-engine")?);
         steps.push(format!(
@@ -112,6 +117,7 @@ fn upstream_options(options: &Options) -> String {
 fn may_be_contraction(op: Op) -> bool {
     match op.name() {
         "vector.contract" | "vector.outerproduct" => !sme::is_scalable(op),
+        "vector.multi_reduction" => is_contraction(op),
         "arith.mulf" | "arith.muli" => op
             .parent()
             .is_some_and(|parent| parent.dialect() == "linalg"),

@@ -2,9 +2,10 @@
 
 use super::{
     Raiser,
-    expression::{Expression, Leaf},
+    expression::{Expression, Leaf, Subscript},
     indexed::{Indexed, copy, nest},
     temporaries::unpacked_element,
+    term::Term,
     transfer::{Transfer, read_whole, write_whole},
 };
 use crate::memory::{View, fill};
@@ -20,8 +21,7 @@ impl<'c> Raiser<'c> {
         let read = vector.definition().and_then(|op| Transfer::read(b, op));
         if let Some(read) = &read
             && read.is_whole()
-            && !self.aliasing.may_write(user, read.memref)
-            && self.is_unchanged(read, user)
+            && self.is_spared(read, user)
         {
             return read.view(b);
         }
@@ -46,6 +46,10 @@ impl<'c> Raiser<'c> {
         copy
     }
 
+    fn is_spared(&self, read: &Transfer<'c>, user: Op<'c>) -> bool {
+        !self.aliasing.may_write(user, read.memref) && self.is_unchanged(read, user)
+    }
+
     /// Whether nothing can write what was read until `user` starts.
     fn is_unchanged(&self, read: &Transfer<'c>, user: Op<'c>) -> bool {
         let Some(outermost) = user.ancestors().find(|op| op.block() == read.op.block()) else {
@@ -63,16 +67,32 @@ impl<'c> Raiser<'c> {
             .then_some(read.memref)
     }
 
+    /// A copy of what was read. It is broadcast where the read is, since the strides of 0 are what
+    /// tells a contraction's M from its N.
     pub(super) fn snapshot(&mut self, read: &Transfer<'c>) -> View<'c> {
         let (b, ty) = (self.b, read.op.result().ty());
-        let buffer = self
-            .temporaries
-            .allocate(b, ty.element(), &ty.vector_shape());
+        let (mut shape, mut extents) = (ty.vector_shape(), read.extents(b));
+        let broadcast = || (0..ty.rank()).filter(|&i| read.dimensions[i].along.is_none());
+        broadcast().for_each(|i| (shape[i], extents[i]) = (1, b.index(1)));
+        let buffer = self.temporaries.allocate(b, ty.element(), &shape);
         if let Some(padding) = read.padding.filter(|_| !read.is_whole()) {
             fill(b, buffer, padding);
         }
-        copy(b, &read.extents(b), read.view(b), View::of(b, buffer));
-        View::of(b, buffer)
+        let mut view = View::of(b, buffer);
+        copy(b, &extents, read.view(b), view.clone());
+        broadcast().for_each(|i| view.strides[i] = b.index(0));
+        view
+    }
+
+    /// A temporary with an element for each of a snapshot's.
+    pub(super) fn dense(&mut self, snapshot: View<'c>, shape: &[i64]) -> Value<'c> {
+        if snapshot.buffer.ty().vector_shape() == shape {
+            return snapshot.buffer;
+        }
+        let b = self.b;
+        let buffer = self.temporaries.allocate(b, snapshot.element(), shape);
+        copy(b, &b.indices(shape), snapshot, View::of(b, buffer));
+        buffer
     }
 
     fn spill(&mut self, vector: Value<'c>) -> View<'c> {
@@ -84,7 +104,38 @@ impl<'c> Raiser<'c> {
         View::of(b, buffer)
     }
 
-    pub(super) fn resolve(&mut self, leaf: &Leaf<'c>, user: Op<'c>) -> Indexed<'c> {
+    /// A masked read needs no copy if the term's own mask leaves out the same lanes.
+    pub(super) fn resolve_in_term(
+        &mut self,
+        leaf: &Leaf<'c>,
+        term: &Term<'c>,
+        user: Op<'c>,
+    ) -> Indexed<'c> {
+        let b = self.b;
+        let bound = |i: usize| {
+            let Subscript {
+                along,
+                constant: 0,
+                dynamic: None,
+            } = leaf.subscripts[i]
+            else {
+                return None;
+            };
+            Some(term.bounds.as_ref()?[along?])
+        };
+        let read = leaf
+            .vector
+            .definition()
+            .and_then(|op| Transfer::read(b, op));
+        match read.filter(|read| {
+            term.bounds.is_some() && read.reaches(bound) && self.is_spared(read, user)
+        }) {
+            Some(read) => Indexed::of_leaf(&read.view(b), leaf, |index| b.index(index)),
+            None => self.resolve(leaf, user),
+        }
+    }
+
+    fn resolve(&mut self, leaf: &Leaf<'c>, user: Op<'c>) -> Indexed<'c> {
         let b = self.b;
         Indexed::of_leaf(&self.contents(leaf.vector, user), leaf, |index| {
             b.index(index)

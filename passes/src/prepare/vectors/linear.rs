@@ -70,7 +70,7 @@ impl<'c> Trips<'c> {
 
     pub fn count(self) -> Index<'c> {
         let [start, end, step] = self.bounds();
-        (end - start).max(0).div_ceil(step)
+        (end.max(start) - start).div_ceil(step)
     }
 
     /// The number of the present trip, for use inside the loop.

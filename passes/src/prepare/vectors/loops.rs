@@ -6,7 +6,7 @@ use super::{
     expression::Leaf,
     indexed::{Indexed, copy},
     linear::{Linear, Moving, Trips},
-    term::Term,
+    term::{Term, is_contraction},
     transfer::{Transfer, write_whole},
 };
 use crate::memory::{View, fill};
@@ -43,11 +43,15 @@ impl<'c> Raiser<'c> {
             result,
             terminator: body.terminator().expect("a loop yields"),
         };
+        // Each sum goes after the last, whose temporaries it may then reuse.
+        let after = op.next().expect("a loop is no terminator");
         for carried in op.results().into_iter().enumerate().map(carried) {
             let trips = Trips { b: self.b, op };
             if let Some(terms) = self.summed_terms(trips, &carried) {
-                self.sum_after_loop(trips, &carried, &terms);
-            } else if carried.result.ty().is_vector() && is_accumulated(carried.argument) {
+                self.sum_after_loop(trips, after, &carried, &terms);
+            } else if carried.result.ty().is_vector()
+                && (self.is_on_device() || is_accumulated(carried.argument))
+            {
                 self.carry_in_memory(op, &carried);
             }
         }
@@ -66,7 +70,7 @@ impl<'c> Raiser<'c> {
                 .parent()
                 .filter(|op| op.is("vector.mask"))
                 .unwrap_or(at.op);
-            let term = Term::of(self.b, op).filter(|term| {
+            let term = self.term(op).filter(|term| {
                 let varying = varying_bounds(trips, term);
                 let pads_with_zeros = term.expression.only_extends()
                     && !varying
@@ -88,12 +92,18 @@ impl<'c> Raiser<'c> {
         }
     }
 
-    fn sum_after_loop(&mut self, trips: Trips<'c>, carried: &Carried<'c>, terms: &[Term<'c>]) {
+    fn sum_after_loop(
+        &mut self,
+        trips: Trips<'c>,
+        after: Op<'c>,
+        carried: &Carried<'c>,
+        terms: &[Term<'c>],
+    ) {
         let b = self.b;
         let mut sweep = Sweep {
             trips,
             count: b.at(Point::Before(trips.op), || trips.count()),
-            after: trips.op.next().expect("a loop is no terminator"),
+            after,
             buffers: Vec::new(),
         };
         b.move_to(Point::Before(sweep.after));
@@ -173,7 +183,7 @@ impl<'c> Raiser<'c> {
     ) -> (Indexed<'c>, Index<'c>) {
         let b = self.b;
         b.at(Point::Before(term.op), || {
-            let source = self.resolve(leaf, term.op);
+            let source = self.resolve_in_term(leaf, term, term.op);
             let shape: Vec<_> = source.along.iter().map(|&i| term.shape[i]).collect();
             let mut view = b.at(Point::Before(sweep.trips.op), || {
                 let element = source.view.element();
@@ -232,7 +242,7 @@ fn is_accumulated(value: Value) -> bool {
         .iter()
         .any(|at| match at.op.body().filter(|_| at.op.is("scf.for")) {
             Some(body) => is_accumulated(body.arguments()[1 + at.operand - FIRST_CARRIED]),
-            None => Term::is_spelled_by(at.op),
+            None => is_contraction(at.op),
         })
 }
 

@@ -4,6 +4,7 @@
 //! its result becomes a read of that. Later rewrites see through reads, and copy what was read
 //! wherever a write could come between the read and its use.
 
+mod branches;
 mod contents;
 mod expression;
 mod indexed;
@@ -12,8 +13,11 @@ mod loops;
 mod temporaries;
 mod term;
 mod transfer;
+mod unit_depth;
 
+pub use term::is_contraction;
 pub use transfer::{read_whole, write_whole};
+pub use unit_depth::KEEP_OUTER_PRODUCTS;
 
 use crate::memory::{Aliasing, View};
 use expression::Expression;
@@ -21,7 +25,6 @@ use indexed::Indexed;
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 use std::collections::HashMap;
 use temporaries::{Temporaries, is_packed};
-use term::Term;
 use transfer::Transfer;
 
 pub static RAISE_VECTORS: Pass = Pass {
@@ -42,7 +45,7 @@ struct Raiser<'c> {
 fn raise_module<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
     let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
     for function in module.body().into_iter().flat_map(|body| body.ops()) {
-        if !device_memory && !function.walk().into_iter().any(Term::is_spelled_by) {
+        if !device_memory && !function.walk().into_iter().any(is_contraction) {
             continue;
         }
         let mut raiser = Raiser {
@@ -63,6 +66,10 @@ fn raise_module<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result
 }
 
 impl<'c> Raiser<'c> {
+    fn is_on_device(&self) -> bool {
+        self.aliasing == Aliasing::Distinct
+    }
+
     /// Goes through the ops in order, the writes that it adds ahead of itself included.
     fn raise_inside(&mut self, parent: Op<'c>) {
         for block in parent.regions().into_iter().flatten() {
@@ -71,9 +78,11 @@ impl<'c> Raiser<'c> {
                 self.b.move_before(op);
                 if op.is("scf.for") {
                     self.raise_loop(op);
+                } else if op.is("scf.if") && self.is_on_device() {
+                    self.yield_in_memory(op);
                 }
                 next = op.next();
-                if let Some(term) = Term::of(self.b, op) {
+                if let Some(term) = self.term(op) {
                     self.raise_term(term);
                 } else if let Some(write) = Transfer::write(self.b, op) {
                     self.raise_write(&write);
@@ -103,7 +112,7 @@ impl<'c> Raiser<'c> {
         };
         let mut leaves = expression.leaves.iter().map(|leaf| leaf.vector);
         let computes_in_memory = self.temporaries.owns(write.memref) || leaves.any(is_temporary);
-        if computes_in_memory || self.aliasing == Aliasing::Distinct || is_packed(value.ty()) {
+        if computes_in_memory || self.is_on_device() || is_packed(value.ty()) {
             let target = Indexed::whole(write.view(b));
             self.evaluate(&expression, root, &write.extents(b), &target, write.op);
             b.erase(write.op);
@@ -121,7 +130,8 @@ impl<'c> Raiser<'c> {
             let vector = read.op.result();
             if is_packed(vector.ty()) {
                 b.move_before(read.op);
-                let buffer = self.snapshot(&read).buffer;
+                let (copy, shape) = (self.snapshot(&read), vector.ty().vector_shape());
+                let buffer = self.dense(copy, &shape);
                 b.replace(read.op, &[self.read_back(buffer, vector.ty())]);
             }
         }

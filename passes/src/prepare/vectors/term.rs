@@ -6,7 +6,7 @@ use super::{
     indexed::{Indexed, copy, nest},
     transfer::mask_bounds,
 };
-use crate::memory::{View, fill};
+use crate::memory::{View, fill, is_read_from};
 use matrix_dialects::{Builder, Index, Op, Value};
 
 /// Each combining kind, with its op on floats and on integers.
@@ -26,7 +26,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("xor", "", "arith.xori"),
 ];
 
-/// A `vector.contract`, `vector.outerproduct`, or `vector.multi_reduction` of products.
+/// A `vector.contract`, `vector.outerproduct`, or `vector.multi_reduction`.
 #[derive(Clone)]
 pub struct Term<'c> {
     /// The op whose result is used: the `vector.mask` if there is one.
@@ -39,14 +39,20 @@ pub struct Term<'c> {
     /// The bound that a box mask puts on each loop.
     pub bounds: Option<Vec<Index<'c>>>,
     pub expression: Expression<'c>,
-    factors: [usize; 2],
+    /// The nodes whose product is a term. A plain reduction has one.
+    factors: Vec<usize>,
     /// The node of a mask that isn't a box.
     selector: Option<usize>,
     combiner: &'static str,
 }
 
-/// An op's two factors and its accumulator, with the loops along each and along the result.
-type Spelling<'c> = ([Value<'c>; 2], Option<Value<'c>>, [Vec<usize>; 3]);
+/// An op's factors, its accumulator, and the loops along each factor and along the result.
+type Spelling<'c> = (Vec<Value<'c>>, Option<Value<'c>>, [Vec<usize>; 3]);
+
+/// Whether an op sums products of fixed-size vectors.
+pub fn is_contraction(op: Op) -> bool {
+    spelling(op).is_some_and(|(factors, ..)| factors.len() == 2)
+}
 
 fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
     let operands = op.operands();
@@ -65,19 +71,20 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
                     .collect()
             };
             Some((
-                [operands[0], operands[1]],
+                operands[..2].to_vec(),
                 Some(operands[2]),
                 [loops(0)?, loops(1)?, loops(2)?],
             ))
         }
         "vector.outerproduct" if operands[1].ty().is_vector() => {
             let loops = [vec![0], vec![1], vec![0, 1]];
-            Some(([operands[0], operands[1]], operands.get(2).copied(), loops))
+            Some((operands[..2].to_vec(), operands.get(2).copied(), loops))
         }
-        "vector.multi_reduction" if operands[0].ty().rank() > 2 => {
+        "vector.multi_reduction" => {
             let product = operands[0]
                 .defined_by("arith.mulf")
-                .or(operands[0].defined_by("arith.muli"))?;
+                .or(operands[0].defined_by("arith.muli"))
+                .filter(|_| operands[0].ty().rank() > 2);
             let reduced = op.attribute("reduction_dims")?.integers()?;
             let all: Vec<_> = (0..operands[0].ty().rank()).collect();
             let kept = all
@@ -86,7 +93,7 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
                 .filter(|&i| !reduced.contains(&(i as i64)))
                 .collect();
             Some((
-                [product.operand(0), product.operand(1)],
+                product.map_or(vec![operands[0]], Op::operands),
                 Some(operands[1]),
                 [all.clone(), all, kept],
             ))
@@ -96,11 +103,7 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
 }
 
 impl<'c> Term<'c> {
-    pub fn is_spelled_by(op: Op) -> bool {
-        spelling(op).is_some()
-    }
-
-    pub fn of(b: Builder<'c>, op: Op<'c>) -> Option<Self> {
+    fn of(b: Builder<'c>, op: Op<'c>) -> Option<Self> {
         let (inner, mask) = match op.name() {
             "vector.mask" => (op.body()?.first_op()?, Some(op.operand(0))),
             _ => (op, None),
@@ -108,16 +111,20 @@ impl<'c> Term<'c> {
         let (factors, accumulator, [lhs_loops, rhs_loops, result_loops]) = spelling(inner)?;
         let mut shape = vec![0; lhs_loops.iter().chain(&rhs_loops).max()? + 1];
         let mut expression = Expression::default();
-        let factors = [(factors[0], lhs_loops), (factors[1], rhs_loops)].map(|(factor, loops)| {
-            for (&i, size) in loops.iter().zip(factor.ty().vector_shape()) {
-                shape[i] = size;
-            }
-            // A constant factor is put in memory too, since an engine takes two operands.
-            match Expression::is_uniform(factor) {
-                true => expression.add_leaf(factor, along(loops)),
-                false => expression.add(factor, along(loops)),
-            }
-        });
+        let factors = factors
+            .into_iter()
+            .zip([lhs_loops, rhs_loops])
+            .map(|(factor, loops)| {
+                for (&i, size) in loops.iter().zip(factor.ty().vector_shape()) {
+                    shape[i] = size;
+                }
+                // A constant factor is put in memory too, since an engine takes two operands.
+                match Expression::is_uniform(factor) {
+                    true => expression.add_leaf(factor, along(loops)),
+                    false => expression.add(factor, along(loops)),
+                }
+            });
+        let factors = factors.collect();
         let bounds = mask.and_then(|mask| mask_bounds(b, mask));
         let selector = mask.filter(|_| bounds.is_none());
         let selector = selector.map(|mask| expression.add(mask, along(0..shape.len())));
@@ -169,12 +176,13 @@ impl<'c> Term<'c> {
         b.set_location(self.op.location());
         nest(b, sizes, leaves, &output, |elements, old| {
             let values = self.expression.emit(b, elements);
-            let [lhs, rhs] = self
-                .factors
-                .map(|node| b.resize(values[node], old.ty(), true));
+            let factors = (self.factors.iter()).map(|&node| b.resize(values[node], old.ty(), true));
+            let product = factors
+                .reduce(|x, y| b.mul(x, y))
+                .expect("a term has a factor");
             let new = match self.accumulator.is_some() || self.is_plain_sum() {
-                true => b.binary(self.combiner, old, b.mul(lhs, rhs)),
-                false => b.mul(lhs, rhs),
+                true => b.binary(self.combiner, old, product),
+                false => product,
             };
             self.selector
                 .map_or(new, |node| b.select(values[node], new, old))
@@ -195,6 +203,11 @@ impl<'c> Term<'c> {
 }
 
 impl<'c> Raiser<'c> {
+    /// A CPU reduces plain vectors in its registers, but a device needs a kernel for that too.
+    pub(super) fn term(&self, op: Op<'c>) -> Option<Term<'c>> {
+        Term::of(self.b, op).filter(|term| term.factors.len() == 2 || self.is_on_device())
+    }
+
     /// Raises a term, or at the end of a chain of outer products, the whole chain.
     pub(super) fn raise_term(&mut self, term: Term<'c>) {
         let (b, op) = (self.b, term.op);
@@ -220,7 +233,7 @@ impl<'c> Raiser<'c> {
         for i in 0..first.expression.leaves.len() {
             let rows = chain
                 .iter()
-                .map(|term| self.resolve(&term.expression.leaves[i], op));
+                .map(|term| self.resolve_in_term(&term.expression.leaves[i], term, op));
             let rows = rows.collect();
             leaves.push(self.stack(rows, &first.shape));
         }
@@ -253,7 +266,9 @@ impl<'c> Raiser<'c> {
     /// A temporary that holds `start` and may be overwritten at `user`.
     pub(super) fn accumulator(&mut self, start: Value<'c>, user: Op<'c>) -> Value<'c> {
         let is_last_use = start.only_use().is_some() && Some(start.block()) == user.block();
-        let reusable = self.temporary_holding(start, user).filter(|_| is_last_use);
+        // A term that is raised already uses the temporary itself, and no longer the vector.
+        let is_free = |&buffer: &Value<'c>| is_last_use && !is_read_from(user, buffer);
+        let reusable = self.temporary_holding(start, user).filter(is_free);
         reusable.unwrap_or_else(|| self.materialise(start, user))
     }
 

@@ -8,6 +8,7 @@ pub struct Transfer<'c> {
     pub memref: Value<'c>,
     pub indices: Vec<Index<'c>>,
     pub dimensions: Vec<Dimension<'c>>,
+    /// `None` if nothing has to stand in for the lanes that don't reach memory.
     pub padding: Option<Value<'c>>,
 }
 
@@ -48,7 +49,7 @@ impl<'c> Transfer<'c> {
                     return None;
                 };
                 let read = Self::new(b, op, op.result(), memref[0], indices, mask.first())?;
-                let padding = Some(padding[0]);
+                let padding = Some(padding[0]).filter(|it| it.defined_by("ub.poison").is_none());
                 Some(Self { padding, ..read })
             }
             "vector.load" => Self::new(b, op, op.result(), operands[0], &operands[1..], None),
@@ -114,8 +115,14 @@ impl<'c> Transfer<'c> {
 
     /// Whether every lane is known to reach memory.
     pub fn is_whole(&self) -> bool {
-        self.dimensions.iter().all(|dimension| {
-            let covers = |lanes: Index| lanes.known() >= Some(dimension.size);
+        self.reaches(|_| None)
+    }
+
+    /// Whether all lanes, or along a dimension with a `bound` those below it, are known to reach memory.
+    pub fn reaches(&self, bound: impl Fn(usize) -> Option<Index<'c>>) -> bool {
+        self.dimensions.iter().enumerate().all(|(i, dimension)| {
+            let covers =
+                |lanes: Index<'c>| Some(lanes) == bound(i) || lanes.known() >= Some(dimension.size);
             dimension.along.is_none() || dimension.in_bounds && dimension.enabled.is_none_or(covers)
         })
     }
