@@ -4,8 +4,11 @@
 //! A failure is shrunk, and saved with its inputs under `target/tmp/property`.
 
 mod case;
+mod hazards;
 mod oracle;
+mod programs;
 mod source;
+mod vectorised;
 
 use std::{collections::BTreeSet, env, fs, num::NonZeroU32, path::Path};
 
