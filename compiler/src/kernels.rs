@@ -11,7 +11,7 @@ impl Compiler {
     /// Compiles compute kernels in LLVM IR, as text or bitcode, for [`Target::Vulkan`].
     ///
     /// Each entry point becomes a function that takes its buffers in the order of their bindings, as
-    /// arrays of any shape, and dispatches `grid` workgroups. Diagnostics call the source `name`.
+    /// arrays of any shape, and then each scalar of its push constants. It dispatches `grid` workgroups. Diagnostics call the source `name`.
     ///
     /// ```
     /// use matrix_compiler::{Compiler, Target};

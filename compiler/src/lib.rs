@@ -21,6 +21,7 @@
 
 #![warn(missing_docs)]
 
+mod array_lengths;
 mod artifact;
 mod compiler;
 mod entry;

@@ -1,6 +1,8 @@
 //! SPIR-V binaries and their assembly.
 
+use crate::array_lengths;
 use matrix_dialects::{Failed, Op, melior::ir::Module};
+use matrix_passes::llvm_to_spirv::ARRAY_LENGTH;
 use rspirv::binary::Disassemble;
 
 /// The binary form of the one `spirv.module` in `module`. A failure is reported as a diagnostic.
@@ -9,7 +11,17 @@ pub fn serialize(module: &Module) -> Result<Vec<u8>, Failed> {
     match root.find_all("spirv.module")[..] {
         [only] if only.attribute("vce_triple").is_none() => Err(only
             .error("the module declares no capabilities; --spirv-deduce-requirements adds them")),
-        [only] => matrix_dialects::spirv::serialize(only),
+        [only] => {
+            let binary = matrix_dialects::spirv::serialize(only)?;
+            let mut names = only
+                .find_all("spirv.func")
+                .into_iter()
+                .filter_map(Op::symbol_name);
+            match names.any(|name| name.starts_with(ARRAY_LENGTH)) {
+                true => array_lengths::replace_stand_ins(&binary).map_err(|why| only.error(why)),
+                false => Ok(binary),
+            }
+        }
         [] => Err(root.error("there is no spirv.module to serialise")),
         [_, second, ..] => Err(second.error("only one spirv.module can be serialised at a time")),
     }

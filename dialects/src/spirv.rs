@@ -42,7 +42,7 @@ unsafe extern "C" {
 }
 
 /// Where a pointer points, with SPIR-V's numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Storage {
     Input = 1,
     Uniform = 2,

@@ -17,6 +17,7 @@ SAME_TYPE = {
     **{op: f"{op} T %x, %s" for op in ["shl", "lshr", "ashr"]},
     **{op: f"call T @llvm.{op}(T %x, T %y)" for op in ["smin", "smax", "umin", "umax", "scmp", "ucmp"]},
     **{op: f"call T @llvm.{op}(T %x, T %y)" for op in ["uadd.sat", "usub.sat", "sadd.sat", "ssub.sat"]},
+    **{op: f"call T @llvm.{op}(T %x, T %s)" for op in ["ushl.sat", "sshl.sat"]},
     **{op: f"call T @llvm.{op}(T %x, i1 false)" for op in ["abs", "ctlz", "cttz"]},
     **{op: f"call T @llvm.{op}(T %x)" for op in ["ctpop", "bitreverse"]},
     **{op: f"call T @llvm.{op}(T %x, T %d, T %y)" for op in ["fshl", "fshr"]},
@@ -27,7 +28,7 @@ PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"
 def cases(bits):
     found = [("T", name, f"{OPERANDS} %r = {text}") for name, text in SAME_TYPE.items()]
     found += [("i1", name, f"%r = icmp {name} T %x, %y") for name in PREDICATES]
-    for op in ["uadd", "usub", "umul", "sadd", "ssub"]:
+    for op in ["uadd", "usub", "umul", "sadd", "ssub", "smul"]:
         call = f"%both = call {{T, i1}} @llvm.{op}.with.overflow(T %x, T %y)"
         found.append(("i1", op, f"{call}\n %r = extractvalue {{T, i1}} %both, 1"))
     for other in {1, 8, 20, 32, 64} - {bits}:

@@ -74,6 +74,12 @@ impl<'c> Type<'c> {
         }
     }
 
+    /// The signless integer of this width, in the same context.
+    pub fn integer_of(self, bits: u32) -> Self {
+        let context = capi!(mlirTypeGetContext(self.raw));
+        Self::new(capi!(mlirIntegerTypeGet(context, bits)))
+    }
+
     /// What an `!llvm.func` type returns, unless that is `void`.
     pub fn llvm_result(self) -> Option<Self> {
         Self::or_none(capi!(matrixLLVMResultType(self.raw)))

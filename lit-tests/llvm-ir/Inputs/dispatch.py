@@ -35,10 +35,8 @@ class Buffer:
 
     def load(self, path: Path) -> list[float]:
         data, layout = path.read_bytes(), f"<{len(self.values)}{self.code}"
-        header, body = (
-            data[: -struct.calcsize(layout)],
-            data[-struct.calcsize(layout) :],
-        )
+        start = len(data) - struct.calcsize(layout)
+        header, body = data[:start], data[start:]
         shape = header.split(b"(")[1].split(b")")[0].replace(b",", b" ").split()
         assert tuple(map(int, shape)) == self.shape(), header
         return list(struct.unpack(layout, body))

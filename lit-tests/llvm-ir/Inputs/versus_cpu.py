@@ -121,7 +121,11 @@ def is_nan(ty: str, bits: int) -> bool:
     return ty in FLOATS and math.isnan(struct.unpack(f"<{FLOATS[ty]}", bits.to_bytes(width(ty) // 8, "little"))[0])
 
 
-def compare(module: str, arguments: Callable[[str], list[int]] = usual_arguments) -> None:
+def compare(
+    module: str,
+    arguments: Callable[[str], list[int]] = usual_arguments,
+    is_close: Callable[[str, int, int], bool] | None = None,
+) -> None:
     cases = re.findall(r"define (\w+) @(case\.[\w.]+)\((\w+) %x, \w+ %y\)", module)
     assert cases and len(cases) == len(re.findall(r"define .*@case\.", module))
     types = sorted({ty for _, _, ty in cases})
@@ -133,7 +137,7 @@ def compare(module: str, arguments: Callable[[str], list[int]] = usual_arguments
     for form, given in dispatch(module + caller(cases, types, 11) + KERNEL, buffers, str(CALLS // 16)).items():
         for i, (x, y) in enumerate(zip(map(int, given), wanted)):
             result, name, ty = cases[i // CALLS]
-            if x != y and not (is_nan(result, x) and is_nan(result, y)):
+            if x != y and not (is_nan(result, x) and is_nan(result, y)) and not (is_close and is_close(result, x, y)):
                 first, second = arguments(ty)[2 * (i % CALLS) :][:2]
                 wrong[form, name] = f"{form}: @{name}({first:#x}, {second:#x}) is {x:#x}, not {y:#x}"
     assert not wrong, "\n".join(wrong.values())

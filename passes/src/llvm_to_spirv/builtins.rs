@@ -15,6 +15,7 @@ pub(super) enum Source {
 }
 
 pub(super) const LOCAL_INDEX: &str = "LocalInvocationIndex";
+pub(super) const LANE_INDEX: &str = "SubgroupLocalInvocationId";
 
 /// A name comes before any other that it starts with.
 const INTRINSICS: &[(&str, Source)] = &[
@@ -35,7 +36,7 @@ const INTRINSICS: &[(&str, Source)] = &[
     ("llvm.spv.num.subgroups", Source::Scalar("NumSubgroups")),
     (
         "llvm.spv.subgroup.local.invocation.id",
-        Source::Scalar("SubgroupLocalInvocationId"),
+        Source::Scalar(LANE_INDEX),
     ),
     ("llvm.spv.subgroup.size", Source::Scalar("SubgroupSize")),
     ("llvm.spv.subgroup.max.size", Source::Scalar("SubgroupSize")),

@@ -8,13 +8,15 @@ use super::{
     matrix::{Matrix, Tile},
     memory::{GET_POINTER, HANDLE_FROM_BINDING, Offset},
     types::is_address,
-    values::{Lanes, integer::Int, known},
+    values::{self, Lanes, integer::Int, known, unsupported},
+    waves,
 };
 use matrix_dialects::{
     Op, Type, Value,
     spirv::{Storage, semantics},
 };
 
+const BUFFER_LENGTH: &str = "llvm.spv.resource.getdimensions.x";
 const BARRIER: &str = "llvm.spv.group.memory.barrier.with.group.sync";
 
 /// SPIR-V's Cooperative Matrix Operands for signed A, B, C and result, all together.
@@ -29,9 +31,10 @@ impl<'c> Function<'_, 'c> {
             (Some(_), _) if is(HANDLE_FROM_BINDING) => {
                 return Ok(Converted::Address(self.start_of(op.result())));
             }
-            (Some(ty), &[handle, index]) if is(GET_POINTER) && is_address(ty) => {
-                return self.buffer_pointer(handle, index).map(Converted::Address);
+            (Some(ty), [_, _]) if is(GET_POINTER) && is_address(ty) => {
+                return self.element_pointer(op).map(Converted::Address);
             }
+            (Some(_), &[handle]) if is(BUFFER_LENGTH) => self.buffer_length(op, handle)?,
             (Some(ty), &[pointer, layout, stride]) if is(LOAD) => {
                 let matrix = Matrix::of(ty)?;
                 self.with_tile(op, matrix, [pointer, layout, stride], |tile| {
@@ -80,13 +83,6 @@ impl<'c> Function<'_, 'c> {
                         .lane(),
                 ]
             }
-            // Structured control flow reconverges where these tokens ask it to.
-            (Some(ty), [])
-                if is("llvm.experimental.convergence")
-                    && ty.llvm() == Some(matrix_dialects::LlvmType::Token) =>
-            {
-                Vec::new()
-            }
             _ if is(LOAD) => {
                 return Err(
                     "a matrix load takes a pointer, a layout and a stride, and returns a matrix"
@@ -102,9 +98,31 @@ impl<'c> Function<'_, 'c> {
                     .into(),
             ),
             _ if is(SPLAT) => return Err("a splat takes one scalar, and returns a matrix".into()),
-            _ => return Err(format!("the intrinsic {name} is not supported")),
+            _ => self
+                .on_numbers(op, &arguments)
+                .map_err(|why| match why == unsupported() {
+                    true => format!("the intrinsic {name} is not supported"),
+                    false => why,
+                })?,
         };
         Ok(Converted::Lanes(lanes))
+    }
+
+    /// An intrinsic that takes and gives only numbers.
+    fn on_numbers(&self, op: Op<'c>, arguments: &[Value<'c>]) -> Lowered<Lanes<'c>> {
+        let is_numeric = |value: &Value| value.ty().element().bits().is_some();
+        let [result] = op.results()[..] else {
+            return Err(unsupported());
+        };
+        if !arguments.iter().all(is_numeric) || is_address(result.ty()) {
+            return Err(unsupported());
+        }
+        let operands = arguments.iter().map(|&it| Ok(self.lanes(it)?.to_vec()));
+        let operands = operands.collect::<Lowered<Vec<_>>>()?;
+        match values::short_name(op).strip_prefix("spv.wave.") {
+            Some(name) => waves::compute(self.b, name, result.ty().element(), &operands),
+            None => values::compute(self.b, op, &operands),
+        }
     }
 
     fn barrier(&self) {

@@ -15,9 +15,20 @@ pub struct EntryPoint {
     pub workgroup_size: [u32; 3],
     /// The buffers that it names, ordered by set and then by binding.
     pub buffers: Vec<BoundBuffer>,
+    /// The scalars of its push constants, in order.
+    pub push_constants: Vec<PushConstant>,
 }
 
-/// A storage buffer of an entry point.
+/// One scalar among an entry point's push constants. None straddles a 32-bit word, unless it fills two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PushConstant {
+    /// In bytes.
+    pub offset: u64,
+    pub element: ElementType,
+}
+
+/// A buffer of an entry point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BoundBuffer {
@@ -25,6 +36,8 @@ pub struct BoundBuffer {
     /// The elements of the first handle to it.
     pub element: ElementType,
     pub is_written: bool,
+    /// For a constant buffer, the bytes that it is read from.
+    pub constant_bytes: Option<u64>,
 }
 
 impl EntryPoint {
@@ -59,7 +72,8 @@ impl EntryPoint {
             workgroup_size: size.ok_or(
                 "an entry point needs \"hlsl.numthreads\"=\"X,Y,Z\", with three positive numbers",
             )?,
-            buffers: memories.buffers_of(function),
+            buffers: memories.buffers_of(function)?,
+            push_constants: memories.push_constants_of(function)?,
         }))
     }
 }

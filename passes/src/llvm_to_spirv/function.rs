@@ -2,7 +2,7 @@
 
 use super::{
     EntryPoint, Lowered,
-    builtins::Builtins,
+    builtins::{Builtins, LANE_INDEX},
     emit::{Emit, types_of},
     memory::{Address, Memories, Offset},
     refuse,
@@ -16,6 +16,9 @@ use std::collections::{HashMap, HashSet};
 const MOST_BLOCKS: usize = 4096;
 /// The most lanes that the instructions of a module may take and give in all.
 const MOST_WORK: usize = 1 << 21;
+
+/// For `WaveGetLaneIndex` clang calls this function, and no intrinsic.
+const GET_LANE_INDEX: &str = "__hlsl_wave_get_lane_index";
 
 /// Ops that only inform an optimiser.
 const HINTS: &[&str] = &[
@@ -229,7 +232,14 @@ impl<'c> Function<'_, 'c> {
             return self.intrinsic(op);
         }
         if op.is("llvm.call") {
-            return Err(match op.attribute("callee").and_then(Attribute::string) {
+            let callee = op.attribute("callee").and_then(Attribute::string);
+            let gives_word = types_of(&op.results()) == [b.int_type(32)];
+            if callee.as_deref() == Some(GET_LANE_INDEX) && gives_word {
+                return Ok(Converted::Lanes(vec![
+                    self.shared.builtins.scalar(b, LANE_INDEX),
+                ]));
+            }
+            return Err(match callee {
                 Some(name) => format!(
                     "@{name} can't be inlined: a helper must be defined in this module, be called with its own type, and not be recursive or variadic"
                 ),

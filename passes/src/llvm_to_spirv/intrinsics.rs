@@ -29,41 +29,48 @@ pub(super) fn called(op: Op<'_>) -> Option<(String, Vec<Value<'_>>)> {
     Some((name, op.operand_groups().swap_remove(0)))
 }
 
-fn matrix_calls(root: Op<'_>) -> impl Iterator<Item = (Op<'_>, &'static str, usize)> {
-    root.find_all("llvm.call_intrinsic")
-        .into_iter()
-        .filter_map(|op| {
-            let (name, _) = called(op)?;
-            let &(call, overloaded) = CALLS.iter().find(|(call, _)| is_overload(&name, call))?;
-            Some((op, call, overloaded))
-        })
+/// The entry of [`CALLS`] for what an op calls.
+fn matrix_call(op: Op) -> Option<(&'static str, usize)> {
+    let (name, _) = called(op)?;
+    CALLS.into_iter().find(|(call, _)| is_overload(&name, call))
 }
 
 /// After an import: gives the calls their plain names.
 pub fn drop_suffixes<'c>(b: Builder<'c>, root: Op<'c>) {
-    for (op, call, _) in matrix_calls(root) {
-        op.set_attribute("intrin", b.string_attr(call));
+    for op in root.find_all("llvm.call_intrinsic") {
+        if let Some((call, _)) = matrix_call(op) {
+            op.set_attribute("intrin", b.string_attr(call));
+        }
     }
 }
 
-/// Before an export: turns the calls into calls of declared functions.
+/// Before an export: turns the calls into calls of declared functions. So it does with any intrinsic
+/// that has a convergence token, which upstream would take for an argument.
 pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
     let functions = root.find_all("llvm.func").into_iter();
     let mut declared: HashMap<_, _> = (functions
         .filter_map(|op| Some((op.symbol_name()?, op.attribute("function_type")?))))
     .collect();
-    for (op, call, overloaded) in matrix_calls(root) {
+    for op in root.find_all("llvm.call_intrinsic") {
         let groups = op.operand_groups();
         let (arguments, bundled) = (&groups[0], &groups[1]);
         let inputs: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
         let results: Vec<_> = op.results().into_iter().map(Value::ty).collect();
-        let overloads = results.iter().chain(inputs.iter().take(overloaded));
-        let mut name = overloads.fold(call.to_owned(), |name, &ty| {
-            format!("{name}.{}", mangled(ty))
-        });
-        if call == MULADD && inputs.len() > overloaded {
-            name += ".i32";
-        }
+        let has_token = bundled
+            .iter()
+            .any(|it| it.ty().llvm() == Some(LlvmType::Token));
+        let name = match matrix_call(op) {
+            Some((call, overloaded)) => {
+                let overloads = results.iter().chain(inputs.iter().take(overloaded));
+                let name = overloads.fold(call.to_owned(), |name, &ty| {
+                    format!("{name}.{}", mangled(ty))
+                });
+                let has_signs = call == MULADD && inputs.len() > overloaded;
+                if has_signs { name + ".i32" } else { name }
+            }
+            None if has_token => op.instruction_name().into_owned(),
+            None => continue,
+        };
         let ty = b
             .llvm_function_type(&inputs, results.first().copied())
             .to_attribute();
@@ -76,7 +83,9 @@ pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
             return Err(op.error(format!("@{name} is already declared with another type")));
         }
         let mut kept = op.attributes();
-        kept.retain(|(name, _)| name.starts_with("op_bundle_") || *name == "passthrough");
+        kept.retain(|(name, _)| {
+            name.starts_with("op_bundle_") || ["passthrough", "fastmathFlags"].contains(name)
+        });
         let new = (b
             .op("llvm.call")
             .operand_groups(&[arguments, bundled])

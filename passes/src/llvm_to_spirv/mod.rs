@@ -20,10 +20,12 @@ mod module;
 mod structure;
 mod types;
 mod values;
+mod waves;
 
-pub use entry::{BoundBuffer, EntryPoint, SHADER_ATTRIBUTE};
+pub use entry::{BoundBuffer, EntryPoint, PushConstant, SHADER_ATTRIBUTE};
+pub use memory::{ARRAY_LENGTH, GET_POINTER, HANDLE_FROM_BINDING};
 pub use module::MemoryModel;
-pub use types::MOST_LANES;
+pub use types::{BUFFER, MOST_LANES, PADDING};
 pub(crate) use values::float::{remainder, round_half_even};
 
 use crate::vulkan::DEDUCE_REQUIREMENTS;

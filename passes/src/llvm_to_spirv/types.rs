@@ -3,7 +3,11 @@
 //! Vectors, arrays and structs are taken apart into their scalars and matrices, the *lanes*.
 //! That serves vectors of any length, where SPIR-V's stop at four.
 
-use super::{Lowered, matrix::Matrix, values::integer::container};
+use super::{
+    Lowered,
+    matrix::Matrix,
+    values::{integer::container, wide::limb_bits},
+};
 use matrix_dialects::{Builder, LlvmType, Op, Type};
 
 /// The most lanes in one value, or in a global's initialiser.
@@ -15,7 +19,10 @@ const MOST_BYTES: u64 = u32::MAX as u64;
 /// LLVM lays a target type out as a pointer.
 const MATRIX_BYTES: u64 = 8;
 
-pub(super) const BUFFER: &str = "spirv.VulkanBuffer";
+/// The type of a buffer's handle.
+pub const BUFFER: &str = "spirv.VulkanBuffer";
+/// The type of a gap in a constant buffer.
+pub const PADDING: &str = "spirv.Padding";
 
 /// Whether it is a pointer, or a buffer's handle.
 pub(super) fn is_address(ty: Type) -> bool {
@@ -99,6 +106,15 @@ impl<'c> Layout<'c> {
                 Self::of_struct(fields.collect::<Lowered<_>>()?, packed)
             }
             Some(LlvmType::Token) => Self::of_struct(Vec::new(), false),
+            Some(LlvmType::Target { name, numbers, .. })
+                if let (PADDING, &[bytes]) = (&*name, &numbers[..]) =>
+            {
+                Self {
+                    bytes: bytes.into(),
+                    ..Self::of_struct(Vec::new(), true)
+                }
+            }
+            _ if let Some(bits) = limb_bits(ty) => Self::of_limbs(ty, bits)?,
             _ => Self::dense(ty)?,
         };
         layout.checked()
@@ -150,6 +166,17 @@ impl<'c> Layout<'c> {
         })
     }
 
+    /// A wide integer is aligned as `i64` is.
+    fn of_limbs(ty: Type<'c>, limb_bits: u32) -> Lowered<Self> {
+        let count = ty.bits().expect("an integer has a width") / limb_bits;
+        let limbs = Self::dense(ty.integer_of(limb_bits).vector(&[count.into()]))?;
+        Ok(Self {
+            bytes: u64::from(count * limb_bits / 8).next_multiple_of(8),
+            alignments: [8, 4],
+            ..limbs
+        })
+    }
+
     fn of_struct(fields: Vec<Self>, packed: bool) -> Self {
         let mut is_ambiguous = fields.iter().any(|field| field.is_ambiguous);
         let mut align = |offset: u64, alignments: [u64; 2]| {
@@ -194,6 +221,19 @@ impl<'c> Layout<'c> {
             Form::Struct(fields) => {
                 (fields.iter())
                     .for_each(|(offset, field)| field.collect_runs(start + offset, runs));
+            }
+        }
+    }
+
+    /// The end of its last lane, without the padding after that.
+    pub fn used_bytes(&self) -> u64 {
+        match &self.form {
+            _ if self.lanes == 0 => 0,
+            Form::Dense(run) => run.stored_bytes(),
+            Form::Array(element, length) => (length - 1) * element.bytes + element.used_bytes(),
+            Form::Struct(fields) => {
+                let last = fields.iter().rfind(|(_, field)| field.lanes > 0);
+                last.map_or(0, |(offset, field)| offset + field.used_bytes())
             }
         }
     }

@@ -17,6 +17,8 @@ pub enum Expr {
     Stride(usize, usize),
     /// The position of an argument's first element in its buffer.
     Offset(usize),
+    /// The size of an argument's whole buffer.
+    Bytes(usize),
     /// A scalar argument: an integer's signed value, or a float's bits.
     Scalar(usize),
     /// A loop's counter, or what a step has set.

@@ -18,14 +18,25 @@ pub struct Kernel {
     pub workgroup_memory: u64,
     /// The bytes of push constants that it declares.
     pub push_constant_bytes: u64,
-    /// The storage buffers that it uses, in order.
+    /// The buffers that it uses, in order.
     pub slots: Vec<Slot>,
+    /// Those of them that are uniform buffers. The others are storage buffers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uniform_buffers: Vec<UniformBuffer>,
     /// The types of its cooperative matrices.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub matrices: Vec<MatrixType>,
     /// Its cooperative-matrix multiplications.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub multiplies: Vec<Multiply>,
+}
+
+impl Kernel {
+    /// The declared size of the buffer at a slot, if that is a uniform buffer.
+    pub(crate) fn uniform_bytes(&self, slot: Slot) -> Option<u64> {
+        let views = self.uniform_buffers.iter().filter(|it| it.slot == slot);
+        views.map(|it| it.bytes).max()
+    }
 }
 
 /// A place at which a kernel expects a buffer.
@@ -36,6 +47,16 @@ pub struct Slot {
     pub set: u32,
     /// The binding within the set.
     pub binding: u32,
+}
+
+/// What HLSL calls a constant buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UniformBuffer {
+    /// Where it is bound.
+    pub slot: Slot,
+    /// The size that the kernel declares.
+    pub bytes: u64,
 }
 
 /// The type of a cooperative matrix.

@@ -23,7 +23,7 @@ pub use expr::{Expr, Operator};
 pub(crate) use extract::extract;
 pub(crate) use hazards::written_slots;
 #[doc(hidden)]
-pub use kernel::{Kernel, MatrixType, MatrixUse, Slot};
+pub use kernel::{Kernel, MatrixType, MatrixUse, Slot, UniformBuffer};
 pub(crate) use schedule::{ArgumentView, BINDING_ALIGNMENT, Launch, Schedule, Storage};
 
 use crate::profile::{Feature, PreferredTiling};

@@ -7,7 +7,7 @@ use rspirv::spirv::{
     Capability, CooperativeMatrixOperands, Decoration, ExecutionMode, Op, Scope, StorageClass,
 };
 
-use super::{Kernel, MatrixType, MatrixUse, Slot};
+use super::{Kernel, MatrixType, MatrixUse, Slot, UniformBuffer};
 use crate::profile::{Component, Feature, Multiply};
 use crate::{ElementType, Error, Result};
 
@@ -44,7 +44,7 @@ pub(super) fn reflect(spirv: &[u8]) -> Result<(BTreeSet<Feature>, Vec<Kernel>)> 
     };
     let kernels = module.entry_points.iter().map(|entry| {
         reader.kernel(entry).ok_or_else(|| {
-            Error::Format("a kernel must have a fixed workgroup size, and use only storage buffers, push constants and matrices of a subgroup or a workgroup".into())
+            Error::Format("a kernel must have a fixed workgroup size, and use only storage and uniform buffers, push constants and matrices of a subgroup or a workgroup".into())
         })
     });
     Ok((
@@ -132,6 +132,7 @@ impl<'m> Reader<'m> {
             workgroup_memory: 0,
             push_constant_bytes: 0,
             slots: Vec::new(),
+            uniform_buffers: Vec::new(),
             matrices: Vec::new(),
             multiplies: Vec::new(),
         };
@@ -146,6 +147,7 @@ impl<'m> Reader<'m> {
             }
         }
         sort_unique(&mut kernel.slots);
+        sort_unique(&mut kernel.uniform_buffers);
         sort_unique(&mut kernel.matrices);
         sort_unique(&mut kernel.multiplies);
         Some(kernel)
@@ -201,6 +203,12 @@ impl<'m> Reader<'m> {
 
     fn add_variable(&self, variable: &Instruction, kernel: &mut Kernel) -> Option<()> {
         let bytes = || self.bytes(self.operand(self.type_of(variable)?, 1)?, DEEPEST_TYPE);
+        let slot = || {
+            Some(Slot {
+                set: self.decoration(variable, Decoration::DescriptorSet)?,
+                binding: self.decoration(variable, Decoration::Binding)?,
+            })
+        };
         match variable.operands.first()? {
             Operand::StorageClass(StorageClass::Workgroup) => {
                 kernel.workgroup_memory = kernel.workgroup_memory.checked_add(bytes()?)?;
@@ -208,13 +216,13 @@ impl<'m> Reader<'m> {
             Operand::StorageClass(StorageClass::PushConstant) => {
                 kernel.push_constant_bytes = bytes()?
             }
-            Operand::StorageClass(StorageClass::StorageBuffer) => kernel.slots.push(Slot {
-                set: self.decoration(variable, Decoration::DescriptorSet)?,
-                binding: self.decoration(variable, Decoration::Binding)?,
-            }),
-            Operand::StorageClass(StorageClass::Uniform | StorageClass::UniformConstant) => {
-                return None;
+            Operand::StorageClass(StorageClass::StorageBuffer) => kernel.slots.push(slot()?),
+            Operand::StorageClass(StorageClass::Uniform) => {
+                let (slot, bytes) = (slot()?, bytes()?);
+                kernel.slots.push(slot);
+                kernel.uniform_buffers.push(UniformBuffer { slot, bytes });
             }
+            Operand::StorageClass(StorageClass::UniformConstant) => return None,
             _ => {}
         }
         Some(())

@@ -352,6 +352,7 @@ impl Call<'_> {
                 argument(i).and_then(|x| x.strides.get(*dimension)).copied()
             }
             Expr::Offset(i) => argument(i).map(|x| x.offset),
+            Expr::Bytes(i) => argument(i).map(|x| x.buffer_bytes as i64),
             Expr::Scalar(i) => argument(i).and_then(|x| x.scalar),
             Expr::Variable(i) => self.variables.get(i).copied(),
             Expr::Select(operands) => {

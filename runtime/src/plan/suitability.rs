@@ -6,6 +6,9 @@ use crate::{Error, Result};
 
 /// Every Vulkan device can bind this many descriptor sets.
 const SETS: u32 = 4;
+/// Every Vulkan device can bind this many uniform buffers, of this size.
+const UNIFORM_BUFFERS: u32 = 12;
+const UNIFORM_BYTES: u32 = 1 << 14;
 /// Some drivers allocate for every binding up to the highest.
 const BINDINGS: u32 = 1 << 16;
 
@@ -159,6 +162,21 @@ fn exceeds_limits(kernel: &Kernel, device: &Profile) -> Option<String> {
             "bytes of push constants",
         ),
         (kernel.slots.len() as u64, limits.storage_buffers, "buffers"),
+        (
+            kernel.uniform_buffers.len() as u64,
+            UNIFORM_BUFFERS,
+            "constant buffers",
+        ),
+        (
+            kernel
+                .uniform_buffers
+                .iter()
+                .map(|it| it.bytes)
+                .max()
+                .unwrap_or(0),
+            UNIFORM_BYTES,
+            "bytes in a constant buffer",
+        ),
         (count(|slot| slot.set), SETS, "descriptor sets"),
         (count(|slot| slot.binding), BINDINGS, "bindings"),
     ];

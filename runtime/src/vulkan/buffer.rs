@@ -43,7 +43,10 @@ impl Buffer {
                 Memory::HOST_CACHED,
             ),
         };
-        let usage = Usage::STORAGE_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let usage = Usage::STORAGE_BUFFER
+            | Usage::UNIFORM_BUFFER
+            | Usage::TRANSFER_SRC
+            | Usage::TRANSFER_DST;
         let info = vk::BufferCreateInfo::default().size(capacity).usage(usage);
         // SAFETY: the memory is of the size and of a type that the new buffer asks for, and is
         // mapped only if the host can see it. Freeing it unmaps it.

@@ -16,6 +16,8 @@ use crate::{Error, Result, Signature};
 pub(super) struct CallMemory<'a> {
     pub schedule: Arc<Schedule>,
     arguments: Vec<Option<&'a Lease>>,
+    /// For each argument, whether a kernel may ask its buffer's length, so that it is bound without slack.
+    is_measured: Vec<bool>,
     pub results: Vec<DeviceArray>,
     scratch: Vec<Lease>,
     words: Option<Lease>,
@@ -45,6 +47,7 @@ impl<'a> CallMemory<'a> {
         });
         Ok(Self {
             arguments: arguments.iter().map(|it| it.buffer()).collect(),
+            is_measured: signature.arguments.iter().map(|it| it.any_shape).collect(),
             results: results.collect::<Result<_>>()?,
             scratch,
             words,
@@ -69,6 +72,9 @@ impl<'a> CallMemory<'a> {
             Some(buffer.as_ref()?.descriptor(offset, bytes))
         };
         match storage {
+            Storage::Argument(i) if self.is_measured[i] => {
+                self.arguments[i].map(|it| it.whole().range(it.bytes.max(1)))
+            }
             Storage::Argument(i) => self.arguments[i].map(Lease::whole),
             Storage::Result(i) => Some(self.results[i].buffer.whole()),
             Storage::Scratch(i) => Some(self.scratch[i].whole()),

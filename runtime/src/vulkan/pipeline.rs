@@ -10,13 +10,14 @@ use crate::Result;
 use crate::plan::{Kernel, Launch, Slot, damaged};
 
 const STORAGE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
+const UNIFORM: vk::DescriptorType = vk::DescriptorType::UNIFORM_BUFFER;
 const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
 pub(super) struct Pipeline {
     pipeline: Owned<vk::Pipeline>,
     layout: Owned<vk::PipelineLayout>,
     set_layouts: Vec<Owned<vk::DescriptorSetLayout>>,
-    slots: Vec<Slot>,
+    kernel: Kernel,
 }
 
 /// A pipeline with its buffers bound. It is of use while the pipeline, the buffers and the
@@ -85,7 +86,7 @@ impl Pipeline {
             pipeline,
             layout,
             set_layouts,
-            slots: kernel.slots.clone(),
+            kernel: kernel.clone(),
         })
     }
 
@@ -101,17 +102,23 @@ impl Pipeline {
             .set_layouts(&layouts);
         // SAFETY: the pool belongs to one call, on one thread.
         let sets = unsafe { raw.allocate_descriptor_sets(&info) }?;
-        let writes = self
-            .slots
-            .iter()
-            .zip(buffers.chunks(1))
-            .map(|(slot, buffer)| {
-                vk::WriteDescriptorSet::default()
-                    .dst_set(sets[slot.set as usize])
-                    .dst_binding(slot.binding)
-                    .descriptor_type(STORAGE)
-                    .buffer_info(buffer)
-            });
+        let slots = &self.kernel.slots;
+        // A device binds less of a uniform buffer than of a storage buffer.
+        let declared_part = |(&slot, buffer): (&Slot, &vk::DescriptorBufferInfo)| {
+            buffer.range(
+                buffer
+                    .range
+                    .min(self.kernel.uniform_bytes(slot).unwrap_or(u64::MAX)),
+            )
+        };
+        let buffers: Vec<_> = slots.iter().zip(buffers).map(declared_part).collect();
+        let writes = slots.iter().zip(buffers.chunks(1)).map(|(slot, buffer)| {
+            vk::WriteDescriptorSet::default()
+                .dst_set(sets[slot.set as usize])
+                .dst_binding(slot.binding)
+                .descriptor_type(descriptor_type(&self.kernel, *slot))
+                .buffer_info(buffer)
+        });
         // SAFETY: the sets are new, and their layouts have these bindings.
         unsafe { raw.update_descriptor_sets(&writes.collect::<Vec<_>>(), &[]) };
         Ok(Bound {
@@ -134,10 +141,12 @@ impl Descriptors {
             counts.sum::<usize>().max(1) as u32
         };
         let sets = self.sets.max(total(|it| it.set_layouts.len()));
-        let buffers = self.buffers.max(total(|it| it.slots.len()));
-        let sizes = [vk::DescriptorPoolSize::default()
-            .ty(STORAGE)
-            .descriptor_count(buffers)];
+        let buffers = self.buffers.max(total(|it| it.kernel.slots.len()));
+        let sizes = [STORAGE, UNIFORM].map(|ty| {
+            vk::DescriptorPoolSize::default()
+                .ty(ty)
+                .descriptor_count(buffers)
+        });
         let info = vk::DescriptorPoolCreateInfo::default()
             .max_sets(sets)
             .pool_sizes(&sizes);
@@ -179,20 +188,27 @@ impl Bound {
     }
 }
 
+fn descriptor_type(kernel: &Kernel, slot: Slot) -> vk::DescriptorType {
+    kernel.uniform_bytes(slot).map_or(STORAGE, |_| UNIFORM)
+}
+
 fn set_layout(
     device: &Device,
     kernel: &Kernel,
     set: u32,
 ) -> Result<Owned<vk::DescriptorSetLayout>> {
     let binding = vk::DescriptorSetLayoutBinding::default()
-        .descriptor_type(STORAGE)
         .descriptor_count(1)
         .stage_flags(COMPUTE);
     let bindings: Vec<_> = kernel
         .slots
         .iter()
         .filter(|slot| slot.set == set)
-        .map(|slot| binding.binding(slot.binding))
+        .map(|slot| {
+            binding
+                .binding(slot.binding)
+                .descriptor_type(descriptor_type(kernel, *slot))
+        })
         .collect();
     let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
     // SAFETY: a kernel's slots are distinct.

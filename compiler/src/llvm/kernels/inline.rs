@@ -123,7 +123,7 @@ pub(super) fn flatten(module: &LlvmModule) -> Result<(), String> {
     )
 }
 
-fn run(module: &LlvmModule, pipeline: &str) -> Result<(), String> {
+pub(super) fn run(module: &LlvmModule, pipeline: &str) -> Result<(), String> {
     // SAFETY: these passes need no machine, and the options are ours to free.
     unsafe {
         let options = LLVMCreatePassBuilderOptions();

@@ -1,16 +1,16 @@
 //! The launch plan of translated kernels, and what stands in the way of dispatching them.
 
-use super::Kernels;
+use super::{Kernels, push_constants};
 use matrix_dialects::{Diagnostic, Severity};
 use matrix_passes::llvm_to_spirv::{EntryPoint, SHADER_ATTRIBUTE};
 use matrix_runtime::{
-    Parameter, Result, Signature,
+    Parameter, ParameterKind, Result, Signature,
     plan::{Binding, Buffer, Dispatch, Executable, Expr, Function, Step},
     profile::Profile,
 };
 
 impl Kernels {
-    /// Each entry point becomes a function that takes its buffers in order, and dispatches it once.
+    /// Each entry point becomes a function that takes its buffers and then its push constants, and dispatches it once.
     pub(crate) fn executable(&self, device: &Profile, grid: [u32; 3]) -> Result<Executable> {
         let mut executable = Executable::from_spirv(self.spirv.clone(), device.subgroup_size)?;
         executable.plan.functions = self
@@ -90,12 +90,32 @@ fn function(entry: &EntryPoint, grid: [u32; 3]) -> Function {
         buffer: Buffer::Argument(i),
     });
     let arguments = entry.buffers.iter().map(|it| Parameter::buffer(it.element));
-    let signature = Signature::new(entry.name.clone(), arguments.collect(), Vec::new());
+    let scalars = entry
+        .push_constants
+        .iter()
+        .map(|it| Parameter::new(ParameterKind::Scalar, it.element, Vec::new()));
+    let signature = Signature::new(
+        entry.name.clone(),
+        arguments.chain(scalars).collect(),
+        Vec::new(),
+    );
+    let size_checks = entry.buffers.iter().enumerate().filter_map(|(i, buffer)| {
+        let bytes = buffer.constant_bytes?;
+        Some(Step::Require {
+            condition: Expr::Number(bytes as i64).at_most(Expr::Bytes(i)),
+            message: format!("argument {i} has {{}} bytes, and its constant buffer has {bytes}"),
+            values: vec![Expr::Bytes(i)],
+        })
+    });
     let dispatch = Step::Dispatch(Dispatch {
         kernel: entry.name.clone(),
         grid: grid.map(|count| Expr::Number(count.into())),
         bindings: bindings.collect(),
-        push_constants: Vec::new(),
+        push_constants: push_constants::words(&entry.push_constants, entry.buffers.len()),
     });
-    Function::new(signature, vec![dispatch], Vec::new())
+    Function::new(
+        signature,
+        size_checks.chain([dispatch]).collect(),
+        Vec::new(),
+    )
 }

@@ -1,9 +1,13 @@
 //! Compute kernels in LLVM IR to SPIR-V for Vulkan. `docs/llvm-ir-kernels.md` says what they may hold.
 
+mod convergence;
 mod extensions;
+mod handles;
 mod inline;
 mod launch;
+mod members;
 mod metadata;
+mod push_constants;
 mod sites;
 mod sizes;
 
@@ -41,13 +45,12 @@ impl Kernels {
         &self.lowered
     }
 
-    /// For each entry point, whether it may write to each of its buffers.
+    /// For each entry point, whether it may write to each of its arguments.
     pub(crate) fn written_buffers(&self) -> impl Iterator<Item = Vec<bool>> {
         self.entries.iter().map(|entry| {
-            entry
-                .buffers
-                .iter()
-                .map(|buffer| buffer.is_written)
+            let buffers = entry.buffers.iter().map(|buffer| buffer.is_written);
+            buffers
+                .chain(entry.push_constants.iter().map(|_| false))
                 .collect()
         })
     }
@@ -66,7 +69,14 @@ fn translate(source: &[u8], name: &str, extensions: &Extensions) -> Result<Kerne
     inline::drop_unreachable(&module).map_err(of_file)?;
     sizes::check(&module, &sites, name).map_err(unsupported)?;
     inline::check_calls(&module, &sites).map_err(unsupported)?;
+    convergence::remove_tokens(&module);
     inline::flatten(&module).map_err(of_file)?;
+    convergence::settle_back_edges(&module);
+    handles::take_out_of_globals(&module).map_err(of_file)?;
+    handles::drop_unused_counters(&module);
+    handles::bind_implicit(&module, &sites).map_err(unsupported)?;
+    members::point_into_buffers(&module, &sites).map_err(unsupported)?;
+    let mut warnings = handles::shared_bindings(&module, &sites);
 
     let context = new_context();
     let (outcome, diagnostics) = collect_diagnostics(&context, || {
@@ -76,7 +86,7 @@ fn translate(source: &[u8], name: &str, extensions: &Extensions) -> Result<Kerne
         let entries = llvm_to_spirv::convert(&mut module, &settings)?;
         spirv::serialize(&module).map(|spirv| (spirv, bytecode(&module), entries))
     });
-    let warnings = sites.explain(diagnostics);
+    warnings.extend(sites.explain(diagnostics));
     match outcome {
         Ok((spirv, lowered, entries)) => Ok(Kernels {
             name: name.into(),

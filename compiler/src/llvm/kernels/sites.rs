@@ -4,7 +4,7 @@
 
 use crate::llvm::{module::LlvmModule, read::Spans};
 use llvm_sys::{core::*, debuginfo::*, prelude::*};
-use matrix_dialects::{Diagnostic, Position, llvm_text::Span};
+use matrix_dialects::{Diagnostic, Position, Severity, llvm_text::Span};
 use std::{collections::HashSet, ptr::null_mut};
 
 /// The file of those locations.
@@ -71,9 +71,20 @@ impl Sites {
 
     /// An error at an instruction of the marked module.
     pub fn error(&self, instruction: LLVMValueRef, message: String) -> Diagnostic {
+        self.place_at(instruction, Diagnostic::error(None, message))
+    }
+
+    pub fn warning(&self, instruction: LLVMValueRef, message: String) -> Diagnostic {
+        self.place_at(
+            instruction,
+            Diagnostic::new(Severity::Warning, None, message),
+        )
+    }
+
+    fn place_at(&self, instruction: LLVMValueRef, diagnostic: Diagnostic) -> Diagnostic {
         // SAFETY: the instruction is live.
         let number = unsafe { LLVMGetDebugLocLine(instruction) };
-        self.place(Diagnostic::error(None, message), number as usize)
+        self.place(diagnostic, number as usize)
     }
 
     /// Gives diagnostics their true positions. A helper that is inlined twice is reported once.

@@ -3,6 +3,7 @@
 use super::{Offset, Variable};
 use crate::llvm_to_spirv::{
     Lowered,
+    emit::Emit,
     types::{Layout, Run, lane_type},
     values::{Lanes, cast::regroup, integer::Int},
 };
@@ -21,12 +22,18 @@ pub(in crate::llvm_to_spirv) struct Cells<'v, 'c> {
 impl<'c> Cells<'_, 'c> {
     pub fn load(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Lanes<'c>> {
         let (b, cell) = (self.b, self.variable.cell);
-        let load = |pointer| {
-            Ok(self
-                .access("spirv.Load", &[pointer], &[lane_type(b, cell)?])
-                .result())
+        let (holder, bytes) = (lane_type(b, cell)?, self.variable.cell_bytes());
+        let load = |offset| match self.variable.block {
+            Some(block) => {
+                b.check_size()?;
+                let word = block.load(b, self.base, offset, bytes);
+                Ok(word.resize(8 * bytes as u32, false).read_as(holder))
+            }
+            None => Ok(self
+                .access("spirv.Load", &[self.pointer(offset)?], &[holder])
+                .result()),
         };
-        let cells = self.pointers(offset, run)?.into_iter().map(load);
+        let cells = self.starts(offset, run).map(load);
         let (cells, stored) = (cells.collect::<Lowered<Lanes>>()?, stored_lane(b, run)?);
         let lanes = regroup(b, &cells, cell, stored)?;
         Ok(resized(b, lanes, stored, run.lane))
@@ -40,19 +47,20 @@ impl<'c> Cells<'_, 'c> {
             stored,
             self.variable.cell,
         )?;
-        for (pointer, cell) in self.pointers(offset, run)?.into_iter().zip(cells) {
-            self.access("spirv.Store", &[pointer, cell], &[]);
+        for (start, cell) in self.starts(offset, run).zip(cells) {
+            self.access("spirv.Store", &[self.pointer(start)?, cell], &[]);
         }
         Ok(())
     }
 
-    fn pointers(&self, offset: Offset<'c>, run: Run<'c>) -> Lowered<Vec<Value<'c>>> {
+    /// The offset of each cell that a run covers.
+    fn starts(&self, offset: Offset<'c>, run: Run<'c>) -> impl Iterator<Item = Offset<'c>> {
         let starts = (0..run.stored_bytes() as i64).step_by(self.variable.cell_bytes() as usize);
-        (starts.map(|start| {
-            self.variable
-                .cell_pointer(self.b, self.base, offset.plus(start))
-        }))
-        .collect()
+        starts.map(move |start| offset.plus(start))
+    }
+
+    fn pointer(&self, offset: Offset<'c>) -> Lowered<Value<'c>> {
+        self.variable.cell_pointer(self.b, self.base, offset)
     }
 
     fn access(&self, name: &str, operands: &[Value<'c>], results: &[Type<'c>]) -> Op<'c> {

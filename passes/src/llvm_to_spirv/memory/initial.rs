@@ -55,6 +55,17 @@ impl<'c> Function<'_, 'c> {
         }
         match contents {
             Contents::Undefined => Ok(()),
+            // Clang gives every `groupshared` array zeros, so the whole workgroup shares that work.
+            Contents::Zero if is_shared && let Some(entry) = self.entry => {
+                let invocations = entry
+                    .workgroup_size
+                    .iter()
+                    .fold(1, |all, &size| u64::saturating_mul(all, size.into()));
+                let own = self.shared.builtins.scalar(b, LOCAL_INDEX);
+                fill_with_zeros(&cells, own, invocations.min(variable.cell_count()))?;
+                b.workgroup_barrier();
+                Ok(())
+            }
             _ if is_shared => {
                 let is_first = b.test(
                     "IEqual",
@@ -95,24 +106,27 @@ impl Contents {
     }
 }
 
-fn initialise<'c>(cells: &Cells<'_, 'c>, global: Op<'c>, contents: Contents) -> Lowered<()> {
+/// Clears the cell with the number `first`, and each `step`th after it.
+fn fill_with_zeros<'c>(cells: &Cells<'_, 'c>, first: Value<'c>, step: u64) -> Lowered<()> {
     let (b, variable) = (cells.b, cells.variable);
-    if contents == Contents::Zero {
-        let (run, zero) = (
-            Run {
-                lane: variable.cell,
-                count: 1,
-            },
-            values::zeros(b, variable.cell)?,
+    let (lane, total) = (variable.cell, variable.cell_count());
+    let zero = values::zeros(b, lane)?;
+    b.count_to(b.word(total.div_ceil(step) as i64), |round| {
+        let index = b.apply(
+            "IAdd",
+            &[b.apply("IMul", &[round, b.word(step as i64)]), first],
         );
-        let count = b.word(variable.cell_count() as i64);
-        return b.count_to(count, |i| {
-            cells.store(
-                Offset::default().plus_scaled(b, i, variable.cell_bytes()),
-                run,
-                &zero,
-            )
-        });
+        let offset = Offset::default().plus_scaled(b, index, variable.cell_bytes());
+        b.only_if(b.test("ULessThan", &[index, b.word(total as i64)]), || {
+            cells.store(offset, Run { lane, count: 1 }, &zero)
+        })
+    })
+}
+
+fn initialise<'c>(cells: &Cells<'_, 'c>, global: Op<'c>, contents: Contents) -> Lowered<()> {
+    let b = cells.b;
+    if contents == Contents::Zero {
+        return fill_with_zeros(cells, b.word(0), 1);
     }
     let ty = global
         .attribute("global_type")

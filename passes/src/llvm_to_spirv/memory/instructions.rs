@@ -3,7 +3,8 @@
 use super::{
     Address, Binding, Offset, Variable,
     cells::{Cells, store_value},
-    survey::transfer_granule,
+    length,
+    steps::{Step, steps_of},
 };
 use crate::llvm_to_spirv::{
     Lowered,
@@ -12,19 +13,10 @@ use crate::llvm_to_spirv::{
     types::{Form, Layout, Run},
     values::{Lanes, cast::regroup, integer::Int, known, number_attribute},
 };
-use matrix_dialects::{Attribute, Op, Value};
+use matrix_dialects::{Attribute, Op, Value, spirv::Storage};
 
 /// An access is repeated for each.
 const MOST_TARGETS: usize = 32;
-/// In a `getelementptr`'s list of indices, this stands for the next operand.
-const DYNAMIC_INDEX: i64 = i32::MIN as i64;
-
-/// An index that is written into its op, or one that is an operand.
-#[derive(Clone, Copy)]
-enum Subscript<'c> {
-    Literal(i64),
-    Operand(Value<'c>),
-}
 
 impl<'c> Function<'_, 'c> {
     /// The start of the one memory that a value names.
@@ -41,76 +33,37 @@ impl<'c> Function<'_, 'c> {
         }
     }
 
+    /// `getelementptr`, and `llvm.spv.resource.getpointer`.
     pub fn element_pointer(&self, op: Op<'c>) -> Lowered<Address<'c>> {
-        let mut operands = op.operands().into_iter().skip(1);
-        let written = op
-            .attribute("rawConstantIndices")
-            .and_then(Attribute::integers)
-            .unwrap_or_default();
-        let subscripts = written.into_iter().map(|index| match index {
-            DYNAMIC_INDEX => Subscript::Operand(operands.next().expect("the op is verified")),
-            index => Subscript::Literal(index),
-        });
-        let element = op
-            .attribute("elem_type")
-            .and_then(Attribute::ty)
-            .expect("the op is verified");
-        self.walk(
-            self.address(op.operand(0))?,
-            &Layout::of(element)?.repeated(0)?,
-            subscripts,
-        )
-    }
-
-    /// `llvm.spv.resource.getpointer`.
-    pub fn buffer_pointer(&self, handle: Value<'c>, index: Value<'c>) -> Lowered<Address<'c>> {
-        let (contents, _) = Binding::view(handle.ty())?;
-        self.walk(
-            self.address(handle)?,
-            &Layout::of(contents)?,
-            [Subscript::Operand(index)].into_iter(),
-        )
-    }
-
-    fn walk(
-        &self,
-        start: Address<'c>,
-        mut layout: &Layout<'c>,
-        subscripts: impl Iterator<Item = Subscript<'c>>,
-    ) -> Lowered<Address<'c>> {
+        let start = self.address(op.operand(0))?;
         let mut offset = start.offset;
-        for subscript in subscripts {
-            let number = match subscript {
-                Subscript::Literal(number) => Some(number),
-                Subscript::Operand(index) => known(index),
-            };
-            let scale = match &layout.form {
-                Form::Array(element, _) => {
-                    layout = element;
-                    element.bytes
-                }
-                Form::Dense(Run { lane, count: 2.. })
-                    if let Some(bits @ (8 | 16 | 32 | 64)) = lane.bits() =>
-                {
-                    (bits / 8).into()
-                }
-                Form::Dense(_) => return Err("this type can't be indexed".into()),
-                Form::Struct(fields) => {
-                    let field = number.and_then(|number| fields.get(usize::try_from(number).ok()?));
-                    let (start, field) =
-                        field.ok_or("a struct's index must be a constant that names a field")?;
-                    (offset, layout) = (offset.plus(*start as i64), field);
-                    continue;
-                }
-            };
-            offset = match (number, subscript) {
-                (None, Subscript::Operand(index)) => {
+        for step in steps_of(op)? {
+            offset = match step {
+                Step::Bytes(bytes) => offset.plus(bytes),
+                Step::Scaled(index, scale) => {
                     offset.plus_scaled(self.b, self.word_of(index, true)?, scale)
                 }
-                (number, _) => offset.plus(number.unwrap_or(0).wrapping_mul(scale as i64)),
             };
         }
         Ok(start.with(offset))
+    }
+
+    /// The elements in the range that the host has bound.
+    pub fn buffer_length(&self, op: Op<'c>, handle: Value<'c>) -> Lowered<Lanes<'c>> {
+        let (b, view) = (self.b, Binding::view(handle.ty())?);
+        let stride = match Layout::of(view.contents)?.form {
+            Form::Array(element, 0) if view.storage == Storage::Buffer && element.bytes > 0 => {
+                element.bytes
+            }
+            _ => {
+                return Err("only a storage buffer that is an array of size 0 has a length".into());
+            }
+        };
+        self.access(op, handle, |cells, _| {
+            let count = Int::new(b, length::cell_count(b, cells.base), 32);
+            let bytes = count * count.like(cells.variable.cell_bytes() as i64);
+            Ok(vec![(bytes / count.like(stride as i64)).lane()])
+        })
     }
 
     /// The low 32 bits of an integer. Looking through extensions keeps 64-bit integers out of most kernels.
@@ -122,6 +75,7 @@ impl<'c> Function<'_, 'c> {
             (_, Some(op)) if bits > 32 && (op.is("llvm.zext") || op.is("llvm.sext")) => {
                 self.word_of(op.operand(0), op.is("llvm.sext"))
             }
+            _ if bits > 64 => Err("an index may have at most 64 bits".into()),
             _ => Ok(Int::new(self.b, self.lanes(integer)?[0], bits)
                 .resize(32, is_signed)
                 .lane()),
@@ -166,7 +120,7 @@ impl<'c> Function<'_, 'c> {
 
     /// `memset`, `memcpy` and `memmove`, as a loop.
     pub fn transfer(&self, op: Op<'c>) -> Lowered<Lanes<'c>> {
-        let (b, step) = (self.b, transfer_granule(op));
+        let (b, step) = (self.b, self.shared.memories.granules.of_transfer(op));
         let count = Offset::of_bytes(self.word_of(op.operand(2), false)?).in_units(b, step);
         self.access(op, op.operand(0), |to, start| {
             to.variable.check_writable()?;

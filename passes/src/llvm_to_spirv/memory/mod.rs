@@ -5,18 +5,25 @@
 //! number with an offset in bytes. An access covers a whole number of cells.
 
 mod address;
+mod block;
 mod cells;
+mod granules;
 mod initial;
 mod instructions;
+mod length;
+mod steps;
 mod survey;
 mod variable;
 
 pub(super) use address::{Address, Offset};
-pub(super) use survey::{Binding, GET_POINTER, HANDLE_FROM_BINDING};
+pub use length::ARRAY_LENGTH;
+pub(super) use survey::Binding;
+pub use survey::{GET_POINTER, HANDLE_FROM_BINDING};
 pub(super) use variable::Variable;
 
-use super::{BoundBuffer, refuse};
-use matrix_dialects::{Builder, Failed, Op, Value};
+use super::{BoundBuffer, Lowered, PushConstant, refuse};
+use granules::Granules;
+use matrix_dialects::{Builder, Failed, Op, Value, spirv::Storage};
 use matrix_runtime::plan::Slot;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use survey::{Origin, Survey};
@@ -27,13 +34,17 @@ pub(super) struct Memories<'c> {
     variables: Vec<Option<Variable<'c>>>,
     /// The memories that each pointer or handle can point into.
     targets: HashMap<Value<'c>, BTreeSet<usize>>,
+    granules: Granules<'c>,
 }
 
 impl<'c> Memories<'c> {
     /// Declares the module's variables at the insertion point, buffers in the order of their bindings.
     pub fn declare(b: Builder<'c>, root: Op<'c>, functions: &[Op<'c>]) -> Result<Self, Failed> {
         let Survey {
-            memories, targets, ..
+            memories,
+            targets,
+            granules,
+            ..
         } = Survey::of(root, functions)?;
         let mut order: Vec<_> = (0..memories.len()).collect();
         order.sort_by_key(|&id| memories[id].origin.slot());
@@ -50,7 +61,11 @@ impl<'c> Memories<'c> {
                 Variable::declare(b, memory).map_err(|why| refuse(memory.blamed(), why))?;
             variables[id] = Some(variable);
         }
-        let memories = Self { variables, targets };
+        let memories = Self {
+            variables,
+            targets,
+            granules,
+        };
         for &function in functions {
             memories.mark_aliases(b, function);
         }
@@ -72,13 +87,41 @@ impl<'c> Memories<'c> {
         Some((id, self.variable(id)?))
     }
 
-    pub fn buffers_of(&self, function: Op<'c>) -> Vec<BoundBuffer> {
-        let buffer = |(slot, views): (Slot, Vec<&Variable>)| BoundBuffer {
-            slot,
-            element: views[0].host_element(),
-            is_written: views.iter().any(|view| view.is_written()),
+    pub fn buffers_of(&self, function: Op<'c>) -> Lowered<Vec<BoundBuffer>> {
+        let buffer = |(slot, views): (Slot, Vec<&Variable>)| {
+            if views.iter().any(|view| view.storage != views[0].storage) {
+                let Slot { set, binding } = slot;
+                return Err(format!(
+                    "a constant buffer and a structured buffer both have set {set} and binding {binding}; in Vulkan the b, t and u registers share their numbers"
+                ));
+            }
+            Ok(BoundBuffer {
+                slot,
+                element: views[0].host_element(),
+                is_written: views.iter().any(|view| view.is_written()),
+                constant_bytes: views.iter().filter_map(|view| view.constant_bytes()).max(),
+            })
         };
         self.views_of(function).into_iter().map(buffer).collect()
+    }
+
+    pub fn push_constants_of(&self, function: Op<'c>) -> Lowered<Vec<PushConstant>> {
+        let mut globals = self.variables_from(function, "llvm.mlir.addressof");
+        globals.retain(|variable| variable.storage == Storage::PushConstant);
+        match globals[..] {
+            [] => Ok(Vec::new()),
+            [only] => only.pushed_scalars(),
+            _ => Err("an entry point may use only one block of push constants".into()),
+        }
+    }
+
+    /// What the results of a function's ops of one kind point into.
+    fn variables_from(&self, function: Op<'c>, op_name: &str) -> Vec<&Variable<'c>> {
+        let results = function.find_all(op_name).into_iter().flat_map(Op::results);
+        let ids: BTreeSet<_> = results.flat_map(|result| self.targets(result)).collect();
+        ids.into_iter()
+            .filter_map(|&id| self.variable(id))
+            .collect()
     }
 
     /// Whether a barrier has buffers to order: whether a function may read or overwrite what it wrote.
@@ -91,13 +134,8 @@ impl<'c> Memories<'c> {
 
     /// Handles of different types to one binding are different variables.
     fn views_of(&self, function: Op<'c>) -> BTreeMap<Slot, Vec<&Variable<'c>>> {
-        let results = function
-            .find_all("llvm.call_intrinsic")
-            .into_iter()
-            .flat_map(Op::results);
-        let ids: BTreeSet<_> = results.flat_map(|result| self.targets(result)).collect();
         let mut views = BTreeMap::<_, Vec<_>>::new();
-        for variable in ids.into_iter().filter_map(|&id| self.variable(id)) {
+        for variable in self.variables_from(function, "llvm.call_intrinsic") {
             if let Some(slot) = variable.slot() {
                 views.entry(slot).or_default().push(variable);
             }

@@ -1,5 +1,6 @@
 //! Finds what each pointer can point into, and how each memory is accessed.
 
+use super::granules::{Granules, WIDEST};
 use crate::llvm_to_spirv::{
     Lowered,
     function::edges,
@@ -13,12 +14,10 @@ use matrix_dialects::{Failed, LlvmType, Op, Type, Use, Value, spirv::Storage};
 use matrix_runtime::plan::Slot;
 use std::collections::{BTreeSet, HashMap};
 
-pub(in crate::llvm_to_spirv) const HANDLE_FROM_BINDING: &str =
-    "llvm.spv.resource.handlefrombinding";
-pub(in crate::llvm_to_spirv) const GET_POINTER: &str = "llvm.spv.resource.getpointer";
-
-/// The widest scalar, and so the widest cell.
-const WIDEST: u64 = 8;
+/// The intrinsic that makes a buffer's handle.
+pub const HANDLE_FROM_BINDING: &str = "llvm.spv.resource.handlefrombinding";
+/// The intrinsic that points to an element or a field of a buffer.
+pub const GET_POINTER: &str = "llvm.spv.resource.getpointer";
 
 /// What makes a memory the one that it is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,12 +29,19 @@ pub(super) enum Origin<'c> {
     Parameter(Value<'c>),
 }
 
-/// A storage buffer, as one handle sees it.
+/// A buffer, as one handle sees it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::llvm_to_spirv) struct Binding<'c> {
     set: u32,
     binding: u32,
+    pub view: View<'c>,
+}
+
+/// What a handle's type declares.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::llvm_to_spirv) struct View<'c> {
     pub contents: Type<'c>,
+    pub storage: Storage,
     pub is_writable: bool,
 }
 
@@ -62,6 +68,7 @@ pub(super) struct Usage<'c> {
 pub(super) struct Survey<'c> {
     pub memories: Vec<Memory<'c>>,
     pub targets: HashMap<Value<'c>, BTreeSet<usize>>,
+    pub granules: Granules<'c>,
     numbers: HashMap<Origin<'c>, usize>,
 }
 
@@ -113,9 +120,10 @@ impl<'c> Survey<'c> {
         });
         let is_late_alloca =
             source.is("llvm.alloca") && source.block() != source.parent().and_then(Op::body);
-        let mut pending = vec![pointer];
-        while let Some(pointer) = pending.pop() {
-            if !self.targets.entry(pointer).or_default().insert(id) {
+        let mut pending = vec![(pointer, None)];
+        while let Some((pointer, made_from)) = pending.pop() {
+            let is_new = self.targets.entry(pointer).or_default().insert(id);
+            if !self.granules.lower(pointer, made_from) && !is_new {
                 continue;
             }
             // In a loop it is new memory each time, and a phi could hold on to the old.
@@ -129,16 +137,24 @@ impl<'c> Survey<'c> {
                 pointer
                     .uses()
                     .into_iter()
-                    .flat_map(|user| derived(pointer, user)),
+                    .flat_map(|user| derived(pointer, user))
+                    .map(|next| (next, Some(pointer))),
             );
         }
         Ok(())
     }
 
     fn note_accesses(&mut self, op: Op<'c>) -> Lowered<()> {
+        let Self {
+            memories,
+            targets,
+            granules,
+            ..
+        } = self;
         let mut note = |pointer, lane, granule, is_written| {
-            self.note(
-                pointer,
+            note_usage(
+                memories,
+                targets.get(&pointer),
                 Usage {
                     first: op,
                     lane,
@@ -155,16 +171,19 @@ impl<'c> Survey<'c> {
                 let alignment = op.attribute("alignment").and_then(|bytes| bytes.integer());
                 let runs = Layout::of(ty)?.runs()?;
                 let bounds = runs.iter().map(|(offset, run)| offset | run.stored_bytes());
-                let granule = granule_of(
-                    bounds.fold(alignment.unwrap_or(0) as u64, |all, bound| all | bound),
+                let pointer = op.operand(is_store.into());
+                let granule = granules.of_access(
+                    pointer,
+                    alignment.unwrap_or(0) as u64,
+                    bounds.fold(0, |all, bound| all | bound),
                 );
                 let lane = runs.first().map(|(_, run)| run.lane);
-                note(op.operand(is_store.into()), lane, granule, is_store);
+                note(pointer, lane, granule, is_store);
             }
-            "llvm.intr.memset" => note(op.operand(0), None, transfer_granule(op), true),
+            "llvm.intr.memset" => note(op.operand(0), None, granules.of_transfer(op), true),
             "llvm.intr.memcpy" | "llvm.intr.memmove" => {
-                note(op.operand(0), None, transfer_granule(op), true);
-                note(op.operand(1), None, transfer_granule(op), false);
+                note(op.operand(0), None, granules.of_transfer(op), true);
+                note(op.operand(1), None, granules.of_transfer(op), false);
             }
             _ => {
                 let Some((name, arguments)) = called(op) else {
@@ -186,17 +205,21 @@ impl<'c> Survey<'c> {
         }
         Ok(())
     }
+}
 
-    fn note(&mut self, pointer: Value<'c>, access: Usage<'c>) {
-        for &id in self.targets.get(&pointer).into_iter().flatten() {
-            let usage = self.memories[id].usage.get_or_insert(Usage {
-                accesses: 0,
-                ..access
-            });
-            usage.granule = usage.granule.min(access.granule);
-            usage.is_written |= access.is_written;
-            usage.accesses += 1;
-        }
+fn note_usage<'c>(
+    memories: &mut [Memory<'c>],
+    targets: Option<&BTreeSet<usize>>,
+    access: Usage<'c>,
+) {
+    for &id in targets.into_iter().flatten() {
+        let usage = memories[id].usage.get_or_insert(Usage {
+            accesses: 0,
+            ..access
+        });
+        usage.granule = usage.granule.min(access.granule);
+        usage.is_written |= access.is_written;
+        usage.accesses += 1;
     }
 }
 
@@ -244,16 +267,11 @@ impl<'c> Origin<'c> {
 
 impl<'c> Binding<'c> {
     fn of(handle: Type<'c>, arguments: &[Value<'c>]) -> Lowered<Self> {
-        let (contents, is_writable) = Self::view(handle)?;
+        let view = Self::view(handle)?;
         let number =
             |i: usize| known(*arguments.get(i)?).and_then(|number| u32::try_from(number).ok());
         match [0, 1, 2, 3].map(number) {
-            [Some(set), Some(binding), Some(1), Some(0)] => Ok(Self {
-                set,
-                binding,
-                contents,
-                is_writable,
-            }),
+            [Some(set), Some(binding), Some(1), Some(0)] => Ok(Self { set, binding, view }),
             [Some(_), Some(_), ..] => Err(
                 "arrays of buffers are not supported: the range must be 1 and the index 0".into(),
             ),
@@ -261,20 +279,25 @@ impl<'c> Binding<'c> {
         }
     }
 
-    /// The contents that a handle's type declares, and whether it may write them.
-    pub fn view(handle: Type<'c>) -> Lowered<(Type<'c>, bool)> {
+    pub fn view(handle: Type<'c>) -> Lowered<View<'c>> {
         if let Some(LlvmType::Target {
             name,
             types,
             numbers,
         }) = handle.llvm()
             && let (BUFFER, &[contents], &[class, writable]) = (&*name, &types[..], &numbers[..])
-            && class == Storage::Buffer as u32
+            && let Some(storage) = [Storage::Buffer, Storage::Uniform]
+                .into_iter()
+                .find(|&it| it as u32 == class)
         {
-            return Ok((contents, writable != 0));
+            return Ok(View {
+                contents,
+                storage,
+                is_writable: writable != 0 && storage == Storage::Buffer,
+            });
         }
         Err(format!(
-            "only storage buffers are supported: target(\"{BUFFER}\", contents, 12, writable)"
+            "only structured and constant buffers are supported: target(\"{BUFFER}\", contents, 12 or 2, writable)"
         ))
     }
 }
@@ -302,36 +325,4 @@ fn derived<'c>(pointer: Value<'c>, Use { op, .. }: Use<'c>) -> Vec<Value<'c>> {
         .filter(|&(_, value)| value == pointer)
         .map(|(argument, _)| argument)
         .collect()
-}
-
-/// The largest power of two that divides `bytes`, up to the widest cell.
-fn granule_of(bytes: u64) -> u64 {
-    1 << (bytes | WIDEST).trailing_zeros()
-}
-
-/// The bytes that a `memset`, `memcpy` or `memmove` can move in one step.
-pub(super) fn transfer_granule(op: Op) -> u64 {
-    let pointers = if op.is("llvm.intr.memset") { 1 } else { 2 };
-    let alignment = |i| {
-        op.argument_attribute(i, "llvm.align")
-            .and_then(|bytes| bytes.integer())
-    };
-    let alignments = (0..pointers).map(|i| alignment(i).unwrap_or(1) as u64);
-    granule_of(alignments.fold(known_factor(op.operand(2), 4), |all, bytes| all | bytes))
-}
-
-/// A power of two that is sure to divide an integer.
-fn known_factor(value: Value, depth: u32) -> u64 {
-    let Some(op) = value.definition().filter(|_| depth > 0) else {
-        return 1;
-    };
-    let factor = |i| known_factor(op.operand(i), depth - 1);
-    granule_of(match op.name() {
-        "llvm.mlir.constant" => known(value).unwrap_or(1) as u64,
-        "llvm.zext" | "llvm.sext" | "llvm.trunc" => factor(0),
-        "llvm.add" | "llvm.sub" | "llvm.or" => factor(0).min(factor(1)),
-        "llvm.mul" => factor(0) * factor(1),
-        "llvm.shl" => factor(0) << known(op.operand(1)).unwrap_or(0).clamp(0, 3),
-        _ => 1,
-    })
 }

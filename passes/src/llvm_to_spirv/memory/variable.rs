@@ -2,10 +2,11 @@
 
 use super::{
     Offset,
-    survey::{Memory, Origin, Usage},
+    block::{Block, WORD_BYTES},
+    survey::{Binding, Memory, Origin, Usage},
 };
 use crate::llvm_to_spirv::{
-    Lowered,
+    Lowered, PushConstant,
     emit::Emit,
     matrix::Matrix,
     types::{Form, Layout, Run, lane_bytes, lane_type},
@@ -17,6 +18,9 @@ use matrix_runtime::{ElementType, plan::Slot};
 const WORKGROUP_SPACE: i64 = 3;
 const PRIVATE_SPACE: i64 = 10;
 const BUFFER_SPACE: i64 = 11;
+const PUSH_CONSTANT_SPACE: i64 = 13;
+/// No device has more push constants than this.
+const MOST_PUSHED_BYTES: u64 = 4096;
 
 #[derive(Clone)]
 pub(in crate::llvm_to_spirv) struct Variable<'c> {
@@ -25,6 +29,8 @@ pub(in crate::llvm_to_spirv) struct Variable<'c> {
     pub storage: Storage,
     /// The declaration, unless each function has its own.
     pub global: Option<Op<'c>>,
+    /// How it is read, if it is a constant buffer or the push constants.
+    pub(super) block: Option<Block>,
     pub cell: Type<'c>,
     /// The sizes of the nested arrays round the cell. A buffer is one array of any size.
     sizes: Vec<u32>,
@@ -40,7 +46,14 @@ impl<'c> Variable<'c> {
         let (storage, layout) = storage_and_layout(b, origin, usage)?;
         let leaves = layout.leaves();
         let natural_cell = natural_cell(b, &leaves)?;
-        let cell = match usage.map_or(u64::MAX, |usage| usage.granule) {
+        if storage == Storage::PushConstant && layout.bytes > MOST_PUSHED_BYTES {
+            return Err(format!(
+                "push constants may take at most {MOST_PUSHED_BYTES} bytes"
+            ));
+        }
+        let block = Block::new(storage, layout.used_bytes());
+        let widest = block.map_or(u64::MAX, |_| WORD_BYTES);
+        let cell = match usage.map_or(widest, |usage| usage.granule.min(widest)) {
             granule if granule >= lane_bytes(natural_cell) => natural_cell,
             _ if natural_cell.bits().is_none() => {
                 return Err("a matrix in memory can only be accessed whole".into());
@@ -63,6 +76,7 @@ impl<'c> Variable<'c> {
             usage,
             storage,
             global: None,
+            block,
             cell,
             sizes,
             element,
@@ -80,7 +94,7 @@ impl<'c> Variable<'c> {
             ))
         };
         match (self.origin, self.slot()) {
-            (Origin::Buffer(view), Some(Slot { set, binding })) => {
+            (Origin::Buffer(Binding { view, .. }), Some(Slot { set, binding })) => {
                 let global = declare(&format!("buffer_{set}_{binding}"))?;
                 global.set_attribute("descriptor_set", b.i32_attr(set as i32));
                 global.set_attribute("binding", b.i32_attr(binding as i32));
@@ -93,6 +107,7 @@ impl<'c> Variable<'c> {
                 let name = old.symbol_name().unwrap_or_default();
                 declare(&format!("workgroup_{name}")).map(Some)
             }
+            _ if self.storage == Storage::PushConstant => declare("push_constants").map(Some),
             _ => Ok(None),
         }
     }
@@ -101,6 +116,7 @@ impl<'c> Variable<'c> {
     pub fn contents(&self, b: Builder<'c>) -> Lowered<Type<'c>> {
         let cell = lane_type(b, self.cell)?;
         Ok(match self.origin {
+            _ if let Some(block) = self.block => block.spirv_type(b),
             Origin::Buffer(_) => cell
                 .spirv_array(None, self.cell_bytes() as u32)
                 .spirv_block(),
@@ -139,7 +155,10 @@ impl<'c> Variable<'c> {
 
     pub fn check_writable(&self) -> Lowered<()> {
         match self.origin {
-            Origin::Buffer(view) if !view.is_writable => {
+            _ if self.block.is_some() => {
+                Err("this writes to a constant buffer or a push constant".into())
+            }
+            Origin::Buffer(Binding { view, .. }) if !view.is_writable => {
                 Err("this writes to a buffer whose handle is read-only".into())
             }
             Origin::Global(global) if global.attribute("constant").is_some() => {
@@ -159,11 +178,34 @@ impl<'c> Variable<'c> {
 
     /// The type of the array that a host binds.
     pub fn host_element(&self) -> ElementType {
-        let name = self.natural_cell.to_string();
-        let found = ElementType::ALL
-            .into_iter()
-            .find(|element| element.name() == name);
-        found.expect("a buffer's cell is a number")
+        element_type(self.natural_cell).expect("a buffer's cell is a number")
+    }
+
+    /// The least that a host must bind, if it is a constant buffer.
+    pub fn constant_bytes(&self) -> Option<u64> {
+        self.block.map(Block::bytes)
+    }
+
+    /// The scalars that a host gives, if it is the push constants.
+    pub fn pushed_scalars(&self) -> Lowered<Vec<PushConstant>> {
+        let global = self.llvm_global().expect("push constants are a global");
+        let ty = global.attribute("global_type").and_then(Attribute::ty);
+        let mut scalars = Vec::new();
+        for (start, Run { lane, count }) in Layout::of(ty.expect("the op is verified"))?.runs()? {
+            let bytes = lane_bytes(lane);
+            let element = element_type(lane).filter(|_| lane.bits() == Some(8 * bytes as u32));
+            let element = element.ok_or_else(|| format!("a push constant can't be {lane}"))?;
+            if !start.is_multiple_of(bytes.min(WORD_BYTES)) {
+                return Err(format!(
+                    "the push constant of type {lane} at byte {start} is not aligned; put wider fields first"
+                ));
+            }
+            scalars.extend((0..count as u64).map(|i| PushConstant {
+                offset: start + i * bytes,
+                element,
+            }));
+        }
+        Ok(scalars)
     }
 
     /// The bytes that a matrix's stride counts: as in SPIR-V, those of the pointee.
@@ -190,6 +232,11 @@ impl<'c> Variable<'c> {
             return Err(format!("this address is not a multiple of {bytes} bytes"));
         }
         let indices = match (self.origin, offset.known()) {
+            _ if self.block.is_some() => {
+                return Err(
+                    "constant buffers and push constants can only be read as scalars".into(),
+                );
+            }
             (Origin::Buffer(_), _) => vec![b.word(0), offset.in_units(b, bytes)],
             (Origin::Parameter(_), offset) if offset != Some(0) => {
                 return Err("outside an entry point, a pointer parameter can only be accessed as one scalar or one matrix, with no offset".into());
@@ -243,7 +290,7 @@ fn storage_and_layout<'c>(
     };
     Ok(match origin {
         Origin::Null => unreachable!("a null pointer has no variable"),
-        Origin::Buffer(view) => {
+        Origin::Buffer(Binding { view, .. }) => {
             let layout = Layout::of(view.contents)?;
             if layout
                 .leaves()
@@ -252,7 +299,7 @@ fn storage_and_layout<'c>(
             {
                 return Err("a buffer can't hold matrices; load them from its scalars".into());
             }
-            (Storage::Buffer, layout)
+            (view.storage, layout)
         }
         Origin::Global(global) => (global_storage(global)?, declared(global, "global_type")?),
         Origin::Alloca(alloca) => {
@@ -289,6 +336,7 @@ fn global_storage(global: Op) -> Lowered<Storage> {
     let has_contents = global.attribute("value").is_some() || global.body().is_some();
     match number_attribute(global, "addr_space") {
         WORKGROUP_SPACE if !is_constant => Ok(Storage::Workgroup),
+        PUSH_CONSTANT_SPACE if !has_contents => Ok(Storage::PushConstant),
         _ if !has_contents || global.attribute("externally_initialized").is_some() => Err(format!(
             "@{name} is defined elsewhere; data comes in through buffers"
         )),
@@ -297,6 +345,13 @@ fn global_storage(global: Op) -> Lowered<Storage> {
             "@{name} is in address space {space}, which is not supported"
         )),
     }
+}
+
+fn element_type(lane: Type) -> Option<ElementType> {
+    let name = lane.to_string();
+    ElementType::ALL
+        .into_iter()
+        .find(|element| element.name() == name)
 }
 
 /// The one scalar type of a memory, or else an integer that fits its narrowest.

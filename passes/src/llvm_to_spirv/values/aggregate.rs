@@ -18,7 +18,7 @@ pub(super) fn rearrange<'c>(
 ) -> Lowered<Option<Lanes<'c>>> {
     let mut lanes = operands[0].clone();
     match name {
-        "freeze" | "expect" => {}
+        "freeze" | "expect" | "expect.with.probability" => {}
         "select" => lanes = select(b, &operands[0], &operands[1], &operands[2])?,
         "extractvalue" => lanes = lanes[member(op)?].to_vec(),
         "insertvalue" => lanes[member(op)?].copy_from_slice(&operands[1]),

@@ -48,17 +48,21 @@ pub(in crate::llvm_to_spirv) fn regroup<'c>(
     };
     let holder = lane_type(b, to)?;
     let inputs: Vec<Int> = (lanes.iter().map(|&lane| Int::bits_of(b, lane, from_bits))).collect();
-    let output = |index: u32| {
-        let start = index * to_bits;
-        let pieces = (start / from_bits..(start + to_bits).div_ceil(from_bits)).map(|input| {
-            let (piece, position) = (inputs[input as usize], input * from_bits);
-            let low = piece.shifted_down(start.saturating_sub(position));
-            (low.resize(to_bits, false)).shifted_up(position.saturating_sub(start))
-        });
-        let bits = pieces.reduce(|all, piece| all | piece);
-        bits.expect("a lane has bits").read_as(holder)
-    };
+    let output =
+        |index: u32| bit_field(b, &inputs, (index * to_bits).into(), to_bits).read_as(holder);
     Ok((0..lanes.len() as u32 * from_bits / to_bits)
         .map(output)
         .collect())
+}
+
+/// `bits` bits from `start` on, of integers of one width that lie end to end. Outside them all bits are zero.
+pub(super) fn bit_field<'c>(b: Builder<'c>, inputs: &[Int<'c>], start: i64, bits: u32) -> Int<'c> {
+    let width = inputs.first().map_or(1, |it| i64::from(it.bits()));
+    let overlapping = start.div_euclid(width)..=(start + i64::from(bits) - 1).div_euclid(width);
+    let pieces = overlapping.filter_map(|i| {
+        let (input, position) = (inputs.get(usize::try_from(i).ok()?)?, i * width);
+        let low = input.shifted_down((start - position).max(0) as u32);
+        Some((low.resize(bits, false)).shifted_up((position - start).max(0) as u32))
+    });
+    (pieces.reduce(|all, piece| all | piece)).unwrap_or_else(|| Int::constant(b, bits, 0))
 }

@@ -27,7 +27,9 @@ const FUNCTIONS: &[(&str, &str, u32)] = &[
     ("sin", "GL.Sin", 32),
     ("cos", "GL.Cos", 32),
     ("tan", "GL.Tan", 32),
-    ("tanh", "GL.Tanh", 32),
+    ("asin", "GL.Asin", 32),
+    ("acos", "GL.Acos", 32),
+    ("atan", "GL.Atan", 32),
 ];
 
 /// One lane of a floating-point instruction or intrinsic.
@@ -60,20 +62,25 @@ pub(super) fn compute<'c>(
     }
     Ok(match (name, operands) {
         ("fneg", &[x]) => b.apply("FNegate", &[x]),
+        ("canonicalize" | "arithmetic.fence", &[x]) => x,
         ("fcmp", &[x, y]) => compare(b, number_attribute(op, "predicate"), x, y),
         ("frem", &[x, y]) => remainder(b, x, y),
         ("copysign", &[x, y]) => copy_sign(b, x, y),
         ("trunc", &[x]) => copy_sign(b, b.apply("GL.Floor", &[magnitude(b, x)]), x),
         ("round", &[x]) => round_half_away(b, x),
         ("roundeven" | "rint" | "nearbyint", &[x]) => round_half_even(b, x),
-        ("minnum" | "minimum", &[x, y]) => extremum(b, name == "minimum", [x, y], [x, y]),
-        ("maxnum" | "maximum", &[x, y]) => extremum(b, name == "maximum", [x, y], [y, x]),
+        ("minnum" | "minimumnum" | "minimum", &[x, y]) => {
+            extremum(b, name == "minimum", [x, y], [x, y])
+        }
+        ("maxnum" | "maximumnum" | "maximum", &[x, y]) => {
+            extremum(b, name == "maximum", [x, y], [y, x])
+        }
         ("is.fpclass", &[x]) => is_in_class(b, x, number_attribute(op, "bit")),
         _ => return Err(unsupported()),
     })
 }
 
-fn unfused<'c>(b: Builder<'c>, instruction: &str, operands: &[Value<'c>]) -> Value<'c> {
+pub(super) fn unfused<'c>(b: Builder<'c>, instruction: &str, operands: &[Value<'c>]) -> Value<'c> {
     (b.op(instruction).operands(operands))
         .attribute("no_contraction", b.unit_attr())
         .value(operands[0].ty())
@@ -107,25 +114,33 @@ fn magnitude<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
     b.apply("GL.FAbs", &[x])
 }
 
-fn constant<'c>(b: Builder<'c>, like: Value<'c>, number: f64) -> Value<'c> {
+pub(super) fn constant<'c>(b: Builder<'c>, like: Value<'c>, number: f64) -> Value<'c> {
     b.literal(b.float_attr(like.ty(), number), like.ty())
 }
 
-fn width(x: Value) -> u32 {
+pub(super) fn width(x: Value) -> u32 {
     x.ty().bits().expect("a float has a width")
 }
 
-fn bits<'c>(b: Builder<'c>, x: Value<'c>) -> Int<'c> {
+pub(super) fn fraction_bits(x: Value) -> u32 {
+    match width(x) {
+        16 => 10,
+        32 => 23,
+        _ => 52,
+    }
+}
+
+pub(super) fn bits<'c>(b: Builder<'c>, x: Value<'c>) -> Int<'c> {
     Int::bits_of(b, x, width(x))
 }
 
-fn copy_sign<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+pub(super) fn copy_sign<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
     let (sign, x_bits) = (1 << (width(x) - 1), bits(b, x));
     ((x_bits & x_bits.like(!sign)) | (bits(b, y) & x_bits.like(sign))).read_as(x.ty())
 }
 
 /// GLSL's `Round` may send a half either way.
-fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
+pub(super) fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
     let size = magnitude(b, x);
     let down = b.apply("GL.Floor", &[size]);
     let up = unfused(b, "spirv.FAdd", &[down, constant(b, x, 1.0)]);
@@ -155,7 +170,7 @@ pub(crate) fn round_half_even<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
 
 /// `x` if `low` is below `high`, counting -0 below +0, or else `y`.
 /// GLSL's `FMin` and `FMax` are undefined for NaN.
-fn extremum<'c>(
+pub(super) fn extremum<'c>(
     b: Builder<'c>,
     nan_wins: bool,
     [x, y]: [Value<'c>; 2],
@@ -197,12 +212,7 @@ pub(crate) fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value
 
 /// Each bit of the mask stands for a range of the float's bits.
 fn is_in_class<'c>(b: Builder<'c>, x: Value<'c>, mask: i64) -> Value<'c> {
-    let fraction_bits = match width(x) {
-        16 => 10,
-        32 => 23,
-        _ => 52,
-    };
-    let (sign, normal) = (1u64 << (width(x) - 1), 1u64 << fraction_bits);
+    let (sign, normal) = (1u64 << (width(x) - 1), 1u64 << fraction_bits(x));
     let (infinity, quiet) = (sign - normal, sign - normal / 2);
     let numbers = [0..1, 1..normal, normal..infinity, infinity..infinity + 1];
     let nans = [infinity + 1..quiet, quiet..sign].into_iter().enumerate();

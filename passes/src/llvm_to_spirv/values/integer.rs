@@ -8,6 +8,9 @@ use crate::llvm_to_spirv::{
 use matrix_dialects::{Builder, Op, Type, Value};
 use std::{cmp::Ordering, ops};
 
+/// `llvm.icmp`'s predicate.
+const NOT_EQUAL: i64 = 1;
+
 /// The width of the SPIR-V integer that holds one of `bits`. LLVM's optimiser makes odd widths.
 pub(in crate::llvm_to_spirv) fn container(bits: u32) -> u32 {
     match bits {
@@ -106,6 +109,10 @@ impl<'c> Int<'c> {
         }
     }
 
+    pub fn bits(self) -> u32 {
+        self.bits
+    }
+
     pub fn unsigned(self) -> Value<'c> {
         self.value
     }
@@ -183,12 +190,12 @@ impl<'c> Int<'c> {
     }
 
     /// This one if the condition holds, or else `other`.
-    fn or_else(self, condition: Value<'c>, other: Self) -> Self {
+    pub fn or_else(self, condition: Value<'c>, other: Self) -> Self {
         let value = self.b.pick(condition, self.value, other.value);
         Self { value, ..self }
     }
 
-    fn signed_quotient(self, divisor: Self) -> Self {
+    pub fn signed_quotient(self, divisor: Self) -> Self {
         let quotient = self.b.apply("SDiv", &[self.signed(), divisor.signed()]);
         Self::wrap(self.b, quotient, self.bits)
     }
@@ -203,12 +210,27 @@ impl<'c> Int<'c> {
         (count.expect("an integer has bits")).resize(self.bits, false)
     }
 
-    fn leading_zeros(self) -> Self {
+    pub fn leading_zeros(self) -> Self {
         let steps = (0..6)
             .map(|power| 1 << power)
             .filter(|&step| step < self.bits);
         let filled = steps.fold(self, |filled, step| filled | filled.shifted_down(step));
         (filled ^ self.like(-1)).ones()
+    }
+
+    pub fn trailing_zeros(self) -> Self {
+        ((self ^ self.like(-1)) & (self - self.like(1))).ones()
+    }
+
+    fn magnitude(self) -> Self {
+        (self.like(0) - self).or_else(self.is_negative(), self)
+    }
+
+    fn shifted_down_with_sign(self, by: Self) -> Self {
+        let shifted = self
+            .b
+            .apply("ShiftRightArithmetic", &[self.signed(), by.value]);
+        Self::wrap(self.b, shifted, self.bits)
     }
 
     /// Reverses the order of its pieces of `width` bits.
@@ -231,7 +253,7 @@ impl<'c> Int<'c> {
         unshifted.or_else(amount.equals(self.like(0)), shifted)
     }
 
-    /// The wrapped result of `uadd`, `usub`, `umul`, `sadd` or `ssub`, and whether it overflowed.
+    /// The wrapped result of a signed or unsigned `add`, `sub`, `mul` or `shl`, and whether it overflowed.
     fn overflowing(self, name: &str, y: Self) -> Lowered<(Self, Value<'c>)> {
         let x = self;
         Ok(match name {
@@ -241,6 +263,19 @@ impl<'c> Int<'c> {
                 let divisor = x.like(1).or_else(x.equals(x.like(0)), x);
                 (x * y, (x.like(-1) / divisor).is_below(y, false))
             }
+            "smul" => {
+                let (size, is_huge) = x.magnitude().overflowing("umul", y.magnitude())?;
+                let greatest = x.like(!(1 << (x.bits - 1))) + (x ^ y).shifted_down(x.bits - 1);
+                (
+                    x * y,
+                    x.b.test("LogicalOr", &[is_huge, greatest.is_below(size, false)]),
+                )
+            }
+            "ushl" => (x << y, ((x << y) >> y).compare(NOT_EQUAL, x)),
+            "sshl" => (
+                x << y,
+                (x << y).shifted_down_with_sign(y).compare(NOT_EQUAL, x),
+            ),
             "sadd" => (x + y, (((x + y) ^ x) & ((x + y) ^ y)).is_negative()),
             "ssub" => (x - y, (((x - y) ^ x) & (x ^ y)).is_negative()),
             _ => return Err(unsupported()),
@@ -251,7 +286,7 @@ impl<'c> Int<'c> {
         let (wrapped, overflowed) = self.overflowing(name, other)?;
         let least = 1i64 << (self.bits - 1);
         let bound = match name {
-            "uadd" => self.like(-1),
+            "uadd" | "ushl" => self.like(-1),
             "usub" => self.like(0),
             _ => (self.like(least)).or_else(self.is_negative(), self.like(!least)),
         };
@@ -289,10 +324,10 @@ pub(super) fn compute<'c>(
         }
         (_, &[x, y]) if let Some(name) = name.strip_suffix(".sat") => x.saturating(name, y)?,
         (_, &[x, y]) => binary(name, x, y)?,
-        ("abs", &[x]) => (x.like(0) - x).or_else(x.is_negative(), x),
+        ("abs", &[x]) => x.magnitude(),
         ("ctpop", &[x]) => x.ones(),
         ("ctlz", &[x]) => x.leading_zeros(),
-        ("cttz", &[x]) => ((x ^ x.like(-1)) & (x - x.like(1))).ones(),
+        ("cttz", &[x]) => x.trailing_zeros(),
         ("bswap", &[x]) => x.reversed(8),
         ("bitreverse", &[x]) => x.reversed(1),
         ("fshl" | "fshr", &[high, low, amount]) => high.funnel(low, amount, name == "fshl"),
@@ -316,11 +351,7 @@ fn binary<'c>(name: &str, x: Int<'c>, y: Int<'c>) -> Lowered<Int<'c>> {
         "xor" => x ^ y,
         "shl" => x << y,
         "lshr" => x >> y,
-        "ashr" => Int::wrap(
-            x.b,
-            x.b.apply("ShiftRightArithmetic", &[x.signed(), y.value]),
-            x.bits,
-        ),
+        "ashr" => x.shifted_down_with_sign(y),
         "smin" | "umin" => x.or_else(x.is_below(y, name == "smin"), y),
         "smax" | "umax" => y.or_else(x.is_below(y, name == "smax"), x),
         _ => return Err(unsupported()),

@@ -4,6 +4,10 @@ mod aggregate;
 pub(super) mod cast;
 pub(super) mod float;
 pub(super) mod integer;
+mod libm;
+mod real;
+mod shading;
+pub(super) mod wide;
 
 use super::{
     Lowered,
@@ -39,6 +43,12 @@ pub(super) fn constant<'c>(b: Builder<'c>, op: Op<'c>) -> Lowered<Option<Lanes<'
 pub(super) fn literal<'c>(b: Builder<'c>, op: Op<'c>, ty: Type<'c>) -> Lowered<Lanes<'c>> {
     let lanes = lanes_of(ty)?;
     let value = op.attribute("value").ok_or("this constant has no value")?;
+    if let Some(bits) = wide::limb_bits(ty) {
+        let limb =
+            |i| Some(Int::constant(b, bits, value.integer_bits(i * bits, bits)? as i64).lane());
+        let limbs: Option<_> = (0..lanes.len() as u32).map(limb).collect();
+        return limbs.ok_or_else(|| format!("the constant {value} is not supported"));
+    }
     let elements: Vec<_> = match value.bytes() {
         Some(bytes) => {
             Vec::from_iter((bytes.iter()).map(|&byte| b.int_attr(b.int_type(8), byte.into())))
@@ -73,16 +83,23 @@ pub(super) fn compute<'c>(
     op: Op<'c>,
     operands: &[Lanes<'c>],
 ) -> Lowered<Lanes<'c>> {
-    let name = op.name().trim_start_matches("llvm.");
-    let name = name.trim_start_matches("intr.");
+    let name = &*short_name(op);
     let ([result], [_, ..]) = (&op.results()[..], operands) else {
         return Err(unsupported());
     };
     let count = lanes_of(result.ty())?.len();
+    let mut values = op.operands().into_iter().chain([*result]);
+    let only_moves = matches!(name, "select" | "freeze" | "insertvalue" | "extractvalue");
+    if !only_moves && values.any(|value| wide::is_wide(value.ty())) {
+        return wide::compute(b, name, op, operands);
+    }
     if let Some(lanes) = aggregate::rearrange(b, name, op, operands)? {
         return Ok(lanes);
     }
     let from = op.operand(0).ty().element();
+    if let Some(name) = name.strip_prefix("spv.") {
+        return shading::compute(b, name, from, operands);
+    }
     if name == "bitcast" {
         return cast::regroup(b, &operands[0], from, op.result().ty().element());
     }
@@ -95,6 +112,10 @@ pub(super) fn compute<'c>(
         let first = lanes.next().ok_or_else(unsupported)?;
         let combine = |sum, lane| Ok(scalar(b, name, op, &[sum, lane])?[0]);
         return lanes.try_fold(first, combine).map(|sum| vec![sum]);
+    }
+    if let ("powi", [bases, exponent]) = (name, operands) {
+        let power = |&base| Ok(scalar(b, name, op, &[base, exponent[0]])?[0]);
+        return bases.iter().map(power).collect();
     }
     if operands[0].is_empty()
         || operands
@@ -134,9 +155,29 @@ fn scalar<'c>(
     }
     match from.bits() {
         Some(bits) if from.is_integer() => integer::compute(b, name, op, bits, operands),
+        Some(_)
+            if !from.is_bf16()
+                && let Some(results) = libm::compute(b, name, op, operands) =>
+        {
+            Ok(results)
+        }
         Some(_) => float::compute(b, name, op, operands).map(|value| vec![value]),
         None => Err(unsupported()),
     }
+}
+
+/// What an op or its intrinsic is called, without `llvm.` and without the types of an overload.
+pub(super) fn short_name(op: Op) -> String {
+    let is_type = |part: &&str| {
+        let digits = |it: char| it.is_ascii_digit();
+        let element = part
+            .strip_prefix('v')
+            .map_or(*part, |it| it.trim_start_matches(digits));
+        element.ends_with(digits) && ["i", "f", "bf"].contains(&element.trim_end_matches(digits))
+    };
+    let name = op.instruction_name();
+    let name = name.trim_start_matches("llvm.").trim_start_matches("intr.");
+    Vec::from_iter(name.split('.').take_while(|part| !is_type(part))).join(".")
 }
 
 pub(super) fn unsupported() -> String {

@@ -1,5 +1,6 @@
 //! Compiles MLIR for one target, and runs it.
 
+mod push_constants;
 mod report;
 
 use std::{
@@ -39,6 +40,14 @@ struct Cli {
     /// One for each argument, in order [default: seeded random data]
     #[arg(long = "input", value_name = "X.npy")]
     inputs: Vec<PathBuf>,
+    /// For a kernel in LLVM IR, the scalars of its push constants, in order
+    #[arg(
+        long,
+        value_name = "X,Y,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    push_constants: Vec<String>,
     /// The size of each dynamic dimension of random data
     #[arg(
         long,
@@ -75,6 +84,9 @@ impl Cli {
             Err(
                 "a kernel in LLVM IR has no reference for --check; --output-dir saves its buffers",
             )?;
+        }
+        if !self.push_constants.is_empty() && self.flags.kernel_grid(&name)?.is_none() {
+            Err("--push-constants is for kernels in LLVM IR; give scalar arguments with --input")?;
         }
         let mut compiler = self.flags.compiler()?;
         let device = (self.flags.target == Target::Vulkan)
@@ -133,14 +145,14 @@ impl Cli {
     }
 
     fn arguments(&self, artifact: &Artifact, signature: &Signature) -> Result<Vec<Array>> {
-        if self.inputs.is_empty() {
+        if self.inputs.is_empty() && self.push_constants.is_empty() {
             return Ok(artifact.random_arguments(&signature.name, self.size, self.seed)?);
         }
-        signature.check_count(self.inputs.len())?;
+        let pushed = push_constants::parse(&self.push_constants, signature, self.inputs.len())?;
+        signature.check_count(self.inputs.len() + pushed.len())?;
         let files = self.inputs.iter().zip(&signature.arguments);
-        files
-            .map(|(path, parameter)| Ok(npy::read(path, parameter.element)?))
-            .collect()
+        let read = files.map(|(path, parameter)| Ok(npy::read(path, parameter.element)?));
+        read.chain(pushed.into_iter().map(Ok)).collect()
     }
 
     fn load(&self, artifact: &Artifact, device: Option<Device>) -> Result<Program> {

@@ -1,0 +1,108 @@
+//! HLSL's wave intrinsics, as operations of a subgroup's active invocations.
+
+use super::{
+    Lowered,
+    emit::Emit,
+    values::{Lanes, integer::Int, unsupported},
+};
+use matrix_dialects::{Builder, NewOp, Type, Value};
+
+/// Each reduction with its instructions for floats and for integers, and whether those are signed.
+const REDUCTIONS: &[(&str, &str, &str, bool)] = &[
+    (
+        "reduce.sum",
+        "spirv.GroupNonUniformFAdd",
+        "spirv.GroupNonUniformIAdd",
+        false,
+    ),
+    (
+        "reduce.max",
+        "spirv.GroupNonUniformFMax",
+        "spirv.GroupNonUniformSMax",
+        true,
+    ),
+    (
+        "reduce.min",
+        "spirv.GroupNonUniformFMin",
+        "spirv.GroupNonUniformSMin",
+        true,
+    ),
+    (
+        "reduce.umax",
+        "spirv.GroupNonUniformFMax",
+        "spirv.GroupNonUniformUMax",
+        false,
+    ),
+    (
+        "reduce.umin",
+        "spirv.GroupNonUniformFMin",
+        "spirv.GroupNonUniformUMin",
+        false,
+    ),
+];
+
+/// The result of `llvm.spv.wave.NAME`. `lane` is the LLVM type of the result's lanes.
+pub(super) fn compute<'c>(
+    b: Builder<'c>,
+    name: &str,
+    lane: Type<'c>,
+    operands: &[Lanes<'c>],
+) -> Lowered<Lanes<'c>> {
+    let bits = lane.bits().filter(|&bits| bits <= 64 && !lane.is_bf16());
+    let bits = bits.ok_or_else(unsupported)?;
+    let op = |name: &'static str, operands: &[Value<'c>]| {
+        (b.op(name).operands(operands))
+            .attribute("execution_scope", b.dialect_attr("#spirv.scope<Subgroup>"))
+    };
+    let total = |op: NewOp<'c, '_>, ty| {
+        (op.attribute(
+            "group_operation",
+            b.dialect_attr("#spirv.group_operation<Reduce>"),
+        ))
+        .value(ty)
+    };
+    let ballot =
+        |condition| op("spirv.GroupNonUniformBallot", condition).value(b.int_type(32).vector(&[4]));
+    // Booleans and odd widths cross the subgroup in a container.
+    let each = |values: &Lanes<'c>, is_signed, exchange: &dyn Fn(Value<'c>) -> Value<'c>| {
+        let exchanged = |&value: &Value<'c>| match lane.is_float() {
+            true => exchange(value),
+            false => {
+                let int = Int::new(b, value, bits);
+                let container = if is_signed {
+                    int.signed()
+                } else {
+                    int.unsigned()
+                };
+                Int::wrap(b, exchange(container), bits).lane()
+            }
+        };
+        values.iter().map(exchanged).collect()
+    };
+    Ok(match (name, operands) {
+        ("is.first.lane", []) => vec![op("spirv.GroupNonUniformElect", &[]).value(lane)],
+        ("all", [condition]) => vec![op("spirv.GroupNonUniformAll", condition).value(lane)],
+        ("any", [condition]) => vec![op("spirv.GroupNonUniformAny", condition).value(lane)],
+        ("ballot", [condition]) => {
+            let words = ballot(condition);
+            (0..4).map(|i| b.component(words, i)).collect()
+        }
+        ("active.countbits", [condition]) => {
+            vec![total(
+                op("spirv.GroupNonUniformBallotBitCount", &[ballot(condition)]),
+                lane,
+            )]
+        }
+        ("readlane", [values, from]) => each(values, false, &|x| {
+            op("spirv.GroupNonUniformShuffle", &[x, from[0]]).value(x.ty())
+        }),
+        (_, [values])
+            if let Some(&(_, float, integer, is_signed)) =
+                REDUCTIONS.iter().find(|it| it.0 == name) =>
+        {
+            let name = if lane.is_float() { float } else { integer };
+            each(values, is_signed, &|x| total(op(name, &[x]), x.ty()))
+        }
+        _ => return Err(unsupported()),
+    })
+}
