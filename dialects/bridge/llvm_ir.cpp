@@ -13,6 +13,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
 
@@ -103,6 +104,8 @@ LLVMBasicBlockRef matrixSplitBlockBefore(LLVMValueRef value) {
 void matrixExpandConstantUsers(LLVMValueRef constant) {
   llvm::convertUsersOfConstantsToInstructions({llvm::unwrap<llvm::Constant>(constant)});
 }
+
+void matrixUseInitArray(llvm::TargetMachine *machine) { machine->Options.UseInitArray = true; }
 
 // LLVM would abort, and damaged bitcode can ask for any amount of memory.
 void matrixMakeFailedAllocationsFatalErrors() {

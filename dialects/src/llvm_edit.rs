@@ -1,4 +1,4 @@
-//! What LLVM's C API lacks for editing IR. Each pointer is the C API's handle.
+//! What LLVM's C API lacks for editing and compiling IR. Each pointer is the C API's handle.
 
 use crate::capi::text;
 use mlir_sys::MlirStringRef;
@@ -19,6 +19,10 @@ unsafe extern "C" {
     /// Turns the constant expressions through which instructions use a constant into instructions.
     #[link_name = "matrixExpandConstantUsers"]
     pub fn expand_constant_users(constant: *mut c_void);
+
+    /// Makes a target machine list constructors in `.init_array`. Its default is `.ctors`, which `lld` leaves unrun.
+    #[link_name = "matrixUseInitArray"]
+    pub fn use_init_array(machine: *mut c_void);
 }
 
 /// The name of one of LLVM's own attributes.

@@ -35,7 +35,12 @@ APART long call(Streaming f) { return f() + 100; }
 APART long call_last(Streaming f) { return f(); }
 APART __arm_locally_streaming long call_either(Either f) { return f() + 100; }
 
+long at_start;
+__attribute__((constructor)) void start(void) { at_start = local(); }
+
 int main(void) {
+  // CHECK: constructor 8
+  printf("constructor %ld\n", at_start);
   // CHECK: direct 4 8 8 8
   printf("direct %ld %ld %ld %ld\n", plain(), streaming(), local(), both());
   // CHECK: compatible 4 8 8

@@ -5,7 +5,7 @@ use llvm_sys::{
     core::*, support::LLVMParseCommandLineOptions, target::*, target_machine::*,
     transforms::pass_builder::*,
 };
-use matrix_dialects::{Failed, Op, melior::ir::Module};
+use matrix_dialects::{Failed, Op, llvm_edit, melior::ir::Module};
 use std::{ptr::null_mut, slice, sync::Once};
 
 /// Where this is set, all generated code goes through LLVM's machine verifier.
@@ -185,6 +185,7 @@ impl TargetMachine {
             }
             // GlobalISel, the default without optimisation on AArch64, doesn't know SME.
             LLVMSetTargetMachineGlobalISel(created, 0);
+            llvm_edit::use_init_array(created.cast());
             Ok(Self(created))
         }
     }
