@@ -81,6 +81,7 @@ fn compile_changed(mut build: cc::Build, generated: &Path) -> Vec<PathBuf> {
         llvm_tool("llvm-config", &["--version"]),
         build.get_compiler().args().to_vec(),
         definitions,
+        read("bridge/source.h"),
     );
     let object = |source: &&str| {
         let mut hasher = DefaultHasher::new();

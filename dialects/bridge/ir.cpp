@@ -1,5 +1,7 @@
 // Queries and edits on IR that MLIR's C API lacks.
 
+#include "source.h"
+
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -16,7 +18,7 @@ extern "C" {
 
 MlirModule matrixParseModule(MlirContext context, MlirStringRef source, MlirStringRef name) {
   auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name)), {});
+  sources->AddNewSourceBuffer(alignedCopy(source, name), {});
   return wrap(parseSourceFile<ModuleOp>(sources, ParserConfig(unwrap(context), /*verify=*/false)).release());
 }
 

@@ -1,5 +1,7 @@
 // Upstream's driver, importer and patterns that MLIR's C API doesn't reach.
 
+#include "source.h"
+
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -11,7 +13,6 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 
@@ -107,9 +108,11 @@ bool matrixOptRun(MlirStringRef source, MlirStringRef name, MlirDialectRegistry 
                   void *output) {
   std::string result;
   llvm::raw_string_ostream stream(result);
-  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name));
+  auto buffer = alignedCopy(source, name);
   auto outcome = MlirOptMain(stream, std::move(buffer), *unwrap(registry), MlirOptMainConfig::createFromCLOptions());
   llvm::outs().flush();
+  // LLVM would abort at exit if a diagnostic could not be written.
+  llvm::errs().clear_error();
   write(wrap(StringRef(result)), output);
   return succeeded(outcome);
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use crate::interrupt::{CleanUp, uninterrupted};
 use crate::{Array, Error, ParameterKind, Result, Signature, npy};
 
 /// Replaces the file at `path` with `bytes`, wholly or not at all.
@@ -22,11 +23,13 @@ pub fn write_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<()> {
         let path = path.as_ref();
         staged.extend(stage(path, bytes.as_ref()).map_err(Error::io(path))?);
     }
-    for (file, path) in staged {
-        file.persist(&path)
-            .map_err(|failure| Error::io(&path)(failure.error))?;
-    }
-    Ok(())
+    uninterrupted(|| {
+        for (file, path, _clean_up) in staged {
+            file.persist(&path)
+                .map_err(|failure| Error::io(&path)(failure.error))?;
+        }
+        Ok(())
+    })
 }
 
 /// Refuses to go on if a file that a tool names by itself is one that it has read.
@@ -73,7 +76,7 @@ pub fn write_outputs(
 }
 
 /// Writes a temporary file, and returns it with the path that it is to replace.
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
+fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf, CleanUp)>> {
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return fs::write(path, bytes).map(|()| None);
@@ -84,13 +87,17 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf
         std::path::absolute(path)?
     };
     let folder = path.parent().unwrap_or(&path);
-    // Made by hand so that it gets the usual permissions, and errors that do not name it.
-    let mut file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
+    let (mut file, clean_up) = uninterrupted(|| {
+        // Made by hand so that it gets the usual permissions, and errors that do not name it.
+        let file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
+        let name = file.path().to_owned();
+        io::Result::Ok((file, CleanUp::new(move || drop(fs::remove_file(&name)))))
+    })?;
     file.as_file_mut().write_all(bytes)?;
     if let Some(old) = old {
         file.as_file().set_permissions(old.permissions())?;
     }
-    Ok(Some((file, path)))
+    Ok(Some((file, path, clean_up)))
 }
 
 #[cfg(test)]

@@ -7,11 +7,15 @@ mod element;
 mod error;
 #[doc(hidden)]
 pub mod files;
+#[doc(hidden)]
+pub mod interrupt;
 mod json;
 pub mod npy;
 pub mod plan;
 pub mod profile;
 mod signature;
+#[doc(hidden)]
+pub mod stderr;
 mod strides;
 mod view;
 pub mod vulkan;

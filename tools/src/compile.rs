@@ -7,7 +7,6 @@ use std::{
     process::ExitCode,
 };
 
-use anstream::eprintln;
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -15,6 +14,7 @@ use clap::{
 };
 use matrix_compiler::{Artifact, Compiler, ElementType, Error, OptLevel, Target, Weights};
 use matrix_runtime::profile::Profile;
+use matrix_runtime::tell;
 
 use crate::kernels;
 
@@ -117,7 +117,7 @@ impl CompileFlags {
         artifact
             .remarks()
             .iter()
-            .for_each(|remark| eprintln!("{remark}"));
+            .for_each(|remark| tell!("{remark}"));
         Ok(artifact)
     }
 }
@@ -128,8 +128,8 @@ pub fn finish(result: Result<()>) -> ExitCode {
         return ExitCode::SUCCESS;
     };
     match error.downcast_ref::<Error>() {
-        Some(error) if !error.diagnostics().is_empty() => eprintln!("{error}"),
-        _ => eprintln!("error: {error}"),
+        Some(error) if !error.diagnostics().is_empty() => tell!("{error}"),
+        _ => tell!("error: {error}"),
     }
     ExitCode::FAILURE
 }

@@ -26,7 +26,7 @@ extern "C" fn on_fatal_error(reason: *const c_char) {
         .to_string_lossy()
         .into_owned();
     let Some(report) = REPORT.take() else {
-        return eprintln!("LLVM ERROR: {reason}");
+        return matrix_runtime::tell!("LLVM ERROR: {reason}");
     };
     report(reason);
     loop {

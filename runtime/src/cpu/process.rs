@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 use super::Cpu;
 use super::call::Memory;
 use super::tools::{Emulator, link};
+use crate::interrupt::{CleanUp, uninterrupted};
 use crate::{Error, Result};
 
 /// How to run code in a process of its own.
@@ -61,10 +63,12 @@ pub(super) struct Process {
     big_endian: bool,
     options: ProcessOptions,
     _folder: TempDir,
+    _clean_up: CleanUp,
 }
 
 struct Running {
-    child: Child,
+    child: Arc<Mutex<Child>>,
+    _clean_up: CleanUp,
     socket: UnixStream,
     big_endian: bool,
     guard: Guard,
@@ -76,14 +80,19 @@ struct Running {
 impl Process {
     pub fn link(object: &[u8], cpu: Cpu, options: &ProcessOptions) -> Result<Self> {
         let emulator = Emulator::find(cpu, options.vector_length)?;
-        let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
-        Ok(Self {
-            running: None,
-            program: link(folder.path(), object, cpu, options)?,
-            emulator,
-            big_endian: cpu == Cpu::Power10BigEndian,
-            options: options.clone(),
-            _folder: folder,
+        // The linker is left to finish, since it has children and files of its own.
+        uninterrupted(|| {
+            let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
+            let path = folder.path().to_owned();
+            Ok(Self {
+                running: None,
+                program: link(folder.path(), object, cpu, options)?,
+                emulator,
+                big_endian: cpu == Cpu::Power10BigEndian,
+                options: options.clone(),
+                _folder: folder,
+                _clean_up: CleanUp::new(move || drop(std::fs::remove_dir_all(&path))),
+            })
         })
     }
 
@@ -122,8 +131,15 @@ impl Process {
             command.stdout(Stdio::null());
         }
         let (socket, theirs) = UnixStream::pair()?;
+        command.stdin(OwnedFd::from(theirs));
+        let (child, _clean_up) = uninterrupted(|| {
+            let child = Arc::new(Mutex::new(command.spawn()?));
+            let shared = child.clone();
+            io::Result::Ok((child, CleanUp::new(move || end(&shared))))
+        })?;
         Ok(Running {
-            child: command.stdin(OwnedFd::from(theirs)).spawn()?,
+            child,
+            _clean_up,
             socket,
             big_endian: self.big_endian,
             guard: self.options.guard,
@@ -176,6 +192,8 @@ impl Running {
         self.ended = true;
         let how = self
             .child
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
             .wait()
             .map_or_else(|error| format!("was lost: {error}"), ending);
         Err(Error::Crash(format!("@{} {how}", self.function)))
@@ -227,8 +245,13 @@ impl Memory for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // The child may have ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        end(&self.child);
     }
+}
+
+fn end(child: &Mutex<Child>) {
+    let mut child = child.lock().unwrap_or_else(PoisonError::into_inner);
+    // It may have ended already.
+    let _ = child.kill();
+    let _ = child.wait();
 }

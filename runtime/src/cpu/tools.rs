@@ -91,6 +91,7 @@ pub(super) fn link(
     })?;
     let output = Command::new(&clang)
         .current_dir(folder)
+        .env("TMPDIR", ".")
         .args(["-fuse-ld=lld", "-w", "-o", "program", "main.c", "code.o"])
         .arg(format!("-DTHREADS={}", options.threads.max(1)))
         .args(

@@ -6,8 +6,8 @@ use std::{
     process::ExitCode,
 };
 
-use anstream::eprintln;
 use clap::{Parser, ValueEnum};
+use matrix_runtime::tell;
 use matrix_runtime::{files, plan::Executable};
 use matrix_tools::{
     compile::{CompileFlags, Result, finish},
@@ -50,6 +50,7 @@ enum Emit {
 }
 
 fn main() -> ExitCode {
+    matrix_runtime::interrupt::clean_up_on_signals();
     finish(Cli::parse().run())
 }
 
@@ -89,7 +90,7 @@ impl Cli {
         let mut compiled = Vec::new();
         for candidate in candidates {
             let (name, executable) = candidate?;
-            eprintln!("[{}/{count}] {name}", compiled.len() + 1);
+            tell!("[{}/{count}] {name}", compiled.len() + 1);
             compiled.push((folder.join(name + ".spv"), executable));
         }
         fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;

@@ -1,7 +1,7 @@
 //! `mlir-opt`, with the matrix dialects and passes.
 
-use anstream::eprintln;
 use matrix_dialects::{OptDriver, limits, without_byte_order_mark};
+use matrix_runtime::tell;
 use matrix_tools::io::{read_input, write_output};
 use std::{env, fmt::Write, process::ExitCode};
 
@@ -20,6 +20,7 @@ const MAIN_PASSES: &[&str] = &[
 ];
 
 fn main() -> ExitCode {
+    matrix_runtime::interrupt::clean_up_on_signals();
     let asks = |flags: &[&str]| {
         env::args_os()
             .skip(1)
@@ -33,7 +34,7 @@ fn main() -> ExitCode {
         run()
     };
     outcome.unwrap_or_else(|message| {
-        eprintln!("matrix-opt: error: {message}");
+        tell!("matrix-opt: error: {message}");
         ExitCode::FAILURE
     })
 }
@@ -64,7 +65,7 @@ fn run() -> Result<ExitCode, String> {
         .unwrap_or_default();
     let source = without_byte_order_mark(&source);
     if let Err(refusal) = limits::check_source(source, &name) {
-        eprintln!("{refusal}");
+        tell!("{refusal}");
         return Ok(ExitCode::FAILURE);
     }
     match driver.run(source, &name) {

@@ -1,11 +1,11 @@
 //! Translates between MLIR, LLVM IR and SPIR-V.
 
-use anstream::eprintln;
 use clap::{Args, Parser};
 use matrix_compiler::{llvm, spirv};
 use matrix_dialects::{
     Failed, collect_diagnostics, melior::Context, new_context, parse_module, print_module,
 };
+use matrix_runtime::tell;
 use matrix_tools::io::{read_input, write_output};
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -77,22 +77,23 @@ fn kernels_to_spirv(
     extensions: llvm::Extensions,
 ) -> Result<Vec<u8>, Failed> {
     let kernels = llvm::Kernels::translate(source, name, extensions).map_err(|error| {
-        eprintln!("{error}");
+        tell!("{error}");
         Failed
     })?;
     kernels
         .warnings(None)
         .iter()
-        .for_each(|warning| eprintln!("{warning}"));
+        .for_each(|warning| tell!("{warning}"));
     Ok(kernels.spirv().to_vec())
 }
 
 const SPLIT_MARKER: &[u8] = b"// -----";
 
 fn main() -> ExitCode {
+    matrix_runtime::interrupt::clean_up_on_signals();
     translate(&Arguments::parse_from(env::args_os().map(with_two_dashes))).unwrap_or_else(
         |message| {
-            eprintln!("matrix-translate: error: {message}");
+            tell!("matrix-translate: error: {message}");
             ExitCode::FAILURE
         },
     )
@@ -127,7 +128,7 @@ fn translate(arguments: &Arguments) -> Result<ExitCode, String> {
             collect_diagnostics(&context, || arguments.run(&context, part, &name));
         diagnostics
             .iter()
-            .for_each(|diagnostic| eprintln!("{diagnostic}"));
+            .for_each(|diagnostic| tell!("{diagnostic}"));
         outputs.extend(output);
     }
     if outputs.len() < parts.len() {

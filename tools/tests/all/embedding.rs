@@ -188,6 +188,22 @@ fn threads_compile_and_call_at_once() {
 }
 
 #[test]
+fn a_callers_module_may_hold_aligned_resources() {
+    let registry = DialectRegistry::new();
+    register_dialects(&registry);
+    let context = Context::new_with_registry(&registry, false);
+    let source = include_str!("../../../lit-tests/run/aligned-resources.mlir");
+    let module = Module::parse(&context, source).unwrap();
+    let artifact = Compiler::new(Target::Native).compile_module(&context, &module);
+    let results = artifact
+        .unwrap()
+        .load()
+        .unwrap()
+        .call("main", &[] as &[Array]);
+    assert_eq!(results.unwrap()[0].get_i64(0), 321);
+}
+
+#[test]
 fn the_passes_run_in_the_callers_own_pass_manager() {
     let registry = DialectRegistry::new();
     register_dialects(&registry);

@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anstream::eprintln;
 use clap::{ArgGroup, Parser};
 use matrix_runtime::plan::Executable;
 use matrix_runtime::profile::Profile;
+use matrix_runtime::tell;
 use matrix_runtime::vulkan::{Device, Expectation, Program};
 use matrix_runtime::{Array, Signature, files, npy};
 use rand::SeedableRng;
@@ -62,10 +62,11 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    matrix_runtime::interrupt::clean_up_on_signals();
     match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            tell!("error: {error}");
             ExitCode::FAILURE
         }
     }

@@ -29,6 +29,18 @@ EXPORT double rtclock(void) { return nanoseconds() * 1e-9; }
 #if __STDC_HOSTED__
 EXPORT void printFlops(double flops) { fprintf(stderr, "%lf GFLOPS\n", flops / 1e9); }
 #endif
+#ifdef __aarch64__
+#include <sys/prctl.h>
+
+static void set_vector_length(int option, uint32_t bits) {
+  if ((prctl(option, bits / 8, 0, 0, 0) & PR_SVE_VL_LEN_MASK) == bits / 8) return;
+  fprintf(stderr, "this CPU has no vectors of %u bits\n", bits);
+  abort();
+}
+
+EXPORT void setArmVLBits(uint32_t bits) { set_vector_length(PR_SVE_SET_VL, bits); }
+EXPORT void setArmSVLBits(uint32_t bits) { set_vector_length(PR_SME_SET_VL, bits); }
+#endif
 
 struct descriptor {
   char *allocation, *data;
