@@ -157,6 +157,8 @@ impl TargetMachine {
     pub fn new(machine: &Machine, level: OptLevel) -> Result<Self, String> {
         initialize();
         let level = match level {
+            // The fast register allocator reuses the VSRs of an accumulator that it has left primed.
+            OptLevel::O0 if machine.is_power() => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
             OptLevel::O0 => LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
             OptLevel::O1 => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
             OptLevel::O2 => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,

@@ -8,6 +8,7 @@ mod fatal;
 mod kernels;
 mod machine;
 mod module;
+mod priming;
 mod read;
 mod support;
 mod translate;

@@ -1,6 +1,8 @@
 //! Steers IR round faults of LLVM 22's back ends.
 
-use super::{Machine, builder::IrBuilder, module::LlvmModule};
+use super::{
+    Machine, builder::IrBuilder, module::LlvmModule, priming::copy_rows_that_outlive_calls,
+};
 use llvm_sys::{LLVMTypeKind, core::*, prelude::*};
 use matrix_dialects::ppc_mma::OPS;
 use std::collections::{HashMap, HashSet};
@@ -17,6 +19,7 @@ pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
     }
     if machine.is_power() {
         hide_constant_pair_addresses(module);
+        copy_rows_that_outlive_calls(module);
     }
     if machine.features().contains("+avx512f") {
         hide_constant_store_masks(module);
