@@ -19,6 +19,7 @@ pub mod limits;
 pub mod linalg;
 pub mod llvm_edit;
 pub mod llvm_text;
+pub mod math;
 mod options;
 mod pass;
 pub mod ppc_mma;

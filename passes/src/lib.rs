@@ -16,6 +16,7 @@ mod narrow_factors;
 pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
+mod small_floats;
 pub mod sme;
 mod structured;
 #[cfg(test)]
@@ -49,6 +50,8 @@ static PASSES: &[&Pass] = &[
     &prepare::REVEAL_INDICES,
     &prepare::SEPARATE_RESULTS,
     &NARROW_FACTORS,
+    &small_floats::LOWER_SMALL_FLOATS,
+    &small_floats::SMALL_FLOATS_TO_BITS,
     &target::EMIT_KERNELS,
     &target::LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,

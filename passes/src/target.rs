@@ -3,6 +3,7 @@
 use crate::{
     cpu,
     prepare::{PREPARE, before_folding},
+    to_llvm::{ERASE_SCHEDULE, KEEP_SIGN_OF_ERF},
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
@@ -83,11 +84,19 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let (prepare, emit) = (PREPARE.name, EMIT_KERNELS.name);
     // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
     let activations = match device_memory {
-        true => "",
-        false => "upstream-approximate-activations,",
+        true => String::new(),
+        false => format!(
+            "{},upstream-approximate-activations,",
+            KEEP_SIGN_OF_ERF.name
+        ),
     };
     let lowering = format!(
         "{prepare}{{device-memory={device_memory}}},{activations}{emit}{{{options}}},canonicalize,cse"
     );
-    Ok([before_folding(module), target.pipeline(lowering, options)].join(","))
+    let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
+    // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.
+    if device_memory {
+        steps.insert(0, ERASE_SCHEDULE.name.into());
+    }
+    Ok(steps.join(","))
 }

@@ -42,6 +42,11 @@ impl<'c> Builder<'c> {
         self.op(op).operands(&[lhs, rhs]).value(lhs.ty())
     }
 
+    /// An op of one operand, whose result has the same type.
+    pub fn unary(self, op: &str, value: Value<'c>) -> Value<'c> {
+        self.op(op).operands(&[value]).value(value.ty())
+    }
+
     fn arithmetic(self, [float, int]: [&str; 2], lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
         let is_float = lhs.ty().element().is_float();
         self.binary(if is_float { float } else { int }, lhs, rhs)
@@ -57,6 +62,32 @@ impl<'c> Builder<'c> {
 
     pub fn mul(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
         self.arithmetic(["arith.mulf", "arith.muli"], lhs, rhs)
+    }
+
+    /// An integer op whose second operand is a constant.
+    pub fn with_int(self, op: &str, value: Value<'c>, number: i64) -> Value<'c> {
+        self.binary(op, value, self.int(value.ty(), number))
+    }
+
+    /// The predicates are those of `arith.cmpf` and `arith.cmpi`.
+    fn comparison(self, [float, int]: [i64; 2], lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+        let (op, predicate) = match lhs.ty().element().is_float() {
+            true => ("arith.cmpf", float),
+            false => ("arith.cmpi", int),
+        };
+        (self.op(op).operands(&[lhs, rhs]))
+            .attribute("predicate", self.i64_attr(predicate))
+            .value(lhs.ty().with_element(self.int_type(1)))
+    }
+
+    /// False for NaN.
+    pub fn is_equal(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+        self.comparison([1, 0], lhs, rhs)
+    }
+
+    /// False for NaN. Integers are signed.
+    pub fn is_less(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+        self.comparison([4, 2], lhs, rhs)
     }
 
     pub fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {

@@ -18,6 +18,9 @@ impl<'c> Builder<'c> {
         bf16_type: mlirBF16TypeGet,
         f32_type: mlirF32TypeGet,
         f64_type: mlirF64TypeGet,
+        f8e4m3fn_type: mlirFloat8E4M3FNTypeGet,
+        f8e5m2_type: mlirFloat8E5M2TypeGet,
+        f4e2m1fn_type: mlirFloat4E2M1FNTypeGet,
     }
 
     /// A signless integer type.
@@ -111,6 +114,13 @@ impl<'c> Builder<'c> {
         let ty = capi!(mlirRankedTensorTypeGet(1, &count, element.raw, none));
         let (size, data) = (bytes.len(), bytes.as_ptr().cast());
         Attribute::new(capi!(mlirDenseElementsAttrRawBufferGet(ty, size, data)))
+    }
+
+    /// A dense constant of a static shape, from the storage of all its elements or of a splat's one.
+    pub fn dense_attr(self, ty: Type<'c>, bytes: &[u8]) -> Attribute<'c> {
+        assert!(ty.is_shaped());
+        let (size, data) = (bytes.len(), bytes.as_ptr().cast());
+        Attribute::new(capi!(mlirDenseElementsAttrRawBufferGet(ty.raw, size, data)))
     }
 
     /// A dense constant of a static shape of `i1`, from a byte for each element.

@@ -1,5 +1,5 @@
 //! Spells copies and softmax as plain loop nests, which can be fused, dispatched, and compiled
-//! without a run-time library.
+//! without a run-time library. The math ops that some target lacks become others too.
 
 use crate::memory::{Access, LoopNest, copy, fill, generic};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
@@ -15,6 +15,7 @@ pub static DECOMPOSE: Pass = Pass {
 fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     matrix_dialects::linalg::honour_unsigned_casts(b, root);
     matrix_dialects::resource::inline_scalar_resources(root);
+    matrix_dialects::math::spell_out_composites(b, root);
     for op in root.walk() {
         let on_buffers = || op.operands().iter().all(|value| value.ty().is_memref());
         if matches!(op.name(), "memref.copy" | "linalg.softmax") && on_buffers() {

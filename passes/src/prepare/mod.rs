@@ -34,6 +34,7 @@ pub fn before_folding(module: Op) -> String {
         MASK_TRANSFERS.name,
         HIDE_INDICES.name,
         KEEP_OUTER_PRODUCTS.name,
+        crate::small_floats::LOWER_SMALL_FLOATS.name,
     ];
     // Scalable products take upstream's way to tiles, which starts from `vector.contract`.
     let is_scalable_product = |op: &Op| {

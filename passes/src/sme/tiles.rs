@@ -2,6 +2,10 @@
 
 use super::ops::{handles_tiles, has_scalable_rows};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use std::collections::HashMap;
+
+/// The side of a tile at the least vector length.
+const TILE_BITS: i64 = 128;
 
 pub static LOWER_TILES: Pass = Pass {
     name: "arm-sme-lower-tiles",
@@ -41,6 +45,12 @@ fn pipeline(root: Op, _: &Options) -> Result<String, Failed> {
 }
 
 fn prepare<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.find_all("vector.transpose") {
+        transpose_in_transfers(b, op);
+    }
+    for op in root.find_all("vector.create_mask") {
+        hide_row_count(b, op);
+    }
     for op in root
         .walk()
         .into_iter()
@@ -54,6 +64,71 @@ fn prepare<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
         }
     }
     Ok(())
+}
+
+/// Upstream takes every row of a mask for set if its constant count reaches the least number of rows.
+fn hide_row_count<'c>(b: Builder<'c>, mask: Op<'c>) {
+    if !has_scalable_rows(mask) {
+        return;
+    }
+    let (count, least) = (
+        b.index(mask.operand(0)),
+        mask.result().ty().vector_shape()[0],
+    );
+    if count.known() >= Some(least) {
+        b.move_before(mask);
+        let rows = b.index(b.op("vector.vscale").value(b.index_type())) * least;
+        mask.set_operand(0, count.min(rows).value());
+    }
+}
+
+/// Upstream splits a transposing transfer of several tiles, but no transpose of them.
+fn transpose_in_transfers<'c>(b: Builder<'c>, transpose: Op<'c>) {
+    let (source, result) = (transpose.operand(0), transpose.result());
+    let ty = result.ty();
+    let lanes = TILE_BITS / i64::from(ty.element().bits().unwrap_or(64).max(8));
+    if ty.rank() != 2 || ty.scalable_dimensions() != 2 || ty.vector_shape() == [lanes; 2] {
+        return;
+    }
+    if let Some(read) = source.defined_by("vector.transfer_read")
+        && let Some(copy) = transposed_copy(b, read)
+    {
+        copy.result().set_type(ty);
+        result.replace_uses_with(copy.result());
+    }
+    for write in result.uses() {
+        if write.op.is("vector.transfer_write")
+            && write.operand == 0
+            && let Some(copy) = transposed_copy(b, write.op)
+        {
+            copy.set_operand(0, source);
+            b.replace(write.op, &copy.results());
+        }
+    }
+    for op in [Some(transpose), source.definition()].into_iter().flatten() {
+        if op.is_dead() {
+            b.erase(op);
+        }
+    }
+}
+
+/// The mask stays as it is, since its dimensions are in the memref's order.
+fn transposed_copy<'c>(b: Builder<'c>, transfer: Op<'c>) -> Option<Op<'c>> {
+    let map = transfer.attribute("permutation_map")?.map()?;
+    let (mut along, mut in_bounds) = (
+        map.linear_forms()?,
+        transfer.attribute("in_bounds")?.elements()?,
+    );
+    along.reverse();
+    in_bounds.reverse();
+    b.move_before(transfer);
+    let copy = b.clone_op(transfer, &mut HashMap::new());
+    copy.set_attribute(
+        "permutation_map",
+        b.linear_map(map.input_count(), &along).to_attribute(),
+    );
+    copy.set_attribute("in_bounds", b.array_attr(&in_bounds));
+    Some(copy)
 }
 
 /// Upstream loads and stores a slice as if its elements were adjacent.

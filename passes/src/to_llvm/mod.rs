@@ -4,12 +4,15 @@ mod allocas;
 mod bf16;
 mod bytes;
 mod functions;
+mod math;
 mod schedule;
 mod support;
 mod vector_to_llvm;
 mod vectors;
 
 pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
+pub(crate) use math::KEEP_SIGN_OF_ERF;
+pub(crate) use schedule::ERASE_SCHEDULE;
 
 use crate::{
     ppc_mma,
@@ -27,6 +30,8 @@ pub(crate) static PASSES: &[&Pass] = &[
     &bytes::WIDEN_TO_BYTES,
     &functions::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
+    &KEEP_SIGN_OF_ERF,
+    &math::REPAIR_MATH,
     &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,
     &vector_to_llvm::VECTOR_TO_LLVM,
@@ -60,8 +65,15 @@ fn to_single_rows() -> String {
 /// Passes for ops that few modules have, and that no earlier step makes.
 const RARELY_NEEDED: &[(&[&str], &str)] = &[
     (&["arm_neon.2d"], "arm-neon-2d-to-intr"),
-    (&["complex."], "convert-complex-to-standard"),
-    (&["math.clampf"], "math-expand-ops{ops=clampf}"),
+    // A named op must keep its own body.
+    (
+        &["complex."],
+        "linalg-generalize-named-ops,convert-complex-to-standard",
+    ),
+    (
+        &["complex.", "math.expm1", "math.fpowi"],
+        math::REPAIR_MATH.name,
+    ),
     (
         &["math.fpowi", "math.ipowi"],
         "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
@@ -115,7 +127,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     steps.extend([
         to_single_rows(),
         "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),
-        "arith-expand{include-f4e2m1 include-f8e8m0}".into(),
+        "arith-expand{include-f8e8m0}".into(),
     ]);
     steps.extend((engine == Engine::Mma).then(|| with_endian(&ppc_mma::EXPORT)));
     steps.extend([

@@ -81,7 +81,7 @@ impl Target for Vulkan {
             "expand-strided-metadata,lower-affine,canonicalize,cse",
             DECODE_BIT_FIELDS.name,
             &configured(&PLAN_LAUNCHES),
-            "math-expand-ops{ops=exp2,clampf},math-extend-to-supported-types,arith-expand,cse",
+            "math-extend-to-supported-types,arith-expand,cse",
             "convert-math-to-spirv,convert-scf-to-spirv,reconcile-unrealized-casts",
             &configured(&ASSEMBLE),
             DEDUCE_REQUIREMENTS.name,

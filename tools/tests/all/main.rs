@@ -3,6 +3,8 @@
 mod dialect_docs;
 mod embedding;
 mod lit;
+mod machine;
+mod numbers;
 mod ppc_mma;
 mod property;
 mod vulkan;

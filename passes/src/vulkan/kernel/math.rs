@@ -1,14 +1,17 @@
 //! The math ops that Vulkan lacks, or has only with too great an error.
 
+mod angles;
+mod hyperbolic;
+mod integers;
+
 use crate::llvm_to_spirv::{remainder, round_half_even};
 use matrix_dialects::{Builder, Failed, Op, Value};
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 /// Vulkan has these for `f64` too. Its other functions take 32 bits at most.
 const EXACT_OPS: &[&str] = &[
     "absf",
     "ceil",
-    "clampf",
     "copysign",
     "floor",
     "fma",
@@ -34,13 +37,23 @@ const ERFC_POLYNOMIAL: [f64; 6] = [
 ];
 const ERFC_SCALE: f64 = 0.327_591_1;
 
+/// A minimax fit: `erfc(x) = t·P(t)·exp(-x²)` to within 4.4e-8 of its size, where `t = 1 / (1 + x/2)`,
+/// from 0 to where it underflows.
+const ERFC_TAIL_POLYNOMIAL: [f64; 9] = [
+    0.282_086_235,
+    0.282_378_519,
+    0.243_080_367,
+    0.202_779_674,
+    -0.026_845_652_4,
+    0.278_387_441,
+    -0.487_480_613,
+    0.284_710_849,
+    -0.059_096_863_3,
+];
+
 /// log 2 in two parts, the first so short that its product with an exponent is exact.
 const LOG_2_HIGH: f64 = 0.693_359_375;
 const LOG_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
-
-/// Ordered predicates of `arith.cmpf`.
-const EQUAL: i64 = 1;
-const LESS_THAN: i64 = 4;
 
 pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
     for op in function.walk() {
@@ -53,16 +66,39 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             continue;
         };
         let (x, ty) = (op.operand(0), op.operand(0).ty());
+        if ty.element().is_integer() {
+            if let Some(result) = integers::expand(b, op) {
+                b.replace(op, &[result]);
+            }
+            continue;
+        }
         let expansion = match name {
             "exp" if ty.is_f64() => Math::double_exp,
             "log" if ty.is_f64() => Math::double_log,
             _ if ty.is_f64() && !EXACT_OPS.contains(&name) => {
                 return Err(op.error(format!("Vulkan has no math.{name} for f64")));
             }
+            "acos" => Math::acos,
+            "acosh" => Math::acosh,
+            "asin" => Math::asin,
+            "asinh" => Math::asinh,
+            "atan" => Math::atan,
+            "atanh" => Math::atanh,
+            "cbrt" => Math::cbrt,
+            "cos" => Math::cos,
+            "cosh" => Math::cosh,
             "erf" => Math::erf,
+            "erfc" => Math::erfc,
+            "exp2" => Math::exp2,
             "expm1" => Math::expm1,
+            "log" => |math: Math<'c>, x| math.logarithm("math.log", 1.0, x),
+            "log10" => |math: Math<'c>, x| math.logarithm("math.log10", LOG10_E, x),
+            "log2" => |math: Math<'c>, x| math.logarithm("math.log2", LOG2_E, x),
             "log1p" => Math::log1p,
             "roundeven" => Math::round_even,
+            "sin" => Math::sin,
+            "sinh" => Math::sinh,
+            "tan" => Math::tan,
             "tanh" => Math::tanh,
             "trunc" => Math::trunc,
             _ => continue,
@@ -90,13 +126,23 @@ impl<'c> Math<'c> {
                 let word = b.cast("arith.fptosi", x, x.ty().with_element(b.int_type(32)));
                 b.cast("arith.trunci", word, op.result().ty())
             }
+            // A driver may round the product first, which in `f32` is exact.
+            ("math.fma", &[x, y, z]) if x.ty().element().is_f16() => {
+                let [x, y, z] = [x, y, z].map(|it| b.resize(it, b.f32_type(), true));
+                b.resize(b.add(b.mul(x, y), z), op.result().ty().element(), true)
+            }
             ("math.fpowi", &[x, n]) => self.integer_power(x, n),
-            (name @ "math.powf", &[x, _]) if x.ty().is_f64() => {
+            (name @ ("math.atan2" | "math.powf"), &[x, _]) if x.ty().is_f64() => {
                 return Err(op.error(format!("Vulkan has no {name} for f64")));
             }
-            ("math.powf", &[x, y]) => {
+            (name @ ("math.atan2" | "math.powf"), &[x, y]) => {
+                let expansion = if name == "math.powf" {
+                    Self::power
+                } else {
+                    Self::atan2
+                };
                 let [wide_x, wide_y] = [x, y].map(|it| b.resize(it, b.f32_type(), true));
-                b.resize(self.power(wide_x, wide_y), x.ty().element(), true)
+                b.resize(expansion(self, wide_x, wide_y), x.ty().element(), true)
             }
             _ => return Ok(None),
         }))
@@ -106,13 +152,13 @@ impl<'c> Math<'c> {
     fn power(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
         let b = self.0;
         let number = |it| b.float(x.ty(), it);
-        let is = |value, it| self.compare(EQUAL, value, number(it));
+        let is = |value, it| b.is_equal(value, number(it));
         let either = |first, second| b.binary("arith.ori", first, second);
-        let is_whole = |value| self.compare(EQUAL, self.apply("math.floor", value), value);
-        let (size, reach) = (self.apply("math.absf", x), self.apply("math.absf", y));
-        let ordinary = b.binary("spirv.GL.Pow", size, y);
+        let is_whole = |value| b.is_equal(b.unary("math.floor", value), value);
+        let (size, reach) = (b.unary("math.absf", x), b.unary("math.absf", y));
+        let ordinary = b.select(is(y, 1.0), size, b.binary("spirv.GL.Pow", size, y));
         let [base_is_small, exponent_is_negative] =
-            [(size, 1.0), (y, 0.0)].map(|(it, bound)| self.compare(LESS_THAN, it, number(bound)));
+            [(size, 1.0), (y, 0.0)].map(|(it, bound)| b.is_less(it, number(bound)));
         let vanishes = b.binary("arith.xori", base_is_small, exponent_is_negative);
         let limit = b.select(vanishes, number(0.0), number(f64::INFINITY));
         let is_extreme = either(is(size, 0.0), is(size, f64::INFINITY));
@@ -170,10 +216,10 @@ impl<'c> Math<'c> {
     }
 
     fn erf(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.apply("math.absf", x));
+        let (b, size) = (self.0, self.0.unary("math.absf", x));
         let scaled = self.polynomial(size, &[1.0, ERFC_SCALE]);
         let t = b.binary("arith.divf", b.float(x.ty(), 1.0), scaled);
-        let bell = self.apply("math.exp", self.apply("arith.negf", b.mul(x, x)));
+        let bell = b.unary("math.exp", b.unary("arith.negf", b.mul(x, x)));
         let tail = b.mul(self.polynomial(t, &ERFC_POLYNOMIAL), bell);
         let far = b.binary("math.copysign", b.sub(b.float(x.ty(), 1.0), tail), x);
         let series = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0].map(|it| FRAC_2_SQRT_PI / it);
@@ -185,27 +231,62 @@ impl<'c> Math<'c> {
         )
     }
 
+    fn erfc(self, x: Value<'c>) -> Value<'c> {
+        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let t = self.over(b.float(x.ty(), 1.0), self.polynomial(size, &[1.0, 0.5]));
+        let bell = b.unary("math.exp", b.unary("arith.negf", b.mul(x, x)));
+        let tail = b.mul(b.mul(t, self.polynomial(t, &ERFC_TAIL_POLYNOMIAL)), bell);
+        self.below(x, 0.0, b.sub(b.float(x.ty(), 2.0), tail), tail)
+    }
+
+    /// One step of Newton's method mends the error that the logarithm of a large number brings.
+    fn cbrt(self, x: Value<'c>) -> Value<'c> {
+        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let third = |it| b.mul(it, b.float(x.ty(), 1.0 / 3.0));
+        let guess = b.unary("math.exp", third(b.unary("math.log", size)));
+        let root = b.sub(
+            guess,
+            third(b.sub(guess, self.over(size, b.mul(guess, guess)))),
+        );
+        let root = self.below(size, f64::INFINITY, b.binary("math.copysign", root, x), x);
+        self.below(size, f32::MIN_POSITIVE.into(), x, root)
+    }
+
     fn expm1(self, x: Value<'c>) -> Value<'c> {
         let b = self.0;
         let series = [1.0, 2.0, 6.0, 24.0, 120.0, 720.0, 5040.0, 40320.0].map(f64::recip);
         let near = b.mul(x, self.polynomial(x, &series));
-        let far = b.sub(self.apply("math.exp", x), b.float(x.ty(), 1.0));
-        self.below(self.apply("math.absf", x), 0.5, near, far)
+        let far = b.sub(b.unary("math.exp", x), b.float(x.ty(), 1.0));
+        self.below(b.unary("math.absf", x), 0.5, near, far)
     }
 
-    /// Near zero, `log(1 + x) = 2·atanh(x / (2 + x))`.
+    fn exp2(self, x: Value<'c>) -> Value<'c> {
+        self.power(self.0.float(x.ty(), 2.0), x)
+    }
+
     fn log1p(self, x: Value<'c>) -> Value<'c> {
         let b = self.0;
-        let s = b.binary("arith.divf", x, b.add(x, b.float(x.ty(), 2.0)));
-        let series = [1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0].map(|it| 2.0 / it);
-        let near = b.mul(s, self.polynomial(b.mul(s, s), &series));
-        let far = self.apply("math.log", b.add(x, b.float(x.ty(), 1.0)));
-        self.below(self.apply("math.absf", x), 0.5, near, far)
+        let far = b.unary("math.log", b.add(x, b.float(x.ty(), 1.0)));
+        self.below(b.unary("math.absf", x), 0.5, self.small_log1p(x), far)
+    }
+
+    /// `log(1 + x) = 2·atanh(s / 2)`, where `s = x / (1 + x/2)`.
+    fn small_log1p(self, x: Value<'c>) -> Value<'c> {
+        let s = self.over(x, self.polynomial(x, &[1.0, 0.5]));
+        let series = Vec::from_iter((0..7).map(|i| 0.25f64.powi(i) / f64::from(2 * i + 1)));
+        self.0.mul(s, self.polynomial(self.0.mul(s, s), &series))
+    }
+
+    /// Near 1, Vulkan bounds only the absolute error of its own. `of_e` is the logarithm of e.
+    fn logarithm(self, op: &str, of_e: f64, x: Value<'c>) -> Value<'c> {
+        let (b, excess) = (self.0, self.0.sub(x, self.0.float(x.ty(), 1.0)));
+        let near = b.mul(self.small_log1p(excess), b.float(x.ty(), of_e));
+        self.below(b.unary("math.absf", excess), 0.25, near, b.unary(op, x))
     }
 
     /// Vulkan's own is a quotient of exponentials, which may overflow to NaN.
     fn tanh(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.apply("math.absf", x));
+        let (b, size) = (self.0, self.0.unary("math.absf", x));
         let fall = self.expm1(b.mul(size, b.float(x.ty(), -2.0)));
         let ratio = b.binary("arith.divf", fall, b.add(fall, b.float(x.ty(), 2.0)));
         b.binary("math.copysign", ratio, x)
@@ -216,8 +297,8 @@ impl<'c> Math<'c> {
         let (b, long) = (self.0, self.0.int_type(64));
         let number = |it| b.float(x.ty(), it);
         let x = self.below(x, -750.0, number(-750.0), x);
-        let x = self.below(self.apply("arith.negf", x), -750.0, number(750.0), x);
-        let n = self.apply("math.floor", self.polynomial(x, &[0.5, LOG2_E]));
+        let x = self.below(b.unary("arith.negf", x), -750.0, number(750.0), x);
+        let n = b.unary("math.floor", self.polynomial(x, &[0.5, LOG2_E]));
         let rest = b.sub(
             b.sub(x, b.mul(n, number(LOG_2_HIGH))),
             b.mul(n, number(LOG_2_LOW)),
@@ -233,7 +314,7 @@ impl<'c> Math<'c> {
                 x.ty(),
             )
         };
-        let half = self.apply("math.floor", b.mul(n, number(0.5)));
+        let half = b.unary("math.floor", b.mul(n, number(0.5)));
         let fraction = self.polynomial(rest, &terms.collect::<Vec<_>>());
         b.mul(b.mul(fraction, power(half)), power(b.sub(n, half)))
     }
@@ -264,13 +345,13 @@ impl<'c> Math<'c> {
         self.below(
             x,
             0.0,
-            self.apply("math.ceil", x),
-            self.apply("math.floor", x),
+            self.0.unary("math.ceil", x),
+            self.0.unary("math.floor", x),
         )
     }
 
-    fn apply(self, op: &str, x: Value<'c>) -> Value<'c> {
-        self.0.op(op).operands(&[x]).value(x.ty())
+    fn over(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+        self.0.binary("arith.divf", x, y)
     }
 
     /// The coefficients start with the constant.
@@ -289,16 +370,6 @@ impl<'c> Math<'c> {
 
     fn below(self, x: Value<'c>, bound: f64, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
         let b = self.0;
-        b.select(
-            self.compare(LESS_THAN, x, b.float(x.ty(), bound)),
-            then,
-            otherwise,
-        )
-    }
-
-    fn compare(self, predicate: i64, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-        let (b, test) = (self.0, self.0.op("arith.cmpf").operands(&[x, y]));
-        let test = test.attribute("predicate", b.i64_attr(predicate));
-        test.value(x.ty().with_element(b.int_type(1)))
+        b.select(b.is_less(x, b.float(x.ty(), bound)), then, otherwise)
     }
 }

@@ -1,0 +1,152 @@
+//! Conversions between the bits of a small float and a wide one, on scalars or vectors.
+
+use matrix_dialects::{Builder, Type, Value};
+
+/// A binary float with a sign bit and subnormals.
+#[derive(Clone, Copy)]
+pub(super) struct Format {
+    exponent_bits: i64,
+    fraction_bits: i64,
+    specials: Specials,
+}
+
+#[derive(Clone, Copy)]
+enum Specials {
+    /// Infinities and NaNs have the largest exponent.
+    Ieee,
+    /// All ones is NaN, which an overflow gives too.
+    NanOnly,
+    /// An overflow gives the largest number.
+    None,
+}
+
+impl Format {
+    const F32: Self = Self::new(8, 23, Specials::Ieee);
+    const F64: Self = Self::new(11, 52, Specials::Ieee);
+
+    const fn new(exponent_bits: i64, fraction_bits: i64, specials: Specials) -> Self {
+        Self {
+            exponent_bits,
+            fraction_bits,
+            specials,
+        }
+    }
+
+    pub fn all<'c>(b: Builder<'c>) -> [(Type<'c>, Self); 3] {
+        [
+            (b.f8e4m3fn_type(), Self::new(4, 3, Specials::NanOnly)),
+            (b.f8e5m2_type(), Self::new(5, 2, Specials::Ieee)),
+            (b.f4e2m1fn_type(), Self::new(2, 1, Specials::None)),
+        ]
+    }
+
+    pub fn bits(self) -> u32 {
+        self.sign_position() as u32 + 1
+    }
+
+    fn sign_position(self) -> i64 {
+        self.exponent_bits + self.fraction_bits
+    }
+
+    fn bias(self) -> i64 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    /// All the bits but the sign.
+    fn magnitude_mask(self) -> i64 {
+        !(-1 << self.sign_position())
+    }
+
+    /// The bits of a number that is too large.
+    fn overflow(self) -> i64 {
+        match self.specials {
+            Specials::Ieee => self.magnitude_mask() & (-1 << self.fraction_bits),
+            Specials::NanOnly | Specials::None => self.magnitude_mask(),
+        }
+    }
+
+    /// The `f32` that some bits stand for.
+    pub fn decode<'c>(self, b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
+        let (wide, word) = (Self::F32, b.resize(bits, b.int_type(32), false));
+        let float = word.ty().with_element(b.f32_type());
+        let magnitude = b.with_int("arith.andi", word, self.magnitude_mask());
+        let aligned = b.with_int(
+            "arith.shli",
+            magnitude,
+            wide.fraction_bits - self.fraction_bits,
+        );
+        let normal = b.with_int(
+            "arith.addi",
+            aligned,
+            (wide.bias() - self.bias()) << wide.fraction_bits,
+        );
+        let unit = b.float(
+            float,
+            2_f64.powi((1 - self.bias() - self.fraction_bits) as i32),
+        );
+        let subnormal = b.mul(b.cast("arith.sitofp", magnitude, float), unit);
+        let subnormal = b.cast("arith.bitcast", subnormal, word.ty());
+        let is_subnormal = b.is_less(magnitude, b.int(word.ty(), 1 << self.fraction_bits));
+        let mut result = b.select(is_subnormal, subnormal, normal);
+        if !matches!(self.specials, Specials::None) {
+            let special = b.with_int("arith.ori", aligned, wide.overflow());
+            result = b.select(
+                b.is_less(magnitude, b.int(word.ty(), self.overflow())),
+                result,
+                special,
+            );
+        }
+        let sign = b.with_int("arith.shrui", word, self.sign_position());
+        let sign = b.with_int("arith.shli", sign, wide.sign_position());
+        b.cast("arith.bitcast", b.binary("arith.ori", result, sign), float)
+    }
+
+    /// The bits of the nearest number, with ties to even. An `f64` is rounded only once.
+    pub fn encode<'c>(self, b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+        let (wide, value) = match value.ty().element().bits() > Some(32) {
+            true => (Self::F64, b.resize(value, b.f64_type(), true)),
+            false => (Self::F32, b.resize(value, b.f32_type(), true)),
+        };
+        let ty = value.ty().with_element(b.int_type(wide.bits()));
+        let word = b.cast("arith.bitcast", value, ty);
+        let magnitude = b.with_int("arith.andi", word, wide.magnitude_mask());
+
+        // A subnormal keeps its leading one, and loses a bit for each step below the least exponent.
+        let least = wide.bias() - self.bias() + 1;
+        let exponent = b.with_int("arith.shrui", magnitude, wide.fraction_bits);
+        let exponent = b.with_int("arith.minsi", exponent, least);
+        let excess = b.with_int(
+            "arith.shli",
+            b.with_int("arith.subi", exponent, 1),
+            wide.fraction_bits,
+        );
+        let exact = b.sub(magnitude, excess);
+        let dropped = b.sub(
+            b.int(ty, wide.fraction_bits - self.fraction_bits + least),
+            exponent,
+        );
+        let dropped = b.with_int("arith.minsi", dropped, wide.fraction_bits + 2);
+
+        let is_odd = b.with_int("arith.andi", b.binary("arith.shrui", exact, dropped), 1);
+        let half = b.binary(
+            "arith.shli",
+            b.int(ty, 1),
+            b.with_int("arith.subi", dropped, 1),
+        );
+        let nudged = b.add(exact, b.add(b.with_int("arith.subi", half, 1), is_odd));
+        let rounded = b.with_int(
+            "arith.minsi",
+            b.binary("arith.shrui", nudged, dropped),
+            self.overflow(),
+        );
+        let is_nan = b.is_less(b.int(ty, wide.overflow()), magnitude);
+        let result = b.select(is_nan, b.int(ty, self.magnitude_mask()), rounded);
+        let sign = b.with_int("arith.shrui", word, wide.sign_position());
+        let result = b.binary(
+            "arith.ori",
+            result,
+            b.with_int("arith.shli", sign, self.sign_position()),
+        );
+        b.resize(result, b.int_type(self.bits()), false)
+    }
+}

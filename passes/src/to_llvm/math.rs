@@ -1,0 +1,58 @@
+//! The math ops that upstream lowers to LLVM wrongly.
+
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+
+pub static REPAIR_MATH: Pass = Pass {
+    name: "matrix-repair-math",
+    summary: "Spell math.expm1 and math.fpowi so that upstream lowers them correctly",
+    options: &[],
+    body: PassBody::Rewrite(repair),
+};
+
+pub static KEEP_SIGN_OF_ERF: Pass = Pass {
+    name: "matrix-keep-sign-of-erf",
+    summary: "Take erf of a magnitude, since upstream's polynomial makes +0 of -0",
+    options: &[],
+    body: PassBody::Rewrite(keep_sign_of_erf),
+};
+
+fn keep_sign_of_erf<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.find_all("math.erf") {
+        b.move_before(op);
+        let size = b.unary("math.erf", b.unary("math.absf", op.operand(0)));
+        b.replace(op, &[b.binary("math.copysign", size, op.operand(0))]);
+    }
+    Ok(())
+}
+
+fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.walk() {
+        let spell = match op.name() {
+            "math.expm1" => expm1,
+            "math.fpowi" => integer_power,
+            _ => continue,
+        };
+        b.move_before(op);
+        let element = op.result().ty().element();
+        let is_narrow = element.bits() < Some(32);
+        let wide = if is_narrow { b.f32_type() } else { element };
+        let result = spell(b, op, b.resize(op.operand(0), wide, true));
+        b.replace(op, &[b.resize(result, element, true)]);
+    }
+    Ok(())
+}
+
+/// `tanh(x/2)·(exp(x) + 1)`. Upstream's `exp(x) - 1` loses every digit of a small result.
+fn expm1<'c>(b: Builder<'c>, _: Op<'c>, x: Value<'c>) -> Value<'c> {
+    let number = |it| b.float(x.ty(), it);
+    let ratio = b.unary("math.tanh", b.mul(x, number(0.5)));
+    b.mul(ratio, b.add(b.unary("math.exp", x), number(1.0)))
+}
+
+/// LLVM's intrinsic takes one `i32` for all lanes. A wider exponent gets a loop instead.
+fn integer_power<'c>(b: Builder<'c>, op: Op<'c>, x: Value<'c>) -> Value<'c> {
+    let exponent = op.operand(1);
+    let least = if x.ty().is_vector() { 64 } else { 32 };
+    let bits = exponent.ty().element().bits().unwrap_or(64).max(least);
+    b.binary("math.fpowi", x, b.resize(exponent, b.int_type(bits), true))
+}

@@ -1,0 +1,4 @@
+//! Single ops on every target, at the edges of their types.
+
+mod math;
+mod small_floats;
