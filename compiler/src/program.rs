@@ -6,7 +6,7 @@ use matrix_runtime::{
     vulkan::{self, Device},
 };
 
-use crate::{Array, Result, View, interface::Interface};
+use crate::{Array, Result, Signature, View, interface::Interface};
 
 /// Code that is ready to call. Any thread may call it.
 ///
@@ -95,6 +95,10 @@ impl Program {
             }
         }
         Ok(results)
+    }
+
+    pub(crate) fn signature(&self, function: &str) -> Result<&Signature> {
+        self.interface.function(Some(function))?.signature()
     }
 
     /// Times a function on copies of `arguments`, after a warm-up and without the copying.

@@ -1,5 +1,6 @@
 //! The tools, tested as their users run them. It is one binary, since each links all of MLIR.
 
+mod check;
 mod dialect_docs;
 mod embedding;
 mod lit;

@@ -62,7 +62,7 @@ struct Cli {
     /// Write argN.npy for each memref argument and resultN.npy for each result here
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
-    /// Compare with upstream MLIR's plain lowering, and say which instruction did the work
+    /// Compare with plain loops on this CPU, and say which instruction did the work
     #[arg(long)]
     check: bool,
     /// Time the function
@@ -74,6 +74,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    matrix_runtime::interrupt::clean_up_on_signals();
     finish(Cli::parse().run())
 }
 
@@ -106,6 +107,10 @@ impl Cli {
         let program = self.load(&artifact, device.clone())?;
         let mut after = before.clone();
         let results = program.call(function, &mut after)?;
+        // Before the checks, since a wrong result is worth looking at.
+        if let Some(folder) = &self.output_dir {
+            files::write_outputs(folder, signature, &after, &results)?;
+        }
 
         let mut out = io::stdout();
         if self.output_dir.is_none() && !self.check && !self.bench {
@@ -118,7 +123,8 @@ impl Cli {
                 Some(path) => Reference::with_weights(&source, &name, &Weights::open(path)?)?,
                 None => Reference::new(&source, &name)?,
             };
-            let agreement = reference.check(&artifact, function, &before, &after, &results)?;
+            let agreement =
+                reference.check_loaded(&program, function, &before, &after, &results)?;
             report::agreement(&mut out, &program, function, agreement)?;
         }
         if let Some(device) = device.filter(|_| self.bench && !self.check) {
@@ -137,9 +143,6 @@ impl Cli {
                 ""
             };
             writeln!(out, "@{function} on {machine}: {timing}{caveat}")?;
-        }
-        if let Some(folder) = &self.output_dir {
-            files::write_outputs(folder, signature, &after, &results)?;
         }
         Ok(())
     }

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use anstream::eprintln;
 use matrix_compiler::{Agreement, Array, Artifact, ElementType, Program, Signature};
 use matrix_runtime::ParameterKind;
+use matrix_runtime::tell;
 
 /// Prints the scalars and vectors among the results, and says how to see the rest.
 pub fn results(
@@ -28,7 +28,7 @@ pub fn results(
         .chain(&signature.results)
         .any(|parameter| is_buffer(parameter.kind))
     {
-        eprintln!(
+        tell!(
             "@{} ran on {}; --output-dir saves its buffers, and --check verifies them",
             signature.name,
             program.machine()
@@ -81,6 +81,8 @@ pub fn agreement(
         values,
         largest_error,
         share_of_bound,
+        undecided,
+        matches_on_whole_numbers,
         ..
     } = agreement;
     let machine = program.machine();
@@ -89,6 +91,20 @@ pub fn agreement(
             out,
             "@{function} on {machine} left no value to compare with the reference"
         );
+    }
+    if undecided > 0 {
+        writeln!(
+            out,
+            "@{function} on {machine}: cannot tell on these arguments. {undecided} of {values} values are far from \
+             the reference, by up to {largest_error:.1e}, but rounding can move them as far"
+        )?;
+        if matches_on_whole_numbers {
+            writeln!(
+                out,
+                "@{function} agrees with the reference on small whole numbers"
+            )?;
+        }
+        return Ok(());
     }
     write!(out, "@{function} on {machine} matches the reference: ")?;
     if largest_error == 0.0 {

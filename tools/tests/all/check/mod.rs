@@ -1,0 +1,4 @@
+//! `--check` finds planted faults, and none in right results.
+
+mod drawn;
+mod planted;
