@@ -49,6 +49,7 @@ static PASSES: &[&Pass] = &[
     &prepare::RAISE_VECTORS,
     &prepare::REVEAL_INDICES,
     &prepare::SEPARATE_RESULTS,
+    &prepare::SPELL_RESULT_SIZES,
     &NARROW_FACTORS,
     &small_floats::LOWER_SMALL_FLOATS,
     &small_floats::SMALL_FLOATS_TO_BITS,

@@ -1,7 +1,10 @@
 //! Tensors to buffers. A function leaves its tensor arguments as they are, and its caller owns
 //! the buffers that it returns.
 
-use super::{DECOMPOSE_PACKS, REVEAL_INDICES, SEPARATE_RESULTS, UNWRAP_RESULTS, WRAP_RESULTS};
+use super::{
+    DECOMPOSE_PACKS, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES, UNWRAP_RESULTS,
+    WRAP_RESULTS,
+};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 pub static BUFFERIZE: Pass = Pass {
@@ -38,6 +41,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "convert-tensor-to-linalg",
         "canonicalize",
         SEPARATE_RESULTS.name,
+        SPELL_RESULT_SIZES.name,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
          function-boundary-type-conversion=identity-layout-map}",
         REVEAL_INDICES.name,

@@ -3,6 +3,7 @@
 mod bufferize;
 mod decompose;
 mod packs;
+mod result_sizes;
 mod results;
 mod shared_results;
 mod transfers;
@@ -12,6 +13,7 @@ mod vectors;
 pub use bufferize::{BUFFERIZE, MARK_OWNERSHIP};
 pub use decompose::DECOMPOSE;
 pub use packs::DECOMPOSE_PACKS;
+pub use result_sizes::SPELL_RESULT_SIZES;
 pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use shared_results::SEPARATE_RESULTS;
 pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES};

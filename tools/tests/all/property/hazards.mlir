@@ -99,7 +99,7 @@ func.func @masked_write_keeps_the_rest(%n: index, %x: !tensor, %y: !tensor) -> !
   %c0 = arith.constant 0 : index
   %fives = arith.constant dense<5> : !vector
   %mask = vector.create_mask %n, %n : vector<4x4xi1>
-  %all = vector.mask %mask { vector.transfer_write %fives, %y[%c0, %c0] : !vector, !tensor } : vector<4x4xi1> -> !tensor
+  %all = vector.transfer_write %fives, %y[%c0, %c0], %mask : !vector, !tensor
   return %all : !tensor
 }
 
@@ -113,4 +113,23 @@ func.func @one_of_two_results_updated(%n: index, %x: !tensor, %y: !tensor) -> !t
   %updated = linalg.matmul ins(%x, %x : !tensor, !tensor) outs(%sums#0 : !tensor) -> !tensor
   %difference = arith.subi %updated, %sums#1 : !tensor
   return %difference : !tensor
+}
+
+func.func @reduced_into_the_first_row(%n: index, %x: !tensor, %y: !tensor) -> !tensor {
+  %terms = tensor.extract_slice %x[0, 0] [%n, 4] [1, 1] : !tensor to tensor<?x4xi32>
+  %start = tensor.extract_slice %y[0, 0] [%n, 4] [1, 1] : !tensor to tensor<?x4xi32>
+  %sums = linalg.generic {indexing_maps = [#same, affine_map<(i, j) -> (0, j)>], iterator_types = ["reduction", "parallel"]}
+      ins(%terms : tensor<?x4xi32>) outs(%start : tensor<?x4xi32>) {
+  ^bb0(%term: i32, %old: i32):
+    %sum = arith.addi %old, %term : i32
+    linalg.yield %sum : i32
+  } -> tensor<?x4xi32>
+  %centred = linalg.generic {indexing_maps = [#same, affine_map<(i, j) -> (0, j)>, #same], iterator_types = ["parallel", "parallel"]}
+      ins(%terms, %sums : tensor<?x4xi32>, tensor<?x4xi32>) outs(%sums : tensor<?x4xi32>) {
+  ^bb0(%term: i32, %sum: i32, %unused: i32):
+    %difference = arith.subi %term, %sum : i32
+    linalg.yield %difference : i32
+  } -> tensor<?x4xi32>
+  %all = tensor.insert_slice %centred into %y[0, 0] [%n, 4] [1, 1] : tensor<?x4xi32> into !tensor
+  return %all : !tensor
 }

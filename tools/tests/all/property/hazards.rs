@@ -1,7 +1,7 @@
 //! The smallest program of each kind that tempts a rewrite into a wrong answer.
 
 use matrix_compiler::{Array, ElementType, Program, Target};
-use matrix_runtime::ndarray::{Array2, s};
+use matrix_runtime::ndarray::{Array2, Axis, s};
 use matrix_runtime::vulkan::Device;
 
 use super::Machine;
@@ -33,6 +33,7 @@ fn overlaid(rows: usize, columns: usize, top: &Array2<i64>, below: &Array2<i64>)
 fn give_the_right_values_on_every_target() {
     let [x, y] = &inputs();
     let (square, all) = (&x.dot(x), |value| Array2::from_elem((4, 4), value));
+    let totals = &y.row(0) + x.slice(s![..N, ..]).sum_axis(Axis(0));
     let expected = [
         (
             "extension_read_through_a_view",
@@ -45,6 +46,10 @@ fn give_the_right_values_on_every_target() {
         ("whole_read_written_masked", overlaid(N, N, x, y)),
         ("masked_write_keeps_the_rest", overlaid(N, N, &all(5), y)),
         ("one_of_two_results_updated", square.clone()),
+        (
+            "reduced_into_the_first_row",
+            overlaid(N, 4, &(x - totals), y),
+        ),
     ];
     for &target in Target::ALL {
         let device = (target == Target::Vulkan).then(|| Device::open().unwrap());
