@@ -18,6 +18,7 @@ bench: build
 	scripts/with-tools bench/counts.py --peers
 	scripts/with-tools bench/loops.py
 	scripts/with-tools bench/native.py
+	scripts/with-tools bench/calls.py
 	scripts/with-tools scripts/with-python "numpy networkx" python bench/drivers.py
 	scripts/with-tools scripts/with-python iree-base-compiler python bench/compile_time.py
 

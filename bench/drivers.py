@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import networkx
-
 from common import HERE, print_header, print_row, run
 from gpu_work import Work, attention, four_bit_row, gemm
 
@@ -72,7 +71,7 @@ def machine_code(gpu: Gpu, profile: object, work: Work, folder: Path) -> str:
 
 
 def spills(listing: str) -> int:
-    return sum(map(int, re.findall(r"^(?:Spills to mem|Spilled VGPRs): (\d+)", listing, re.M)))
+    return sum(map(int, re.findall(r"^(?:Spills to mem|Spilled VGPRs): (\d+)", listing, re.MULTILINE)))
 
 
 def flow_graph(listing: str) -> "networkx.DiGraph[str]":

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from common import Shape, print_header, print_row, run
 from gpu_work import Array, Work, attention, four_bit_row, gemm
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
 from common import Shape
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 ARRAY_TYPES = {"f16": np.float16, "f32": np.float32, "i8": np.int8}

@@ -5,7 +5,7 @@ use std::fmt;
 use matrix_dialects::{Builder, Failed, Op};
 use matrix_passes::call_sites::check_stock_export;
 use matrix_runtime::{
-    cpu::{self, Cpu, Guard, ProcessOptions},
+    cpu::{self, Cpu, Guard, LoadOptions, ProcessOptions, Saved},
     plan::Executable,
     vulkan::Device,
 };
@@ -14,11 +14,11 @@ use rand::{SeedableRng, rngs::StdRng};
 
 use crate::{
     Array, Compiler, Diagnostic, Error, Outcome, Program, Result, Signature, Target,
-    entry::add_entry,
+    entry::{accept_offers, add_callbacks, add_entry},
     header,
     interface::Interface,
     jit,
-    llvm::{Machine, Output},
+    llvm::{Machine, Output, Safety},
     melior,
     session::{bytecode, with_module},
     spirv,
@@ -42,6 +42,16 @@ pub struct Artifact {
 pub(crate) enum Backend {
     Cpu(Machine),
     Vulkan(Box<Executable>),
+}
+
+/// Who calls a CPU's code.
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    C,
+    /// The harness of a child process.
+    Child,
+    /// The runtime, in its own process.
+    Runtime,
 }
 
 impl Artifact {
@@ -91,7 +101,7 @@ impl Artifact {
     pub fn mlir(&self) -> Result<String> {
         self.with_lowered(|module| {
             if let Backend::Cpu(machine) = &self.backend {
-                machine.lower(module)?;
+                machine.lower(module, self.safety())?;
                 check_stock_export(Op::of_module(module))?;
             }
             Ok(module.as_operation().to_string())
@@ -100,20 +110,42 @@ impl Artifact {
 
     /// A CPU target's optimised LLVM IR.
     pub fn llvm_ir(&self) -> Result<String> {
-        self.generate(Output::LlvmIr, false).map(text)
+        self.generate(self.machine()?, Output::LlvmIr, Caller::C)
+            .map(text)
     }
 
     /// A CPU target's assembly, or SPIR-V assembly.
     pub fn assembly(&self) -> Result<String> {
         match &self.backend {
-            Backend::Cpu(_) => self.generate(Output::Assembly, false).map(text),
+            Backend::Cpu(_) => self
+                .generate(self.machine()?, Output::Assembly, Caller::C)
+                .map(text),
             Backend::Vulkan(code) => spirv::disassemble(&code.spirv).map_err(Error::Internal),
         }
     }
 
     /// A CPU target's position-independent ELF object. It exports each public function `f` as `_mlir_ciface_f`.
     pub fn object(&self) -> Result<Vec<u8>> {
-        self.generate(Output::Object, false)
+        self.generate(self.machine()?, Output::Object, Caller::C)
+    }
+
+    /// The [`object`](Self::object) as a shared library. This needs clang and lld.
+    pub fn shared_library(&self) -> Result<Vec<u8>> {
+        Ok(cpu::link_shared(&self.object()?, self.cpu()?)?)
+    }
+
+    /// A CPU target's code as the file that [`cpu::Program::open`] loads, with no MLIR and no linker.
+    /// Making it needs clang and lld.
+    pub fn saved(&self) -> Result<Vec<u8>> {
+        let (machine, features) = self.machine()?.for_saving();
+        let description = Saved {
+            version: Saved::VERSION,
+            architecture: machine.rust_architecture().into(),
+            cpu: self.cpu()?,
+            features,
+            exports: self.interface.exports(self.options.threads),
+        };
+        Ok(description.append_to(cpu::link_shared(&self.for_runtime(&machine)?, self.cpu()?)?))
     }
 
     /// The C declarations for the [`object`](Self::object).
@@ -150,14 +182,19 @@ impl Artifact {
     /// Makes the code callable: in this process if this CPU runs it, under QEMU if not, and for
     /// Vulkan on the device of [`Device::open`].
     pub fn load(&self) -> Result<Program> {
+        self.load_with(&LoadOptions::default())
+    }
+
+    /// The same, with threads and host functions for code that runs in this process.
+    pub fn load_with(&self, options: &LoadOptions) -> Result<Program> {
         if self.target() == Target::Vulkan {
             return self.load_on(&Device::open()?);
         }
         if !self.cpu()?.is_host() {
             return self.load_in_child(&ProcessOptions::default());
         }
-        let object = self.generate(Output::Object, true)?;
-        let code = jit::load(&object, &self.interface, self.options.threads)?;
+        let exports = self.interface.exports(self.options.threads);
+        let code = jit::load(&self.for_runtime(self.machine()?)?, exports, options)?;
         Ok(Program::on_cpu(&self.interface, code))
     }
 
@@ -167,7 +204,7 @@ impl Artifact {
         let mut options = options.clone();
         options.threads = options.threads.max(self.options.threads);
         link(
-            &self.generate(Output::Object, true)?,
+            &self.generate(self.machine()?, Output::Object, Caller::Child)?,
             &self.interface,
             self.cpu()?,
             options,
@@ -198,13 +235,34 @@ impl Artifact {
         })
     }
 
-    fn generate(&self, output: Output, with_entry: bool) -> Result<Vec<u8>> {
-        let machine = self.machine()?;
+    fn safety(&self) -> Safety {
+        Safety {
+            checks: self.options.checks,
+            serialises: self.interface.has_state,
+        }
+    }
+
+    fn for_runtime(&self, machine: &Machine) -> Result<Vec<u8>> {
+        if !self.options.checks {
+            return Err(Error::Usage(
+                "code without checks could corrupt a Rust program, so it is for C or for a child process".into(),
+            ));
+        }
+        self.generate(machine, Output::Object, Caller::Runtime)
+    }
+
+    fn generate(&self, machine: &Machine, output: Output, caller: Caller) -> Result<Vec<u8>> {
         self.with_lowered(|module| {
-            if with_entry {
-                Builder::edit(module, |b, module| add_entry(b, module, &self.interface));
-            }
-            machine.lower(module)?;
+            Builder::edit(module, |b, module| {
+                if caller == Caller::Runtime {
+                    accept_offers(b, module, &self.interface);
+                    add_callbacks(b, &self.interface);
+                }
+                if caller != Caller::C {
+                    add_entry(b, module, &self.interface);
+                }
+            });
+            machine.lower(module, self.safety())?;
             machine.generate(module, self.options.level, output)
         })
     }
@@ -227,7 +285,7 @@ pub(crate) fn link(
     if interface.alignment > 1 {
         options.guard = Guard::Before;
     }
-    let code = cpu::Program::link(interface.signatures(), object, cpu, &options)?;
+    let code = cpu::Program::link(interface.exports(1).functions, object, cpu, &options)?;
     Ok(Program::on_cpu(interface, code))
 }
 

@@ -32,6 +32,8 @@ pub struct Compiler {
     triple: Option<String>,
     pub(crate) device: Option<Profile>,
     pub(crate) require_engine: bool,
+    pub(crate) checks: bool,
+    host_functions: Vec<String>,
     /// Whether Vulkan contractions take the plain kernel, to be a reference for the others.
     pub(crate) plain_kernels: bool,
     pub(crate) factors: Option<ElementType>,
@@ -50,6 +52,8 @@ impl Compiler {
             triple: None,
             device: None,
             require_engine: false,
+            checks: true,
+            host_functions: Vec::new(),
             plain_kernels: false,
             factors: None,
             threads: 1,
@@ -86,6 +90,19 @@ impl Compiler {
             require_engine,
             ..self
         }
+    }
+
+    /// Whether CPU code checks its sizes, indices and divisions, as it does by default.
+    /// Without the checks it can't be loaded into this process, or saved.
+    pub fn checks(self, checks: bool) -> Self {
+        Self { checks, ..self }
+    }
+
+    /// Says that the host defines a function which the module only declares.
+    /// [`LoadOptions::host_function`](crate::LoadOptions::host_function) gives the definition.
+    pub fn host_function(mut self, name: impl Into<String>) -> Self {
+        self.host_functions.push(name.into());
+        self
     }
 
     /// With more than one, CPU code splits large contractions through `matrix_parallel_for`, and a
@@ -166,7 +183,15 @@ impl Compiler {
         }
         let root = Op::of_module(module);
         match collect_diagnostics(context, || limits::check(root).and_then(|()| root.verify())) {
-            (Ok(()), _) => self.compile(bytecode(module)),
+            (Ok(()), _) => self.compile(bytecode(module)).map_err(|error| {
+                match (&error, root.walk().into_iter().find(|op| !op.is_registered())) {
+                    (Error::Invalid(_), Some(unknown)) => Error::Usage(format!(
+                        "the module's context doesn't know '{}'; make it from a registry that `register_dialects` has filled",
+                        unknown.name()
+                    )),
+                    _ => error,
+                }
+            }),
             (Err(Failed), diagnostics) => Err(Error::Invalid(diagnostics)),
         }
     }
@@ -183,6 +208,8 @@ impl Compiler {
             Target::Vulkan if self.triple.is_some() => misplaced("triple"),
             Target::Vulkan if self.threads > 1 => misplaced("thread count"),
             Target::Vulkan if self.cache_bytes != [None; 2] => misplaced("cache size"),
+            Target::Vulkan if !self.host_functions.is_empty() => misplaced("host function"),
+            Target::Vulkan if !self.checks => misplaced("option to drop its checks"),
             Target::Vulkan => Ok(None),
             _ if self.device.is_some() => misplaced("device"),
             _ if self.factors.is_some() => misplaced("type for factors"),
@@ -209,14 +236,16 @@ impl Compiler {
             None => " threads".into(),
         };
         let pipeline = format!(
-            "{}{{target={} report require-engine={} big-endian={}{threads}{caches}}}",
+            "{}{{target={} report checks={} require-engine={} big-endian={}{threads}{caches}}}",
             LOWER_CONTRACTIONS.name,
             self.target,
+            self.checks,
             self.require_engine,
             machine.is_big_endian(),
         );
         run_pipeline(module, &pipeline)?;
         interface.add_generated(Op::of_module(module));
+        interface.add_host_functions(Op::of_module(module), &self.host_functions)?;
         let outcomes = take_outcomes(Op::of_module(module));
         Ok(Artifact::new(
             self,

@@ -18,6 +18,9 @@ pub enum Error {
     /// The arguments of a call do not suit the function.
     #[error("{0}")]
     Arguments(Diagnostic),
+    /// CPU code stopped the call: an assertion failed, an index was out of bounds or memory ran out.
+    #[error("{0}")]
+    Stopped(Diagnostic),
     /// The request makes no sense, such as an object file from Vulkan code.
     #[error("{0}")]
     Usage(String),
@@ -37,9 +40,26 @@ impl Error {
     pub fn diagnostics(&self) -> &[Diagnostic] {
         match self {
             Self::Invalid(diagnostics) | Self::Unsupported(diagnostics) => diagnostics,
-            Self::Arguments(diagnostic) => std::slice::from_ref(diagnostic),
+            Self::Arguments(diagnostic) | Self::Stopped(diagnostic) => {
+                std::slice::from_ref(diagnostic)
+            }
             _ => &[],
         }
+    }
+
+    /// Compiled code has its messages as text, the way that a [`Diagnostic`] prints.
+    pub(crate) fn of_call(error: matrix_runtime::Error) -> Self {
+        let matrix_runtime::Error::Assertion(text) = error else {
+            return error.into();
+        };
+        let (place, message) = text.split_once("error: ").unwrap_or(("", &text));
+        let position = || {
+            let mut parts = place.strip_suffix(": ")?.rsplitn(3, ':');
+            let [column, line] = [parts.next()?.parse().ok()?, parts.next()?.parse().ok()?];
+            let file = parts.next()?.into();
+            Some(Position { file, line, column })
+        };
+        Self::Stopped(Diagnostic::new(Severity::Error, position(), message.into()))
     }
 
     pub(crate) fn arguments(position: &Option<Position>, message: impl ToString) -> Self {

@@ -10,9 +10,9 @@ use llvm_sys::{
     error::{LLVMConsumeError, LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage},
     orc2::{lljit::*, *},
 };
-use matrix_runtime::cpu::{self, ENTRY, Entry, matrix_parallel_for};
+use matrix_runtime::cpu::{self, CALLBACKS, ENTRY, Entry, Exports, LoadOptions};
 
-use crate::{Error, Result, interface::Interface, llvm};
+use crate::{Error, Result, llvm};
 
 /// Owns the loaded code.
 struct Jit {
@@ -27,16 +27,20 @@ unsafe impl Send for Jit {}
 unsafe impl Sync for Jit {}
 
 /// Loads an object that was generated for this CPU with the runtime's entry point.
-pub(crate) fn load(object: &[u8], interface: &Interface, threads: usize) -> Result<cpu::Program> {
+pub(crate) fn load(object: &[u8], exports: Exports, options: &LoadOptions) -> Result<cpu::Program> {
     let refused =
         |reason| Error::Usage(format!("cannot load the code into this process: {reason}"));
     let jit = Jit::new().map_err(refused)?;
-    let entry = jit
-        .link(object)
-        .map_err(|reason| refused(jit.first_complaint().unwrap_or(reason)))?;
-    let (functions, alignment) = (interface.signatures(), interface.alignment);
-    // SAFETY: the entry point was generated from this interface, against which `Program` checks each call.
-    Ok(unsafe { cpu::Program::in_process(functions, entry, Box::new(jit), alignment, threads) }?)
+    let addresses = jit
+        .add(object)
+        .and_then(|()| Ok((jit.look_up(ENTRY)?, jit.look_up(CALLBACKS)?)));
+    let (entry, callbacks) =
+        addresses.map_err(|reason| refused(jit.first_complaint().unwrap_or(reason)))?;
+    // SAFETY: the object was generated with these symbols, for these exports, and with its checks.
+    Ok(unsafe {
+        let entry = std::mem::transmute::<usize, Entry>(entry);
+        cpu::Program::in_process(exports, entry, callbacks as *mut _, Box::new(jit), options)
+    }?)
 }
 
 impl Jit {
@@ -70,42 +74,23 @@ impl Jit {
         unsafe { &*self.complaints }.lock().ok()?.first().cloned()
     }
 
-    fn link(&self, object: &[u8]) -> std::result::Result<Entry, String> {
-        let entry = CString::new(ENTRY).expect("the name has no NUL");
-        let mut address = 0;
-        // SAFETY: the LLJIT is alive and takes over the symbol and the buffer, which is a copy.
-        // The symbol that is looked up has the type `Entry`.
-        unsafe {
-            let library = LLVMOrcLLJITGetMainJITDylib(self.raw);
-            // This takes the place of the object's own weak, serial definition.
-            let mut pool = LLVMOrcCSymbolMapPair {
-                Name: LLVMOrcLLJITMangleAndIntern(self.raw, c"matrix_parallel_for".as_ptr()),
-                Sym: LLVMJITEvaluatedSymbol {
-                    Address: matrix_parallel_for as *const () as u64,
-                    Flags: LLVMJITSymbolFlags {
-                        GenericFlags: LLVMJITSymbolGenericFlags::LLVMJITSymbolGenericFlagsExported
-                            as u8,
-                        TargetFlags: 0,
-                    },
-                },
-            };
-            checked(LLVMOrcJITDylibDefine(
-                library,
-                LLVMOrcAbsoluteSymbols(&raw mut pool, 1),
-            ))?;
+    fn add(&self, object: &[u8]) -> std::result::Result<(), String> {
+        // SAFETY: the LLJIT is alive and takes over the buffer, which is a copy.
+        checked(unsafe {
             let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
                 object.as_ptr().cast(),
                 object.len(),
                 c"code".as_ptr(),
             );
-            checked(LLVMOrcLLJITAddObjectFile(self.raw, library, buffer))?;
-            checked(LLVMOrcLLJITLookup(
-                self.raw,
-                &raw mut address,
-                entry.as_ptr(),
-            ))?;
-            Ok(std::mem::transmute::<usize, Entry>(address as usize))
-        }
+            LLVMOrcLLJITAddObjectFile(self.raw, LLVMOrcLLJITGetMainJITDylib(self.raw), buffer)
+        })
+    }
+
+    fn look_up(&self, name: &str) -> std::result::Result<usize, String> {
+        let (name, mut address) = (CString::new(name).expect("the name has no NUL"), 0);
+        // SAFETY: the LLJIT is alive.
+        checked(unsafe { LLVMOrcLLJITLookup(self.raw, &raw mut address, name.as_ptr()) })?;
+        Ok(address as usize)
     }
 }
 

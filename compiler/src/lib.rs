@@ -19,7 +19,7 @@
 //!
 //! All three types are `Send` and `Sync`, and any number of threads can compile at once.
 
-#![warn(missing_docs)]
+#![warn(missing_debug_implementations, missing_docs)]
 
 mod array_lengths;
 mod artifact;
@@ -47,8 +47,13 @@ pub use error::{Error, Result};
 pub use llvm::OptLevel;
 pub use matrix_dialects::{Diagnostic, Position, Severity, melior, register_dialects};
 pub use matrix_passes::{contraction::Outcome, register_passes};
-pub use matrix_runtime::{self as runtime, Array, ElementType, Signature, View};
-pub use program::Program;
+pub use matrix_runtime::{self as runtime, Array, ElementType, Signature, View, cpu::LoadOptions};
+pub use program::{Function, Program};
 pub use reference::{Agreement, Reference};
 pub use target::Target;
 pub use weights::Weights;
+
+/// Compiles and runs the manual's snippets.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;

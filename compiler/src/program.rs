@@ -1,18 +1,23 @@
 //! Calling loaded code, whichever machine it is on.
 
+use std::fmt;
+
 use matrix_runtime::{
     ParameterKind, Timing, cpu,
     plan::Executable,
     vulkan::{self, Device},
 };
+use smallvec::SmallVec;
 
-use crate::{Array, Result, Signature, View, interface::Interface};
+use crate::{
+    Array, Error, Result, Signature, View,
+    interface::{self, Interface},
+};
 
 /// Code that is ready to call. Any thread may call it.
 ///
-/// A call is refused unless its arguments have the function's types and static sizes, and agree on
-/// the dynamic sizes that the function's top-level linalg ops tie together. Beyond that the code is
-/// trusted, as a C function is: what its MLIR says to read or write, it reads or writes.
+/// No argument can make a call leave its buffers or end the process: it gives an error instead. Only
+/// the module's own raw pointers and external calls are trusted.
 pub struct Program {
     interface: Interface,
     code: Code,
@@ -24,6 +29,20 @@ enum Code {
         program: Box<vulkan::Program>,
         device: String,
     },
+}
+
+/// A function of a [`Program`], looked up once.
+#[derive(Clone, Copy)]
+pub struct Function<'p> {
+    interface: &'p interface::Function,
+    signature: &'p Signature,
+    code: FunctionCode<'p>,
+}
+
+#[derive(Clone, Copy)]
+enum FunctionCode<'p> {
+    Cpu(cpu::Function<'p>),
+    Vulkan(&'p vulkan::Program),
 }
 
 impl Program {
@@ -75,26 +94,21 @@ impl Program {
         function: &str,
         arguments: impl IntoIterator<Item = impl Into<View<'a>>>,
     ) -> Result<Vec<Array>> {
-        let mut views: Vec<View> = arguments.into_iter().map(Into::into).collect();
-        let callee = self.interface.function(Some(function))?;
-        callee.check_shapes(&views)?;
-        callee.check_borrows(&views)?;
-        let program = match &self.code {
-            Code::Cpu(code) => return Ok(code.call(function, &mut views)?),
-            Code::Vulkan { program, .. } => program,
-        };
-        let mut arrays: Vec<Array> = views.iter().map(View::to_array).collect();
-        let results = program.run(function, &mut arrays)?;
-        for ((view, array), parameter) in views
-            .iter_mut()
-            .zip(&arrays)
-            .zip(&callee.signature()?.arguments)
-        {
-            if view.is_mutable() && parameter.kind == ParameterKind::Memref {
-                view.assign(array)?;
-            }
-        }
-        Ok(results)
+        let mut views: SmallVec<[View; 8]> = arguments.into_iter().map(Into::into).collect();
+        self.function(function)?.call(&mut views)
+    }
+
+    /// Looks a function up, for calls that cost next to nothing.
+    pub fn function(&self, name: &str) -> Result<Function<'_>> {
+        let interface = self.interface.function(Some(name))?;
+        Ok(Function {
+            interface,
+            signature: interface.signature()?,
+            code: match &self.code {
+                Code::Cpu(code) => FunctionCode::Cpu(code.function(name)?),
+                Code::Vulkan { program, .. } => FunctionCode::Vulkan(program),
+            },
+        })
     }
 
     pub(crate) fn signature(&self, function: &str) -> Result<&Signature> {
@@ -103,14 +117,14 @@ impl Program {
 
     /// Times a function on copies of `arguments`, after a warm-up and without the copying.
     pub fn bench(&self, function: &str, arguments: &[Array]) -> Result<Timing> {
-        let views: Vec<View> = arguments.iter().map(View::from).collect();
-        self.interface
-            .function(Some(function))?
-            .check_shapes(&views)?;
-        Ok(match &self.code {
-            Code::Cpu(code) => code.bench(function, arguments)?,
-            Code::Vulkan { program, .. } => program.bench(function, arguments)?,
-        })
+        let callee = self.function(function)?;
+        callee
+            .interface
+            .check_shapes(&Vec::from_iter(arguments.iter().map(View::from)))?;
+        match callee.code {
+            FunctionCode::Cpu(code) => code.bench(arguments).map_err(Error::of_call),
+            FunctionCode::Vulkan(program) => Ok(program.bench(function, arguments)?),
+        }
     }
 
     /// What runs the code, in words: `this CPU`, an emulator or a Vulkan device.
@@ -124,5 +138,89 @@ impl Program {
     /// Whether the code runs under QEMU, where its speed says nothing about the hardware's.
     pub fn is_emulated(&self) -> bool {
         matches!(&self.code, Code::Cpu(code) if code.emulator().is_some())
+    }
+}
+
+impl<'p> Function<'p> {
+    /// Its name and types.
+    pub fn signature(&self) -> &'p Signature {
+        self.signature
+    }
+
+    /// The tensor argument marked `bufferization.writable` that a result is, if the function
+    /// updates one in place. On Vulkan none is.
+    pub fn updated_argument(&self, result: usize) -> Option<usize> {
+        match self.code {
+            FunctionCode::Cpu(code) => code.updated_argument(result),
+            FunctionCode::Vulkan(_) => None,
+        }
+    }
+
+    /// As [`Program::call`].
+    pub fn call(&self, arguments: &mut [View]) -> Result<Vec<Array>> {
+        self.check(arguments)?;
+        match self.code {
+            FunctionCode::Cpu(code) => code.call(arguments).map_err(Error::of_call),
+            FunctionCode::Vulkan(program) => self.call_on_device(program, arguments),
+        }
+    }
+
+    /// Calls it with a mutable view for each result, which must have that result's shape.
+    /// [`View::none`] drops a result.
+    ///
+    /// On this CPU nothing is allocated or copied for views whose layout the function takes.
+    pub fn call_into(&self, arguments: &mut [View], results: &mut [View]) -> Result<()> {
+        self.check(arguments)?;
+        let program = match self.code {
+            FunctionCode::Cpu(code) => {
+                return code.call_into(arguments, results).map_err(Error::of_call);
+            }
+            FunctionCode::Vulkan(program) => program,
+        };
+        self.signature.check_results(results)?;
+        let arrays = self.call_on_device(program, arguments)?;
+        for (i, (place, array)) in results
+            .iter_mut()
+            .zip(&arrays)
+            .enumerate()
+            .filter(|(_, it)| !it.0.is_none())
+        {
+            self.signature.check_result_shape(i, array.shape(), place)?;
+            place.assign(array)?;
+        }
+        Ok(())
+    }
+
+    fn check(&self, arguments: &[View]) -> Result<()> {
+        self.interface.check_shapes(arguments)?;
+        self.interface.check_borrows(arguments)
+    }
+
+    fn call_on_device(&self, program: &vulkan::Program, views: &mut [View]) -> Result<Vec<Array>> {
+        let mut arrays =
+            (views.iter().map(View::try_to_array)).collect::<matrix_runtime::Result<Vec<_>>>()?;
+        let results = program.run(&self.signature.name, &mut arrays)?;
+        for ((view, array), parameter) in
+            views.iter_mut().zip(&arrays).zip(&self.signature.arguments)
+        {
+            if view.is_mutable() && parameter.kind == ParameterKind::Memref {
+                view.assign(array)?;
+            }
+        }
+        Ok(results)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Program").field("machine", &self.machine()))
+            .field("signatures", &self.interface.signatures())
+            .finish()
+    }
+}
+
+impl fmt::Debug for Function<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Function").field(self.signature).finish()
     }
 }

@@ -71,13 +71,20 @@ void matrixVisitParts(MlirAttribute attribute, MlirType type, void (*visit)(void
 }
 
 // Reports each read, write and free, nested ones too. Returns false if the op doesn't declare its effects.
-bool matrixVisitEffects(MlirOperation op, void (*visit)(void *, MlirValue, bool writes), void *state) {
-  auto effects = getEffectsRecursively(unwrap(op));
-  if (!effects)
-    return false;
-  for (auto &effect : *effects)
-    if (!isa<MemoryEffects::Allocate>(effect.getEffect()))
-      visit(state, wrap(effect.getValue()), !isa<MemoryEffects::Read>(effect.getEffect()));
-  return true;
+bool matrixVisitEffects(MlirOperation root, void (*visit)(void *, MlirValue, bool writes), void *state) {
+  auto report = [&](Operation *op) {
+    bool isRecursive = op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
+    auto declared = dyn_cast<MemoryEffectOpInterface>(op);
+    if (!declared && !isRecursive)
+      return WalkResult::interrupt();
+    SmallVector<MemoryEffects::EffectInstance> effects;
+    if (declared && !op->hasAttr("matrix.check"))
+      declared.getEffects(effects);
+    for (auto &effect : effects)
+      if (!isa<MemoryEffects::Allocate>(effect.getEffect()))
+        visit(state, wrap(effect.getValue()), !isa<MemoryEffects::Read>(effect.getEffect()));
+    return isRecursive ? WalkResult::advance() : WalkResult::skip();
+  };
+  return !unwrap(root)->walk<WalkOrder::PreOrder>(report).wasInterrupted();
 }
 }

@@ -16,6 +16,7 @@ unsafe extern "C" {
 
 /// The dialects whose ops, types and attributes our passes create.
 const EMITTED_DIALECTS: &[&str] = &[
+    "affine",
     "amx",
     "arith",
     "arm_neon",
@@ -137,4 +138,13 @@ pub(crate) extern "C" fn load_emitted_dialects(context: MlirContext) {
     for name in EMITTED_DIALECTS {
         capi!(mlirContextGetOrLoadDialect(context, string_ref(name)));
     }
+}
+
+pub(crate) fn has_our_dialects(context: MlirContext) -> bool {
+    let is_known = |name| {
+        !capi!(mlirContextGetOrLoadDialect(context, string_ref(name)))
+            .ptr
+            .is_null()
+    };
+    EMITTED_DIALECTS.iter().copied().all(is_known)
 }

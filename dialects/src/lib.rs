@@ -26,7 +26,7 @@ pub mod ppc_mma;
 pub mod resource;
 pub mod spirv;
 
-pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};
+pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point, Predicate};
 pub use context::{
     export_llvm_module, import_llvm_module, new_context, parse_module, print_module,
     register_dialects, without_byte_order_mark,

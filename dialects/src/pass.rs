@@ -3,7 +3,7 @@
 use crate::{
     Builder, Failed, Op, Options,
     capi::{string_ref, text},
-    context::load_emitted_dialects,
+    context::{has_our_dialects, load_emitted_dialects},
 };
 use melior::{ir::Module, utility::register_all_passes};
 use mlir_sys::*;
@@ -141,6 +141,12 @@ extern "C" fn run(
         let message = (panic.downcast_ref::<String>().map(String::as_str))
             .or(panic.downcast_ref::<&str>().copied())
             .unwrap_or("a panic");
+        if !has_our_dialects(op.context()) {
+            return Err(op.error(format!(
+                "{} needs dialects that this context lacks; make it from a registry that `register_dialects` has filled",
+                pass.name
+            )));
+        }
         Err(op.error(format!("internal fault in {}: {message}", pass.name)))
     });
     outcome

@@ -1,5 +1,5 @@
 // A function that needs ZA or streaming mode gets them without being marked.
-// RUN: matrix-compile %s --target arm-sme --emit mlir | FileCheck %s
+// RUN: matrix-compile %s --target arm-sme --no-checks --emit mlir | FileCheck %s
 // RUN: matrix-compile %s --target arm-sme --emit obj -o %t.o
 
 // CHECK-LABEL: llvm.func @plain() attributes {llvm.emit_c_interface}

@@ -7,12 +7,14 @@
 
 mod attention;
 pub mod call_sites;
+mod checks;
 pub mod contraction;
 mod cpu;
 pub mod element;
 pub mod llvm_to_spirv;
 pub mod memory;
 mod narrow_factors;
+mod origin;
 pub mod parameter;
 pub mod ppc_mma;
 mod prepare;
@@ -25,17 +27,24 @@ mod target;
 pub mod to_llvm;
 pub mod vulkan;
 
-pub use cpu::PACKED_SUFFIX;
+pub use cpu::{PACKED_SUFFIX, PARALLEL_FOR};
 pub use narrow_factors::NARROW_FACTORS;
+pub use prepare::{UPDATED_ARGUMENTS, called_functions};
 pub use target::{LOWER_CONTRACTIONS, target_names};
 
 use matrix_dialects::Pass;
 use std::sync::Once;
 
 static PASSES: &[&Pass] = &[
+    &checks::CHECK_BODIES,
+    &checks::HOIST_CHECKS,
+    &checks::INSERT_CHECKS,
+    &origin::RECORD_ORIGINS,
     &contraction::ABSORB_PRODUCERS,
     &prepare::UNWRAP_RESULTS,
     &prepare::WRAP_RESULTS,
+    &prepare::RETURN_UPDATES,
+    &contraction::SEPARATE_FACTORS,
     &contraction::SPLIT_CONTRACTIONS,
     &prepare::BUFFERIZE,
     &prepare::COUNT_UNSIGNED_LOOPS,

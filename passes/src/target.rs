@@ -44,6 +44,7 @@ pub(crate) const OPTIONS: &[&str] = &[
     "target",
     "require-engine",
     "report",
+    "checks",
     "big-endian",
     "device",
     "threads",
@@ -90,8 +91,13 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
             KEEP_SIGN_OF_ERF.name
         ),
     };
+    // On a CPU, the rest of a user's own pipeline would have to lower the assertions.
+    let checks = match options.value("checks") {
+        Some(_) => options.flag("checks").map_err(|e| module.error(e))?,
+        None => device_memory,
+    };
     let lowering = format!(
-        "{prepare}{{device-memory={device_memory}}},{activations}{emit}{{{options}}},canonicalize,cse"
+        "{prepare}{{device-memory={device_memory} checks={checks}}},{activations}{emit}{{{options}}},canonicalize,cse"
     );
     let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
     // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.

@@ -35,14 +35,23 @@ impl Array {
         element: ElementType,
         shape: &[usize],
         pieces: impl Iterator<Item = &'a [u8]>,
-    ) -> Self {
-        let mut array = Self::zeros(element, shape);
-        let mut filled = 0;
+    ) -> Result<Self> {
+        let bytes = AlignedBytes::try_zeros(byte_count(element, shape).unwrap_or(usize::MAX))?;
+        let (mut array, mut filled) = (Self::from_parts(element, shape, bytes), 0);
         for piece in pieces {
             array.bytes[filled..][..piece.len()].copy_from_slice(piece);
             filled += piece.len();
         }
-        array
+        Ok(array)
+    }
+
+    pub(crate) fn from_parts(element: ElementType, shape: &[usize], bytes: AlignedBytes) -> Self {
+        let shape = shape.to_vec();
+        Self {
+            element,
+            shape,
+            bytes,
+        }
     }
 
     /// An array of zeros.

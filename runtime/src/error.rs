@@ -29,13 +29,13 @@ pub enum Error {
     /// The arguments do not suit the function.
     #[error("{0}")]
     Argument(String),
-    /// An assertion in a Vulkan kernel failed, or a load in one was out of bounds.
+    /// The code stopped the call: an assertion failed, an index was out of bounds or memory ran out.
     #[error("{0}")]
     Assertion(String),
     /// A launch plan, its SPIR-V or a device profile is damaged or too new.
     #[error("{0}")]
     Format(String),
-    /// The device lacks something that the plan needs.
+    /// The device or the CPU lacks something that the code needs.
     #[error("{device} cannot run this: {reason}")]
     Unsuited {
         /// The device's name.

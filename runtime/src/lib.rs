@@ -1,5 +1,7 @@
 //! Loads and launches kernels compiled by matrix-opt, without MLIR or LLVM.
 
+#![warn(missing_debug_implementations)]
+
 mod aligned;
 mod array;
 pub mod cpu;

@@ -6,9 +6,10 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::array::{byte_count, describe};
-use crate::{Array, ElementType, Error, Result};
+use crate::{Array, ElementType, Error, Result, View};
 
 const MOST_RANDOM_BYTES: u64 = 1 << 32;
+const MOST_ELEMENTS: u64 = 1 << 56;
 
 /// A function's name and types, as its source wrote them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +116,7 @@ impl Signature {
 
     /// Checks that the function takes `count` arguments.
     #[doc(hidden)]
+    #[inline]
     pub fn check_count(&self, count: usize) -> Result<()> {
         let (name, wanted) = (&self.name, self.arguments.len());
         if count == wanted {
@@ -128,6 +130,7 @@ impl Signature {
 
     /// Checks the type and the static sizes of the argument at `index`, which must exist.
     #[doc(hidden)]
+    #[inline]
     pub fn check_argument(
         &self,
         index: usize,
@@ -135,12 +138,61 @@ impl Signature {
         shape: &[usize],
     ) -> Result<()> {
         let wanted = &self.arguments[index];
-        if wanted.accepts(element, shape) {
+        // An empty array can have any sizes, and generated code multiplies them.
+        let is_countable = || {
+            let count = shape
+                .iter()
+                .try_fold(1_usize, |all, &size| all.checked_mul(size.max(1)));
+            count.is_some_and(|it| it as u64 <= MOST_ELEMENTS)
+        };
+        if wanted.accepts(element, shape) && is_countable() {
             return Ok(());
         }
         let (name, given) = (&self.name, describe(element, shape));
+        if !is_countable() {
+            return Err(Error::Argument(format!(
+                "argument {index} of @{name} is {given}, whose sizes are too large"
+            )));
+        }
         Err(Error::Argument(format!(
             "argument {index} of @{name} is {wanted}, but got {given}"
+        )))
+    }
+
+    /// Checks that there is a mutable view of the right type for each result, or [`View::none`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_results(&self, places: &[View]) -> Result<()> {
+        let (name, count) = (&self.name, self.results.len());
+        if places.len() != count {
+            return Err(Error::Argument(format!(
+                "@{name} needs a view for each of its {count} results, but got {}",
+                places.len()
+            )));
+        }
+        for (i, (result, place)) in self.results.iter().zip(places).enumerate() {
+            if !(place.is_none()
+                || place.is_mutable() && result.accepts(place.element(), place.shape()))
+            {
+                return Err(Error::Argument(format!(
+                    "result {i} of @{name} needs a mutable view of a {result}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that a view has the shape that a result has turned out to have.
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_result_shape(&self, index: usize, shape: &[usize], place: &View) -> Result<()> {
+        if shape == place.shape() {
+            return Ok(());
+        }
+        let [has, given] = [shape, place.shape()].map(|it| describe(place.element(), it));
+        Err(Error::Argument(format!(
+            "result {index} of @{} is {has}, but its view is {given}",
+            self.name
         )))
     }
 }
@@ -168,6 +220,7 @@ impl Parameter {
     }
 
     /// Whether an array of this type and shape can be passed.
+    #[inline]
     pub fn accepts(&self, element: ElementType, shape: &[usize]) -> bool {
         let fits =
             |(wanted, size): (&Option<usize>, &usize)| wanted.is_none_or(|wanted| wanted == *size);

@@ -1,20 +1,25 @@
 //! Arithmetic on strided layouts, counted in elements.
 
+use smallvec::SmallVec;
+
 use crate::Layout;
 
-pub(crate) fn dense_strides(shape: &[usize]) -> Vec<i64> {
-    (1..=shape.len())
-        .map(|i| {
-            shape[i..]
-                .iter()
-                .fold(1i64, |product, &size| product.saturating_mul(size as i64))
-        })
-        .collect()
+/// Those of up to six dimensions need no allocation.
+pub(crate) type Shape = SmallVec<[usize; 6]>;
+pub(crate) type Strides = SmallVec<[i64; 6]>;
+
+#[inline]
+pub(crate) fn dense_strides(shape: &[usize]) -> Strides {
+    let (mut strides, mut next) = (Strides::from_elem(0, shape.len()), 1_i64);
+    for (stride, &size) in strides.iter_mut().zip(shape).rev() {
+        (*stride, next) = (next, next.saturating_mul(size as i64));
+    }
+    strides
 }
 
 /// Fills in dynamic strides, innermost first, each just beyond all that the others cover so far.
-pub(crate) fn complete_strides(layout: &Layout, shape: &[usize]) -> Option<Vec<i64>> {
-    let mut strides: Vec<_> = layout
+pub(crate) fn complete_strides(layout: &Layout, shape: &[usize]) -> Option<Strides> {
+    let mut strides: Strides = layout
         .strides
         .iter()
         .map(|stride| stride.unwrap_or(0))
@@ -46,17 +51,22 @@ pub(crate) fn reach(shape: &[usize], strides: &[i64]) -> Option<(i64, i64)> {
 }
 
 /// Whether an array lies as `layout` says. Without one, it must be dense and row-major.
+#[inline]
 pub(crate) fn has_layout(
     layout: Option<&Layout>,
     shape: &[usize],
     strides: &[i64],
     offset: i64,
 ) -> bool {
-    let dense = Layout {
-        offset: Some(0),
-        strides: dense_strides(shape).into_iter().map(Some).collect(),
+    let Some(layout) = layout else {
+        let mut next = 1_i64;
+        let is_dense = shape.iter().zip(strides).rev().all(|(&size, &stride)| {
+            let wanted = next;
+            next = wanted.saturating_mul(size as i64);
+            size == 1 || stride == wanted
+        });
+        return is_dense && offset == 0 || shape.contains(&0);
     };
-    let layout = layout.unwrap_or(&dense);
     let fits = |wanted: &Option<i64>, given| wanted.is_none_or(|wanted| wanted == given);
     let stride_fits = |i: usize| {
         shape[i] == 1 || (layout.strides.get(i)).is_some_and(|wanted| fits(wanted, strides[i]))

@@ -7,12 +7,12 @@ use half::{bf16, f16};
 use ndarray::{ArrayD, ArrayView, ArrayViewMut, Dimension};
 
 use crate::array::{byte_count, describe, positions};
-use crate::strides::dense_strides;
+use crate::strides::{Shape, Strides, dense_strides};
 use crate::{Array, ElementType, Error, Result};
 
 mod sealed {
     /// Only for numbers without padding, of which every bit pattern is a value.
-    pub trait Plain: Copy {}
+    pub trait Plain: bytemuck::Pod {}
 }
 
 /// A Rust number that compiled code can read and write.
@@ -48,8 +48,8 @@ elements! { usize => Index, }
 #[derive(Debug)]
 pub struct View<'a> {
     element: ElementType,
-    shape: Vec<usize>,
-    pub(crate) strides: Vec<i64>,
+    shape: Shape,
+    pub(crate) strides: Strides,
     /// The element whose indices are all 0. Every element is borrowed for `'a`.
     pub(crate) first: *mut u8,
     mutable: bool,
@@ -84,10 +84,27 @@ impl<'a> View<'a> {
         Self::dense(T::TYPE, &[], ptr::from_ref(value).cast_mut().cast(), false)
     }
 
-    fn dense(element: ElementType, shape: &[usize], first: *mut u8, mutable: bool) -> Self {
+    /// Stands for a result that the caller doesn't want.
+    pub fn none() -> Self {
+        Self::dense(ElementType::I8, &[0], ptr::null_mut(), false)
+    }
+
+    /// Whether it is [`none`](Self::none).
+    #[inline]
+    pub fn is_none(&self) -> bool {
+        self.first.is_null()
+    }
+
+    #[inline]
+    pub(crate) fn dense(
+        element: ElementType,
+        shape: &[usize],
+        first: *mut u8,
+        mutable: bool,
+    ) -> Self {
         Self {
             element,
-            shape: shape.to_vec(),
+            shape: Shape::from_slice(shape),
             strides: dense_strides(shape),
             first,
             mutable,
@@ -101,22 +118,31 @@ impl<'a> View<'a> {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn element(&self) -> ElementType {
         self.element
     }
 
     /// The size of each dimension.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// Whether it was borrowed mutably.
+    #[inline]
     pub fn is_mutable(&self) -> bool {
         self.mutable
     }
 
     /// A dense copy.
     pub fn to_array(&self) -> Array {
+        self.try_to_array()
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// The same, or an error where a broadcast view stands for more than memory holds.
+    pub fn try_to_array(&self) -> Result<Array> {
         // SAFETY: a run holds borrowed elements only.
         let read = |(start, length): (*mut u8, _)| unsafe { slice::from_raw_parts(start, length) };
         Array::from_pieces(self.element, &self.shape, self.runs().map(read))
@@ -124,7 +150,7 @@ impl<'a> View<'a> {
 
     /// Overwrites a mutable view with an array of its type and shape.
     pub fn assign(&mut self, array: &Array) -> Result<()> {
-        if !self.mutable || array.element() != self.element || array.shape() != self.shape {
+        if !self.mutable || array.element() != self.element || array.shape() != self.shape() {
             let given = describe(array.element(), array.shape());
             return Err(Error::Argument(format!(
                 "the view is not a mutable {given} array"
@@ -138,6 +164,13 @@ impl<'a> View<'a> {
             rest = after;
         }
         Ok(())
+    }
+
+    /// The one number in a scalar's view, if it is a `T`.
+    pub fn get<T: Element>(&self) -> Option<T> {
+        // SAFETY: a view without dimensions has one element, for which any bits are a value.
+        (self.element == T::TYPE && self.shape.is_empty())
+            .then(|| unsafe { self.first.cast::<T>().read_unaligned() })
     }
 
     fn runs(&self) -> impl Iterator<Item = (*mut u8, usize)> {
@@ -217,18 +250,29 @@ impl Array {
     }
 
     /// The elements in row-major order, if they are `T`s.
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        if self.element() != T::TYPE {
-            let (held, wanted) = (self.element(), T::TYPE);
-            return Err(Error::Argument(format!(
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.check_holds::<T>()?;
+        Ok(bytemuck::cast_slice(self.bytes()))
+    }
+
+    /// The same, to change in place.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.check_holds::<T>()?;
+        Ok(bytemuck::cast_slice_mut(self.bytes_mut()))
+    }
+
+    fn check_holds<T: Element>(&self) -> Result<()> {
+        match (self.element(), T::TYPE) {
+            (held, wanted) if held == wanted => Ok(()),
+            (held, wanted) => Err(Error::Argument(format!(
                 "the array holds {held}, not {wanted}"
-            )));
+            ))),
         }
-        let values = self.bytes().chunks_exact(size_of::<T>());
-        // SAFETY: each chunk has the size of a `T`, for which any bits are a value.
-        Ok(values
-            .map(|bytes| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
-            .collect())
+    }
+
+    /// A copy of them.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.as_slice().map(<[T]>::to_vec)
     }
 
     /// The same as an `ndarray` array.

@@ -43,6 +43,12 @@ pub struct CompileFlags {
     /// Fail if a contraction does not use the matrix engine
     #[arg(long)]
     pub require_engine: bool,
+    /// On a CPU, trust the caller's sizes, indices and divisors
+    #[arg(long)]
+    no_checks: bool,
+    /// For --emit program, a declared function that the loading program defines
+    #[arg(long = "host-function", value_name = "NAME")]
+    host_functions: Vec<String>,
     /// Split large contractions on a CPU among this many threads
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     threads: u16,
@@ -64,7 +70,9 @@ impl CompileFlags {
     pub fn compiler(&self) -> Result<Compiler> {
         let mut compiler = Compiler::new(self.target)
             .require_engine(self.require_engine)
+            .checks(!self.no_checks)
             .threads(self.threads.into());
+        compiler = (self.host_functions.iter()).fold(compiler, Compiler::host_function);
         if let Some(products) = self.products_per_thread {
             compiler = compiler.products_per_thread(products);
         }

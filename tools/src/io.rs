@@ -6,8 +6,11 @@ use std::{
     path::Path,
 };
 
+use crate::bytecode;
+
 /// The bytes of the input, and what diagnostics call it.
 pub fn read_input(path: &Path) -> Result<(Vec<u8>, String), String> {
+    bytecode::serve_trial().map_err(|error| error.to_string())?;
     let (bytes, name) = if path == "-" {
         let mut bytes = Vec::new();
         (
@@ -17,10 +20,9 @@ pub fn read_input(path: &Path) -> Result<(Vec<u8>, String), String> {
     } else {
         (fs::read(path), path.display().to_string())
     };
-    Ok((
-        bytes.map_err(|error| format!("cannot read {name}: {error}"))?,
-        name,
-    ))
+    let bytes = bytes.map_err(|error| format!("cannot read {name}: {error}"))?;
+    bytecode::try_reading(&bytes, &name)?;
+    Ok((bytes, name))
 }
 
 /// Writes the whole output, or leaves an existing file as it was.

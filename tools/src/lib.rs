@@ -2,6 +2,7 @@
 
 #![doc(hidden)]
 
+mod bytecode;
 pub mod compile;
 pub mod io;
 mod kernels;

@@ -3,10 +3,14 @@
 mod sizes;
 mod writes;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use matrix_dialects::{Attribute, Op, Type};
-use matrix_passes::{PACKED_SUFFIX, parameter::parameter};
+use matrix_dialects::{Attribute, Failed, Op, Type};
+use matrix_passes::{PACKED_SUFFIX, UPDATED_ARGUMENTS, parameter::parameter};
+use matrix_runtime::{
+    ParameterKind,
+    cpu::{Contract, Exports},
+};
 
 use crate::{Error, Position, Result, Signature, View};
 use sizes::{Equality, Sizes};
@@ -16,6 +20,9 @@ pub(crate) struct Interface {
     pub functions: Vec<Function>,
     /// The most that the module assumes of a buffer's alignment.
     pub alignment: usize,
+    /// Whether the module has globals that it changes.
+    pub has_state: bool,
+    pub host_functions: Vec<Signature>,
 }
 
 #[derive(Clone)]
@@ -28,6 +35,8 @@ pub(crate) struct Function {
     pub has_wrapper: bool,
     /// For each argument, whether the function may write to it.
     pub writes: Vec<bool>,
+    /// For each result, the argument that it is, updated in place.
+    updates: Vec<Option<usize>>,
     equalities: Vec<Equality>,
 }
 
@@ -77,6 +86,8 @@ impl Interface {
         Self {
             functions: public_functions(module).map(function).collect(),
             alignment: alignments.max().unwrap_or(1) as usize,
+            has_state: writes::changes_globals(module, &defined),
+            host_functions: Vec::new(),
         }
     }
 
@@ -88,11 +99,14 @@ impl Interface {
             signature: Ok(signature),
             has_wrapper: false,
             writes,
+            updates: Vec::new(),
             equalities: Vec::new(),
         };
         Self {
             functions: kernels.map(function).collect(),
             alignment: 1,
+            has_state: false,
+            host_functions: Vec::new(),
         }
     }
 
@@ -112,6 +126,67 @@ impl Interface {
                 function.equalities.clone_from(&original.equalities);
             }
             self.functions.push(function);
+        }
+        let lowered: HashMap<String, Op> = public_functions(module).collect();
+        for function in &mut self.functions {
+            let updated = lowered
+                .get(&function.name)
+                .and_then(|it| it.attribute(UPDATED_ARGUMENTS)?.integers());
+            function.updates = updated
+                .into_iter()
+                .flatten()
+                .map(|it| it.try_into().ok())
+                .collect();
+        }
+    }
+
+    /// Adds declarations of a lowered module that the host defines.
+    pub fn add_host_functions(
+        &mut self,
+        module: Op,
+        names: &[String],
+    ) -> std::result::Result<(), Failed> {
+        let mut declarations = module.find_all("func.func");
+        declarations.retain(|it| it.body().is_none());
+        for name in names.iter().collect::<BTreeSet<_>>() {
+            let declaration = (declarations
+                .iter()
+                .find(|it| it.symbol_name().as_ref() == Some(name)))
+            .ok_or_else(|| {
+                module.error(format!(
+                    "the host function @{name} must be a func.func without a body"
+                ))
+            })?;
+            let is_simple = |it: &Signature| {
+                it.arguments
+                    .iter()
+                    .chain(&it.results)
+                    .all(|it| it.element.bits() >= 8)
+                    && it.results.iter().all(|it| it.kind != ParameterKind::Memref)
+            };
+            let signature = signature(name, *declaration).ok().filter(is_simple);
+            self.host_functions.push(signature.ok_or_else(|| {
+                declaration.error("a host function takes scalars, vectors and ranked buffers of whole bytes, and returns only scalars and vectors")
+            })?);
+        }
+        Ok(())
+    }
+
+    /// What the runtime has to know of code for this many threads.
+    pub fn exports(&self, threads: usize) -> Exports {
+        let contract = |function: &Function| {
+            Some(Contract {
+                signature: function.signature.clone().ok()?,
+                writes: function.writes.clone(),
+                updates: function.updates.clone(),
+            })
+        };
+        Exports {
+            functions: self.functions.iter().filter_map(contract).collect(),
+            host_functions: self.host_functions.clone(),
+            alignment: self.alignment,
+            threads,
+            has_state: self.has_state,
         }
     }
 
@@ -156,6 +231,7 @@ impl Function {
             signature: signature(&name, op),
             has_wrapper: op.is("func.func"),
             writes: vec![false; function_types(op).0.len()],
+            updates: Vec::new(),
             equalities: Vec::new(),
             name,
         }
@@ -179,6 +255,7 @@ impl Function {
         ))
     }
 
+    #[inline]
     pub fn check_shapes(&self, arguments: &[View]) -> Result<()> {
         let (signature, located) = (self.signature()?, |error| {
             Error::arguments(&self.position, error)

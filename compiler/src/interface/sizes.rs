@@ -234,7 +234,7 @@ impl Equality {
                 argument,
                 dimension,
             } => arguments[argument].shape()[dimension] as i64,
-            Size::Scalar { argument } => arguments[argument].to_array().get_i64(0),
+            Size::Scalar { argument } => arguments[argument].get::<usize>().unwrap_or(0) as i64,
         };
         if value(self.sizes[0]) == value(self.sizes[1]) {
             return Ok(());

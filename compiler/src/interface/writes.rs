@@ -24,6 +24,25 @@ pub(super) fn written_arguments<'c>(
     arguments.map(written).collect()
 }
 
+/// Whether calls leave something behind in globals, and so must not overlap.
+pub(super) fn changes_globals<'c>(module: Op<'c>, defined: &HashMap<String, Op<'c>>) -> bool {
+    let mut mutable = module.find_all("memref.global");
+    mutable.retain(|it| !it.has_attribute("constant"));
+    let mutable: HashSet<_> = mutable.into_iter().filter_map(Op::symbol_name).collect();
+    module.walk().into_iter().any(|op| match op.name() {
+        "memref.get_global" => {
+            let is_mutable = op
+                .attribute("name")
+                .and_then(Attribute::string)
+                .is_some_and(|it| mutable.contains(&it));
+            // A function that returns the global hands it to any of its callers.
+            is_mutable && may_write(op.result(), module, defined)
+        }
+        "llvm.mlir.global" => !op.has_attribute("constant") && !op.has_attribute("thread_local_"),
+        name => name.starts_with("ml_program.global_store"),
+    })
+}
+
 fn may_write<'c>(buffer: Value<'c>, function: Op<'c>, defined: &HashMap<String, Op<'c>>) -> bool {
     let is_buffer = |value: &Value| value.ty().is_memref() || value.ty().is_unranked_memref();
     let (mut pending, mut seen) = (vec![buffer], HashSet::new());

@@ -109,6 +109,8 @@ impl Machine {
             if own.is_none() && !function.handles_exceptions() {
                 function.set_flag("nounwind");
             }
+            // Otherwise a large frame could step over the guard page, into another thread's stack.
+            function.set_attribute("probe-stack", "inline-asm");
             if self.features().contains("+avx512f") {
                 function.set_attribute("min-legal-vector-width", "512");
             }

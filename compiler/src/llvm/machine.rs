@@ -4,6 +4,7 @@ use super::{OptLevel, c_string, codegen::TargetMachine, take_message};
 use llvm_sys::target_machine::*;
 use matrix_dialects::{Builder, Failed, Op, melior::ir::Module, run_pipeline};
 use matrix_passes::to_llvm::LOWER_TO_LLVM;
+use matrix_runtime::cpu::detectable_features;
 use std::ffi::CStr;
 
 /// A CPU target as LLVM knows it.
@@ -16,6 +17,31 @@ pub struct Machine {
     /// Whether the module was lowered for big-endian Power's older ABI.
     is_elf_v1: bool,
 }
+
+/// What keeps a call from harming its host.
+#[derive(Clone, Copy, Debug)]
+pub struct Safety {
+    /// Whether sizes, indices and divisions are checked.
+    pub checks: bool,
+    /// Whether calls from C wait for each other.
+    pub serialises: bool,
+}
+
+/// The features of x86 that code generation uses unasked, and that the runtime can't detect.
+const UNDETECTABLE: &[&str] = &[
+    "avx10.1",
+    "avx10.2",
+    "ccmp",
+    "cf",
+    "egpr",
+    "fma4",
+    "ndd",
+    "nf",
+    "ppx",
+    "push2pop2",
+    "xop",
+    "zu",
+];
 
 struct Row {
     target: &'static str,
@@ -178,6 +204,35 @@ impl Machine {
         ))
     }
 
+    /// This machine with only the features that a loader can check, and those of them that it has.
+    pub fn for_saving(&self) -> (Self, Vec<String>) {
+        let own = Vec::from_iter(
+            self.features
+                .split(',')
+                .filter_map(|it| it.strip_prefix('+')),
+        );
+        let dropped = own.iter().filter(|it| UNDETECTABLE.contains(it));
+        let features = dropped.fold(self.features.clone(), |all, it| format!("{all},-{it}"));
+        let needed = detectable_features().into_iter().map(|(name, _)| name);
+        let needed = needed.filter(|name| self.target == "native" && own.contains(name));
+        (
+            Self {
+                features,
+                ..self.clone()
+            },
+            needed.map(String::from).collect(),
+        )
+    }
+
+    /// As `std::env::consts::ARCH` has it.
+    pub fn rust_architecture(&self) -> &str {
+        match self.architecture() {
+            _ if self.is_power() => "powerpc64",
+            "arm64" => "aarch64",
+            other => other,
+        }
+    }
+
     pub fn triple(&self) -> &str {
         &self.triple
     }
@@ -215,7 +270,11 @@ impl Machine {
     }
 
     /// Lowers all that is left in a module to the LLVM dialect, which stock `mlir-translate` accepts.
-    pub fn lower(&self, module: &mut Module) -> Result<(), Failed> {
+    pub fn lower(
+        &self,
+        module: &mut Module,
+        Safety { checks, serialises }: Safety,
+    ) -> Result<(), Failed> {
         Builder::edit(module, |b, root| {
             // The exporter folds constants by the layout, so it must know the byte order.
             let layout = TargetMachine::new(self, OptLevel::O0)
@@ -229,7 +288,9 @@ impl Machine {
         let (pass, target, big_endian) = (LOWER_TO_LLVM.name, self.target, self.is_big_endian());
         run_pipeline(
             module,
-            &format!("{pass}{{target={target} big-endian={big_endian}}}"),
+            &format!(
+                "{pass}{{target={target} big-endian={big_endian} safe-calls checks={checks} serialise={serialises}}}"
+            ),
         )
     }
 }

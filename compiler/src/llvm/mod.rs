@@ -17,7 +17,7 @@ mod workarounds;
 
 pub use codegen::{OptLevel, Output, initialize};
 pub use kernels::{Extensions, Kernels};
-pub use machine::Machine;
+pub use machine::{Machine, Safety};
 pub use translate::{export_text, import};
 
 use llvm_sys::core::LLVMDisposeMessage;

@@ -255,3 +255,9 @@ fn output_name(signature: &Signature, output: usize) -> String {
         None => format!("result {}", output - memrefs.len()),
     }
 }
+
+impl std::fmt::Debug for Reference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Reference").field(&self.program).finish()
+    }
+}

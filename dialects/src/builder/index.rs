@@ -1,6 +1,6 @@
 //! Index arithmetic that folds as it goes, so one emitter serves static and dynamic shapes.
 
-use crate::{Builder, Value};
+use crate::{Builder, Predicate, Value};
 use std::{fmt, ops};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,33 +144,58 @@ impl<'c> Index<'c> {
         self / multiple * multiple
     }
 
-    fn compare(self, other: Self, predicate: i64, fold: fn(&i64, &i64) -> bool) -> Condition<'c> {
+    /// The product as unsigned numbers, and whether it didn't overflow.
+    pub fn checked_times(self, other: Self) -> (Self, Condition<'c>) {
         let b = self.builder;
+        if let (Some(x), Some(y)) = (self.known(), other.known()) {
+            let (product, overflows) = x.cast_unsigned().overflowing_mul(y.cast_unsigned());
+            return (
+                b.index(product.cast_signed()),
+                b.known_condition(!overflows),
+            );
+        } else if self.is(1) || other.is(1) {
+            return (self * other, b.known_condition(true));
+        }
+        let halves = b
+            .op("arith.mului_extended")
+            .operands(&[self.to_int(64), other.to_int(64)]);
+        let halves = halves.results(&[b.int_type(64); 2]).build().results();
+        let half = |i: usize| b.index(b.cast("arith.index_cast", halves[i], b.index_type()));
+        (half(0), half(1).equals(0))
+    }
+
+    fn compare(self, other: impl IntoIndex<'c>, predicate: Predicate) -> Condition<'c> {
+        let (b, other) = (self.builder, self.builder.index(other));
         match (self.staged, other.staged) {
-            (Known(x), Known(y)) => b.known_condition(fold(&x, &y)),
-            (x, y) if x == y => b.known_condition(fold(&0, &0)),
-            _ => b.condition(
-                (b.op("arith.cmpi").operands(&[self.value(), other.value()]))
-                    .attribute("predicate", b.i64_attr(predicate))
-                    .value(b.int_type(1)),
-            ),
+            (Known(x), Known(y)) => b.known_condition(predicate.holds(x, y)),
+            (x, y) if x == y => b.known_condition(predicate.holds(0, 0)),
+            _ => b.condition(b.compare(predicate, self.value(), other.value())),
         }
     }
 
     pub fn equals(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(self.builder.index(other), 0, i64::eq)
+        self.compare(other, Predicate::Equal)
     }
 
     pub fn less_than(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(self.builder.index(other), 2, i64::lt)
+        self.compare(other, Predicate::Less)
     }
 
     pub fn at_most(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(self.builder.index(other), 3, i64::le)
+        self.compare(other, Predicate::AtMost)
     }
 
     pub fn at_least(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(self.builder.index(other), 5, i64::ge)
+        self.compare(other, Predicate::AtLeast)
+    }
+
+    /// Less than `other`, and not negative unless that is.
+    pub fn below_unsigned(self, other: impl IntoIndex<'c>) -> Condition<'c> {
+        self.compare(other, Predicate::BelowUnsigned)
+    }
+
+    pub fn at_most_unsigned(self, other: impl IntoIndex<'c>) -> Condition<'c> {
+        self.compare(other, Predicate::AtMostUnsigned)
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod arith;
 mod attributes;
+mod compare;
 mod control;
 mod function;
 mod index;
 mod memory;
 
+pub use compare::Predicate;
 pub use index::{Condition, Index, IntoIndex};
 
 use crate::{

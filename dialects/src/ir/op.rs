@@ -243,7 +243,7 @@ impl<'c> Op<'c> {
             .collect()
     }
 
-    /// What it and the ops inside it do to memory.
+    /// What it and the ops inside it do to memory. An assertion marked `matrix.check` does nothing.
     pub fn effects(self) -> Vec<Effect<'c>> {
         extern "C" fn record(effects: *mut c_void, buffer: MlirValue, writes: bool) {
             let buffer = Value::or_none(buffer);
@@ -259,6 +259,14 @@ impl<'c> Op<'c> {
             buffer: None,
             writes: true,
         }]
+    }
+
+    /// Whether its context knows what kind of op it is.
+    pub fn is_registered(self) -> bool {
+        capi!(mlirContextIsRegisteredOperation(
+            self.context(),
+            string_ref(self.name())
+        ))
     }
 
     /// Whether nothing uses it and erasing it would change nothing.

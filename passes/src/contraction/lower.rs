@@ -8,11 +8,10 @@ use super::{
     report,
 };
 use crate::{
-    element::element_bytes,
     memory::{Aliasing, View},
     structured::Structured,
 };
-use matrix_dialects::{Attribute, Builder, Condition, Failed, Index, Op, Options, Value};
+use matrix_dialects::{Attribute, Builder, Condition, Failed, Op, Options, Value};
 use std::collections::HashMap;
 
 /// A target's part in lowering contractions.
@@ -169,18 +168,7 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
 
 /// Whether two memrefs lie in separate ranges of addresses.
 fn disjoint<'c>(b: Builder<'c>, memrefs: [Value<'c>; 2]) -> Condition<'c> {
-    let [(first_start, first_end), (second_start, second_end)] = memrefs.map(|m| extent(b, m));
+    let [(first_start, first_end), (second_start, second_end)] =
+        memrefs.map(|it| View::of(b, it).byte_range(&b.sizes(it)));
     first_end.at_most(second_start) | second_end.at_most(first_start)
-}
-
-fn extent<'c>(b: Builder<'c>, memref: Value<'c>) -> (Index<'c>, Index<'c>) {
-    let view = View::of(b, memref);
-    let (mut first, mut last) = (view.offset, view.offset);
-    for (&stride, size) in view.strides.iter().zip(b.sizes(memref)) {
-        let span = stride * (size - 1);
-        (first, last) = (first + span.min(0), last + span.max(0));
-    }
-    let bytes = element_bytes(view.element());
-    let base = b.address(memref);
-    (base + first * bytes, base + (last + 1) * bytes)
 }

@@ -8,6 +8,7 @@ mod fuse;
 mod lower;
 mod problem;
 mod report;
+mod separate;
 mod split;
 
 pub use absorb::ABSORB_PRODUCERS;
@@ -16,6 +17,7 @@ pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};
 pub use report::{Outcome, report_instruction, take_outcomes};
+pub(crate) use separate::SEPARATE_FACTORS;
 pub use split::SPLIT_CONTRACTIONS;
 
 use crate::memory::View;

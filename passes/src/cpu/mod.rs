@@ -5,6 +5,7 @@ mod finish;
 mod lanes;
 mod mma;
 mod nest;
+mod overlap;
 mod pack;
 mod plan;
 mod pointer;
@@ -24,6 +25,7 @@ pub(crate) use mma::PPC_MMA;
 pub(crate) use sme::{ARM_SME, ARM_SME2};
 #[cfg(test)]
 pub(crate) use target::instruction_types;
+pub use threads::PARALLEL_FOR;
 pub(crate) use vector::NATIVE;
 pub use weights::PACKED_SUFFIX;
 
@@ -35,6 +37,14 @@ use plan::Plan;
 use pointer::{Matrix, Pointer};
 
 const KERNEL_STEM: &str = "matrix_kernel";
+
+/// On each function of a kernel.
+const GENERATED: &str = "matrix.generated";
+
+/// Whether a function is a kernel or a part of one. Its caller has made all the checks that it needs.
+pub(crate) fn is_kernel(function: Op) -> bool {
+    function.has_attribute(GENERATED)
+}
 
 /// The part of a factor that one tile needs.
 #[derive(Clone, Copy)]
@@ -96,5 +106,6 @@ trait Engine: Sync {
 fn call_outlined<'c>(b: Builder<'c>, stem: &str, body: impl FnOnce()) -> (Op<'c>, Op<'c>) {
     let (function, arguments) = b.outline(stem, body);
     function.set_attribute("passthrough", b.array_attr(&[b.string_attr("noinline")]));
+    function.set_attribute(GENERATED, b.unit_attr());
     (function, b.call(function, &arguments))
 }

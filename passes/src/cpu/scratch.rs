@@ -9,10 +9,16 @@ use crate::{
     contraction::{Dimension, Role},
     memory::View,
 };
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Op, Point, Value};
 
-/// Up to this much scratch memory is on the stack.
-const STACK_BYTES: i64 = 64 << 10;
+/// Up to this much scratch memory is on the stack, which then fits in a thread's 32 KiB.
+const STACK_BYTES: i64 = 10 << 10;
+
+/// How much a function that keeps its engine on has for its kernels, which would have to turn the
+/// engine off to call `malloc`.
+const LENT_BYTES: i64 = 64 << 10;
+
+const LENT: &str = "matrix.lent_scratch";
 
 pub const CACHE_LINE: i64 = 64;
 
@@ -56,10 +62,12 @@ impl<'c> Blocks<'c> {
 }
 
 /// Runs `body` with scratch memory, which must be at the start of a function of its own.
+/// `lender` is the calling function, if that keeps the engine on.
 pub fn with_scratch<'c>(
     b: Builder<'c>,
     plan: &Plan,
     dimensions: &[Dimension<'c>],
+    lender: Option<Op<'c>>,
     body: impl FnOnce(&Scratch<'c>),
 ) {
     let blocks = Blocks::new(b, plan, dimensions);
@@ -81,7 +89,7 @@ pub fn with_scratch<'c>(
         bytes = bytes + (words * plan.choice.word_bytes()).round_up(CACHE_LINE);
         start
     });
-    with_bytes(bytes, |memory| {
+    with_bytes(bytes, lender, |memory| {
         let [spill, lhs_notes, rhs_notes, lhs, rhs, staging] =
             offsets.map(|offset| memory.at(offset));
         body(&Scratch {
@@ -103,18 +111,34 @@ fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
     (steps * words(0).max(words(1))).max(plan.widest(0) * plan.widest(1))
 }
 
-fn with_bytes<'c>(bytes: Index<'c>, body: impl FnOnce(Pointer<'c>)) {
+fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {
+    let entry = function.body().expect("it has a body");
+    let existing = entry.ops().into_iter().find(|op| op.has_attribute(LENT));
+    let buffer = existing.map(Op::result).unwrap_or_else(|| {
+        let buffer = b.at(Point::start_of(entry), || b.alloca(b.int_type(8), &[b.index(LENT_BYTES)]));
+        let alloca = buffer.definition().expect("an op made it");
+        alloca.set_attribute("alignment", b.i64_attr(CACHE_LINE));
+        alloca.set_attribute(LENT, b.unit_attr());
+        buffer
+    });
+    b.at(Point::after_definition(buffer), || start_of(b, buffer))
+}
+
+fn with_bytes<'c>(bytes: Index<'c>, lender: Option<Op<'c>>, body: impl FnOnce(Pointer<'c>)) {
     let b = bytes.builder();
+    let room = lender.map_or(STACK_BYTES, |_| LENT_BYTES);
+    let at_hand = || lender.map_or_else(|| Pointer::on_stack(b, room), |it| lent_by(b, it));
     match bytes.known() {
         Some(bytes @ ..=STACK_BYTES) => body(Pointer::on_stack(b, bytes)),
+        Some(bytes) if bytes <= room => body(at_hand()),
         Some(_) => {
             let buffer = aligned_bytes(bytes);
             body(start_of(b, buffer));
             b.dealloc(buffer);
         }
         None => {
-            let stack = Pointer::on_stack(b, STACK_BYTES);
-            let (is_small, ty) = (bytes.at_most(STACK_BYTES), b.int_type(8).memref(&[None]));
+            let stack = at_hand();
+            let (is_small, ty) = (bytes.at_most(room), b.int_type(8).memref(&[None]));
             let none = || vec![b.op("ub.poison").value(ty)];
             let buffer = b.choose(is_small, &[ty], none, || vec![aligned_bytes(bytes)])[0];
             let address = b.select(is_small.value(), stack.address, start_of(b, buffer).address);

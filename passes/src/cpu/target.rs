@@ -2,6 +2,7 @@
 
 use super::{
     KERNEL_STEM, call_outlined, nest,
+    overlap::check_apart,
     plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs},
     release::release_early,
     scratch::with_scratch,
@@ -42,6 +43,7 @@ struct Configured<'a> {
     caches: Caches,
     /// The least work for a thread, if kernels are split.
     products_per_part: Option<i64>,
+    checks: bool,
     packed_arguments: PackedArguments,
 }
 
@@ -77,6 +79,7 @@ impl Cpu {
                 l2: bytes("l2-cache", usual.l2)?,
             },
             products_per_part: options.flag("threads")?.then_some(per_part),
+            checks: options.flag("checks")?,
             packed_arguments: PackedArguments::default(),
         })
     }
@@ -94,7 +97,12 @@ impl Target for Cpu {
         let mut distinct: HashSet<Op> = symbols().into_iter().collect();
         lower_contractions(b, module, &configured, options)?;
         for function in with_packed_arguments {
-            distinct.extend(configured.packed_arguments.finish(b, function)?);
+            distinct.extend(configured.packed_arguments.finish(
+                b,
+                function,
+                self.name,
+                configured.checks,
+            )?);
         }
         let mut kernels = symbols();
         kernels.retain(|symbol| !distinct.contains(symbol));
@@ -175,6 +183,8 @@ impl Lowering for Configured<'_> {
                 };
             if let Some(packed) = packed {
                 (work.factors[side], plan.placements[side]) = (packed, Placement::Stored);
+            } else if self.checks {
+                check_apart(b, &contraction, &factor.view);
             }
         }
         self.call_kernel(b, &plan, &work);
@@ -188,8 +198,9 @@ impl Configured<'_> {
             .map(|per_part| threads::most_parts(b, work.dimensions, per_part));
         let most_parts = most_parts.filter(|parts| !parts.is(1));
         let borrows = most_parts.is_none() && plan.engine.borrow_from_caller(b);
+        let lender = borrows.then(|| b.point().block().parent().enclosing_function()).flatten();
         let kernel = |part| {
-            with_scratch(b, plan, work.dimensions, |scratch| {
+            with_scratch(b, plan, work.dimensions, lender, |scratch| {
                 let nest = || nest::emit(plan, work, scratch, part);
                 match borrows {
                     true => nest(),

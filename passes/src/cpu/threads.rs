@@ -6,7 +6,7 @@ use matrix_dialects::{Builder, Index, Op, Type, Value};
 use std::ops::Range;
 
 /// `void (task, context, most_parts)`: calls `task(context, part, parts)` for each of its parts.
-const PARALLEL_FOR: &str = "matrix_parallel_for";
+pub const PARALLEL_FOR: &str = "matrix_parallel_for";
 
 /// Fewer products than this don't repay waking a thread.
 pub const PRODUCTS_PER_PART: i64 = 1 << 22;
@@ -57,8 +57,9 @@ pub fn spread<'c>(b: Builder<'c>, most_parts: Index<'c>, kernel: impl FnOnce(Par
     let shared: Vec<_> = (call.operands().into_iter())
         .filter(|value| !stand_ins.contains(value))
         .collect();
-    let context = Pointer::on_stack(b, CONTEXT_SLOT_BYTES * shared.len() as i64);
-    let slot = |context: Pointer<'c>, i: usize| context.at(CONTEXT_SLOT_BYTES * i as i64);
+    // The first slot is for the call's record, where a part reports that it is out of memory.
+    let context = Pointer::on_stack(b, CONTEXT_SLOT_BYTES * (1 + shared.len() as i64));
+    let slot = |context: Pointer<'c>, i: usize| context.at(CONTEXT_SLOT_BYTES * (1 + i as i64));
     for (i, &value) in shared.iter().enumerate() {
         store(slot(context, i), value);
     }

@@ -8,4 +8,4 @@ mod view;
 pub use alias::{Aliasing, Overlap, VIEWS, underlying_buffer};
 pub use nest::{Access, LoopNest, Operand, copy, fill, generic};
 pub use uses::{final_users, is_only_used_at, is_only_used_by, is_read_from};
-pub use view::{View, mixed_indices};
+pub use view::{View, descriptor_type, mixed_indices};

@@ -1,6 +1,7 @@
 //! Strided windows on buffers.
 
 use super::underlying_buffer;
+use crate::element::element_bytes;
 use matrix_dialects::{Builder, Index, Op, Type, Value};
 
 /// The elements at `offset + Σ index[i] · strides[i]`, counted from the start of a buffer's storage.
@@ -45,6 +46,23 @@ impl<'c> View<'c> {
     pub fn position(&self, indices: &[Index<'c>]) -> Index<'c> {
         let steps = indices.iter().zip(&self.strides);
         steps.fold(self.offset, |sum, (&index, &stride)| sum + index * stride)
+    }
+
+    /// The least and the greatest position of an element, if no size is 0.
+    pub fn reach(&self, sizes: &[Index<'c>]) -> (Index<'c>, Index<'c>) {
+        let (mut first, mut last) = (self.offset, self.offset);
+        for (&stride, &size) in self.strides.iter().zip(sizes) {
+            let span = stride * (size - 1);
+            (first, last) = (first + span.min(0), last + span.max(0));
+        }
+        (first, last)
+    }
+
+    /// The address of its lowest byte, and the one after its highest.
+    pub fn byte_range(&self, sizes: &[Index<'c>]) -> (Index<'c>, Index<'c>) {
+        let ((first, last), bytes) = (self.reach(sizes), element_bytes(self.element()));
+        let base = first.builder().address(self.buffer);
+        (base + first * bytes, base + (last + 1) * bytes)
     }
 
     /// The view that starts at this element.
@@ -92,4 +110,13 @@ pub fn mixed_indices<'c>(
         number => b.index(number),
     };
     numbers.into_iter().flatten().map(entry).collect()
+}
+
+/// The LLVM struct that a memref becomes.
+pub fn descriptor_type<'c>(b: Builder<'c>, memref: Type<'c>) -> Type<'c> {
+    let mut fields = vec![b.pointer_type(), b.pointer_type(), b.int_type(64)];
+    if memref.rank() > 0 {
+        fields.extend([b.dialect_type(&format!("!llvm.array<{} x i64>", memref.rank())); 2]);
+    }
+    b.struct_type(&fields)
 }

@@ -2,8 +2,8 @@
 //! the buffers that it returns.
 
 use super::{
-    DECOMPOSE_PACKS, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES, UNWRAP_RESULTS,
-    WRAP_RESULTS,
+    DECOMPOSE_PACKS, RETURN_UPDATES, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES,
+    UNWRAP_RESULTS, WRAP_RESULTS, updates,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
@@ -33,6 +33,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     if !module.walk().iter().any(has_tensors) {
         return Ok(String::new());
     }
+    let with_deallocation = format!("buffer-deallocation-pipeline,{}", RETURN_UPDATES.name);
     Ok([
         MARK_OWNERSHIP.name,
         WRAP_RESULTS.name,
@@ -49,7 +50,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         // On a device, the runtime frees a call's temporaries.
         match options.flag("device-memory").map_err(|e| module.error(e))? {
             true => "cse",
-            false => "buffer-deallocation-pipeline",
+            false => &with_deallocation,
         },
         "convert-bufferization-to-memref",
         UNWRAP_RESULTS.name,
@@ -76,8 +77,14 @@ fn protect_tensor_arguments<'c>(b: Builder<'c>, function: Op<'c>) {
     let arguments = function.body().map(|body| body.arguments());
     for argument in arguments.into_iter().flatten() {
         let position = argument.position();
-        if argument.ty().is_tensor() && function.argument_attribute(position, WRITABLE).is_none() {
-            function.set_argument_attribute(position, WRITABLE, b.bool_attr(false));
+        match function
+            .argument_attribute(position, WRITABLE)
+            .map(|it| it.integer())
+        {
+            _ if !argument.ty().is_tensor() => {}
+            None => function.set_argument_attribute(position, WRITABLE, b.bool_attr(false)),
+            Some(Some(0)) => {}
+            Some(_) => function.set_argument_attribute(position, updates::WRITABLE, b.unit_attr()),
         }
     }
 }

@@ -8,6 +8,7 @@ mod results;
 mod shared_results;
 mod transfers;
 mod unsigned_loops;
+mod updates;
 mod vectors;
 
 pub use bufferize::{BUFFERIZE, MARK_OWNERSHIP};
@@ -16,16 +17,22 @@ pub use packs::DECOMPOSE_PACKS;
 pub use result_sizes::SPELL_RESULT_SIZES;
 pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use shared_results::SEPARATE_RESULTS;
-pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES};
+pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES, TransferOperands};
 pub use unsigned_loops::COUNT_UNSIGNED_LOOPS;
+pub use updates::{RETURN_UPDATES, UPDATED_ARGUMENTS, called_functions};
 pub use vectors::{KEEP_OUTER_PRODUCTS, RAISE_VECTORS, is_contraction, read_whole, write_whole};
 
+use crate::{
+    checks::INSERT_CHECKS,
+    contraction::{ABSORB_PRODUCERS, SEPARATE_FACTORS, SPLIT_CONTRACTIONS},
+    origin::RECORD_ORIGINS,
+};
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
 
 pub static PREPARE: Pass = Pass {
     name: "matrix-prepare",
     summary: "Bring every contraction to a linalg op on buffers with plain factors",
-    options: &["device-memory"],
+    options: &["device-memory", "checks"],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -65,12 +72,24 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         );
     }
     let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
-    Ok(format!(
-        "{}{{device-memory={device_memory}}},func.func(lower-vector-mask),canonicalize,cse,{},{}{{device-memory={device_memory}}},canonicalize,cse,{},{}{{leave-one-row={device_memory}}},canonicalize,cse",
-        BUFFERIZE.name,
-        DECOMPOSE.name,
-        RAISE_VECTORS.name,
-        crate::contraction::ABSORB_PRODUCERS.name,
-        crate::contraction::SPLIT_CONTRACTIONS.name,
-    ))
+    let checks = options.flag("checks").map_err(|e| module.error(e))?;
+    let for_memory = |pass: &Pass| format!("{}{{device-memory={device_memory}}}", pass.name);
+    let mut steps =
+        Vec::from_iter((checks && !device_memory).then(|| RECORD_ORIGINS.name.to_owned()));
+    steps.extend([
+        for_memory(&BUFFERIZE),
+        "func.func(lower-vector-mask)".into(),
+    ]);
+    steps.extend(checks.then(|| for_memory(&INSERT_CHECKS)));
+    steps.extend([
+        format!("canonicalize,cse,{}", DECOMPOSE.name),
+        for_memory(&RAISE_VECTORS),
+        format!("canonicalize,cse,{}", ABSORB_PRODUCERS.name),
+        format!(
+            "{}{{leave-one-row={device_memory}}}",
+            SPLIT_CONTRACTIONS.name
+        ),
+        format!("{},canonicalize,cse", SEPARATE_FACTORS.name),
+    ]);
+    Ok(steps.join(","))
 }

@@ -115,6 +115,17 @@ pub(crate) fn remove_attributes(function: Op) {
         .for_each(|(name, _)| function.remove_attribute(name));
 }
 
+pub(crate) fn streams_locally(function: Op) -> bool {
+    function.has_attribute(LOCALLY_STREAMING)
+}
+
+/// Leaves only the attributes that a function's callers see.
+pub(crate) fn keep_only_interface(function: Op) {
+    for name in OWNING.into_iter().chain([LOCALLY_STREAMING]) {
+        function.remove_attribute(name);
+    }
+}
+
 /// Refuses attributes that contradict each other.
 pub(super) fn check(function: Op) -> Result<(), Failed> {
     let present = |name: &&str| function.has_attribute(name);

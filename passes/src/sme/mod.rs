@@ -10,13 +10,16 @@ mod toggles;
 mod translate;
 
 pub use attributes::{LLVM_NAMES, UPGRADE_ATTRIBUTES};
+pub(crate) use attributes::{
+    keep_only_interface, remove_attributes, shares_za, streams_locally, take_from_passthrough,
+};
 pub use attributes::{mark_kernel, mark_owner};
-pub(crate) use attributes::{remove_attributes, shares_za, take_from_passthrough};
 pub(crate) use ops::{has_scalable_rows, has_scalable_signature, is_scalable};
 pub(crate) use ownership::ASSIGN_STATE;
 pub use ownership::lends_za;
 pub(crate) use tiles::LOWER_TILES;
 pub use toggles::INSERT_ZA;
+pub(crate) use toggles::undo_toggles;
 pub use translate::{EXPORT, IMPORT};
 
 use matrix_dialects::Pass;

@@ -133,3 +133,10 @@ pub(super) fn commit_lazy_save(b: Builder) {
     .attribute("has_side_effects", b.unit_attr())
     .build();
 }
+
+/// Turns ZA off on an early way out of a function that turns it on with ops of its own.
+pub fn undo_toggles<'c>(b: Builder<'c>, function: Op<'c>) {
+    if !function.find_all(ENABLE).is_empty() {
+        b.op(DISABLE).build();
+    }
+}

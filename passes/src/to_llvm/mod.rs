@@ -3,6 +3,8 @@
 mod allocas;
 mod bf16;
 mod bytes;
+mod failure;
+mod frames;
 mod functions;
 mod math;
 mod schedule;
@@ -10,11 +12,13 @@ mod support;
 mod vector_to_llvm;
 mod vectors;
 
+pub use failure::{STATUS_IN_FRAME, STATUS_PREFIX};
 pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 pub(crate) use math::KEEP_SIGN_OF_ERF;
 pub(crate) use schedule::ERASE_SCHEDULE;
 
 use crate::{
+    checks::{CHECK_BODIES, HOIST_CHECKS},
     ppc_mma,
     prepare::{BUFFERIZE, DECOMPOSE, before_folding},
     sme,
@@ -28,6 +32,9 @@ pub(crate) static PASSES: &[&Pass] = &[
     &allocas::HOIST_ALLOCAS,
     &bf16::SOFTEN_BF16,
     &bytes::WIDEN_TO_BYTES,
+    &failure::KEEP_ASSERTIONS,
+    &failure::RETURN_FAILURES,
+    &frames::BOUND_FRAMES,
     &functions::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
     &KEEP_SIGN_OF_ERF,
@@ -41,7 +48,7 @@ pub(crate) static PASSES: &[&Pass] = &[
 pub static LOWER_TO_LLVM: Pass = Pass {
     name: "matrix-lower-to-llvm",
     summary: "Lower everything to the LLVM dialect for a CPU target, with C wrappers",
-    options: &["target", "big-endian"],
+    options: &["target", "big-endian", "checks", "safe-calls", "serialise"],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -94,6 +101,8 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let engine = Engine::of_target(options.value("target").unwrap_or("native"))
         .map_err(|e| module.error(e))?;
     let big_endian = ppc_mma::is_big_endian(module, options)?;
+    let flag = |name| options.flag(name).map_err(|e| module.error(e));
+    let (checks, safe_calls) = (flag("checks")?, flag("safe-calls")?);
     let ops = module.walk();
     engine.check_supports(&ops)?;
     let names: HashSet<&str> = ops.iter().map(|op| op.name()).collect();
@@ -111,6 +120,12 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
             .filter(|(prefixes, _)| prefixes.iter().any(has))
             .map(|&(_, pass)| pass.into()),
     );
+    if checks {
+        steps.push(format!(
+            "{},convert-linalg-to-loops,{}",
+            CHECK_BODIES.name, HOIST_CHECKS.name
+        ));
+    }
     steps.extend([to_loops(), sme::UPGRADE_ATTRIBUTES.name.into()]);
     match engine {
         Engine::Sme { .. } => steps.extend([
@@ -130,6 +145,9 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "arith-expand{include-f8e8m0}".into(),
     ]);
     steps.extend((engine == Engine::Mma).then(|| with_endian(&ppc_mma::EXPORT)));
+    let can_fail = checks || safe_calls || names.contains("cf.assert");
+    steps.extend(safe_calls.then(|| frames::BOUND_FRAMES.name.into()));
+    steps.extend(can_fail.then(|| format!("{}{{checks={checks}}}", failure::KEEP_ASSERTIONS.name)));
     steps.extend([
         functions::CHOOSE_EXPORTS.name.into(),
         "convert-scf-to-cf".into(),
@@ -137,10 +155,23 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
             "{UPSTREAM_VECTOR_TO_LLVM}{{{}}}",
             engine.upstream_vector_options()
         ),
+    ]);
+    steps.extend(can_fail.then(|| "finalize-memref-to-llvm{use-generic-functions}".into()));
+    steps.extend([
         "convert-to-llvm,reconcile-unrealized-casts".into(),
         support::CHECK_LOWERED.name.into(),
         FINISH_WRAPPERS.name.into(),
     ]);
+    if can_fail {
+        // A buffer that a call has stored may be wanted by the next call.
+        let stores_buffer = |op: &Op| op.is("memref.store") && op.operand(0).ty().is_memref();
+        steps.push(format!(
+            "{}{{safe-calls={safe_calls} serialise={} buffers-escape={}}}",
+            failure::RETURN_FAILURES.name,
+            flag("serialise")?,
+            ops.iter().any(stores_buffer),
+        ));
+    }
     if engine.architecture() != "aarch64" {
         let (soften, has_bf16_abi) = (bf16::SOFTEN_BF16.name, engine.architecture() == "x86_64");
         steps.push(format!("{soften}{{pass-as-f16={has_bf16_abi}}}"));

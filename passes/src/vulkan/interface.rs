@@ -1,6 +1,7 @@
 //! Records each function's signature, and has its vectors and scalar results travel in buffers.
 
-use super::host::{record_origins, scalarise_shape_tensors};
+use super::host::scalarise_shape_tensors;
+use crate::origin::record_origins;
 use crate::{
     parameter::parameter,
     prepare::{read_whole, write_whole},

@@ -230,7 +230,11 @@ impl Memory for Running {
         Ok(bytes.into())
     }
 
-    fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration> {
+    fn run(&mut self, function: usize, frame: &mut [i64]) -> Result<Option<String>> {
+        self.time(function, frame).map(|_| None)
+    }
+
+    fn time(&mut self, function: usize, frame: &mut [i64]) -> Result<Duration> {
         let (numbers, bytes) = ([function as i64, frame.len() as i64], self.encode(frame));
         let reply = self.exchange(Request::Run, numbers, &bytes, bytes.len() + 8)?;
         let words = self.decode(&reply);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Cpu, ProcessOptions};
+use crate::interrupt::uninterrupted;
 use crate::{Error, Result};
 
 const HARNESS: &[(&str, &str)] = &[
@@ -75,6 +76,50 @@ pub(super) fn link(
         let path = folder.join(name);
         fs::write(&path, bytes).map_err(Error::io(&path))?;
     }
+    let mut flags = vec![
+        "-w".into(),
+        "main.c".into(),
+        format!("-DTHREADS={}", options.threads.max(1)),
+    ];
+    let guards = [
+        "-DGUARD_HEAP",
+        "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free",
+    ];
+    flags.extend(
+        guards
+            .into_iter()
+            .filter(|_| options.guard_heap)
+            .map(String::from),
+    );
+    let system = foreign(cpu).map_or(&["-lm"][..], |foreign| foreign.clang_flags);
+    flags.extend(system.iter().map(|&it| it.into()));
+    run_clang(folder, cpu, &flags)
+}
+
+/// Makes a shared library of an object. What it doesn't define is looked up when it is loaded.
+pub fn link_shared(object: &[u8], cpu: Cpu) -> Result<Vec<u8>> {
+    uninterrupted(|| link_in_new_folder(object, cpu))
+}
+
+fn link_in_new_folder(object: &[u8], cpu: Cpu) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
+    let path = folder.path().join("code.o");
+    fs::write(&path, object).map_err(Error::io(&path))?;
+    let system = foreign(cpu).map_or(&["-lm"][..], |foreign| foreign.clang_flags);
+    let flags = system
+        .iter()
+        .filter(|&&it| it != "-static")
+        .chain(&["-shared", "-Wl,-Bsymbolic-functions"]);
+    let library = run_clang(
+        folder.path(),
+        cpu,
+        &Vec::from_iter(flags.map(|&it| it.into())),
+    )?;
+    fs::read(&library).map_err(Error::io(&library))
+}
+
+/// Links `code.o` in `folder`, and returns the output.
+fn run_clang(folder: &Path, cpu: Cpu, flags: &[String]) -> Result<PathBuf> {
     let foreign = foreign(cpu);
     let libraries = foreign
         .as_ref()
@@ -92,19 +137,8 @@ pub(super) fn link(
     let output = Command::new(&clang)
         .current_dir(folder)
         .env("TMPDIR", ".")
-        .args(["-fuse-ld=lld", "-w", "-o", "program", "main.c", "code.o"])
-        .arg(format!("-DTHREADS={}", options.threads.max(1)))
-        .args(
-            options
-                .guard_heap
-                .then_some([
-                    "-DGUARD_HEAP",
-                    "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free",
-                ])
-                .iter()
-                .flatten(),
-        )
-        .args(foreign.map_or(&["-lm"][..], |foreign| foreign.clang_flags))
+        .args(["-fuse-ld=lld", "-o", "program", "code.o"])
+        .args(flags)
         .output()
         .map_err(Error::io(&clang))?;
     if output.status.success() {

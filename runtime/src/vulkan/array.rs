@@ -20,7 +20,7 @@ pub struct DeviceArray {
 }
 
 /// An argument of [`Program::call`](super::Program::call).
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Argument<'a> {
     /// For a memref, a tensor or a vector.
     Array(&'a DeviceArray),
@@ -79,7 +79,7 @@ impl DeviceArray {
             buffer: buffer.into(),
             element,
             shape: shape.to_vec(),
-            strides: dense_strides(shape),
+            strides: dense_strides(shape).to_vec(),
             offset: 0,
         }
     }
@@ -117,7 +117,7 @@ impl DeviceArray {
     pub fn download(&self) -> Result<Array> {
         let (element, size) = (self.element, self.element.bytes());
         self.buffer.download(|bytes| {
-            if self.offset == 0 && self.strides == dense_strides(&self.shape) {
+            if self.offset == 0 && self.strides == dense_strides(&self.shape).to_vec() {
                 let count = byte_count(element, &self.shape).unwrap_or(usize::MAX);
                 return Array::from_bytes(element, &self.shape, &bytes[..count.min(bytes.len())]);
             }
@@ -188,5 +188,14 @@ impl<'a> Argument<'a> {
 impl<'a> From<&'a DeviceArray> for Argument<'a> {
     fn from(array: &'a DeviceArray) -> Self {
         Self::Array(array)
+    }
+}
+
+impl std::fmt::Debug for DeviceArray {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DeviceArray")
+            .field("element", &self.element)
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
     }
 }

@@ -224,3 +224,19 @@ fn create(physical: &Physical, profile: &Profile, family: u32) -> Result<ash::De
     };
     device.or_else(|error| physical.instance.check().and(Err(error.into())))
 }
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Device")
+            .field("name", &self.profile().name)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for RawDevice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RawDevice")
+            .field("device", &self.device.handle())
+            .finish_non_exhaustive()
+    }
+}

@@ -279,9 +279,25 @@ impl fmt::Display for Timing {
         self.wall.map_or(Ok(()), |wall| {
             write!(
                 f,
-                "; wall time of a call {:.4} ms",
+                "; wall time of a call {:.*} ms",
+                if wall < Duration::from_micros(10) {
+                    6
+                } else {
+                    4
+                },
                 wall.as_secs_f64() * 1e3
             )
         })
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program")
+            .field(
+                "functions",
+                &Vec::from_iter(self.plan.functions.iter().map(|it| &it.signature)),
+            )
+            .finish_non_exhaustive()
     }
 }

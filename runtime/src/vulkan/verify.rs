@@ -8,6 +8,7 @@ use crate::plan::Executable;
 use crate::{Array, ElementType, Error, ParameterKind, Result};
 
 /// Arguments, and what a trusted plan makes of them.
+#[derive(Debug)]
 pub struct Expectation {
     function: String,
     arguments: Vec<Array>,

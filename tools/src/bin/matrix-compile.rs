@@ -41,6 +41,10 @@ enum Emit {
     Asm,
     /// A position-independent ELF object
     Obj,
+    /// The object as a shared library
+    Shared,
+    /// A file that matrix-launch and the crate matrix-runtime load without MLIR
+    Program,
     /// The C declarations for the object
     Header,
     /// A SPIR-V module, and beside NAME.spv its launch plan NAME.json and any NAME.constants.bin
@@ -64,6 +68,8 @@ impl Cli {
             Emit::Llvm => artifact.llvm_ir()?.into(),
             Emit::Asm => artifact.assembly()?.into(),
             Emit::Obj => artifact.object()?,
+            Emit::Shared => artifact.shared_library()?,
+            Emit::Program => artifact.saved()?,
             Emit::Header => artifact.header()?.into(),
             Emit::Spirv if self.output == Path::new("-") => artifact.executable()?.spirv.clone(),
             Emit::Spirv => {

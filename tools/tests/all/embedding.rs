@@ -232,6 +232,35 @@ fn the_passes_run_in_the_callers_own_pass_manager() {
 }
 
 #[test]
+fn a_context_without_our_dialects_is_named_as_the_cause() {
+    let bare = Context::new();
+    bare.set_allow_unregistered_dialects(true);
+    let function = r#""func.func"() <{function_type = () -> (), sym_name = "f"}> ({ "func.return"() : () -> () }) : () -> ()"#;
+    let error = Compiler::new(Target::PpcMma)
+        .compile_module(&bare, &Module::parse(&bare, function).unwrap());
+    assert!(
+        error
+            .unwrap_err()
+            .to_string()
+            .contains("`register_dialects`")
+    );
+
+    let upstream = DialectRegistry::new();
+    matrix_compiler::melior::utility::register_all_dialects(&upstream);
+    register_passes();
+    let context = Context::new_with_registry(&upstream, false);
+    let (mut module, manager) = (
+        Module::parse(&context, F32_MATMUL).unwrap(),
+        PassManager::new(&context),
+    );
+    let pipeline = "builtin.module(matrix-lower-contractions{target=ppc-mma})";
+    parse_pass_pipeline(manager.as_operation_pass_manager(), pipeline).unwrap();
+    let (outcome, diagnostics) =
+        matrix_dialects::collect_diagnostics(&context, || manager.run(&mut module));
+    assert!(outcome.is_err() && diagnostics[0].message.contains("`register_dialects`"));
+}
+
+#[test]
 fn errors_say_what_kind_they_are() {
     let power = Compiler::new(Target::PpcMma);
     assert!(matches!(
@@ -275,7 +304,7 @@ fn a_child_catches_stray_accesses_and_can_be_called_again() {
         return %buffer : memref<16xi8>
       }";
     for target in [Target::Native, Target::ArmSme] {
-        let artifact = Compiler::new(target).compile(source).unwrap();
+        let artifact = Compiler::new(target).checks(false).compile(source).unwrap();
         for (guard, function, stray) in [
             (Guard::After, "argument", 3),
             (Guard::Before, "argument", usize::MAX),

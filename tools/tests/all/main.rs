@@ -8,5 +8,6 @@ mod machine;
 mod numbers;
 mod ppc_mma;
 mod property;
+mod safety;
 mod vulkan;
 mod weights;

@@ -20,6 +20,7 @@ use matrix_passes::llvm_to_spirv::{self, EntryPoint, Settings};
 use sites::Sites;
 
 /// A translated module.
+#[derive(Debug)]
 pub struct Kernels {
     name: String,
     spirv: Vec<u8>,

@@ -3,18 +3,24 @@
 
 use super::Weights;
 use crate::{
+    checks::require,
     contraction::{Contraction, Dimension},
     cpu::{
         KERNEL_STEM, call_outlined,
         nest::{Axes, Block},
         plan::Plan,
+        pointer::Pointer,
         scratch::{CACHE_LINE, Scratch, aligned_bytes, start_of, with_scratch},
         work::Operand,
     },
     memory::{View, fill, final_users},
 };
 use matrix_dialects::{Builder, Failed, Op, Point, Value};
-use std::{cell::RefCell, collections::HashMap};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 const MARK: &str = "matrix.packed";
 /// Ends the name of the copy of a function that takes packed arguments.
@@ -134,7 +140,13 @@ impl PackedArguments {
     }
 
     /// Gives a lowered copy its new argument types, and adds and returns the functions that make such arguments.
-    pub fn finish<'c>(&self, b: Builder<'c>, function: Op<'c>) -> Result<Vec<Op<'c>>, Failed> {
+    pub fn finish<'c>(
+        &self,
+        b: Builder<'c>,
+        function: Op<'c>,
+        target: &str,
+        checks: bool,
+    ) -> Result<Vec<Op<'c>>, Failed> {
         let mut packs = Vec::new();
         for argument in marked(function) {
             let mut users = final_users(argument).into_iter();
@@ -151,11 +163,12 @@ impl PackedArguments {
                 "{}_pack_{position}",
                 &name[..name.len() - PACKED_SUFFIX.len()]
             );
+            let tag = tag(target, &copies);
             b.move_before(function);
             let pack = b.function(
                 &claim_name(b, function, name)?,
                 &[argument.ty()],
-                |source| vec![pack_all(b, source[0], &copies)],
+                |source| vec![pack_all(b, source[0], &copies, tag)],
             );
             b.adopt(pack);
             packs.push(pack);
@@ -164,6 +177,18 @@ impl PackedArguments {
             let (old_type, uses) = (argument.ty(), argument.uses());
             argument.set_type(pack.body().expect("it has a body").yielded()[0].ty());
             b.move_to(Point::after_definition(argument));
+            if checks {
+                let found = b.cast(
+                    "arith.index_cast",
+                    tag_in(b, argument, &copies).load(),
+                    b.index_type(),
+                );
+                let message = format!(
+                    "argument {position} must come from @{} of this same code",
+                    pack.symbol_name().unwrap_or_default()
+                );
+                require(b.index(found).equals(tag), &message);
+            }
             let view = (b
                 .op("memref.view")
                 .operands(&[argument, b.index(0).value()]))
@@ -177,10 +202,26 @@ impl PackedArguments {
     }
 }
 
-fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights]) -> Value<'c> {
+/// A number that differs wherever the packed forms could.
+fn tag(target: &str, copies: &[Weights]) -> i64 {
+    let mut hasher = DefaultHasher::new();
+    (env!("CARGO_PKG_VERSION"), target).hash(&mut hasher);
+    copies.iter().for_each(|it| it.hash_layout(&mut hasher));
+    hasher.finish().cast_signed()
+}
+
+/// It comes after the last copy.
+fn tag_in<'c>(b: Builder<'c>, packed: Value<'c>, copies: &[Weights]) -> Pointer<'c> {
+    start_of(b, packed)
+        .at(borders(copies)[copies.len()])
+        .cast(b.int_type(64))
+}
+
+fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64) -> Value<'c> {
     let borders = borders(copies);
-    let packed = aligned_bytes(b.index(borders[copies.len()]));
+    let packed = aligned_bytes(b.index(borders[copies.len()] + CACHE_LINE));
     fill(b, packed, b.zero(b.int_type(8)));
+    tag_in(b, packed, copies).store(b.int(b.int_type(64), tag));
     for (weights, &start) in copies.iter().zip(&borders) {
         let from = Operand {
             origin: start_of(b, source).at(weights.offset),
@@ -193,7 +234,7 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights]) -> Value<
         };
         let dimensions: Vec<_> = weights.dimensions.iter().map(dimension).collect();
         call_outlined(b, KERNEL_STEM, || {
-            with_scratch(b, &weights.plan, &dimensions, |scratch| {
+            with_scratch(b, &weights.plan, &dimensions, None, |scratch| {
                 weights.plan.engine.enter(b, &|| {
                     let axes = Axes::new(b, &weights.plan, &dimensions);
                     pack_one(&axes, weights.side, [&from, &to], scratch);

@@ -12,6 +12,7 @@ use super::{
     work::Operand,
 };
 use crate::contraction::{Contraction, Dimension, Role};
+use std::hash::{Hash, Hasher};
 
 /// A factor whose sizes and strides are all static.
 #[derive(Clone)]
@@ -40,6 +41,20 @@ impl Weights {
             offset: view.offset.known()?,
             strides: (view.strides.iter().map(|it| it.known())).collect::<Option<_>>()?,
         })
+    }
+
+    /// Hashes all that decides where an element is packed, and as what.
+    fn hash_layout(&self, hasher: &mut impl Hasher) {
+        let Plan {
+            choice,
+            tile,
+            lanes,
+            joined,
+            ..
+        } = self.plan;
+        format!("{:?}", (choice.formats, &self.dimensions)).hash(hasher);
+        (choice.instruction.name, tile, lanes, joined).hash(hasher);
+        (self.side, self.offset, &self.strides).hash(hasher);
     }
 
     fn width_role(&self) -> Role {

@@ -3,6 +3,7 @@
 
 use super::{
     Raiser,
+    chunks::split_into_chunks,
     expression::Leaf,
     indexed::{Indexed, copy},
     linear::{Linear, Moving, Trips},
@@ -24,6 +25,20 @@ struct Carried<'c> {
     terminator: Op<'c>,
 }
 
+impl<'c> Carried<'c> {
+    fn all(op: Op<'c>) -> Vec<Self> {
+        let body = op.body().expect("a loop has a body");
+        let carried = |(position, result)| Self {
+            position,
+            start: op.operand(FIRST_CARRIED + position),
+            argument: body.arguments()[1 + position],
+            result,
+            terminator: body.terminator().expect("a loop yields"),
+        };
+        op.results().into_iter().enumerate().map(carried).collect()
+    }
+}
+
 /// A loop whose terms are being summed after it.
 struct Sweep<'c> {
     trips: Trips<'c>,
@@ -34,18 +49,42 @@ struct Sweep<'c> {
 }
 
 impl<'c> Raiser<'c> {
-    pub(super) fn raise_loop(&mut self, op: Op<'c>) {
-        let body = op.body().expect("a loop has a body");
-        let carried = |(position, result)| Carried {
-            position,
-            start: op.operand(FIRST_CARRIED + position),
-            argument: body.arguments()[1 + position],
-            result,
-            terminator: body.terminator().expect("a loop yields"),
+    /// The loop to raise in this one's place, if this one would collect factors for many trips.
+    pub(super) fn in_chunks(&self, op: Op<'c>) -> Option<Op<'c>> {
+        let trips = Trips { b: self.b, op };
+        self.b.move_before(op);
+        let collects = |term: &Term<'c>| {
+            let is_read_in_place = |leaf: &Leaf<'c>| self.is_read_in_place(trips, leaf);
+            !varying_bounds(trips, term).is_empty()
+                || !term.expression.leaves.iter().all(is_read_in_place)
         };
+        let mut sums = Carried::all(op)
+            .into_iter()
+            .filter_map(|it| self.summed_terms(trips, &it));
+        sums.any(|terms| terms.iter().any(collects))
+            .then(|| split_into_chunks(trips))?
+    }
+
+    /// Whether [`on_all_trips`](Self::on_all_trips) finds a leaf without a buffer for every trip.
+    fn is_read_in_place(&self, trips: Trips<'c>, leaf: &Leaf<'c>) -> bool {
+        let moves_evenly = |read: Transfer<'c>| {
+            read.is_whole()
+                && !self.aliasing.may_write(trips.op, read.memref)
+                && (trips
+                    .view(read.memref)
+                    .and_then(|it| it.from(trips, &read.indices)))
+                .is_some()
+        };
+        let read = || Transfer::read(self.b, leaf.vector.definition()?);
+        let mut positions = leaf.subscripts.iter().filter_map(|at| at.dynamic);
+        positions.all(|it| trips.index(self.b.index(it)).is_some())
+            && (trips.is_invariant(leaf.vector) || read().is_some_and(moves_evenly))
+    }
+
+    pub(super) fn raise_loop(&mut self, op: Op<'c>) {
         // Each sum goes after the last, whose temporaries it may then reuse.
         let after = op.next().expect("a loop is no terminator");
-        for carried in op.results().into_iter().enumerate().map(carried) {
+        for carried in Carried::all(op) {
             let trips = Trips { b: self.b, op };
             if let Some(terms) = self.summed_terms(trips, &carried) {
                 self.sum_after_loop(trips, after, &carried, &terms);

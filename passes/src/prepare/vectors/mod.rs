@@ -5,6 +5,7 @@
 //! wherever a write could come between the read and its use.
 
 mod branches;
+mod chunks;
 mod contents;
 mod expression;
 mod indexed;
@@ -74,7 +75,10 @@ impl<'c> Raiser<'c> {
     fn raise_inside(&mut self, parent: Op<'c>) {
         for block in parent.regions().into_iter().flatten() {
             let mut next = block.first_op();
-            while let Some(op) = next {
+            while let Some(mut op) = next {
+                if op.is("scf.for") {
+                    op = self.in_chunks(op).unwrap_or(op);
+                }
                 self.b.move_before(op);
                 if op.is("scf.for") {
                     self.raise_loop(op);

@@ -1,9 +1,8 @@
 //! Rewrites the host's own dealings with data as linalg ops, which become kernels like any other.
 
 use super::{constants::constant_value, integers::evaluate, reshapes::resolve_reshapes};
-use crate::memory::{Access, LoopNest, Operand, View, copy, fill, generic, underlying_buffer};
-use crate::vulkan::host::source_op;
-use matrix_dialects::{Builder, Index, Op, Value};
+use crate::memory::{Access, View, copy, fill, generic, underlying_buffer};
+use matrix_dialects::{Builder, Op, Value};
 use matrix_runtime::plan::Expr;
 use std::collections::{HashMap, HashSet};
 
@@ -40,9 +39,7 @@ pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
                     b.replace(op, &[buffer]);
                 }
             }
-            _ => LoopNest::of(op)
-                .iter()
-                .for_each(|nest| require_equal_sizes(b, nest)),
+            _ => {}
         }
     }
 }
@@ -124,36 +121,4 @@ fn give_results_own_buffers<'c>(b: Builder<'c>, exit: Op<'c>) {
         }
     }
     b.update_function_type(exit.parent().expect("a return is in a function"));
-}
-
-/// Has the host refuse operands whose dynamic sizes disagree. It makes all its checks before its
-/// first dispatch, so these go at the end of the block, out of the way of fusion.
-fn require_equal_sizes<'c>(b: Builder<'c>, nest: &LoopNest<'c>) {
-    let op = nest.op;
-    b.move_before(
-        op.block()
-            .and_then(|block| block.terminator())
-            .unwrap_or(op),
-    );
-    let mut first: Vec<Option<(usize, Index)>> = vec![None; nest.loops];
-    for (number, operand) in nest.operands.iter().enumerate() {
-        let Operand::Memory(access) = operand else {
-            continue;
-        };
-        for (subscript, size) in access.subscripts.iter().zip(b.sizes(access.memref)) {
-            let Some(i) = subscript.as_input() else {
-                continue;
-            };
-            let (other, expected) = *first[i].get_or_insert((number, size));
-            let agree = expected.equals(size);
-            if agree.known() != Some(true) {
-                let name = source_op(op);
-                let message = format!(
-                    "operands {other} and {number} of {name} must agree in size, but have {{}} and {{}}"
-                );
-                let check = b.op("cf.assert").operands(&[agree.value()]);
-                check.attribute("msg", b.string_attr(&message)).build();
-            }
-        }
-    }
 }

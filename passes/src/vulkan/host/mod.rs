@@ -4,13 +4,11 @@ mod constants;
 mod data;
 mod dispatch;
 mod integers;
-mod origin;
 mod reshapes;
 mod shapes;
 mod steps;
 
 pub use data::move_data_to_device;
-pub use origin::{record_origins, source_name, source_op};
 pub use shapes::scalarise_shape_tensors;
 
 use super::{
@@ -96,7 +94,7 @@ fn plan_launches<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Resul
     if !shared.constants.values.is_empty() {
         module.set_attribute(CONSTANTS, b.array_attr(&shared.constants.values));
     }
-    origin::forget_origins(module);
+    crate::origin::forget_origins(module);
     allow_all_types(b, module);
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::{
     constants::constant_value,
     shapes::{constant_element, constant_position, size_count},
 };
-use crate::vulkan::{host::source_op, kernel::product};
+use crate::{origin::source_op, vulkan::kernel::product};
 use matrix_dialects::{Builder, Condition, Index, Op, Value};
 
 pub fn resolve_reshapes<'c>(b: Builder<'c>, module: Op<'c>) {

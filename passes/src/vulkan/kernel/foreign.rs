@@ -3,7 +3,7 @@
 use super::Kernel;
 use crate::{
     memory::View,
-    vulkan::host::{source_name, source_op},
+    origin::{source_name, source_op},
 };
 use matrix_dialects::{Failed, Op, Point, Type, Value};
 use std::collections::{HashMap, HashSet};

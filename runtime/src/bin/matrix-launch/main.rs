@@ -1,5 +1,6 @@
-//! Runs a launch plan on a Vulkan device.
+//! Runs a launch plan on a Vulkan device, or a saved program on this CPU.
 
+mod saved;
 mod tune;
 
 use std::io::{self, Write};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
+use matrix_runtime::cpu::Saved;
 use matrix_runtime::plan::Executable;
 use matrix_runtime::profile::Profile;
 use matrix_runtime::tell;
@@ -17,14 +19,14 @@ use rand::rngs::StdRng;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Runs, times and tunes what `matrix-compile --target vulkan` wrote. It needs no MLIR.
+/// Runs, times and tunes what `matrix-compile` wrote with `--emit spirv` or `--emit program`. It needs no MLIR.
 #[derive(Parser)]
 #[command(version, group = ArgGroup::new("job").required(true).multiple(true))]
 #[command(
     after_help = "MATRIX_VULKAN_DEVICE=NAME chooses the device, and MATRIX_VULKAN_VALIDATE=1 turns on the validation layer."
 )]
 struct Cli {
-    /// The launch plan
+    /// The launch plan or the saved program
     #[arg(group = "job", conflicts_with_all = ["tune", "write_profile"])]
     plan: Option<PathBuf>,
     /// The function to call, if there are several
@@ -66,7 +68,16 @@ fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tell!("error: {error}");
+            let message = error.to_string();
+            // A message from compiled code says "error" itself, after its position.
+            tell!(
+                "{}{message}",
+                if message.contains("error: ") {
+                    ""
+                } else {
+                    "error: "
+                }
+            );
             ExitCode::FAILURE
         }
     }
@@ -75,7 +86,10 @@ fn main() -> ExitCode {
 impl Cli {
     fn run(&self) -> Result<()> {
         if let Some(plan) = &self.plan {
-            return self.launch(plan);
+            return match Saved::is_at(plan) {
+                true => saved::launch(self, plan),
+                false => self.launch(plan),
+            };
         }
         let device = Device::open()?;
         let mut profile = self
@@ -95,13 +109,7 @@ impl Cli {
         let executable = Executable::read(plan)?;
         let signature = &executable.plan.function(self.entry.as_deref())?.signature;
         let mut arguments = self.arguments(signature)?;
-        if let Some(folder) = &self.output_dir {
-            let inputs = self.inputs.iter().chain(&self.plan).chain(&self.reference);
-            files::spare_inputs(
-                &files::output_paths(folder, signature),
-                &Vec::from_iter(inputs),
-            )?;
-        }
+        self.spare_inputs(signature)?;
         let device = Device::open()?;
         let program = device.load(&executable)?;
         let mut out = io::stdout();
@@ -135,6 +143,14 @@ impl Cli {
             )?,
         }
         Ok(())
+    }
+
+    fn spare_inputs(&self, signature: &Signature) -> Result<()> {
+        let inputs = Vec::from_iter(self.inputs.iter().chain(&self.plan).chain(&self.reference));
+        let spare = |folder: &PathBuf| {
+            files::spare_inputs(&files::output_paths(folder, signature), &inputs)
+        };
+        Ok(self.output_dir.iter().try_for_each(spare)?)
     }
 
     fn arguments(&self, signature: &Signature) -> Result<Vec<Array>> {

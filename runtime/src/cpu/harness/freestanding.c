@@ -52,6 +52,11 @@ void *memset(void *to, int byte, size_t length) {
   return to;
 }
 
+int dprintf(int file, const char *format, const char *line) {
+  while (*line) write(file, line++, 1);
+  return write(file, "\n", 1);
+}
+
 static void put(char letter) { write(1, &letter, 1); }
 
 static void put_text(const char *text) {

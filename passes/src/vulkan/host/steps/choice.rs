@@ -2,7 +2,7 @@
 //! dispatch that takes such an array is planned once for each buffer that it may be.
 
 use super::{Known, Memory, Planner};
-use crate::vulkan::host::{dispatch::Passed, source_name};
+use crate::{origin::source_name, vulkan::host::dispatch::Passed};
 use matrix_dialects::{Failed, Op};
 use matrix_runtime::plan::{Buffer, Expr, Step};
 use std::collections::BTreeSet;

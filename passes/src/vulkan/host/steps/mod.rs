@@ -11,10 +11,8 @@ use super::{
 use crate::{
     element::element_bytes,
     memory::underlying_buffer,
-    vulkan::{
-        host::source_name,
-        kernel::{assertion_messages, is_kernel},
-    },
+    origin::source_name,
+    vulkan::kernel::{assertion_messages, is_kernel},
 };
 use choice::{Backing, Operand};
 use matrix_dialects::{Block, Failed, Op, Value};

@@ -6,6 +6,7 @@
 //! inputs under `target/tmp/property`.
 
 mod draw;
+mod misuse;
 mod oracle;
 mod program;
 mod shrink;

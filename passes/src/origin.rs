@@ -1,9 +1,19 @@
 //! What the source called an op, so that messages name the user's op and not what it has become.
 
-use matrix_dialects::{Builder, Op};
+use matrix_dialects::{Builder, Op, Pass, PassBody};
 use std::collections::BTreeMap;
 
 const ORIGINS: &str = "matrix.origins";
+
+pub static RECORD_ORIGINS: Pass = Pass {
+    name: "matrix-record-origins",
+    summary: "Note what each op is called, for later messages",
+    options: &[],
+    body: PassBody::Rewrite(|b, module, _| {
+        record_origins(b, module);
+        Ok(())
+    }),
+};
 
 /// Records, on the module, the name of the op at each position that has only one.
 pub fn record_origins<'c>(b: Builder<'c>, module: Op<'c>) {
