@@ -4,7 +4,6 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Diagnostics.h"
@@ -35,12 +34,6 @@ void matrixDropAllReferences(MlirOperation op) { unwrap(op)->dropAllReferences()
 bool matrixIsTriviallyDead(MlirOperation op) { return isOpTriviallyDead(unwrap(op)); }
 
 bool matrixIsElementwise(MlirOperation op) { return OpTrait::hasElementwiseMappableTraits(unwrap(op)); }
-
-bool matrixAllowsReassociation(MlirOperation op) {
-  auto fast = dyn_cast<arith::ArithFastMathInterface>(unwrap(op));
-  auto flags = fast ? fast.getFastMathFlagsAttr() : nullptr;
-  return flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::reassoc);
-}
 
 bool matrixHoldsScalableVector(MlirType type) {
   auto stopAtScalable = [](VectorType vector) {

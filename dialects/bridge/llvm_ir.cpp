@@ -56,6 +56,13 @@ bool matrixAllowsContraction(MlirAttribute attribute) {
   return flags && bitEnumContainsAll(flags.getValue(), LLVM::FastmathFlags::contract);
 }
 
+bool matrixAllowsReassociation(MlirAttribute attribute) {
+  if (auto flags = dyn_cast<arith::FastMathFlagsAttr>(unwrap(attribute)))
+    return bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::reassoc);
+  auto flags = dyn_cast<LLVM::FastmathFlagsAttr>(unwrap(attribute));
+  return flags && bitEnumContainsAll(flags.getValue(), LLVM::FastmathFlags::reassoc);
+}
+
 // Null past the end, and for an attribute that isn't dense.
 MlirAttribute matrixDenseElement(MlirAttribute attribute, int64_t index) {
   auto dense = dyn_cast<DenseElementsAttr>(unwrap(attribute));

@@ -13,6 +13,12 @@ def cases(ty):
     found = [("T", op, f"%r = {op} T %x, %y") for op in ["fadd", "fsub", "fmul", "fdiv", "frem"]]
     found += [("T", "fneg", "%r = fneg T %x")]
     found += [("T", "unfused", "%p = fmul T %x, %y\n %r = fadd T %p, %x")]
+    # A driver that is free to reassociate cancels the constants.
+    found += [
+        ("T", f"ordered.{flag}", f"%s = fadd {flag} T %x, 1536.0\n %r = fsub {flag} T %s, 1536.0") for flag in ["", "contract"]
+    ]
+    fma = "call T @llvm.fma"
+    found += [("T", "ordered.fma", f"%s = {fma}(T %x, T 1.0, T 1536.0)\n %r = {fma}(T %s, T 1.0, T -1536.0)")]
     found += [("T", op, f"%r = call T @llvm.{op}(T %x)") for op in ROUNDINGS]
     found += [("T", op, f"%r = call T @llvm.{op}(T %x, T %y)") for op in ["minimum", "maximum"]]
     found += [

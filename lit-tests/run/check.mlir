@@ -33,3 +33,12 @@ func.func @columns(%x: memref<3x?xf32>, %y: memref<3x?xf32>) {
   linalg.softmax dimension(0) ins(%x : memref<3x?xf32>) outs(%y : memref<3x?xf32>)
   return
 }
+
+// RUN: matrix-run %s --target native --entry rare_math --check | FileCheck %s
+func.func @rare_math(%x: vector<4xf32>, %n: vector<4xi8>) -> (vector<4xf32>, vector<4xf32>, vector<4xi1>) {
+  %power = math.fpowi %x, %n : vector<4xf32>, vector<4xi8>
+  %sine, %cosine = math.sincos %x : vector<4xf32>
+  %clamped = math.clampf %x to [%sine, %cosine] : vector<4xf32>
+  %is_normal = math.isnormal %x : vector<4xf32>
+  return %power, %clamped, %is_normal : vector<4xf32>, vector<4xf32>, vector<4xi1>
+}

@@ -11,6 +11,7 @@ mod checks;
 pub mod contraction;
 mod cpu;
 pub mod element;
+mod fast_math;
 pub mod llvm_to_spirv;
 pub mod memory;
 mod narrow_factors;

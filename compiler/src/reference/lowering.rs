@@ -14,9 +14,10 @@ use crate::{
     melior::ir::Module,
 };
 
-/// Upstream cannot bufferize `linalg.pack`, so it is spelled out first.
+/// Upstream cannot bufferize `linalg.pack`, and misjudges some results of calls and of linalg ops.
 const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,\
-    convert-tensor-to-linalg,one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
+    convert-tensor-to-linalg,matrix-separate-results,matrix-spell-result-sizes,\
+    one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
     function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,linalg-generalize-named-ops";
 
 /// Leaves each float op that rounds as an `arith` or `math` op on scalars.
@@ -69,13 +70,13 @@ pub(super) fn to_object(
         module,
         "memref-expand,expand-realloc,scf-forall-to-for,func.func(lower-vector-mask),convert-vector-to-scf,\
          expand-strided-metadata,affine-expand-index-ops,lower-affine,\
-         convert-math-to-funcs{min-width-of-fpowi-exponent=33},\
+         matrix-repair-math,convert-math-to-funcs{min-width-of-fpowi-exponent=33},\
          arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
     )?;
     Builder::edit(module, clear_fast_math);
     let vectors = format!("{UPSTREAM_VECTOR_TO_LLVM}{{vector-contract-lowering=outerproduct}}");
     let to_llvm = format!(
-        "arith-expand{{include-f8e8m0}},{vectors},convert-vector-to-scf,lower-affine,matrix-hoist-allocas,convert-scf-to-cf,\
+        "arith-expand,{vectors},convert-vector-to-scf,lower-affine,matrix-hoist-allocas,convert-scf-to-cf,\
          convert-math-to-llvm{{approximate-log1p=false}},convert-math-to-libm,{vectors},convert-to-llvm,reconcile-unrealized-casts"
     );
     run_pipeline(module, &to_llvm)?;

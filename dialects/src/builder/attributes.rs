@@ -20,6 +20,7 @@ impl<'c> Builder<'c> {
         f64_type: mlirF64TypeGet,
         f8e4m3fn_type: mlirFloat8E4M3FNTypeGet,
         f8e5m2_type: mlirFloat8E5M2TypeGet,
+        f8e8m0fnu_type: mlirFloat8E8M0FNUTypeGet,
         f4e2m1fn_type: mlirFloat4E2M1FNTypeGet,
     }
 

@@ -11,7 +11,7 @@ type VisitEffect = extern "C" fn(*mut c_void, MlirValue, bool);
 unsafe extern "C" {
     fn matrixIsTriviallyDead(op: MlirOperation) -> bool;
     fn matrixIsElementwise(op: MlirOperation) -> bool;
-    fn matrixAllowsReassociation(op: MlirOperation) -> bool;
+    fn matrixAllowsReassociation(flags: MlirAttribute) -> bool;
     fn matrixVisitEffects(op: MlirOperation, visit: VisitEffect, state: *mut c_void) -> bool;
 }
 
@@ -281,7 +281,12 @@ impl<'c> Op<'c> {
 
     /// Whether it has fast-math flags with `reassoc` among them.
     pub fn allows_reassociation(self) -> bool {
-        capi!(matrixAllowsReassociation(self.raw))
+        (self.fast_math()).is_some_and(|flags| capi!(matrixAllowsReassociation(flags.raw)))
+    }
+
+    /// The fast-math flags, in `arith`'s spelling or in LLVM's.
+    pub fn fast_math(self) -> Option<Attribute<'c>> {
+        (self.attribute("fastmath")).or_else(|| self.attribute("fastmathFlags"))
     }
 
     /// A linalg op's map for each operand.

@@ -2,6 +2,68 @@
 
 use matrix_dialects::{Builder, Type, Value};
 
+#[derive(Clone, Copy)]
+pub(super) enum SmallFloat {
+    Number(Format),
+    /// The exponent of an `f32` alone, which scales a block of numbers.
+    Scale,
+}
+
+impl SmallFloat {
+    pub fn all<'c>(b: Builder<'c>) -> [(Type<'c>, Self); 4] {
+        let number =
+            |exponent, fraction, specials| Self::Number(Format::new(exponent, fraction, specials));
+        [
+            (b.f8e4m3fn_type(), number(4, 3, Specials::NanOnly)),
+            (b.f8e5m2_type(), number(5, 2, Specials::Ieee)),
+            (b.f4e2m1fn_type(), number(2, 1, Specials::None)),
+            (b.f8e8m0fnu_type(), Self::Scale),
+        ]
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Number(format) => format.bits(),
+            Self::Scale => 8,
+        }
+    }
+
+    /// The `f32` that some bits stand for.
+    pub fn decode<'c>(self, b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
+        match self {
+            Self::Number(format) => format.decode(b, bits),
+            Self::Scale => {
+                let word = b.resize(bits, b.int_type(32), false);
+                let is = |number| b.is_equal(word, b.int(word.ty(), number));
+                // The first fraction bit makes 2⁻¹²⁷ of zero, and NaN of infinity.
+                let is_end = b.resize(b.binary("arith.ori", is(0), is(255)), b.int_type(32), false);
+                let power = b.binary(
+                    "arith.ori",
+                    b.with_int("arith.shli", word, 23),
+                    b.with_int("arith.shli", is_end, 22),
+                );
+                b.cast("arith.bitcast", power, word.ty().with_element(b.f32_type()))
+            }
+        }
+    }
+
+    /// A scale is rounded towards zero, as upstream does it.
+    pub fn encode<'c>(self, b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+        match self {
+            Self::Number(format) => format.encode(b, value),
+            Self::Scale => {
+                let single = b.resize(value, b.f32_type(), true);
+                let word = b.cast(
+                    "arith.bitcast",
+                    single,
+                    single.ty().with_element(b.int_type(32)),
+                );
+                b.resize(b.with_int("arith.shrui", word, 23), b.int_type(8), false)
+            }
+        }
+    }
+}
+
 /// A binary float with a sign bit and subnormals.
 #[derive(Clone, Copy)]
 pub(super) struct Format {
@@ -32,15 +94,7 @@ impl Format {
         }
     }
 
-    pub fn all<'c>(b: Builder<'c>) -> [(Type<'c>, Self); 3] {
-        [
-            (b.f8e4m3fn_type(), Self::new(4, 3, Specials::NanOnly)),
-            (b.f8e5m2_type(), Self::new(5, 2, Specials::Ieee)),
-            (b.f4e2m1fn_type(), Self::new(2, 1, Specials::None)),
-        ]
-    }
-
-    pub fn bits(self) -> u32 {
+    fn bits(self) -> u32 {
         self.sign_position() as u32 + 1
     }
 
@@ -65,8 +119,7 @@ impl Format {
         }
     }
 
-    /// The `f32` that some bits stand for.
-    pub fn decode<'c>(self, b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
+    fn decode<'c>(self, b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
         let (wide, word) = (Self::F32, b.resize(bits, b.int_type(32), false));
         let float = word.ty().with_element(b.f32_type());
         let magnitude = b.with_int("arith.andi", word, self.magnitude_mask());
@@ -102,7 +155,7 @@ impl Format {
     }
 
     /// The bits of the nearest number, with ties to even. An `f64` is rounded only once.
-    pub fn encode<'c>(self, b: Builder<'c>, value: Value<'c>) -> Value<'c> {
+    fn encode<'c>(self, b: Builder<'c>, value: Value<'c>) -> Value<'c> {
         let (wide, value) = match value.ty().element().bits() > Some(32) {
             true => (Self::F64, b.resize(value, b.f64_type(), true)),
             false => (Self::F32, b.resize(value, b.f32_type(), true)),

@@ -2,7 +2,7 @@
 
 mod format;
 
-use format::Format;
+use format::SmallFloat;
 use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Type};
 
 pub static LOWER_SMALL_FLOATS: Pass = Pass {
@@ -46,7 +46,7 @@ fn pipeline(module: Op, _: &Options) -> Result<String, Failed> {
 }
 
 fn to_bits<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for (float, format) in Format::all(b) {
+    for (float, format) in SmallFloat::all(b) {
         for op in root.walk() {
             compute_in_f32(b, op, float)?;
         }
@@ -66,7 +66,9 @@ fn to_bits<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
                 .attribute("roundingmode")
                 .is_some_and(|mode| mode.integer() != Some(0))
             {
-                return Err(op.error(format!("{float} can only be rounded to nearest even")));
+                return Err(op.error(format!(
+                    "a conversion to {float} has only its default rounding"
+                )));
             }
             b.move_before(op);
             b.replace(op, &[format.encode(b, op.operand(0))]);

@@ -142,7 +142,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     steps.extend([
         to_single_rows(),
         "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),
-        "arith-expand{include-f8e8m0}".into(),
+        "arith-expand".into(),
     ]);
     steps.extend((engine == Engine::Mma).then(|| with_endian(&ppc_mma::EXPORT)));
     let can_fail = checks || safe_calls || names.contains("cf.assert");

@@ -1,6 +1,7 @@
 //! Floating-point instructions and intrinsics.
 
 use super::{integer::Int, number_attribute, unsupported};
+use crate::fast_math::may_be_rewritten;
 use crate::llvm_to_spirv::{Lowered, emit::Emit};
 use matrix_dialects::{Builder, Op, Value};
 
@@ -10,6 +11,7 @@ const ARITHMETIC: &[(&str, &str)] = &[
     ("fsub", "spirv.FSub"),
     ("fmul", "spirv.FMul"),
     ("fdiv", "spirv.FDiv"),
+    ("fma", "spirv.GL.Fma"),
 ];
 
 /// Functions of GLSL.std.450, each with the widest type that it takes.
@@ -18,7 +20,6 @@ const FUNCTIONS: &[(&str, &str, u32)] = &[
     ("floor", "GL.Floor", 64),
     ("ceil", "GL.Ceil", 64),
     ("sqrt", "GL.Sqrt", 64),
-    ("fma", "GL.Fma", 64),
     ("fmuladd", "GL.Fma", 64),
     ("exp", "GL.Exp", 32),
     ("exp2", "GL.Exp2", 32),
@@ -47,13 +48,10 @@ pub(super) fn compute<'c>(
         return Err("Vulkan has no bfloat arithmetic; extend to float first".into());
     }
     if let Some((_, instruction)) = ARITHMETIC.iter().find(|(llvm, _)| *llvm == name) {
-        let flags = op.attribute("fastmathFlags");
-        return Ok(
-            match flags.is_some_and(|flags| flags.allows_contraction()) {
-                true => b.op(instruction).operands(operands).value(ty),
-                false => unfused(b, instruction, operands),
-            },
-        );
+        return Ok(match may_be_rewritten(op) {
+            true => b.op(instruction).operands(operands).value(ty),
+            false => unfused(b, instruction, operands),
+        });
     }
     let takes =
         |&&(llvm, _, widest): &&(&str, &str, u32)| llvm == name && ty.bits() <= Some(widest);

@@ -1,7 +1,8 @@
 //! Which float ops a driver may rewrite. Unless an op is decorated `NoContraction`, Vulkan lets it
 //! be fused and reassociated, and drivers do both.
 
-use matrix_dialects::{Builder, Op, Value};
+use crate::fast_math::may_be_rewritten;
+use matrix_dialects::{Builder, Op};
 
 /// On a `spirv` op that is to stay undecorated.
 const RELAXED: &str = "matrix.relaxed";
@@ -11,6 +12,7 @@ const ARITHMETIC: &[(&str, &str)] = &[
     ("arith.subf", "spirv.FSub"),
     ("arith.mulf", "spirv.FMul"),
     ("arith.divf", "spirv.FDiv"),
+    ("math.fma", "spirv.GL.Fma"),
 ];
 
 /// Converts the ops whose fast-math flags free them, since upstream's conversion drops the flags.
@@ -18,8 +20,7 @@ pub fn convert_relaxed<'c>(b: Builder<'c>, function: Op<'c>) {
     let relaxed = function.walk().into_iter().filter_map(|op| {
         let (_, instruction) = ARITHMETIC.iter().find(|(name, _)| op.is(name))?;
         let is_spirv_type = matches!(op.result().ty().vector_shape()[..], [] | [2..=4]);
-        (is_spirv_type && (op.allows_reassociation() || is_fusable(op)))
-            .then_some((op, instruction))
+        (is_spirv_type && may_be_rewritten(op)).then_some((op, instruction))
     });
     for (op, instruction) in relaxed.collect::<Vec<_>>() {
         b.move_before(op);
@@ -29,16 +30,6 @@ pub fn convert_relaxed<'c>(b: Builder<'c>, function: Op<'c>) {
             .value(op.result().ty());
         b.replace(op, &[new]);
     }
-}
-
-/// Whether an op is half of a multiply-add under `contract`. That flag frees nothing else.
-fn is_fusable(op: Op) -> bool {
-    let may_fuse = |op: &Op| (op.attribute("fastmath")).is_some_and(|it| it.allows_contraction());
-    let is_product = |op: Op| op.is("arith.mulf") && may_fuse(&op);
-    let is_sum = |op: Op| (op.is("arith.addf") || op.is("arith.subf")) && may_fuse(&op);
-    let mut terms = op.operands().into_iter().filter_map(Value::definition);
-    is_sum(op) && terms.any(is_product)
-        || is_product(op) && op.result().uses().iter().any(|at| is_sum(at.op))
 }
 
 /// Decorates all the other arithmetic of a converted function.

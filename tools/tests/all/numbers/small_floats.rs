@@ -5,6 +5,7 @@ use matrix_compiler::{Array, ElementType::*};
 use crate::machine::{Machine, on_every_target};
 
 on_every_target!(conversions_round_to_nearest_even);
+on_every_target!(scales_are_powers_of_two);
 on_every_target!(products_and_constants_are_exact);
 
 struct Format {
@@ -138,6 +139,35 @@ fn conversions_round_to_nearest_even(machine: &Machine) {
             );
         }
     }
+}
+
+fn scales_are_powers_of_two(machine: &Machine) {
+    let source = "
+      func.func @f(%codes: tensor<255xi8>, %x: tensor<255xf32>) -> (tensor<255xf32>, tensor<255xi8>) {
+        %numbers = arith.constant dense<-1.5> : tensor<255xf4E2M1FN>
+        %scales = arith.bitcast %codes : tensor<255xi8> to tensor<255xf8E8M0FNU>
+        %y = arith.scaling_extf %numbers, %scales : tensor<255xf4E2M1FN>, tensor<255xf8E8M0FNU> to tensor<255xf32>
+        %rounded = arith.truncf %x : tensor<255xf32> to tensor<255xf8E8M0FNU>
+        %bits = arith.bitcast %rounded : tensor<255xf8E8M0FNU> to tensor<255xi8>
+        return %y, %bits : tensor<255xf32>, tensor<255xi8>
+      }";
+    // Code 0 is subnormal in `f32`, which Vulkan may flush.
+    let scale = |i| {
+        if i == 254 {
+            f64::NAN
+        } else {
+            2f64.powi(i as i32 - 126)
+        }
+    };
+    let codes = Array::from_i64(I8, &[255], |i| i as i64 + 1);
+    let x = Array::from_f64(F32, &[255], |i| 1.75 * scale(i));
+    let given = machine
+        .load(source)
+        .unwrap()
+        .call("f", [&codes, &x])
+        .unwrap();
+    assert_same(&given[0], |i| -1.5 * scale(i), "the scaled numbers");
+    assert_eq!(given[1], codes);
 }
 
 fn products_and_constants_are_exact(machine: &Machine) {

@@ -51,14 +51,15 @@ func.func @old_sum_is_a_factor(%n: index, %x: !memref, %y: !memref) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zeros = arith.constant dense<0> : !vector
-  %factor = vector.load %x[%c0, %c0] : !memref, !vector
+  %padding = arith.constant 0 : i32
+  %factor = vector.transfer_read %x[%c0, %c0], %padding {in_bounds = [true, true]} : !memref, !vector
   %sums:2 = scf.for %trip = %c0 to %n step %c1 iter_args(%first = %zeros, %second = %zeros) -> (!vector, !vector) {
     %next_first = vector.contract #matmul %factor, %factor, %first : !vector, !vector into !vector
     %next_second = vector.contract #matmul %factor, %first, %second : !vector, !vector into !vector
     scf.yield %next_first, %next_second : !vector, !vector
   }
   %both = arith.addi %sums#0, %sums#1 : !vector
-  vector.store %both, %y[%c0, %c0] : !memref, !vector
+  vector.transfer_write %both, %y[%c0, %c0] {in_bounds = [true, true]} : !vector, !memref
   return
 }
 
@@ -67,13 +68,14 @@ func.func @unsigned_loop_past_the_sign_bit(%n: index, %x: !memref, %y: !memref) 
   %start = arith.constant 32000 : i16
   %end = arith.constant 65500 : i16
   %step = arith.constant 10000 : i16
-  %factor = vector.load %x[%c0, %c0] : !memref, !vector
-  %old = vector.load %y[%c0, %c0] : !memref, !vector
+  %padding = arith.constant 0 : i32
+  %factor = vector.transfer_read %x[%c0, %c0], %padding {in_bounds = [true, true]} : !memref, !vector
+  %old = vector.transfer_read %y[%c0, %c0], %padding {in_bounds = [true, true]} : !memref, !vector
   %new = scf.for unsigned %i = %start to %end step %step iter_args(%sum = %old) -> !vector : i16 {
     %next = vector.contract #matmul %factor, %factor, %sum : !vector, !vector into !vector
     scf.yield %next : !vector
   }
-  vector.store %new, %y[%c0, %c0] : !memref, !vector
+  vector.transfer_write %new, %y[%c0, %c0] {in_bounds = [true, true]} : !vector, !memref
   return
 }
 

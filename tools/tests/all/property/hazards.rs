@@ -1,11 +1,12 @@
 //! The smallest program of each kind that tempts a rewrite into a wrong answer.
 
-use matrix_compiler::{Array, ElementType, Program, Target};
+use matrix_compiler::{Array, ElementType, Program, Reference, Target};
 use matrix_runtime::ndarray::{Array2, Axis, s};
 use matrix_runtime::vulkan::Device;
 
 use super::Machine;
 
+const HAZARDS: &str = include_str!("hazards.mlir");
 const N: usize = 3;
 
 fn inputs() -> [Array2<i64>; 2] {
@@ -54,10 +55,24 @@ fn give_the_right_values_on_every_target() {
     for &target in Target::ALL {
         let device = (target == Target::Vulkan).then(|| Device::open().unwrap());
         let machine = Machine::new(target, 0, device);
-        let (_, program) = machine.load(include_str!("hazards.mlir")).unwrap();
+        let (_, program) = machine.load(HAZARDS).unwrap();
         for (function, matrix) in &expected {
             assert_eq!(&call(&program, function), matrix, "{function} on {target}");
         }
+    }
+}
+
+#[test]
+fn raise_no_false_alarm_in_the_check() {
+    let (artifact, program) = Machine::new(Target::Native, 0, None).load(HAZARDS).unwrap();
+    let reference = Reference::new(HAZARDS, "hazards.mlir").unwrap();
+    for signature in artifact.signatures() {
+        let function = &signature.name;
+        let before = artifact.random_arguments(function, N, 0).unwrap();
+        let mut after = before.clone();
+        let results = program.call(function, &mut after).unwrap();
+        let agreement = reference.check(&artifact, function, &before, &after, &results);
+        assert!(agreement.unwrap().values >= 16, "{function}");
     }
 }
 

@@ -219,6 +219,21 @@ fn an_unsigned_byte_survives_a_signed_conversion() {
     assert_eq!(run(&device(), source, &[&x]), wanted);
 }
 
+#[test]
+fn fused_products_are_not_reassociated() {
+    let source = "func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %one = arith.constant dense<1.0> : tensor<8xf32>
+      %up = arith.constant dense<12582912.0> : tensor<8xf32>
+      %down = arith.constant dense<-12582912.0> : tensor<8xf32>
+      %raised = math.fma %x, %one, %up : tensor<8xf32>
+      %y = math.fma %raised, %one, %down : tensor<8xf32>
+      return %y : tensor<8xf32>
+    }";
+    let [x, wanted] =
+        [0.25, 0.0].map(|rest| Array::from_f64(ElementType::F32, &[8], |i| i as f64 + rest));
+    assert_eq!(run(&device(), source, &[&x]), wanted);
+}
+
 /// Chains of sums and products with constants, which a driver would gladly fuse or reassociate.
 #[test]
 fn drawn_arithmetic_is_rounded_after_each_op() {

@@ -9,6 +9,7 @@ mod draw;
 mod misuse;
 mod oracle;
 mod program;
+mod reference;
 mod shrink;
 mod source;
 
