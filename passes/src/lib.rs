@@ -40,6 +40,8 @@ static PASSES: &[&Pass] = &[
     &checks::CHECK_BODIES,
     &checks::HOIST_CHECKS,
     &checks::INSERT_CHECKS,
+    &memory::EXPAND_VIEWS,
+    &memory::SPELL_SPLITS,
     &origin::RECORD_ORIGINS,
     &contraction::ABSORB_PRODUCERS,
     &prepare::UNWRAP_RESULTS,

@@ -24,7 +24,7 @@ const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,\
 pub(super) fn to_scalars(module: &mut Module) -> Result<(), Failed> {
     run_pipeline(
         module,
-        "test-transform-dialect-erase-schedule,matrix-lower-small-floats",
+        "test-transform-dialect-erase-schedule,matrix-count-unsigned-loops,matrix-lower-small-floats",
     )?;
     Builder::edit(module, |b, module| {
         honour_unsigned_casts(b, module);
@@ -69,7 +69,7 @@ pub(super) fn to_object(
     run_pipeline(
         module,
         "memref-expand,expand-realloc,scf-forall-to-for,func.func(lower-vector-mask),convert-vector-to-scf,\
-         expand-strided-metadata,affine-expand-index-ops,lower-affine,\
+         matrix-expand-views,affine-expand-index-ops,lower-affine,\
          matrix-repair-math,convert-math-to-funcs{min-width-of-fpowi-exponent=33},\
          arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
     )?;

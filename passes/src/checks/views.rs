@@ -3,7 +3,7 @@
 use super::{Checker, HUGE, spans};
 use crate::{
     element::element_bytes,
-    memory::{View, mixed_indices, underlying_buffer},
+    memory::{View, mixed_indices, reassociation, underlying_buffer},
 };
 use matrix_dialects::{Builder, Condition, Index, Op, Point, Value};
 
@@ -36,19 +36,6 @@ pub(super) fn windows<'c>(b: Builder<'c>, op: Op<'c>) -> [Vec<Index<'c>>; 3] {
     let mut groups = op.operand_groups().into_iter().skip(1);
     ["static_offsets", "static_sizes", "static_strides"]
         .map(|list| mixed_indices(b, op, list, groups.next().unwrap_or_default()))
-}
-
-/// For each dimension of the lower rank, those of the higher that make it up.
-fn reassociation(op: Op) -> Vec<Vec<usize>> {
-    let groups = op.attribute("reassociation").and_then(|it| it.elements());
-    let group = |it: matrix_dialects::Attribute| {
-        it.integers()
-            .into_iter()
-            .flatten()
-            .map(|i| i as usize)
-            .collect()
-    };
-    groups.into_iter().flatten().map(group).collect()
 }
 
 impl<'c> Checker<'c> {
@@ -123,7 +110,10 @@ impl<'c> Checker<'c> {
     fn expand(self, source: Value<'c>) {
         let given = self.op.operands()[1..].to_vec();
         let sizes = mixed_indices(self.b, self.op, "static_output_shape", given);
-        let (source, mut groups) = (self.sizes(source), reassociation(self.op));
+        let (source, mut groups) = (
+            self.sizes(source),
+            reassociation(self.op).unwrap_or_default(),
+        );
         if groups.is_empty() {
             return self.same_count(&[], &sizes);
         }
@@ -150,7 +140,7 @@ impl<'c> Checker<'c> {
             .strided_layout(result)
             .1
             .into_iter()
-            .zip(reassociation(self.op))
+            .zip(reassociation(self.op).unwrap_or_default())
         {
             for i in group.into_iter().rev() {
                 is_contiguous = is_contiguous & (sizes[i].equals(1) | strides[i].equals(expected));

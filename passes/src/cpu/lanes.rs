@@ -39,8 +39,8 @@ impl Lanes {
     /// The mask of the lanes `i` with `first + i < limit`, unless that is known to be all of them.
     fn mask<'c>(self, first: Index<'c>, limit: Index<'c>) -> Option<Value<'c>> {
         let b = limit.builder();
-        let ty = self.of(b.int_type(1));
         if let Self::Scalable(_) = self {
+            let ty = self.of(b.int_type(1));
             let mask = b.op("llvm.intr.get.active.lane.mask");
             return Some(
                 mask.operands(&[first.to_int(64), limit.to_int(64)])
@@ -51,11 +51,10 @@ impl Lanes {
         if left.at_least(self.count(b)).known() == Some(true) {
             return None;
         }
-        Some(
-            b.op("vector.create_mask")
-                .operands(&[left.value()])
-                .value(ty),
-        )
+        // What is left fits in 32 bits, of which a vector holds twice as many.
+        let lanes = self.of(b.int_type(32));
+        let numbers = Vec::from_iter((0..lanes.vector_shape()[0] as i32).flat_map(i32::to_ne_bytes));
+        Some(b.is_less(b.constant(b.dense_attr(lanes, &numbers)), b.broadcast(left.to_int(32), lanes)))
     }
 
     /// The lanes of two vectors in turn, as a low and a high half.

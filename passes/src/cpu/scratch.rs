@@ -115,7 +115,9 @@ fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {
     let entry = function.body().expect("it has a body");
     let existing = entry.ops().into_iter().find(|op| op.has_attribute(LENT));
     let buffer = existing.map(Op::result).unwrap_or_else(|| {
-        let buffer = b.at(Point::start_of(entry), || b.alloca(b.int_type(8), &[b.index(LENT_BYTES)]));
+        let buffer = b.at(Point::start_of(entry), || {
+            b.alloca(b.int_type(8), &[b.index(LENT_BYTES)])
+        });
         let alloca = buffer.definition().expect("an op made it");
         alloca.set_attribute("alignment", b.i64_attr(CACHE_LINE));
         alloca.set_attribute(LENT, b.unit_attr());

@@ -198,7 +198,9 @@ impl Configured<'_> {
             .map(|per_part| threads::most_parts(b, work.dimensions, per_part));
         let most_parts = most_parts.filter(|parts| !parts.is(1));
         let borrows = most_parts.is_none() && plan.engine.borrow_from_caller(b);
-        let lender = borrows.then(|| b.point().block().parent().enclosing_function()).flatten();
+        let lender = borrows
+            .then(|| b.point().block().parent().enclosing_function())
+            .flatten();
         let kernel = |part| {
             with_scratch(b, plan, work.dimensions, lender, |scratch| {
                 let nest = || nest::emit(plan, work, scratch, part);

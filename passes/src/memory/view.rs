@@ -120,3 +120,10 @@ pub fn descriptor_type<'c>(b: Builder<'c>, memref: Type<'c>) -> Type<'c> {
     }
     b.struct_type(&fields)
 }
+
+/// The dimensions of the expanded side that make up each dimension of the collapsed one.
+pub fn reassociation(reshape: Op) -> Option<Vec<Vec<usize>>> {
+    let groups = reshape.attribute("reassociation")?.elements()?.into_iter();
+    let dimension = |it: matrix_dialects::Attribute| Some(it.integer()? as usize);
+    (groups.map(|group| group.elements()?.into_iter().map(dimension).collect())).collect()
+}

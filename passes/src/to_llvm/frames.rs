@@ -30,10 +30,17 @@ fn bound_frames<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), F
             }
         }
         if function.is("func.func") && sme::streams_locally(function) {
-            let is_movable = |it: &mut Op| it.operands().is_empty() && it.block() == function.body();
-            allocate_in_caller(b, function, &Vec::from_iter(large.extract_if(.., is_movable)));
+            let is_movable =
+                |it: &mut Op| it.operands().is_empty() && it.block() == function.body();
+            allocate_in_caller(
+                b,
+                function,
+                &Vec::from_iter(large.extract_if(.., is_movable)),
+            );
         }
-        large.into_iter().for_each(|it| move_to_heap(b, function, it));
+        large
+            .into_iter()
+            .for_each(|it| move_to_heap(b, function, it));
     }
     Ok(())
 }
@@ -71,23 +78,39 @@ fn allocate_in_caller<'c>(b: Builder<'c>, inner: Op<'c>, allocas: &[Op<'c>]) {
         return;
     };
     b.move_before(inner);
-    let outer = b.op("func.func").attributes(&inner.attributes()).regions(1).build();
+    let outer = b
+        .op("func.func")
+        .attributes(&inner.attributes())
+        .regions(1)
+        .build();
     sme::keep_only_interface(outer);
-    inner.set_attribute("sym_name", b.string_attr(&b.fresh_symbol(&format!("{name}.streaming"))));
+    inner.set_attribute(
+        "sym_name",
+        b.string_attr(&b.fresh_symbol(&format!("{name}.streaming"))),
+    );
     inner.set_attribute("sym_visibility", b.string_attr("private"));
     for name in ["arg_attrs", "llvm.emit_c_interface", "llvm.linkage"] {
         inner.remove_attribute(name);
     }
     let start = outer.append_block(0);
-    let mut arguments = Vec::from_iter(entry.arguments().iter().map(|it| start.add_argument(it.ty())));
+    let mut arguments = Vec::from_iter(
+        entry
+            .arguments()
+            .iter()
+            .map(|it| start.add_argument(it.ty())),
+    );
     b.move_to(Point::EndOf(start));
     for &alloca in allocas {
-        alloca.result().replace_uses_with(entry.add_argument(alloca.result().ty()));
+        alloca
+            .result()
+            .replace_uses_with(entry.add_argument(alloca.result().ty()));
         b.adopt(alloca);
         arguments.push(alloca.result());
     }
     b.update_function_type(inner);
-    b.op("func.return").operands(&b.call(inner, &arguments).results()).build();
+    b.op("func.return")
+        .operands(&b.call(inner, &arguments).results())
+        .build();
     allocas.iter().for_each(|&it| move_to_heap(b, outer, it));
 }
 

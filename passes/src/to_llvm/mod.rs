@@ -66,7 +66,7 @@ fn to_loops() -> String {
 /// Leaves transfers of one dimension, and no views of buffers.
 fn to_single_rows() -> String {
     let hoist = allocas::HOIST_ALLOCAS.name;
-    format!("convert-vector-to-scf{{lower-scalable}},expand-strided-metadata,lower-affine,{hoist}")
+    format!("convert-vector-to-scf{{lower-scalable}},matrix-expand-views,lower-affine,{hoist}")
 }
 
 /// Passes for ops that few modules have, and that no earlier step makes.
@@ -151,8 +151,9 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     steps.extend([
         functions::CHOOSE_EXPORTS.name.into(),
         "convert-scf-to-cf".into(),
+        // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
         format!(
-            "{UPSTREAM_VECTOR_TO_LLVM}{{{}}}",
+            "{UPSTREAM_VECTOR_TO_LLVM}{{force-32bit-vector-indices=false {}}}",
             engine.upstream_vector_options()
         ),
     ]);

@@ -78,7 +78,7 @@ impl Target for Vulkan {
             &lowering,
             "scf-forall-to-for,lower-affine",
             &configured(&DISPATCH_NESTS),
-            "expand-strided-metadata,lower-affine,canonicalize,cse",
+            "matrix-expand-views,lower-affine,canonicalize,cse",
             DECODE_BIT_FIELDS.name,
             &configured(&PLAN_LAUNCHES),
             "math-extend-to-supported-types,arith-expand,cse",

@@ -257,7 +257,14 @@ fn a_context_without_our_dialects_is_named_as_the_cause() {
     parse_pass_pipeline(manager.as_operation_pass_manager(), pipeline).unwrap();
     let (outcome, diagnostics) =
         matrix_dialects::collect_diagnostics(&context, || manager.run(&mut module));
-    assert!(outcome.is_err() && diagnostics[0].message.contains("`register_dialects`"));
+    assert!(
+        outcome.is_err()
+            && diagnostics
+                .last()
+                .unwrap()
+                .message
+                .contains("`register_dialects`")
+    );
 }
 
 #[test]
@@ -337,6 +344,18 @@ fn parts_run_on_threads_of_their_own() {
         %thread = llvm.call @pthread_self() : () -> i64
         %slot = llvm.getelementptr %threads[%part] : (!llvm.ptr, i64) -> !llvm.ptr, i64
         llvm.store %thread, %slot : i64, !llvm.ptr
+        // A part waits for the next, which an idle thread must take.
+        %one = llvm.mlir.constant(1 : i64) : i64
+        %none = llvm.mlir.constant(0 : i64) : i64
+        %after = llvm.add %part, %one : i64
+        %next = llvm.urem %after, %parts : i64
+        %its = llvm.getelementptr %threads[%next] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+        llvm.br ^wait
+      ^wait:
+        %other = llvm.load volatile %its : !llvm.ptr -> i64
+        %is_waiting = llvm.icmp \"eq\" %other, %none : i64
+        llvm.cond_br %is_waiting, ^wait, ^done
+      ^done:
         llvm.return
       }
       func.func @split(%threads: memref<4xi64>, %most: i64) {

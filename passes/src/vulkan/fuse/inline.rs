@@ -1,11 +1,10 @@
 //! Builds one `linalg.generic` from a consumer and the producers of its inputs.
 
-use super::{
-    VIEWS, outermost_loop, readers,
-    sizes::{reassociation, require_agreement},
-    unviewed,
+use super::{VIEWS, outermost_loop, readers, sizes::require_agreement, unviewed};
+use crate::{
+    memory::reassociation,
+    structured::{Structured, extents_of, generic},
 };
-use crate::structured::{Structured, extents_of, generic};
 use matrix_dialects::{Builder, Index, Op, Subscript, Value};
 use std::collections::HashMap;
 

@@ -1,14 +1,10 @@
 //! The sizes of tensors that fusion removes, and the checks that would have gone with them.
 
-use crate::structured::{Structured, extents_of};
+use crate::{
+    memory::reassociation,
+    structured::{Structured, extents_of},
+};
 use matrix_dialects::{Builder, Index, Op, Value};
-
-/// The dimensions of the expanded side that make up each dimension of the collapsed one.
-pub fn reassociation(reshape: Op) -> Option<Vec<Vec<usize>>> {
-    let groups = reshape.attribute("reassociation")?.elements()?.into_iter();
-    let dimension = |it: matrix_dialects::Attribute| Some(it.integer()? as usize);
-    (groups.map(|group| group.elements()?.into_iter().map(dimension).collect())).collect()
-}
 
 /// Takes each size from its origin, so that asking for one doesn't keep a producer alive.
 pub fn resolve_all<'c>(b: Builder<'c>, module: Op<'c>) {

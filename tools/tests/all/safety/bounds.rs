@@ -123,8 +123,8 @@ const ON_A_CPU: &[Case] = &[
           memref.store %one, %t[%c0, %c0] : !m
           %x = memref.load %t[%c0, %c0] : !m KEEP", |_, _, i, j| i > 0 && j > 0 && i * j < 100),
     Case("%part = memref.subview %m[0, 0] [%c2, %j] [1, 1] : !m to memref<?x?xi32, strided<[?, 1]>>
-          %v = memref.collapse_shape %part [[0, 1]] : memref<?x?xi32, strided<[?, 1]>> into memref<?xi32, strided<[1]>>
-          linalg.fill ins(%one : i32) outs(%v : memref<?xi32, strided<[1]>>)", |r, c, _, j| j == 0 || r > 1 && j == c),
+          %v = memref.collapse_shape %part [[0, 1]] : memref<?x?xi32, strided<[?, 1]>> into memref<?xi32, strided<[?]>>
+          linalg.fill ins(%one : i32) outs(%v : memref<?xi32, strided<[?]>>)", |r, c, _, j| j == 0 || r > 1 && j == c),
 ];
 
 /// With vectors of 128 bits.

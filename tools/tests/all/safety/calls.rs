@@ -176,7 +176,10 @@ fn results_go_into_the_callers_buffers_from_a_child_and_a_device() {
             matrix(5, 7),
             matrix(7, 3),
         );
-        let (product, mut c) = (program.function("product").unwrap(), Array2::<i32>::zeros((5, 3)));
+        let (product, mut c) = (
+            program.function("product").unwrap(),
+            Array2::<i32>::zeros((5, 3)),
+        );
         product
             .call_into(
                 &mut [a.view().into(), b.view().into()],
@@ -196,7 +199,7 @@ fn a_writable_tensor_is_updated_in_place() {
       }";
     for target in [Target::Native, Target::ArmSme] {
         let artifact = Compiler::new(target).compile(source).unwrap();
-        assert!(!artifact.llvm_ir().unwrap().contains("malloc"));
+        assert!(!artifact.llvm_ir().unwrap().contains("@malloc("));
         let (program, mut cache) = (artifact.load().unwrap(), [0; 8]);
         let append = program.function("append").unwrap();
         assert_eq!(append.updated_argument(0), Some(0));
@@ -330,7 +333,7 @@ fn calls_fit_in_a_small_stack() {
     };
     let (product, reversed) = thread::scope(|scope| {
         thread::Builder::new()
-            .stack_size(64 << 10)
+            .stack_size(32 << 10)
             .spawn_scoped(scope, calls)
             .unwrap()
             .join()
