@@ -16,6 +16,7 @@ const SOURCES: &[&str] = &[
     "bridge/llvm_ir.cpp",
     "bridge/passes.cpp",
     "bridge/spirv.cpp",
+    "bridge/subtarget.cpp",
 ];
 
 /// Each ODS file with the parts that `mlir-tblgen` makes from it.

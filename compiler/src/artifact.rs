@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use matrix_dialects::{Builder, Failed, Op};
-use matrix_passes::call_sites::check_stock_export;
+use matrix_dialects::{Builder, Failed, Op, run_pipeline};
+use matrix_passes::{Choices, MODEL_X86, call_sites::check_stock_export};
 use matrix_runtime::{
-    cpu::{self, Cpu, Guard, LoadOptions, ProcessOptions, Saved},
+    cpu::{self, Guard, LoadOptions, ProcessOptions, Saved},
+    machine::X86_64,
     plan::Executable,
     vulkan::Device,
 };
@@ -50,6 +51,8 @@ enum Caller {
     C,
     /// The harness of a child process.
     Child,
+    /// The same, on a CPU that lacks some of the instructions.
+    Model,
     /// The runtime, in its own process.
     Runtime,
 }
@@ -124,28 +127,35 @@ impl Artifact {
         }
     }
 
-    /// A CPU target's position-independent ELF object. It exports each public function `f` as `_mlir_ciface_f`.
+    /// A CPU target's position-independent object. It exports each public function `f` as `_mlir_ciface_f`.
     pub fn object(&self) -> Result<Vec<u8>> {
         self.generate(self.machine()?, Output::Object, Caller::C)
     }
 
     /// The [`object`](Self::object) as a shared library. This needs clang and lld.
     pub fn shared_library(&self) -> Result<Vec<u8>> {
-        Ok(cpu::link_shared(&self.object()?, self.cpu()?)?)
+        Ok(cpu::link_shared(
+            &self.object()?,
+            &self.machine()?.requirements(),
+        )?)
     }
 
     /// A CPU target's code as the file that [`cpu::Program::open`] loads, with no MLIR and no linker.
     /// Making it needs clang and lld.
     pub fn saved(&self) -> Result<Vec<u8>> {
-        let (machine, features) = self.machine()?.for_saving();
+        let machine = self.machine()?.for_saving();
+        if machine.is_darwin() {
+            return Err(Error::Usage(
+                "a saved program is for an ELF system; emit a shared library instead".into(),
+            ));
+        }
         let description = Saved {
             version: Saved::VERSION,
-            architecture: machine.rust_architecture().into(),
-            cpu: self.cpu()?,
-            features,
+            requirements: machine.requirements(),
             exports: self.interface.exports(self.options.threads),
         };
-        Ok(description.append_to(cpu::link_shared(&self.for_runtime(&machine)?, self.cpu()?)?))
+        let library = cpu::link_shared(&self.for_runtime(&machine)?, &description.requirements)?;
+        Ok(description.append_to(library))
     }
 
     /// The C declarations for the [`object`](Self::object).
@@ -179,7 +189,7 @@ impl Artifact {
         Ok(signature.random_arguments(size, &mut StdRng::seed_from_u64(seed))?)
     }
 
-    /// Makes the code callable: in this process if this CPU runs it, under QEMU if not, and for
+    /// Makes the code callable: in this process if this CPU runs it, under QEMU or a model if not, and for
     /// Vulkan on the device of [`Device::open`].
     pub fn load(&self) -> Result<Program> {
         self.load_with(&LoadOptions::default())
@@ -190,7 +200,7 @@ impl Artifact {
         if self.target() == Target::Vulkan {
             return self.load_on(&Device::open()?);
         }
-        if !self.cpu()?.is_host() {
+        if self.machine()?.to_check().unmet().is_some() {
             return self.load_in_child(&ProcessOptions::default());
         }
         let exports = self.interface.exports(self.options.threads);
@@ -203,10 +213,20 @@ impl Artifact {
     pub fn load_in_child(&self, options: &ProcessOptions) -> Result<Program> {
         let mut options = options.clone();
         options.threads = options.threads.max(self.options.threads);
+        let machine = self.machine()?;
+        if !machine.is_for(&X86_64) || machine.is_darwin() || machine.to_check().unmet().is_none() {
+            let object = self.generate(machine, Output::Object, Caller::Child)?;
+            return link(&object, &self.interface, machine, None, options);
+        }
+        // QEMU has neither AVX-512 nor AMX, so the same kernels are compiled for the baseline.
+        let baseline =
+            Machine::new(Target::X86.name(), Choices::default()).map_err(Error::Usage)?;
+        let object = self.generate(&baseline, Output::Object, Caller::Model)?;
         link(
-            &self.generate(self.machine()?, Output::Object, Caller::Child)?,
+            &object,
             &self.interface,
-            self.cpu()?,
+            &baseline,
+            Some(machine.cpu()),
             options,
         )
     }
@@ -223,16 +243,6 @@ impl Artifact {
                 "the vulkan target gives MLIR, SPIR-V and its assembly, but no CPU code".into(),
             )),
         }
-    }
-
-    fn cpu(&self) -> Result<Cpu> {
-        Ok(match (self.target(), self.machine()?.is_big_endian()) {
-            (Target::PpcMma, true) => Cpu::Power10BigEndian,
-            (Target::PpcMma, false) => Cpu::Power10,
-            (Target::ArmSme, _) => Cpu::ArmSme,
-            (Target::ArmSme2, _) => Cpu::ArmSme2,
-            _ => Cpu::Host,
-        })
     }
 
     fn safety(&self) -> Safety {
@@ -262,6 +272,9 @@ impl Artifact {
                     add_entry(b, module, &self.interface);
                 }
             });
+            if caller == Caller::Model {
+                run_pipeline(module, MODEL_X86.name)?;
+            }
             machine.lower(module, self.safety())?;
             machine.generate(module, self.options.level, output)
         })
@@ -279,13 +292,20 @@ impl Artifact {
 pub(crate) fn link(
     object: &[u8],
     interface: &Interface,
-    cpu: Cpu,
+    machine: &Machine,
+    modelled: Option<&str>,
     mut options: ProcessOptions,
 ) -> Result<Program> {
     if interface.alignment > 1 {
         options.guard = Guard::Before;
     }
-    let code = cpu::Program::link(interface.exports(1).functions, object, cpu, &options)?;
+    let code = cpu::Program::link(
+        interface.exports(1).functions,
+        object,
+        &machine.to_check(),
+        modelled,
+        &options,
+    )?;
     Ok(Program::on_cpu(interface, code))
 }
 

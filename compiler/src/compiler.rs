@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline};
-use matrix_passes::{LOWER_CONTRACTIONS, contraction::take_outcomes};
+use matrix_passes::{Choices, LOWER_CONTRACTIONS, contraction::take_outcomes};
 use matrix_runtime::profile::Profile;
 use melior::{Context, ir::Module};
 
@@ -29,7 +29,7 @@ use crate::{
 #[must_use]
 pub struct Compiler {
     pub(crate) target: Target,
-    triple: Option<String>,
+    choices: Choices,
     pub(crate) device: Option<Profile>,
     pub(crate) require_engine: bool,
     pub(crate) checks: bool,
@@ -49,7 +49,7 @@ impl Compiler {
     pub fn new(target: Target) -> Self {
         Self {
             target,
-            triple: None,
+            choices: Choices::default(),
             device: None,
             require_engine: false,
             checks: true,
@@ -66,9 +66,22 @@ impl Compiler {
 
     /// Another LLVM triple of a CPU target's architecture, such as `powerpc64-unknown-linux-gnu`.
     /// A module that states a triple gets that without asking, and may not contradict this one.
-    pub fn triple(self, triple: impl Into<String>) -> Self {
-        let triple = Some(triple.into());
-        Self { triple, ..self }
+    pub fn triple(mut self, triple: impl Into<String>) -> Self {
+        self.choices.triple = Some(triple.into());
+        self
+    }
+
+    /// The CPU that the code is for, as LLVM names it, such as `apple-m4` or `sapphirerapids`.
+    /// Only its instructions are used. The default is the target's baseline.
+    pub fn cpu(mut self, name: impl Into<String>) -> Self {
+        self.choices.cpu = Some(name.into());
+        self
+    }
+
+    /// Features to add to the CPU's or take from them, as LLVM spells them: `+i8mm,-sve`.
+    pub fn features(mut self, changes: impl Into<String>) -> Self {
+        self.choices.features = Some(changes.into());
+        self
     }
 
     /// The device that Vulkan code is for. The default is the built-in profile `nvidia`.
@@ -205,7 +218,8 @@ impl Compiler {
             )))
         };
         match self.target {
-            Target::Vulkan if self.triple.is_some() => misplaced("triple"),
+            Target::Vulkan if self.choices.triple.is_some() => misplaced("triple"),
+            Target::Vulkan if self.choices != Choices::default() => misplaced("CPU or features"),
             Target::Vulkan if self.threads > 1 => misplaced("thread count"),
             Target::Vulkan if self.cache_bytes != [None; 2] => misplaced("cache size"),
             Target::Vulkan if !self.host_functions.is_empty() => misplaced("host function"),
@@ -213,9 +227,7 @@ impl Compiler {
             Target::Vulkan => Ok(None),
             _ if self.device.is_some() => misplaced("device"),
             _ if self.factors.is_some() => misplaced("type for factors"),
-            cpu => {
-                (Machine::new(cpu.name(), self.triple.as_deref()).map(Some)).map_err(Error::Usage)
-            }
+            cpu => (Machine::new(cpu.name(), self.choices.clone()).map(Some)).map_err(Error::Usage),
         }
     }
 
@@ -224,7 +236,7 @@ impl Compiler {
         module: &mut Module,
         machine: Machine,
     ) -> std::result::Result<Artifact, Failed> {
-        let machine = machine.for_module(Op::of_module(module), self.triple.is_some())?;
+        let machine = machine.for_module(Op::of_module(module), self.choices.triple.is_some())?;
         let mut interface = Interface::of(Op::of_module(module));
         let caches = (1..).zip(self.cache_bytes);
         let caches: String = caches
@@ -236,12 +248,11 @@ impl Compiler {
             None => " threads".into(),
         };
         let pipeline = format!(
-            "{}{{target={} report checks={} require-engine={} big-endian={}{threads}{caches}}}",
+            "{}{{{} report checks={} require-engine={}{threads}{caches}}}",
             LOWER_CONTRACTIONS.name,
-            self.target,
+            machine.options(),
             self.checks,
             self.require_engine,
-            machine.is_big_endian(),
         );
         run_pipeline(module, &pipeline)?;
         interface.add_generated(Op::of_module(module));

@@ -16,8 +16,12 @@ pub enum Target {
     PpcMma,
     /// A Vulkan 1.3 device, with `VK_KHR_cooperative_matrix` if it has that.
     Vulkan,
-    /// This CPU's vector unit.
+    /// The best of the CPU targets for this machine, with all that its CPU has.
     Native,
+    /// AArch64 with NEON.
+    ArmNeon,
+    /// x86-64.
+    X86,
 }
 
 impl Target {
@@ -28,6 +32,8 @@ impl Target {
         Self::PpcMma,
         Self::Vulkan,
         Self::Native,
+        Self::ArmNeon,
+        Self::X86,
     ];
 
     /// What `--target` calls it.
@@ -38,6 +44,8 @@ impl Target {
             Self::PpcMma => "ppc-mma",
             Self::Vulkan => "vulkan",
             Self::Native => "native",
+            Self::ArmNeon => "arm-neon",
+            Self::X86 => "x86",
         }
     }
 }

@@ -25,6 +25,7 @@ mod pass;
 pub mod ppc_mma;
 pub mod resource;
 pub mod spirv;
+pub mod subtarget;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point, Predicate};
 pub use context::{

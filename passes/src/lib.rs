@@ -28,10 +28,10 @@ mod target;
 pub mod to_llvm;
 pub mod vulkan;
 
-pub use cpu::{PACKED_SUFFIX, PARALLEL_FOR};
+pub use cpu::{Choices, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget};
 pub use narrow_factors::NARROW_FACTORS;
 pub use prepare::{UPDATED_ARGUMENTS, called_functions};
-pub use target::{LOWER_CONTRACTIONS, target_names};
+pub use target::LOWER_CONTRACTIONS;
 
 use matrix_dialects::Pass;
 use std::sync::Once;
@@ -62,6 +62,7 @@ static PASSES: &[&Pass] = &[
     &prepare::REVEAL_INDICES,
     &prepare::SEPARATE_RESULTS,
     &prepare::SPELL_RESULT_SIZES,
+    &MODEL_X86,
     &NARROW_FACTORS,
     &small_floats::LOWER_SMALL_FLOATS,
     &small_floats::SMALL_FLOATS_TO_BITS,

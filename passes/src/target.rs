@@ -4,14 +4,12 @@ use crate::{
     cpu,
     prepare::{PREPARE, before_folding},
     to_llvm::{ERASE_SCHEDULE, KEEP_SIGN_OF_ERF},
+    vulkan,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 /// A machine that contractions are compiled for.
 pub(crate) trait Target: Sync {
-    /// What `--target` calls it.
-    fn name(&self) -> &'static str;
-
     /// Whether its kernels run on a device, where arguments are distinct buffers.
     fn has_device_memory(&self) -> bool {
         false
@@ -26,25 +24,15 @@ pub(crate) trait Target: Sync {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed>;
 }
 
-static TARGETS: &[&dyn Target] = &[
-    &cpu::ARM_SME,
-    &cpu::ARM_SME2,
-    &cpu::PPC_MMA,
-    &cpu::NATIVE,
-    &crate::vulkan::Vulkan,
-];
-
-/// The names of all targets.
-pub fn target_names() -> impl Iterator<Item = &'static str> {
-    TARGETS.iter().map(|target| target.name())
-}
-
 /// The options that every target's lowering is handed.
 pub(crate) const OPTIONS: &[&str] = &[
     "target",
     "require-engine",
     "report",
     "checks",
+    "triple",
+    "cpu",
+    "features",
     "big-endian",
     "device",
     "threads",
@@ -72,11 +60,18 @@ pub static EMIT_KERNELS: Pass = Pass {
 
 fn chosen(module: Op, options: &Options) -> Result<&'static dyn Target, Failed> {
     let name = options.value("target").unwrap_or_default();
-    let target = TARGETS.iter().find(|target| target.name() == name);
-    target.copied().ok_or_else(|| {
-        let names = target_names().collect::<Vec<_>>().join(", ");
-        module.error(format!("unknown target '{name}'; the targets are: {names}"))
-    })
+    let mut names = Vec::from_iter(cpu::names());
+    if names.contains(&name) {
+        return Ok(&cpu::AnyCpu);
+    } else if name == vulkan::NAME {
+        return Ok(&vulkan::Vulkan);
+    }
+    names.push(vulkan::NAME);
+    names.sort_unstable();
+    Err(module.error(format!(
+        "unknown target '{name}'; the targets are: {}",
+        names.join(", ")
+    )))
 }
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {

@@ -12,6 +12,8 @@ pub mod files;
 #[doc(hidden)]
 pub mod interrupt;
 mod json;
+#[doc(hidden)]
+pub mod machine;
 pub mod npy;
 pub mod plan;
 pub mod profile;

@@ -25,9 +25,15 @@ pub struct CompileFlags {
     /// The machine to compile for
     #[arg(long, value_parser = PossibleValuesParser::new(Target::ALL.iter().map(|target| target.name())).try_map(|name| name.parse::<Target>()))]
     pub target: Target,
-    /// Another triple of the target's architecture, such as powerpc64-unknown-linux-gnu
+    /// Another triple of the target's architecture, such as arm64-apple-macosx15
     #[arg(long)]
     pub triple: Option<String>,
+    /// The CPU, as LLVM names it, such as apple-m4 or sapphirerapids [default: the target's baseline]
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<String>,
+    /// Features to add to the CPU's or take from them, such as +i8mm,-sve
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    features: Option<String>,
     /// For vulkan, a built-in profile (nvidia, ampere, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
@@ -93,6 +99,8 @@ impl CompileFlags {
         if let Some(triple) = &self.triple {
             compiler = compiler.triple(triple);
         }
+        compiler = self.cpu.iter().fold(compiler, Compiler::cpu);
+        compiler = self.features.iter().fold(compiler, Compiler::features);
         if let Some(device) = &self.device {
             compiler = compiler.device(Profile::find(device)?);
         }

@@ -1,11 +1,13 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
-use super::{Machine, c_string, fatal, module::LlvmModule, support, take_message, workarounds};
+use super::{
+    Machine, c_string, fatal, module::LlvmModule, protection, support, take_message, workarounds,
+};
 use llvm_sys::{
     core::*, support::LLVMParseCommandLineOptions, target::*, target_machine::*,
     transforms::pass_builder::*,
 };
-use matrix_dialects::{Failed, Op, llvm_edit, melior::ir::Module};
+use matrix_dialects::{Failed, Op, llvm_edit, melior::ir::Module, subtarget::register_back_ends};
 use std::{ptr::null_mut, slice, sync::Once};
 
 /// Where this is set, all generated code goes through LLVM's machine verifier.
@@ -27,24 +29,16 @@ pub enum Output {
     /// Optimised LLVM IR, as text.
     LlvmIr,
     Assembly,
-    /// A position-independent ELF object.
+    /// A position-independent object.
     Object,
 }
 
 /// Registers LLVM's back ends for the CPU targets. Later calls do nothing.
 pub fn initialize() {
-    macro_rules! back_end {
-        ($($step:ident)*) => { $($step();)* };
-    }
+    register_back_ends();
     static DONE: Once = Once::new();
-    // SAFETY: this runs once, and before any target is looked up.
+    // SAFETY: this runs once, and before any code is generated.
     DONE.call_once(|| unsafe {
-        back_end!(LLVMInitializeAArch64TargetInfo LLVMInitializeAArch64Target LLVMInitializeAArch64TargetMC
-            LLVMInitializeAArch64AsmPrinter LLVMInitializeAArch64AsmParser);
-        back_end!(LLVMInitializePowerPCTargetInfo LLVMInitializePowerPCTarget LLVMInitializePowerPCTargetMC
-            LLVMInitializePowerPCAsmPrinter LLVMInitializePowerPCAsmParser);
-        back_end!(LLVMInitializeX86TargetInfo LLVMInitializeX86Target LLVMInitializeX86TargetMC
-            LLVMInitializeX86AsmPrinter LLVMInitializeX86AsmParser);
         if std::env::var_os(VERIFY_VARIABLE).is_some() {
             let arguments = [c"matrix".as_ptr(), c"-verify-machineinstrs".as_ptr()];
             LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr());
@@ -74,6 +68,7 @@ impl Machine {
         let target = TargetMachine::new(self, level)?;
         target.adopt(module);
         module.verify()?;
+        protection::mark(module, self);
         self.describe_in_functions(module);
         workarounds::before_optimising(module, self);
         target.optimise(module, level)?;
@@ -96,22 +91,26 @@ impl Machine {
         {
             // On Arm a function's own features decide what its code means: whether it has SVE, for one.
             let own = function.attribute("target-features");
-            match own.as_ref().filter(|_| self.is_sme()) {
-                Some(own) => {
-                    function.set_attribute("target-features", &format!("{},{own}", self.features()))
-                }
-                None => function.set_attribute("target-features", self.features()),
+            match own.as_ref().filter(|_| self.streams()) {
+                Some(own) => function.set_attribute(
+                    "target-features",
+                    &format!("{},{own}", self.feature_changes()),
+                ),
+                None => function.set_attribute("target-features", self.feature_changes()),
             }
-            if own.is_none() || !self.is_sme() || !function.has_attribute("target-cpu") {
+            if own.is_none() || !self.streams() || !function.has_attribute("target-cpu") {
                 function.set_attribute("target-cpu", self.cpu());
             }
             // A front end that gives features has also said which functions may throw.
             if own.is_none() && !function.handles_exceptions() {
                 function.set_flag("nounwind");
             }
+            if own.is_none() {
+                function.add_unwind_table();
+            }
             // Otherwise a large frame could step over the guard page, into another thread's stack.
             function.set_attribute("probe-stack", "inline-asm");
-            if self.features().contains("+avx512f") {
+            if self.has("avx512f") {
                 function.set_attribute("min-legal-vector-width", "512");
             }
         }
@@ -167,7 +166,7 @@ impl TargetMachine {
             OptLevel::O3 => LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
         };
         let [triple, cpu, features] =
-            [machine.triple(), machine.cpu(), machine.features()].map(c_string);
+            [machine.triple(), machine.cpu(), machine.feature_changes()].map(c_string);
         let (mut target, mut message) = (null_mut(), null_mut());
         // SAFETY: LLVM copies the strings, and the options are freed after their one use.
         unsafe {

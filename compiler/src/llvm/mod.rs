@@ -9,6 +9,7 @@ mod kernels;
 mod machine;
 mod module;
 mod priming;
+mod protection;
 mod read;
 mod support;
 mod translate;

@@ -375,10 +375,23 @@ impl Function<'_> {
 
     /// Adds one of LLVM's own attributes that take no value.
     pub fn set_flag(self, name: &str) {
+        self.set_number(name, 0);
+    }
+
+    /// One that is right at every instruction, as profilers need.
+    pub fn add_unwind_table(self) {
+        const ASYNCHRONOUS: u64 = 2;
+        self.set_number("uwtable", ASYNCHRONOUS);
+    }
+
+    fn set_number(self, name: &str, number: u64) {
         // SAFETY: as above.
         unsafe {
-            let attribute =
-                LLVMCreateEnumAttribute(LLVMGetValueContext(self.raw), attribute_kind(name), 0);
+            let attribute = LLVMCreateEnumAttribute(
+                LLVMGetValueContext(self.raw),
+                attribute_kind(name),
+                number,
+            );
             LLVMAddAttributeAtIndex(self.raw, LLVMAttributeFunctionIndex, attribute);
         }
     }

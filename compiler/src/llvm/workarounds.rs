@@ -14,14 +14,14 @@ pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
 }
 
 pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
-    if machine.is_sme() {
+    if machine.streams() {
         hide_constant_slices(module);
     }
     if machine.is_power() {
         hide_constant_pair_addresses(module);
         copy_rows_that_outlive_calls(module);
     }
-    if machine.features().contains("+avx512f") {
+    if machine.has("avx512f") {
         hide_constant_store_masks(module);
     }
 }

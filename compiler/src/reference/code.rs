@@ -1,7 +1,7 @@
 //! From the reference's source to a program in a child process.
 
 use matrix_dialects::{Failed, Op};
-use matrix_runtime::cpu::{Cpu, ProcessOptions};
+use matrix_runtime::cpu::ProcessOptions;
 
 use super::lowering;
 use crate::{
@@ -20,7 +20,7 @@ impl Source {
         &self,
         lower: impl FnOnce(&mut Module, Interface, &Machine) -> std::result::Result<T, Failed> + Send,
     ) -> Result<T> {
-        let machine = Machine::new("native", None).map_err(Error::Usage)?;
+        let machine = Machine::new("native", Default::default()).map_err(Error::Usage)?;
         let lowered = with_module(&self.bytes, &self.name, |module| {
             self.weights.iter().try_for_each(|it| it.bind(module))?;
             let interface = Interface::of(Op::of_module(module));
@@ -33,6 +33,7 @@ impl Source {
 pub(super) struct Code {
     object: Vec<u8>,
     interface: Interface,
+    machine: Machine,
 }
 
 impl Code {
@@ -42,11 +43,21 @@ impl Code {
         machine: &Machine,
     ) -> std::result::Result<Self, Failed> {
         let object = lowering::to_object(module, &interface, machine)?;
-        Ok(Self { object, interface })
+        Ok(Self {
+            object,
+            interface,
+            machine: machine.clone(),
+        })
     }
 
     pub fn link(&self) -> Result<Program> {
-        link(&self.object, &self.interface, Cpu::Host, quietly())
+        link(
+            &self.object,
+            &self.interface,
+            &self.machine,
+            None,
+            quietly(),
+        )
     }
 }
 

@@ -199,10 +199,11 @@ impl<'c> Checker<'c> {
     fn view_of_bytes(self, source: Value<'c>, result: Value<'c>) {
         let (b, element) = (self.b, result.ty().element());
         b.move_to(Point::after(self.op));
-        let lanes = element
-            .is_vector()
-            .then(|| element.vector_shape())
-            .unwrap_or_default();
+        let lanes = if element.is_vector() {
+            element.vector_shape()
+        } else {
+            Vec::new()
+        };
         let factors = [
             b.sizes(result),
             b.indices(&lanes),

@@ -117,6 +117,7 @@ impl<'c> Contraction<'c> {
             m: extent(Role::M),
             n: extent(Role::N),
             k: extent(Role::K),
+            is_constant: self.factors().map(|it| it.view.is_constant()),
         }
     }
 

@@ -236,7 +236,7 @@ impl<'a, 'c> Finish<'a, 'c> {
         );
     }
 
-    fn spilled(&self) -> Matrix<'c> {
+    pub fn spilled(&self) -> Matrix<'c> {
         Matrix {
             origin: self.spill,
             strides: [self.plan.tile[1], 1].map(|stride| self.b.index(stride)),

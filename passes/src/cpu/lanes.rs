@@ -53,8 +53,12 @@ impl Lanes {
         }
         // What is left fits in 32 bits, of which a vector holds twice as many.
         let lanes = self.of(b.int_type(32));
-        let numbers = Vec::from_iter((0..lanes.vector_shape()[0] as i32).flat_map(i32::to_ne_bytes));
-        Some(b.is_less(b.constant(b.dense_attr(lanes, &numbers)), b.broadcast(left.to_int(32), lanes)))
+        let numbers =
+            Vec::from_iter((0..lanes.vector_shape()[0] as i32).flat_map(i32::to_ne_bytes));
+        Some(b.is_less(
+            b.constant(b.dense_attr(lanes, &numbers)),
+            b.broadcast(left.to_int(32), lanes),
+        ))
     }
 
     /// The lanes of two vectors in turn, as a low and a high half.

@@ -2,8 +2,8 @@
 
 mod axis;
 mod finish;
+mod isa;
 mod lanes;
-mod mma;
 mod nest;
 mod overlap;
 mod pack;
@@ -12,8 +12,8 @@ mod pointer;
 mod release;
 mod scratch;
 mod share;
-mod sme;
 mod stage;
+mod subtarget;
 mod target;
 mod threads;
 mod vector;
@@ -21,12 +21,13 @@ mod walk;
 mod weights;
 mod work;
 
-pub(crate) use mma::PPC_MMA;
-pub(crate) use sme::{ARM_SME, ARM_SME2};
+pub(crate) use isa::Bf16;
+pub use isa::MODEL_X86;
+pub use subtarget::{Choices, Subtarget};
 #[cfg(test)]
 pub(crate) use target::instruction_types;
+pub(crate) use target::{AnyCpu, names};
 pub use threads::PARALLEL_FOR;
-pub(crate) use vector::NATIVE;
 pub use weights::PACKED_SUFFIX;
 
 use finish::Finish;
@@ -48,7 +49,7 @@ pub(crate) fn is_kernel(function: Op) -> bool {
 
 /// The part of a factor that one tile needs.
 #[derive(Clone, Copy)]
-struct Panel<'c> {
+pub(crate) struct Panel<'c> {
     /// Indexed by step along K, then by row or column.
     cells: Matrix<'c>,
     /// Room for [`Plan::note_words`].
@@ -58,7 +59,7 @@ struct Panel<'c> {
 }
 
 /// A machine's operations on one tile.
-trait Engine: Sync {
+pub(crate) trait Engine: Sync {
     /// Sums the products of two panels, and hands the sums to `finish`.
     fn multiply<'c>(
         &self,
@@ -87,6 +88,9 @@ trait Engine: Sync {
     ) -> Box<dyn Run<'c> + 'c> {
         Box::new(SingleVectors::new(b, lanes, vectors, limit))
     }
+
+    /// Gets what the whole process needs before the engine can be switched on.
+    fn prepare(&self, _: Builder) {}
 
     /// Emits `body` where the engine is switched on.
     fn enter(&self, _: Builder, body: &dyn Fn()) {

@@ -74,12 +74,12 @@ impl<'a, 'c> Axes<'a, 'c> {
     fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
         let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[side]);
         let width = plan.panel_width(b, side);
-        let per_word = b.index(format.cells_per_word());
+        let per_word = b.index(plan.group() / format.per_cell());
         Matrix {
             origin: memory
                 .cast(b.int_type(format.cell_bits()))
                 .at(words * per_word),
-            strides: [width * per_word, per_word],
+            strides: [width * per_word, b.index(format.cells_per_word())],
         }
     }
 
@@ -124,6 +124,8 @@ impl<'a, 'c> Axes<'a, 'c> {
             let source = strip.matrix(self.plan, staging);
             let origin = panel.at(step - block.steps.start, 0);
             let (function, _) = call_outlined(self.b, "matrix_pack", || {
+                let mut panel = self.cells(side, origin, self.b.index(0));
+                panel.strides[0] = self.plan.panel_width(self.b, side) * panel.strides[1];
                 let packing = Packing {
                     b: self.b,
                     plan: self.plan,
@@ -131,7 +133,7 @@ impl<'a, 'c> Axes<'a, 'c> {
                     source,
                     depth: stretch.size,
                     width: tile.size,
-                    panel: self.cells(side, origin, self.b.index(0)),
+                    panel,
                 };
                 packing.emit();
             });
@@ -209,7 +211,6 @@ impl<'c> Nest<'_, 'c> {
 
     fn pack_in_bands(&self, block: &Block<'_, 'c>, columns: Range<Index<'c>>, band_steps: i64) {
         let (axes, Range { start, end }) = (&self.axes, block.steps.clone());
-        assert_eq!(axes.plan.note_words, 0, "notes are taken on whole panels");
         axes.b.for_each(start, end, band_steps, |first| {
             let (batch, steps) = (block.batch, first..end.min(first + band_steps));
             let (band, factor) = (Block { batch, steps }, &self.work.factors[1]);

@@ -43,6 +43,21 @@ impl<'c> Packing<'_, 'c> {
                 );
             },
         );
+        self.complete_last_step();
+    }
+
+    /// Where the other factor's words are longer, a step of the kernel is several of this panel's.
+    fn complete_last_step(&self) {
+        let (b, format) = (self.b, self.format());
+        let row = b
+            .int_type(format.cell_bits())
+            .vector(&[self.plan.tile[self.side] * format.cells_per_word()]);
+        if self.plan.group() > format.group {
+            let end = self.steps().round_up(self.plan.group() / format.group);
+            b.for_each(self.steps(), end, 1, |step| {
+                self.panel.at(step, 0).store(b.zero(row))
+            });
+        }
     }
 
     pub fn format(&self) -> Format {
@@ -173,17 +188,34 @@ impl<'c> Packing<'_, 'c> {
         });
     }
 
+    /// For a source that is contiguous along K, where a word is a whole vector.
+    fn copy_words(&self) {
+        let (b, group) = (self.b, self.format().group);
+        let copy = |step: Index<'c>, limit| {
+            let run = SingleVectors::new(b, Lanes::Fixed(group), 1, limit);
+            b.for_each(0, self.width, 1, |lane| {
+                let word = self.cell(&self.load(&run, self.source.at(step * group, lane)));
+                self.panel.at(step, lane).store(word);
+            });
+        };
+        let (whole, rest) = (self.depth / group, self.depth % group);
+        b.for_each(0, whole, 1, |step| copy(step, None));
+        b.when(rest.at_least(1), || copy(whole, Some(rest)));
+    }
+
     /// For a source that is contiguous along K: transposes squares of words in fixed-size vectors.
     pub fn transpose_by_shuffles(&self) {
         let (b, format) = (self.b, self.format());
         let width = self.width.known().unwrap_or(self.plan.tile[self.side]);
-        let side = (self
-            .plan
-            .lanes
-            .min((width as u64).next_power_of_two() as i64))
-        .max(2);
-        let words = Lanes::Fixed(side);
-        let word = b.int_type(self.plan.choice.instruction.accumulator.bits());
+        let word_bits = format.group * i64::from(format.packed.element.bits());
+        let per_vector = 8 * self.plan.lanes * self.plan.choice.sum_bytes() / word_bits;
+        if per_vector == 1 {
+            return self.copy_words();
+        }
+        let side = per_vector
+            .min((width as u64).next_power_of_two() as i64)
+            .max(2);
+        let (words, word) = (Lanes::Fixed(side), b.int_type(word_bits as u32));
         let elements = side * format.group;
         let run = SingleVectors::new(b, Lanes::Fixed(elements), 1, None);
         let load_words = |from| {

@@ -1,8 +1,8 @@
 //! What a CPU target decides before any IR changes.
 
-use super::{Engine, lanes::Lanes};
+use super::{Engine, Subtarget, lanes::Lanes};
 use crate::contraction::{Number, Problem, Role};
-use matrix_dialects::{Builder, Index};
+use matrix_dialects::{Builder, Index, Value};
 use matrix_runtime::ElementType;
 
 /// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
@@ -15,7 +15,18 @@ pub struct Instruction {
     pub lhs: Number,
     pub rhs: Number,
     pub accumulator: ElementType,
+    /// What the CPU must have, as LLVM names it.
+    pub features: &'static [&'static str],
+    /// For each factor, how many elements along K of one row or column lie side by side.
+    pub groups: [i64; 2],
+    /// Emits it, where it works on vector registers.
+    update: Option<Update>,
+    /// Its own microkernel, where that is not its engine's or its vector unit's.
+    pub plan: Option<fn(Choice, Caches) -> Plan>,
 }
+
+/// Gives new sums from the old ones and a vector of each factor's words.
+pub type Update = for<'c> fn(Builder<'c>, &Instruction, Value<'c>, [Value<'c>; 2]) -> Value<'c>;
 
 /// An instruction, and how each factor has to be packed for it.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +42,7 @@ pub struct Format {
     pub packed: Number,
     /// The top bit is inverted, which trades signed for unsigned and adds [`Self::bias`].
     pub flipped: bool,
-    /// How many elements along K lie side by side in one accumulator-sized word.
+    /// How many elements along K lie side by side in one word.
     pub group: i64,
 }
 
@@ -39,6 +50,7 @@ pub struct Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signs {
     Exact,
+    RightCorrected,
     Corrected,
 }
 
@@ -90,7 +102,7 @@ pub struct Plan {
     /// The most bytes of the right factor that are packed at a time.
     pub block_bytes: i64,
     /// If set, a block is packed so many steps at a time across all its panels, so that a
-    /// row-major factor is read in order. Not for an engine that takes notes.
+    /// row-major factor is read in order. No notes are taken on such a block.
     pub band_steps: Option<i64>,
     /// Whether whole tiles of the deepest blocks get a loop of their own, where their sizes are static.
     pub peels_whole_tiles: bool,
@@ -128,49 +140,108 @@ impl Instruction {
             lhs,
             rhs,
             accumulator,
+            features: &[],
+            groups: [(accumulator.bits() / lhs.element.bits()) as i64; 2],
+            update: None,
+            plan: None,
         }
     }
 
-    fn format(&self, source: Number, packed: Number, signs: Signs) -> Option<Format> {
+    pub const fn needing(self, features: &'static [&'static str]) -> Self {
+        Self { features, ..self }
+    }
+
+    /// For an instruction whose words are not of the accumulator's size.
+    pub const fn grouping(self, groups: [i64; 2]) -> Self {
+        Self { groups, ..self }
+    }
+
+    pub const fn emitted_by(self, update: Update) -> Self {
+        Self {
+            update: Some(update),
+            ..self
+        }
+    }
+
+    pub const fn planned_by(self, plan: fn(Choice, Caches) -> Plan) -> Self {
+        Self {
+            plan: Some(plan),
+            ..self
+        }
+    }
+
+    pub fn suits(&self, subtarget: &Subtarget) -> bool {
+        self.features.iter().all(|it| subtarget.can_use(it))
+    }
+
+    pub fn update<'c>(&self, b: Builder<'c>, sums: Value<'c>, words: [Value<'c>; 2]) -> Value<'c> {
+        self.update
+            .expect("a vector unit's instruction has an emitter")(b, self, sums, words)
+    }
+
+    fn format(&self, side: usize, source: Number, signs: Signs) -> Option<Format> {
+        let packed = [self.lhs, self.rhs][side];
         let flipped = !packed.holds(source);
         let opposite = Number {
             signed: !packed.signed,
             ..packed
         };
-        let can_flip = signs == Signs::Corrected && packed.element.bits() >= 8;
-        (!flipped || can_flip && !packed.element.is_float() && opposite.holds(source)).then(|| {
-            let group = (self.accumulator.bits() / packed.element.bits()).into();
-            Format {
+        let is_corrected = match signs {
+            Signs::Exact => false,
+            // A wider instruction takes either sign of narrower integers as it is.
+            Signs::RightCorrected => side == 1 && packed.element.bits() == 8,
+            Signs::Corrected => packed.element.bits() >= 8,
+        };
+        (!flipped || is_corrected && !packed.element.is_float() && opposite.holds(source))
+            .then_some(Format {
                 source,
                 packed,
                 flipped,
-                group,
-            }
-        })
+                group: self.groups[side],
+            })
     }
 }
 
 impl Choice {
-    /// The first instruction that computes a problem. Tables list their fastest first.
+    /// The first instruction that computes a problem, or one just like it that needs no sign
+    /// corrected. Tables list their fastest first.
     pub fn first(
         table: impl IntoIterator<Item = &'static Instruction>,
         problem: &Problem,
         signs: Signs,
     ) -> Option<Self> {
-        let mut table = table.into_iter();
-        table.find_map(|instruction| {
+        let choice = |instruction: &'static Instruction| {
             let formats = [
-                instruction.format(problem.lhs, instruction.lhs, signs)?,
-                instruction.format(problem.rhs, instruction.rhs, signs)?,
+                instruction.format(0, problem.lhs, signs)?,
+                instruction.format(1, problem.rhs, signs)?,
             ];
             (problem.can_accumulate_in(instruction.accumulator)).then_some(Self {
                 instruction,
                 formats,
             })
-        })
+        };
+        let mut choices = table.into_iter().filter_map(choice).peekable();
+        let first = *choices.peek()?;
+        let shape = |it: &Self| (it.instruction.groups, it.instruction.accumulator);
+        let mut alike = choices.take_while(|it| shape(it) == shape(&first));
+        Some(
+            alike
+                .find(|it| it.formats.iter().all(|it| !it.flipped))
+                .unwrap_or(first),
+        )
     }
 
+    /// The elements along K in one step.
+    pub fn group(&self) -> i64 {
+        self.formats[0].group.max(self.formats[1].group)
+    }
+
+    /// What one step takes of a packed row or column.
     pub fn word_bytes(&self) -> i64 {
+        self.group() * i64::from(self.formats[0].packed.element.bits()) / 8
+    }
+
+    pub fn sum_bytes(&self) -> i64 {
         (self.instruction.accumulator.bits() / 8).into()
     }
 }
@@ -282,7 +353,7 @@ impl Plan {
     }
 
     pub fn group(&self) -> i64 {
-        self.choice.formats[0].group
+        self.choice.group()
     }
 }
 
@@ -330,6 +401,7 @@ mod tests {
             m,
             n,
             k,
+            is_constant: [false; 2],
         };
         let choice = Choice::first(TABLE, &problem, signs)?;
         Some((choice.instruction.name, choice.formats.map(|it| it.bias())))
@@ -367,10 +439,11 @@ mod tests {
     fn only_narrow_inner_dimensions_are_joined() {
         let choice = Choice {
             instruction: &TABLE[2],
-            formats: [TABLE[2].format(F16, F16, Signs::Exact).unwrap(); 2],
+            formats: [TABLE[2].format(0, F16, Signs::Exact).unwrap(); 2],
         };
         let caches = Caches { l1: 1, l2: 1 };
-        let plan = (crate::cpu::PPC_MMA.matrix_engine.as_ref().unwrap().plan)(choice, caches);
+        let power = Subtarget::new("ppc-mma", Default::default()).unwrap();
+        let plan = (power.description.matrix_engine.as_ref().unwrap().plan)(choice, caches);
         assert_eq!(plan.tile, [8, 16]);
         let joined = |plan: Plan, size| plan.joining([size; 3]).joined;
         assert_eq!(joined(plan, Some(4)), [true; 3]);

@@ -76,7 +76,7 @@ pub fn with_scratch<'c>(
         _ => b.index(0),
     };
     let words = [
-        b.index(plan.spill_rows * plan.widest(1)),
+        b.index(sums_as_words(plan, plan.spill_rows * plan.widest(1))),
         b.index(plan.note_words),
         blocks.columns / plan.tile[1] * plan.note_words,
         packed(0, b.index(plan.widest(0))),
@@ -108,7 +108,11 @@ fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
     }
     // A factor's own elements are no wider than its packed ones, but have a cell each.
     let words = |side: usize| plan.widest(side) * plan.choice.formats[side].per_cell();
-    (steps * words(0).max(words(1))).max(plan.widest(0) * plan.widest(1))
+    (steps * words(0).max(words(1))).max(sums_as_words(plan, plan.widest(0) * plan.widest(1)))
+}
+
+fn sums_as_words(plan: &Plan, sums: i64) -> i64 {
+    sums * plan.choice.sum_bytes() / plan.choice.word_bytes()
 }
 
 fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {

@@ -83,7 +83,7 @@ fn copy_rows<'c>(
     };
     let is_contiguous = ends[0].strides[1].equals(1);
     let in_runs = || {
-        let lanes = plan.lanes * plan.choice.word_bytes() / bytes;
+        let lanes = plan.lanes * plan.choice.sum_bytes() / bytes;
         for_each_run(plan, lanes, length, is_contiguous, |column, run| {
             each_row(column, UNROLL, &|from, to| run.store(to, &run.load(from)));
         });

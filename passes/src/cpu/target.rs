@@ -1,12 +1,15 @@
 //! A CPU as a target: chooses between its matrix engine and its vector unit, and calls the kernel.
 
 use super::{
-    KERNEL_STEM, call_outlined, nest,
+    KERNEL_STEM, call_outlined,
+    isa::{CPUS, MatrixEngine},
+    nest,
     overlap::check_apart,
-    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs},
+    plan::{Arrangement, Caches, Choice, Placement, Plan},
     release::release_early,
     scratch::with_scratch,
     share::share_kernels,
+    subtarget::{NATIVE, Subtarget},
     threads,
     vector::VectorUnit,
     weights::{PackedArguments, erase_unread_globals, pack_constant},
@@ -18,27 +21,22 @@ use crate::{
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options};
-use std::{collections::HashSet, num::NonZeroU32};
+use std::{
+    collections::{BTreeSet, HashSet},
+    num::NonZeroU32,
+};
 
-pub(crate) struct Cpu {
-    pub(super) name: &'static str,
-    pub(super) matrix_engine: Option<MatrixEngine>,
-    pub(super) vector_unit: fn() -> &'static VectorUnit,
-    /// Its caches, where they aren't those that usually go with the vector unit.
-    pub(super) caches: Option<Caches>,
-}
+/// The CPU that the options name.
+pub(crate) struct AnyCpu;
 
-pub(super) struct MatrixEngine {
-    pub name: &'static str,
-    /// Parts of one table.
-    pub instructions: &'static [&'static [Instruction]],
-    pub signs: Signs,
-    pub plan: fn(Choice, Caches) -> Plan,
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    CPUS.iter().map(|it| it.name).chain([NATIVE])
 }
 
 /// A CPU with the options that it was given.
-struct Configured<'a> {
-    matrix_engine: Option<&'a MatrixEngine>,
+struct Configured {
+    subtarget: Subtarget,
+    matrix_engine: Option<&'static MatrixEngine>,
     vector_unit: &'static VectorUnit,
     caches: Caches,
     /// The least work for a thread, if kernels are split.
@@ -52,11 +50,15 @@ enum Unit {
     Vector(Choice),
 }
 
-impl Cpu {
-    fn configured(&self, options: &Options) -> Result<Configured<'_>, String> {
+impl Configured {
+    fn new(options: &Options) -> Result<Self, String> {
+        let subtarget = Subtarget::from_options(options)?;
+        let cpu = subtarget.description;
         let vector_unit = match options.value("vector-unit") {
-            Some(name) => VectorUnit::named(name)?,
-            None => (self.vector_unit)(),
+            Some(name) => named_unit(name)?,
+            None => (cpu.vector_units.iter())
+                .find(|unit| unit.features.iter().all(|it| subtarget.has(it)))
+                .expect("the last unit needs nothing"),
         };
         let bytes = |name, default| {
             options.value(name).map_or(Ok(default), |text| {
@@ -70,9 +72,10 @@ impl Cpu {
             })?,
             None => threads::PRODUCTS_PER_PART,
         };
-        let usual = self.caches.unwrap_or(vector_unit.caches);
-        Ok(Configured {
-            matrix_engine: self.matrix_engine.as_ref(),
+        let usual = cpu.caches.unwrap_or(vector_unit.caches);
+        Ok(Self {
+            subtarget,
+            matrix_engine: cpu.matrix_engine.as_ref(),
             vector_unit,
             caches: Caches {
                 l1: bytes("l1-cache", usual.l1)?,
@@ -85,13 +88,17 @@ impl Cpu {
     }
 }
 
-impl Target for Cpu {
-    fn name(&self) -> &'static str {
-        self.name
-    }
+fn named_unit(name: &str) -> Result<&'static VectorUnit, String> {
+    let units = || CPUS.iter().flat_map(|it| it.vector_units).copied();
+    units().find(|unit| unit.name == name).ok_or_else(|| {
+        let names = Vec::from_iter(BTreeSet::from_iter(units().map(|unit| unit.name))).join(", ");
+        format!("unknown vector unit '{name}'; the units are: {names}")
+    })
+}
 
+impl Target for AnyCpu {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-        let configured = self.configured(options).map_err(|e| module.error(e))?;
+        let configured = Configured::new(options).map_err(|e| module.error(e))?;
         let with_packed_arguments = PackedArguments::copy_functions(b, module)?;
         let symbols = || module.body().map(|body| body.ops()).unwrap_or_default();
         let mut distinct: HashSet<Op> = symbols().into_iter().collect();
@@ -100,7 +107,7 @@ impl Target for Cpu {
             distinct.extend(configured.packed_arguments.finish(
                 b,
                 function,
-                self.name,
+                &configured.subtarget.requirements().triple,
                 configured.checks,
             )?);
         }
@@ -114,7 +121,7 @@ impl Target for Cpu {
     }
 }
 
-impl Lowering for Configured<'_> {
+impl Lowering for Configured {
     type Plan = Unit;
 
     const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
@@ -128,6 +135,7 @@ impl Lowering for Configured<'_> {
             return (self.plan_without_engine(problem)).ok_or_else(|| problem.unsupported_types());
         };
         let table = engine.instructions.iter().copied().flatten();
+        let table = table.filter(|it| it.suits(&self.subtarget));
         let choice = Choice::first(table, problem, engine.signs);
         let choice = choice.ok_or_else(|| problem.unsupported_types())?;
         problem.require_outer_product()?;
@@ -135,7 +143,11 @@ impl Lowering for Configured<'_> {
     }
 
     fn plan_without_engine(&self, problem: &Problem) -> Option<Unit> {
-        self.vector_unit.choose(problem).map(Unit::Vector)
+        let choice = self.vector_unit.choose(problem, &self.subtarget)?;
+        Some(match choice.instruction.plan {
+            Some(plan) => Unit::Matrix(plan(choice, self.caches)),
+            None => Unit::Vector(choice),
+        })
     }
 
     fn instruction(&self, unit: &Unit) -> String {
@@ -156,7 +168,10 @@ impl Lowering for Configured<'_> {
                 // Vectors run along N, so a lone column is better taken as a lone row.
                 if contraction.problem().n == Some(1) {
                     contraction.transpose();
-                    choice.formats.reverse();
+                    let turned = self
+                        .vector_unit
+                        .choose(&contraction.problem(), &self.subtarget);
+                    choice = turned.expect("a lone row takes what a lone column does");
                 }
                 let factors = [(&contraction.lhs, Role::M), (&contraction.rhs, Role::N)];
                 let arrangements =
@@ -172,15 +187,16 @@ impl Lowering for Configured<'_> {
         PackedArguments::check(&contraction)?;
         let mut work = Work::of(b, &contraction);
         for (side, factor) in contraction.factors().into_iter().enumerate() {
-            let packed =
-                match plan.placements[side] {
-                    _ if PackedArguments::holds(&factor.view) => Some(
+            let packed = match plan.placements[side] {
+                _ if factor.view.is_marked_packed() => {
+                    Some(
                         self.packed_arguments
                             .reserve(b, &plan, &contraction, side)?,
-                    ),
-                    Placement::Scratch => pack_constant(b, &plan, &contraction, side),
-                    _ => None,
-                };
+                    )
+                }
+                Placement::Scratch => pack_constant(b, &plan, &contraction, side),
+                _ => None,
+            };
             if let Some(packed) = packed {
                 (work.factors[side], plan.placements[side]) = (packed, Placement::Stored);
             } else if self.checks {
@@ -192,8 +208,9 @@ impl Lowering for Configured<'_> {
     }
 }
 
-impl Configured<'_> {
+impl Configured {
     fn call_kernel<'c>(&self, b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>) {
+        plan.engine.prepare(b);
         let most_parts = (self.products_per_part)
             .map(|per_part| threads::most_parts(b, work.dimensions, per_part));
         let most_parts = most_parts.filter(|parts| !parts.is(1));
@@ -221,7 +238,7 @@ impl Configured<'_> {
 }
 
 fn arrangement(contraction: &Contraction, view: &View, width: Role) -> Arrangement {
-    let is_readable = !PackedArguments::holds(view);
+    let is_readable = !view.is_marked_packed();
     let is_contiguous = |role| is_readable && view.strides[contraction.innermost(role)].is(1);
     Arrangement {
         along_width: is_contiguous(width),
@@ -237,11 +254,11 @@ pub(crate) fn instruction_types() -> Vec<(
     crate::contraction::Number,
     matrix_runtime::ElementType,
 )> {
-    let engines = [&super::ARM_SME2, &super::PPC_MMA].map(|cpu| &cpu.matrix_engine);
-    let tables = engines
-        .into_iter()
+    let engines = CPUS.iter().flat_map(|cpu| &cpu.matrix_engine);
+    let lines = engines
+        .flat_map(|it| it.instructions)
+        .copied()
         .flatten()
-        .flat_map(|engine| engine.instructions);
-    let lines = tables.copied().flatten().chain(super::vector::INSTRUCTIONS);
+        .chain(super::vector::INSTRUCTIONS);
     lines.map(|it| (it.lhs, it.rhs, it.accumulator)).collect()
 }

@@ -4,6 +4,9 @@ use super::underlying_buffer;
 use crate::element::element_bytes;
 use matrix_dialects::{Builder, Index, Op, Type, Value};
 
+/// On an argument that is packed once, for many calls.
+pub const PACKED_MARK: &str = "matrix.packed";
+
 /// The elements at `offset + Σ index[i] · strides[i]`, counted from the start of a buffer's storage.
 #[derive(Clone, Debug, PartialEq)]
 pub struct View<'c> {
@@ -40,6 +43,29 @@ impl<'c> View<'c> {
 
     pub fn element(&self) -> Type<'c> {
         self.buffer.ty().element()
+    }
+
+    /// The constant global that it shows, if it shows one.
+    pub fn constant_global(&self) -> Option<Op<'c>> {
+        let name = self
+            .buffer
+            .defined_by("memref.get_global")?
+            .attribute("name")?;
+        (self.offset.builder().symbol(&name.string()?)).filter(|it| it.has_attribute("constant"))
+    }
+
+    /// Whether it shows an argument that is marked to be packed once.
+    pub fn is_marked_packed(&self) -> bool {
+        let (owner, position) = (self.buffer.block().parent(), self.buffer.position());
+        self.buffer.definition().is_none()
+            && owner.is("func.func")
+            && owner.body() == Some(self.buffer.block())
+            && (owner.argument_attribute(position, PACKED_MARK))
+                .is_some_and(|it| it.integer() != Some(0))
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.is_marked_packed() || self.constant_global().is_some()
     }
 
     /// The position of one element.

@@ -19,13 +19,13 @@ pub(crate) use schedule::ERASE_SCHEDULE;
 
 use crate::{
     checks::{CHECK_BODIES, HOIST_CHECKS},
+    cpu::{Bf16, Subtarget},
     ppc_mma,
     prepare::{BUFFERIZE, DECOMPOSE, before_folding},
     sme,
 };
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
 use std::collections::HashSet;
-use support::Engine;
 
 pub(crate) static PASSES: &[&Pass] = &[
     &LOWER_TO_LLVM,
@@ -48,7 +48,16 @@ pub(crate) static PASSES: &[&Pass] = &[
 pub static LOWER_TO_LLVM: Pass = Pass {
     name: "matrix-lower-to-llvm",
     summary: "Lower everything to the LLVM dialect for a CPU target, with C wrappers",
-    options: &["target", "big-endian", "checks", "safe-calls", "serialise"],
+    options: &[
+        "target",
+        "triple",
+        "cpu",
+        "features",
+        "big-endian",
+        "checks",
+        "safe-calls",
+        "serialise",
+    ],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -98,16 +107,15 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     if !module.is("builtin.module") {
         return Err(module.error("only a whole module can be lowered to LLVM"));
     }
-    let engine = Engine::of_target(options.value("target").unwrap_or("native"))
-        .map_err(|e| module.error(e))?;
+    let target = Subtarget::from_options(options).map_err(|e| module.error(e))?;
+    let own = &target.description.to_llvm;
     let big_endian = ppc_mma::is_big_endian(module, options)?;
     let flag = |name| options.flag(name).map_err(|e| module.error(e));
     let (checks, safe_calls) = (flag("checks")?, flag("safe-calls")?);
     let ops = module.walk();
-    engine.check_supports(&ops)?;
+    support::check_supports(&target, &ops)?;
     let names: HashSet<&str> = ops.iter().map(|op| op.name()).collect();
     let has = |prefix: &&str| names.iter().any(|name| name.starts_with(prefix));
-    let with_endian = |pass: &Pass| format!("{}{{big-endian={big_endian}}}", pass.name);
 
     let mut steps: Vec<String> = vec![
         before_folding(module),
@@ -127,24 +135,13 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         ));
     }
     steps.extend([to_loops(), sme::UPGRADE_ATTRIBUTES.name.into()]);
-    match engine {
-        Engine::Sme { .. } => steps.extend([
-            sme::IMPORT.name.into(),
-            FINISH_WRAPPERS.name.into(),
-            sme::INSERT_ZA.name.into(),
-            format!("{}{{whole-program}}", sme::ASSIGN_STATE.name),
-            sme::LOWER_TILES.name.into(),
-            "func.func(arm-sve-legalize-vector-storage)".into(),
-        ]),
-        Engine::Mma => steps.extend([with_endian(&ppc_mma::IMPORT), ppc_mma::LEGALIZE.name.into()]),
-        Engine::None => {}
-    }
+    steps.extend((own.early)(big_endian));
     steps.extend([
         to_single_rows(),
         "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),
         "arith-expand".into(),
     ]);
-    steps.extend((engine == Engine::Mma).then(|| with_endian(&ppc_mma::EXPORT)));
+    steps.extend((own.late)(big_endian));
     let can_fail = checks || safe_calls || names.contains("cf.assert");
     steps.extend(safe_calls.then(|| frames::BOUND_FRAMES.name.into()));
     steps.extend(can_fail.then(|| format!("{}{{checks={checks}}}", failure::KEEP_ASSERTIONS.name)));
@@ -154,7 +151,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
         format!(
             "{UPSTREAM_VECTOR_TO_LLVM}{{force-32bit-vector-indices=false {}}}",
-            engine.upstream_vector_options()
+            own.vector_options
         ),
     ]);
     steps.extend(can_fail.then(|| "finalize-memref-to-llvm{use-generic-functions}".into()));
@@ -173,8 +170,11 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
             ops.iter().any(stores_buffer),
         ));
     }
-    if engine.architecture() != "aarch64" {
-        let (soften, has_bf16_abi) = (bf16::SOFTEN_BF16.name, engine.architecture() == "x86_64");
+    if own.bf16 != Bf16::Native {
+        let (soften, has_bf16_abi) = (
+            bf16::SOFTEN_BF16.name,
+            own.bf16 == Bf16::IntegersPassedAsF16,
+        );
         steps.push(format!("{soften}{{pass-as-f16={has_bf16_abi}}}"));
     }
     steps.push(sme::EXPORT.name.into());

@@ -1,8 +1,8 @@
 //! Refuses what a machine can't run, where LLVM would abort on it or give no location.
 
-use crate::sme;
+use crate::{cpu::Subtarget, sme};
 use matrix_dialects::{Failed, Op, Pass, PassBody};
-use std::env::consts::ARCH;
+use matrix_runtime::machine::{AARCH64, Architecture};
 
 pub static CHECK_LOWERED: Pass = Pass {
     name: "matrix-check-lowered",
@@ -11,22 +11,8 @@ pub static CHECK_LOWERED: Pass = Pass {
     body: PassBody::Rewrite(|_, module, _| check_lowered(module)),
 };
 
-/// The matrix engine of a CPU target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Engine {
-    Sme { version: u8 },
-    Mma,
-    None,
-}
-
-/// How the names of an architecture's own ops and intrinsics start.
-const ARCHITECTURES: &[(&str, &[&str])] = &[
-    (
-        "aarch64",
-        &["arm_neon.", "arm_sme.", "arm_sve.", "llvm.aarch64."],
-    ),
-    ("powerpc64", &["ppc_mma.", "llvm.ppc."]),
-    ("x86_64", &["amx.", "x86vector.", "llvm.x86."]),
+/// How the names of ops and intrinsics start that no CPU target has.
+const OTHER_MACHINES: &[(&str, &[&str])] = &[
     (
         "a GPU",
         &[
@@ -66,21 +52,6 @@ const ARCHITECTURES: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// Parts of the names of ops and intrinsics that came with SME2.
-const SME2_MARKS: &[&str] = &[
-    ".vg1x",
-    ".vg2",
-    ".vg4",
-    ".pn.",
-    ".zt",
-    ".luti",
-    ".bmop",
-    ".ptrue.c",
-    ".pext",
-    "mopa.za32",
-    "mops.za32",
-];
-
 const NOT_STREAMING: &[&str] = &[
     "vector.compressstore",
     "vector.expandload",
@@ -88,74 +59,32 @@ const NOT_STREAMING: &[&str] = &[
     "vector.scatter",
 ];
 
-impl Engine {
-    pub fn of_target(target: &str) -> Result<Self, String> {
-        match target {
-            "arm-sme" => Ok(Self::Sme { version: 1 }),
-            "arm-sme2" => Ok(Self::Sme { version: 2 }),
-            "ppc-mma" => Ok(Self::Mma),
-            "native" => Ok(Self::None),
-            _ => Err(format!(
-                "unknown CPU target '{target}'; they are: arm-sme, arm-sme2, ppc-mma, native"
-            )),
-        }
-    }
+pub(super) fn check_supports(target: &Subtarget, ops: &[Op]) -> Result<(), Failed> {
+    let refusal = ops
+        .iter()
+        .find_map(|&op| Some((op, why_unsupported(target, op)?)));
+    refusal.map_or(Ok(()), |(op, reason)| Err(op.error(reason)))
+}
 
-    pub fn architecture(self) -> &'static str {
-        match self {
-            Self::Sme { .. } => "aarch64",
-            Self::Mma => "powerpc64",
-            Self::None => ARCH,
+fn why_unsupported(target: &Subtarget, op: Op) -> Option<String> {
+    let (name, here) = (op.instruction_name(), target.architecture().name);
+    let mut homes = Architecture::all()
+        .map(|it| (it.name, it.ops))
+        .chain(OTHER_MACHINES.iter().copied());
+    match homes.find(|(_, prefixes)| prefixes.iter().any(|it| name.starts_with(it))) {
+        Some((home, _)) if home != here => {
+            Some(format!("'{name}' is for {home}, but the target is {here}"))
         }
-    }
-
-    pub fn upstream_vector_options(self) -> &'static str {
-        match self.architecture() {
-            "aarch64" => "enable-arm-sve",
-            "x86_64" => "enable-x86vector",
-            _ => "",
+        Some(_) => (target.description.to_llvm.refusal)(target, &name),
+        None if target.streams() => (NOT_STREAMING.contains(&&*name) && sme::is_scalable(op))
+            .then(|| format!("'{name}' has no scalable form in streaming mode")),
+        None if target.has("sve") || !sme::is_scalable(op) => None,
+        None if target.is_for(&AARCH64) => {
+            Some("scalable vectors need the target arm-sme, or a CPU with SVE".into())
         }
-    }
-
-    pub fn check_supports(self, ops: &[Op]) -> Result<(), Failed> {
-        let refusal = ops
-            .iter()
-            .find_map(|&op| Some((op, self.why_unsupported(op)?)));
-        refusal.map_or(Ok(()), |(op, reason)| Err(op.error(reason)))
-    }
-
-    fn why_unsupported(self, op: Op) -> Option<String> {
-        let (name, here) = (op.instruction_name(), self.architecture());
-        let starts_with =
-            |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let home = ARCHITECTURES
-            .iter()
-            .find(|(_, prefixes)| starts_with(prefixes));
-        let is_sme = matches!(self, Self::Sme { .. });
-        match home {
-            Some(&(home, _)) if home != here => {
-                Some(format!("'{name}' is for {home}, but the target is {here}"))
-            }
-            _ if starts_with(&["arm_sme.", "llvm.aarch64.sme."]) && !is_sme => {
-                Some(format!("'{name}' needs the target arm-sme"))
-            }
-            _ if starts_with(&["ppc_mma."]) && self != Self::Mma => {
-                Some(format!("'{name}' needs the target ppc-mma"))
-            }
-            Some(_)
-                if self == (Self::Sme { version: 1 })
-                    && SME2_MARKS.iter().any(|mark| name.contains(mark)) =>
-            {
-                Some(format!("'{name}' needs the target arm-sme2"))
-            }
-            None if is_sme && NOT_STREAMING.contains(&&*name) && sme::is_scalable(op) => {
-                Some(format!("'{name}' has no scalable form in streaming mode"))
-            }
-            None if here != "aarch64" && sme::is_scalable(op) => Some(format!(
-                "scalable vectors need the target arm-sme; {here} has none"
-            )),
-            _ => None,
-        }
+        None => Some(format!(
+            "scalable vectors need the target arm-sme; {here} has none"
+        )),
     }
 }
 

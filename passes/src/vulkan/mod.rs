@@ -56,13 +56,11 @@ fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
     .map_err(|error| module.error(error))
 }
 
+pub(crate) const NAME: &str = "vulkan";
+
 pub(crate) struct Vulkan;
 
 impl Target for Vulkan {
-    fn name(&self) -> &'static str {
-        "vulkan"
-    }
-
     fn has_device_memory(&self) -> bool {
         true
     }

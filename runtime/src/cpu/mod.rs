@@ -1,7 +1,6 @@
 //! Calling CPU code: in this process, or in one of its own, under an emulator if need be.
 
 mod call;
-mod host;
 mod local;
 mod options;
 mod process;
@@ -16,7 +15,6 @@ pub use program::{Function, Program};
 pub use threads::{Threads, thread_pool};
 #[doc(hidden)]
 pub use {
-    host::{Cpu, detectable_features},
     local::Entry,
     program::{Contract, Exports},
     saved::Saved,

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::Cpu;
 use super::call::Memory;
 use super::tools::{Emulator, link};
 use crate::interrupt::{CleanUp, uninterrupted};
+use crate::machine::Requirements;
 use crate::{Error, Result};
 
 /// How to run code in a process of its own.
@@ -60,6 +60,7 @@ pub(super) struct Process {
     running: Option<Running>,
     program: PathBuf,
     emulator: Option<Emulator>,
+    modelled: Option<String>,
     big_endian: bool,
     options: ProcessOptions,
     _folder: TempDir,
@@ -78,17 +79,23 @@ struct Running {
 }
 
 impl Process {
-    pub fn link(object: &[u8], cpu: Cpu, options: &ProcessOptions) -> Result<Self> {
-        let emulator = Emulator::find(cpu, options.vector_length)?;
+    pub fn link(
+        object: &[u8],
+        code: &Requirements,
+        modelled: Option<&str>,
+        options: &ProcessOptions,
+    ) -> Result<Self> {
+        let emulator = Emulator::find(code, options.vector_length)?;
         // The linker is left to finish, since it has children and files of its own.
         uninterrupted(|| {
             let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
             let path = folder.path().to_owned();
             Ok(Self {
                 running: None,
-                program: link(folder.path(), object, cpu, options)?,
+                program: link(folder.path(), object, code, modelled.is_some(), options)?,
+                modelled: modelled.map(|cpu| format!("a model of the instructions of {cpu}")),
                 emulator,
-                big_endian: cpu == Cpu::Power10BigEndian,
+                big_endian: code.architecture().is_some_and(|(_, it)| it.is_big_endian),
                 options: options.clone(),
                 _folder: folder,
                 _clean_up: CleanUp::new(move || drop(std::fs::remove_dir_all(&path))),
@@ -97,7 +104,7 @@ impl Process {
     }
 
     pub fn emulator(&self) -> Option<String> {
-        Some(self.emulator.as_ref()?.description.clone())
+        (self.modelled.clone()).or_else(|| Some(self.emulator.as_ref()?.description.clone()))
     }
 
     /// Lends the child's memory for one call. After a crash, the next call starts a new child.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::call::{Call, Memory};
 use super::local::Local;
 use super::process::Process;
-use super::{Cpu, Entry, LoadOptions, ProcessOptions};
+use super::{Entry, LoadOptions, ProcessOptions};
+use crate::machine::Requirements;
 use crate::{Array, Error, Result, Signature, Timing, View};
 
 const TIMED: Duration = Duration::from_millis(500);
@@ -85,14 +86,18 @@ impl Program {
 
     /// Links an object into a program that runs as a child process, with each buffer against an
     /// inaccessible page. It can call the C library and the printing functions of `mlir-runner`.
+    /// `modelled` names the CPU whose instructions the code only models.
     #[doc(hidden)]
     pub fn link(
         functions: Vec<Contract>,
         object: &[u8],
-        cpu: Cpu,
+        code: &Requirements,
+        modelled: Option<&str>,
         options: &ProcessOptions,
     ) -> Result<Self> {
-        let place = Place::Apart(Box::new(Process::link(object, cpu, options)?.into()));
+        let place = Place::Apart(Box::new(
+            Process::link(object, code, modelled, options)?.into(),
+        ));
         Ok(Self { functions, place })
     }
 

@@ -11,7 +11,8 @@ use libloading::Library;
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
-use super::{CALLBACKS, Cpu, ENTRY, Entry, Exports, LoadOptions, Program, host::has_feature};
+use super::{CALLBACKS, ENTRY, Entry, Exports, LoadOptions, Program};
+use crate::machine::Requirements;
 use crate::{Error, Result, json};
 
 /// The last bytes of the file. Before them come the description's length and a CRC-32 of all before that.
@@ -22,11 +23,7 @@ const MAGIC: &[u8; 8] = b"MATRIXPG";
 #[serde(deny_unknown_fields)]
 pub struct Saved {
     pub version: u32,
-    /// As Rust names it.
-    pub architecture: String,
-    pub cpu: Cpu,
-    /// What else the CPU must have, as LLVM names it.
-    pub features: Vec<String>,
+    pub requirements: Requirements,
     pub exports: Exports,
 }
 
@@ -68,26 +65,11 @@ impl Saved {
     }
 
     fn check_this_cpu(&self) -> Result<()> {
-        let mut lacking =
-            Vec::from_iter(self.features.iter().filter(|it| !has_feature(it)).cloned());
-        lacking.extend(
-            self.cpu
-                .name()
-                .filter(|_| !self.cpu.is_host())
-                .map(String::from),
-        );
-        let reason = match std::env::consts::ARCH {
-            own if own != self.architecture => {
-                format!("it is {own}, and the code is for {}", self.architecture)
-            }
-            _ if lacking.is_empty() => return Ok(()),
-            _ => format!(
-                "it lacks {}. Compile the program on this machine",
-                lacking.join(", ")
-            ),
+        let unsuited = |reason| Error::Unsuited {
+            device: "this CPU".into(),
+            reason: format!("{reason}. Compile the program for this machine"),
         };
-        let device = "this CPU".into();
-        Err(Error::Unsuited { device, reason })
+        self.requirements.unmet().map(unsuited).map_or(Ok(()), Err)
     }
 }
 

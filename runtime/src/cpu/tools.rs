@@ -4,11 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Cpu, ProcessOptions};
+use super::ProcessOptions;
 use crate::interrupt::uninterrupted;
+use crate::machine::{Qemu, Requirements, Variant};
 use crate::{Error, Result};
 
 const HARNESS: &[(&str, &str)] = &[
+    ("amx.c", include_str!("harness/amx.c")),
     ("main.c", include_str!("harness/main.c")),
     ("freestanding.c", include_str!("harness/freestanding.c")),
     ("hosted.c", include_str!("harness/hosted.c")),
@@ -16,59 +18,29 @@ const HARNESS: &[(&str, &str)] = &[
 ];
 
 const VECTOR_LENGTHS: [u32; 5] = [128, 256, 512, 1024, 2048];
-const USUAL_VECTOR_LENGTH: u32 = 512;
 
-/// What it takes to link and emulate code for another processor.
-struct Foreign {
-    clang_flags: &'static [&'static str],
-    libraries: &'static str,
-    architecture: &'static str,
-    oldest_qemu: [u32; 2],
-    qemu_source: &'static str,
+fn variant(code: &Requirements) -> Result<&'static Variant> {
+    let unknown = || Error::Argument(format!("no target has the triple {}", code.triple));
+    Ok(code.architecture().ok_or_else(unknown)?.1)
 }
 
-fn foreign(cpu: Cpu) -> Option<Foreign> {
-    // Older QEMUs run SME, but compute its integer outer products wrongly.
-    let arm = |oldest_qemu| Foreign {
-        clang_flags: &["--target=aarch64-linux-gnu", "-static", "-lm"],
-        libraries: "libc6-dev-arm64-cross libgcc-12-dev-arm64-cross",
-        architecture: "aarch64",
-        oldest_qemu,
-        qemu_source: "conda-forge's qemu-execve-aarch64",
-    };
-    let power = Foreign {
-        clang_flags: &["--target=powerpc64le-linux-gnu", "-static", "-lm"],
-        libraries: "libc6-dev-ppc64el-cross libgcc-12-dev-ppc64el-cross",
-        architecture: "ppc64le",
-        oldest_qemu: [7, 2],
-        qemu_source: "Debian's qemu-user",
-    };
-    match cpu {
-        Cpu::Host => None,
-        Cpu::ArmSme => Some(arm([10, 0])),
-        Cpu::ArmSme2 => Some(arm([10, 1])),
-        Cpu::Power10 => Some(power),
-        Cpu::Power10BigEndian => Some(Foreign {
-            clang_flags: &[
-                "--target=powerpc64-linux-gnu",
-                "-mabi=elfv2",
-                "-mcpu=pwr10",
-                "-static",
-                "-ffreestanding",
-                "-nostdlib",
-            ],
-            libraries: "",
-            architecture: "ppc64",
-            ..power
-        }),
-    }
+/// Clang's flags for Linux on the code's architecture.
+fn system_flags(code: &Requirements) -> Result<Vec<String>> {
+    let variant = variant(code)?;
+    let own = (!code.is_native()).then(|| format!("--target={}-linux-gnu", variant.spellings[0]));
+    let libraries = variant.libraries.err().unwrap_or(&["-lm"]);
+    Ok(own
+        .into_iter()
+        .chain(libraries.iter().map(|&it| it.into()))
+        .collect())
 }
 
 /// Links an object with the harness in `folder`, and returns the program.
 pub(super) fn link(
     folder: &Path,
     object: &[u8],
-    cpu: Cpu,
+    code: &Requirements,
+    is_modelled: bool,
     options: &ProcessOptions,
 ) -> Result<PathBuf> {
     let sources = HARNESS.iter().map(|(name, text)| (*name, text.as_bytes()));
@@ -91,39 +63,51 @@ pub(super) fn link(
             .filter(|_| options.guard_heap)
             .map(String::from),
     );
-    let system = foreign(cpu).map_or(&["-lm"][..], |foreign| foreign.clang_flags);
-    flags.extend(system.iter().map(|&it| it.into()));
-    run_clang(folder, cpu, &flags)
+    flags.extend(system_flags(code)?);
+    flags.extend((!code.is_native()).then(|| "-static".into()));
+    flags.extend(
+        ["-DMODEL", "-O1", "-fno-strict-aliasing"]
+            .into_iter()
+            .filter(|_| is_modelled)
+            .map(String::from),
+    );
+    run_clang(folder, code, &flags)
 }
 
 /// Makes a shared library of an object. What it doesn't define is looked up when it is loaded.
-pub fn link_shared(object: &[u8], cpu: Cpu) -> Result<Vec<u8>> {
-    uninterrupted(|| link_in_new_folder(object, cpu))
+pub fn link_shared(object: &[u8], code: &Requirements) -> Result<Vec<u8>> {
+    uninterrupted(|| link_in_new_folder(object, code))
 }
 
-fn link_in_new_folder(object: &[u8], cpu: Cpu) -> Result<Vec<u8>> {
+fn link_in_new_folder(object: &[u8], code: &Requirements) -> Result<Vec<u8>> {
     let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
     let path = folder.path().join("code.o");
     fs::write(&path, object).map_err(Error::io(&path))?;
-    let system = foreign(cpu).map_or(&["-lm"][..], |foreign| foreign.clang_flags);
-    let flags = system
-        .iter()
-        .filter(|&&it| it != "-static")
-        .chain(&["-shared", "-Wl,-Bsymbolic-functions"]);
-    let library = run_clang(
-        folder.path(),
-        cpu,
-        &Vec::from_iter(flags.map(|&it| it.into())),
-    )?;
+    let without_libraries = [format!("--target={}", code.triple), "-nostdlib".into()];
+    let mut flags = match code.triple.contains("linux-gnu") {
+        true => system_flags(code)?,
+        false => without_libraries.into(),
+    };
+    let shared = match code.is_darwin() {
+        true => [
+            "-dynamiclib",
+            "-Wl,-undefined,dynamic_lookup,-install_name,@rpath/libmatrix.dylib",
+        ],
+        false => ["-shared", "-Wl,-Bsymbolic-functions"],
+    };
+    flags.extend(shared.map(String::from));
+    let library = run_clang(folder.path(), code, &flags)?;
     fs::read(&library).map_err(Error::io(&library))
 }
 
 /// Links `code.o` in `folder`, and returns the output.
-fn run_clang(folder: &Path, cpu: Cpu, flags: &[String]) -> Result<PathBuf> {
-    let foreign = foreign(cpu);
-    let libraries = foreign
-        .as_ref()
-        .map_or("libc6-dev", |foreign| foreign.libraries);
+fn run_clang(folder: &Path, code: &Requirements, flags: &[String]) -> Result<PathBuf> {
+    let packages = variant(code)?.libraries;
+    let libraries = if code.is_native() {
+        "libc6-dev"
+    } else {
+        packages.unwrap_or_default()
+    };
     let advice =
         format!("`make setup` installs what is needed: on Debian, clang-22 lld-22 {libraries}");
     let clang = (["clang-22", "clang"]
@@ -149,16 +133,16 @@ fn run_clang(folder: &Path, cpu: Cpu, flags: &[String]) -> Result<PathBuf> {
         .lines()
         .filter_map(|line| Some(line.split_once("undefined symbol: ")?.1));
     let undefined = undefined.collect::<Vec<_>>().join(", ");
-    Err(Error::Tool(match cpu {
+    Err(Error::Tool(match packages {
         _ if undefined.is_empty() => format!(
             "{} cannot link the code. {advice}\n{}",
             clang.display(),
             complaint.trim()
         ),
-        Cpu::Power10BigEndian => {
+        Err(_) => {
             format!("big-endian code runs without a C library, so it cannot call {undefined}")
         }
-        _ => format!("the code uses what neither it nor the C library defines: {undefined}"),
+        Ok(_) => format!("the code uses what neither it nor the C library defines: {undefined}"),
     }))
 }
 
@@ -171,41 +155,34 @@ pub(super) struct Emulator {
 
 impl Emulator {
     /// The first on PATH that is new enough, or `None` where this machine runs the code itself.
-    pub fn find(cpu: Cpu, vector_length: Option<u32>) -> Result<Option<Self>> {
-        let is_arm = matches!(cpu, Cpu::ArmSme | Cpu::ArmSme2);
-        if vector_length.is_some_and(|bits| !is_arm || !VECTOR_LENGTHS.contains(&bits)) {
+    pub fn find(code: &Requirements, vector_length: Option<u32>) -> Result<Option<Self>> {
+        if vector_length.is_some_and(|bits| !code.needs("sme") || !VECTOR_LENGTHS.contains(&bits)) {
             return Err(Error::Argument(format!(
                 "only SME has a streaming vector length, which is one of {VECTOR_LENGTHS:?} bits"
             )));
         }
-        let Some(foreign) = foreign(cpu).filter(|_| vector_length.is_some() || !cpu.is_host())
+        let Some((architecture, variant)) = code.architecture().filter(|_| !code.is_darwin())
         else {
+            return Err(Error::Argument(format!(
+                "code for {} can't run here; without a triple it is compiled for Linux",
+                code.triple
+            )));
+        };
+        if vector_length.is_none() && code.unmet().is_none() {
             return Ok(None);
-        };
-        let (path, [major, minor]) = first_qemu(&foreign)?;
-        let bits = vector_length.unwrap_or(USUAL_VECTOR_LENGTH);
-        let (model, machine) = if is_arm {
-            let model = format!("max,sme_fa64=off,sme-default-vector-length={}", bits / 8);
-            (model, format!("{bits}-bit streaming vectors"))
-        } else {
-            ("power10".into(), "Power10".into())
-        };
-        let description = format!("QEMU {major}.{minor} ({machine})");
+        }
+        let qemu = (architecture.emulator)(code, vector_length);
+        let (path, [major, minor]) = first_qemu(variant.qemu, &qemu)?;
         Ok(Some(Self {
             path,
-            model,
-            description,
+            description: format!("QEMU {major}.{minor} ({})", qemu.description),
+            model: qemu.model,
         }))
     }
 }
 
-fn first_qemu(foreign: &Foreign) -> Result<(PathBuf, [u32; 2])> {
-    let Foreign {
-        architecture,
-        oldest_qemu,
-        qemu_source,
-        ..
-    } = foreign;
+fn first_qemu(architecture: &str, qemu: &Qemu) -> Result<(PathBuf, [u32; 2])> {
+    let (oldest_qemu, qemu_source) = (&qemu.oldest, qemu.source);
     let names = ["qemu", "qemu-execve"].map(|stem| format!("{stem}-{architecture}"));
     let mut too_old = String::new();
     for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {

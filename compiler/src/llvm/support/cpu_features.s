@@ -6,6 +6,7 @@
     ldrb    w16, [x16, :lo12:__matrix_known_features]
     cbnz    w16, 1f
     str     x0, [sp, #-16]!
+    .cfi_def_cfa_offset 16
     mrs     x0, ID_AA64PFR0_EL1
     tst     x0, #0xf00000000
     cset    w16, ne
@@ -21,4 +22,5 @@
     adrp    x0, __matrix_known_features
     strb    w16, [x0, :lo12:__matrix_known_features]
     ldr     x0, [sp], #16
+    .cfi_def_cfa_offset 0
 1:  ret

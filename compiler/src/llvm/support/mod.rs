@@ -27,6 +27,7 @@ const STREAMING: &[&str] = &[
     "aarch64_pstate_sm_body",
     COMPATIBLE,
 ];
+const FEATURES: &str = "__matrix_cpu_features";
 const SAVE: &str = "__arm_tpidr2_save";
 const CURRENT_VG: &str = "__arm_get_current_vg";
 
@@ -92,21 +93,20 @@ const ROUTINES: &[Routine] = &[
         code: include_str!("state_restore.s"),
     },
     Routine {
-        name: "__matrix_cpu_features",
+        name: FEATURES,
         callers: &[],
         code: include_str!("cpu_features.s"),
     },
 ];
 
 pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(), String> {
-    if !machine.is_sme() {
+    if !machine.streams() {
         return Ok(());
     }
     // LLVM's assembly doesn't say which extensions it uses.
-    for extension in machine
-        .features()
-        .split(",+")
-        .filter(|feature| feature.starts_with("sme"))
+    for extension in ["sme", "sme-f64f64", "sme-i16i64", "sme2"]
+        .into_iter()
+        .filter(|it| machine.has(it))
     {
         module.append_assembly(&format!(".arch_extension {extension}"));
     }
@@ -115,7 +115,7 @@ pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(),
         .iter()
         .filter(|it| it.is_needed(&functions))
         .collect();
-    // No routine that another calls makes calls itself.
+    // A routine calls for itself whatever its callees call.
     let is_wanted = |routine: &&Routine| {
         let is_own = module
             .function(routine.name)
@@ -126,7 +126,7 @@ pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(),
                 .any(|it| it.name == routine.name || it.calls(routine))
     };
     for routine in ROUTINES.iter().filter(is_wanted) {
-        module.append_assembly(&routine.definition());
+        module.append_assembly(&routine.definition(machine.is_darwin()));
     }
     Ok(())
 }
@@ -171,18 +171,31 @@ impl Routine {
         }
     }
 
-    /// In a group of its own, so that a program keeps one copy.
-    fn definition(&self) -> String {
+    /// Weak, and on ELF in a group of its own, so that a program keeps one copy.
+    fn definition(&self, is_darwin: bool) -> String {
         let name = self.name;
-        let code: Vec<&str> = self
-            .code
+        let code = match is_darwin && name == FEATURES {
+            true => include_str!("darwin_features.s"),
+            false => self.code,
+        };
+        let lines = code
             .lines()
-            .filter(|line| !line.trim_start().starts_with("//"))
-            .collect();
-        format!(
-            ".pushsection .text.{name},\"axG\",@progbits,{name},comdat\n.weak {name}\n.hidden {name}\n.variant_pcs {name}\n\
-             .type {name},@function\n.p2align 2\n{name}:\n{}\n.size {name},.-{name}\n.popsection",
-            code.join("\n")
-        )
+            .filter(|line| !line.trim_start().starts_with("//"));
+        // A linker's veneer branches through a register, so each starts with `bti c`.
+        let code = format!(
+            ".cfi_startproc\nhint #34\n{}\n.cfi_endproc",
+            Vec::from_iter(lines).join("\n")
+        );
+        match is_darwin {
+            true => format!(
+                ".pushsection __TEXT,__text\n.globl _{name}\n.weak_definition _{name}\n.private_extern _{name}\n\
+                 .p2align 2\n_{name}:\n{}\n.popsection",
+                code.replace("bl      ", "bl      _")
+            ),
+            false => format!(
+                ".pushsection .text.{name},\"axG\",@progbits,{name},comdat\n.weak {name}\n.hidden {name}\n.variant_pcs {name}\n\
+                 .type {name},@function\n.p2align 2\n{name}:\n{code}\n.size {name},.-{name}\n.popsection"
+            ),
+        }
     }
 }

@@ -1,8 +1,12 @@
 // If ZA is live, stores ZT0 and sets up a lazy save of ZA in the buffer at x0. Only x16 and x17 may change.
     str     xzr, [x0]
     str     x30, [sp, #-16]!
+    .cfi_def_cfa_offset 16
+    .cfi_offset w30, -16
     bl      __matrix_cpu_features
     ldr     x30, [sp], #16
+    .cfi_def_cfa_offset 0
+    .cfi_restore w30
     tbz     x16, #3, 2f
     mrs     x17, SVCR
     tbz     x17, #1, 2f

@@ -1,8 +1,12 @@
 // Returns the bytes that __arm_sme_save needs. Only x16 and x17 may change.
 // Its buffer holds a flag at 0, a lazy save's block at 16, ZT0 at 32 and ZA at 96. With ZA off or dormant it is the flag alone.
     str     x30, [sp, #-16]!
+    .cfi_def_cfa_offset 16
+    .cfi_offset w30, -16
     bl      __matrix_cpu_features
     ldr     x30, [sp], #16
+    .cfi_def_cfa_offset 0
+    .cfi_restore w30
     mov     x0, #16
     tbz     x16, #3, 1f
     mrs     x16, SVCR

@@ -1,5 +1,13 @@
-// Stores dormant ZA where the block at TPIDR2_EL0 asks. Only x14 to x17 may change.
+// Stores dormant ZA where the block at TPIDR2_EL0 asks, if the core has SME. Only x14 to x17 may change.
 // The block is a pointer to the buffer, a 16-bit count of slices, and six bytes that must be zero.
+    str     x30, [sp, #-16]!
+    .cfi_def_cfa_offset 16
+    .cfi_offset w30, -16
+    bl      __matrix_cpu_features
+    ldr     x30, [sp], #16
+    .cfi_def_cfa_offset 0
+    .cfi_restore w30
+    tbz     x16, #3, 2f
     mrs     x16, TPIDR2_EL0
     cbz     x16, 2f
     ldp     x16, x14, [x16]

@@ -1,6 +1,6 @@
 //! A vector times a matrix where both are contiguous along K: a dot product for each result.
 
-use super::tile::{load_widened, multiply_add};
+use super::tile::load_widened;
 use crate::cpu::{
     Engine, Panel,
     finish::Finish,
@@ -38,7 +38,7 @@ impl Engine for Dots {
             for (line, sums) in lines.iter().zip(sums.chunks_mut(vectors as usize)) {
                 let ys = load_widened(plan, 1, line.at(k, 0), |it| run.load(it));
                 for (sum, (&x, y)) in sums.iter_mut().zip(xs.iter().zip(ys)) {
-                    *sum = multiply_add(b, plan, *sum, [x, y]);
+                    *sum = plan.choice.instruction.update(b, *sum, [x, y]);
                 }
             }
             sums

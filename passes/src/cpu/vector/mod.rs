@@ -1,104 +1,57 @@
-//! A CPU's ordinary vector unit: the `native` target, and what the others fall back on.
+//! A CPU's ordinary vector unit, which also takes what a matrix engine doesn't.
 
 mod dots;
+pub mod signs;
 mod tile;
 
+pub use tile::{Outer, add_in_groups, as_elements, sum_of_products};
+
 use super::{
+    Subtarget,
     plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs, numbers::*},
-    target::Cpu,
 };
 use crate::contraction::Problem;
 use matrix_runtime::ElementType as Sum;
 
-pub static NATIVE: Cpu = Cpu {
-    name: "native",
-    matrix_engine: None,
-    vector_unit: VectorUnit::of_host,
-    caches: None,
-};
-
+/// What every unit has.
 #[rustfmt::skip]
 pub static INSTRUCTIONS: &[Instruction] = &[
-    Instruction::new("vector FMA (f32)",          "vector.fma", [F32, F32], Sum::F32),
-    Instruction::new("vector FMA (f64)",          "vector.fma", [F64, F64], Sum::F64),
-    Instruction::new("vector multiply-add (i32)", "arith.muli", [S32, S32], Sum::I32),
-    Instruction::new("vector multiply-add (i64)", "arith.muli", [S64, S64], Sum::I64),
-];
-
-/// x86 multiplies pairs of 16-bit integers and adds each pair, by `pmaddwd` or VNNI's `vpdpwssd`.
-#[rustfmt::skip]
-static PAIRS: &[Instruction] = &[
-    Instruction::new("vector dot product (16-bit)", "arith.muli", [S16, S16], Sum::I32),
+    Instruction::new("vector FMA (f32)",          "vector.fma", [F32, F32], Sum::F32).emitted_by(tile::fused),
+    Instruction::new("vector FMA (f64)",          "vector.fma", [F64, F64], Sum::F64).emitted_by(tile::fused),
+    Instruction::new("vector multiply-add (i32)", "arith.muli", [S32, S32], Sum::I32).emitted_by(sum_of_products),
+    Instruction::new("vector multiply-add (i64)", "arith.muli", [S64, S64], Sum::I64).emitted_by(sum_of_products),
 ];
 
 pub struct VectorUnit {
-    name: &'static str,
-    dots: dots::Dots,
-    outer: tile::Outer,
+    pub name: &'static str,
+    /// What the CPU must have, as LLVM names it.
+    pub features: &'static [&'static str],
+    pub dots: dots::Dots,
+    pub outer: Outer,
     /// See [`Plan::band_steps`].
-    band_steps: Option<i64>,
+    pub band_steps: Option<i64>,
     /// How many times larger a block is, unless both factors are known to be in the caches. Narrow
     /// blocks read the left one often, and the right one in short pieces.
-    block_growth: i64,
-    registers: i64,
-    has_masks: bool,
+    pub block_growth: i64,
+    pub registers: i64,
+    pub has_masks: bool,
+    /// Whether an operand can be one lane of a register, so that one load serves several rows.
+    pub multiplies_by_lane: bool,
     /// Instructions that take several elements along K at once, and so need packed factors.
-    grouped: &'static [Instruction],
+    pub grouped: &'static [Instruction],
     /// The smallest that recent cores with this unit have.
     pub caches: Caches,
 }
-
-const fn unit(
-    name: &'static str,
-    bytes: i64,
-    registers: i64,
-    has_masks: bool,
-    grouped: &'static [Instruction],
-    kib: [i64; 2],
-) -> VectorUnit {
-    VectorUnit {
-        name,
-        dots: dots::Dots {
-            vector_bytes: bytes,
-        },
-        outer: tile::Outer {
-            packed_unroll: UNROLL,
-            prefetched_rows: 2,
-            prefetches_panel: true,
-        },
-        band_steps: None,
-        block_growth: 1,
-        registers,
-        has_masks,
-        grouped,
-        caches: Caches {
-            l1: kib[0] << 10,
-            l2: kib[1] << 10,
-        },
-    }
-}
-
-static AVX512: VectorUnit = unit("avx512", 64, 32, true, PAIRS, [32, 1024]);
-/// Its tile has few products for each load, so prefetches cost more than they save. It also reads
-/// slowly enough for a block in the third cache.
-static AVX2: VectorUnit = VectorUnit {
-    outer: tile::Outer {
-        packed_unroll: 8,
-        prefetched_rows: 1,
-        prefetches_panel: false,
-    },
-    band_steps: Some(8),
-    block_growth: 8,
-    ..unit("avx2", 32, 16, true, PAIRS, [32, 512])
-};
-static SSE: VectorUnit = unit("sse", 16, 16, false, PAIRS, [32, 256]);
-pub static NEON: VectorUnit = unit("neon", 16, 32, false, &[], [64, 1024]);
-pub static VSX: VectorUnit = unit("vsx", 16, 32, false, &[], [32, 1024]);
 
 const UNROLL: i64 = 4;
 
 /// A tile of more rows gains nothing, and runs out of registers for their addresses.
 const MOST_ROWS: i64 = 12;
+
+/// The rows and vectors of a tile whose left factor is loaded a vector at a time, and how many such
+/// tiles across repay packing that factor.
+const BY_LANE_TILE: [i64; 2] = [8, 3];
+const BY_LANE_TILES: i64 = 4;
 
 /// How many rows of a matrix are streamed side by side when it multiplies a vector.
 const STREAMS: i64 = 8;
@@ -107,36 +60,38 @@ const STREAMS: i64 = 8;
 const FEW_SUMS: i64 = 4;
 
 impl VectorUnit {
-    pub fn named(name: &str) -> Result<&'static Self, String> {
-        let units = [&AVX512, &AVX2, &SSE, &NEON, &VSX];
-        units
-            .into_iter()
-            .find(|unit| unit.name == name)
-            .ok_or_else(|| {
-                let names = units.map(|unit| unit.name).join(", ");
-                format!("unknown vector unit '{name}'; the units are: {names}")
-            })
+    /// `kib` has the sizes of L1 and L2.
+    pub const fn new(name: &'static str, vector_bytes: i64, registers: i64, kib: [i64; 2]) -> Self {
+        Self {
+            name,
+            features: &[],
+            dots: dots::Dots { vector_bytes },
+            outer: Outer {
+                packed_unroll: UNROLL,
+                prefetched_rows: 2,
+                prefetches_panel: true,
+            },
+            band_steps: None,
+            block_growth: 1,
+            registers,
+            has_masks: false,
+            multiplies_by_lane: false,
+            grouped: &[],
+            caches: Caches {
+                l1: kib[0] << 10,
+                l2: kib[1] << 10,
+            },
+        }
     }
 
-    fn of_host() -> &'static Self {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx512bw") {
-            return &AVX512;
-        } else if is_x86_feature_detected!("avx2") {
-            return &AVX2;
-        }
-        if cfg!(target_arch = "aarch64") {
-            &NEON
-        } else {
-            &SSE
-        }
-    }
-
-    /// A matrix that multiplies a vector is read only once, so packing it wouldn't pay.
-    pub fn choose(&self, problem: &Problem) -> Option<Choice> {
-        let packs = problem.require_outer_product().is_ok();
-        let grouped = self.grouped.iter().filter(|_| packs);
-        Choice::first(grouped.chain(INSTRUCTIONS), problem, Signs::Exact)
+    /// A matrix that multiplies a vector is read only once, so packing it pays only beforehand.
+    pub fn choose(&self, problem: &Problem, subtarget: &Subtarget) -> Option<Choice> {
+        let is_thin = problem.require_outer_product().is_err();
+        let packs = !is_thin || problem.is_constant[usize::from(problem.n != Some(1))];
+        let is_usable =
+            |it: &&Instruction| packs && it.suits(subtarget) && (!is_thin || it.plan.is_none());
+        let table = self.grouped.iter().filter(is_usable).chain(INSTRUCTIONS);
+        Choice::first(table, problem, Signs::RightCorrected)
     }
 
     /// The most accumulators that leave registers for a row of one factor and an element of the other.
@@ -166,7 +121,7 @@ impl VectorUnit {
     ) -> Plan {
         let lanes = self.dots.vector_bytes / choice.word_bytes();
         let is_thin = problem.m == Some(1);
-        if is_thin && lhs.along_depth && rhs.along_depth && rhs.one_depth {
+        if is_thin && choice.group() == 1 && lhs.along_depth && rhs.along_depth && rhs.one_depth {
             return Plan {
                 has_masks: self.has_masks,
                 block_steps: i64::from(i32::MAX),
@@ -175,7 +130,16 @@ impl VectorUnit {
             };
         }
 
-        let tile = self.tile(lanes, problem);
+        let is_large = |size: Option<i64>, least| size.is_none_or(|it| it >= least);
+        let by_lane = self.multiplies_by_lane
+            && is_large(problem.m, BY_LANE_TILE[0])
+            && is_large(problem.n, BY_LANE_TILES * BY_LANE_TILE[1] * lanes)
+            && lanes == 4;
+        let tile = if by_lane {
+            [BY_LANE_TILE[0], BY_LANE_TILE[1] * lanes]
+        } else {
+            self.tile(lanes, problem)
+        };
         let fits = |width: Option<i64>, bytes: i64| {
             let words = width.zip(problem.k).map(|(x, y)| x.saturating_mul(y));
             words.is_some_and(|words| words <= bytes / choice.word_bytes())
@@ -189,7 +153,7 @@ impl VectorUnit {
         let is_read_once = problem.m.is_some_and(|m| m <= tile[0]);
         let rhs_stays =
             rhs.along_width && (is_read_once || rhs_exact && fits_first_cache(problem.n));
-        let can_stay = lhs.one_depth && choice.formats[0].group == 1;
+        let can_stay = lhs.one_depth && choice.group() == 1 && !by_lane;
         let placements = [lhs_stays, rhs_stays].map(|stays| match stays && can_stay {
             true => Placement::InPlace,
             false => Placement::Scratch,
@@ -201,13 +165,20 @@ impl VectorUnit {
             has_masks: self.has_masks,
             unroll: match placements[1] {
                 // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
-                _ if !choice.instruction.accumulator.is_float() => 1,
+                _ if choice.instruction.op == "arith.muli" => 1,
                 Placement::InPlace => UNROLL,
                 _ => self.outer.packed_unroll,
             },
             band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
-            ..Plan::blocked(&self.outer, choice, tile, lanes, Caches { l2, ..caches })
+            note_words: signs::note_words(choice, tile),
+            ..Plan::blocked(
+                if by_lane { &tile::ByLane } else { &self.outer },
+                choice,
+                tile,
+                lanes,
+                Caches { l2, ..caches },
+            )
         };
         let plan = match placements {
             // The right factor drives the left one out of the first cache anyway, and with nothing

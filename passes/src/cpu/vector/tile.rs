@@ -1,10 +1,11 @@
 //! Outer products in vector registers: an element of one factor times a row of the other.
 
+use super::signs;
 use crate::cpu::{
     Engine, Panel,
     finish::Finish,
     lanes::{Run, SingleVectors},
-    plan::{Placement, Plan},
+    plan::{Instruction, Placement, Plan},
     pointer::{Cache, Pointer, convert},
     scratch::CACHE_LINE,
     walk::fold_rows,
@@ -23,38 +24,53 @@ pub struct Outer {
     pub prefetches_panel: bool,
 }
 
-/// `sum + x·y`, fused for floats. A word that holds a group gives the sum of its products.
-pub fn multiply_add<'c>(
+pub fn fused<'c>(
     b: Builder<'c>,
-    plan: &Plan,
+    instruction: &Instruction,
     sum: Value<'c>,
     [x, y]: [Value<'c>; 2],
 ) -> Value<'c> {
-    let op = plan.choice.instruction.op;
-    if sum.ty().element().is_float() {
-        return b.op(op).operands(&[x, y, sum]).value(sum.ty());
-    }
-    let (format, count) = (
-        plan.choice.formats[0],
-        sum.ty().vector_shape()[0] * plan.group(),
-    );
-    // LLVM finds its dot-product instructions in this spelling, which runs on any CPU.
-    let [x, y] = [x, y].map(|words| {
-        let elements = mlir_type(b, format.packed.element).vector(&[count]);
-        b.resize(
-            b.cast("vector.bitcast", words, elements),
-            sum.ty().element(),
-            true,
-        )
-    });
-    let products = b.binary(op, x, y);
+    b.op(instruction.op).operands(&[x, y, sum]).value(sum.ty())
+}
+
+/// A vector of words as the instruction's elements.
+pub fn as_elements<'c>(b: Builder<'c>, instruction: &Instruction, words: Value<'c>) -> Value<'c> {
+    let element = instruction.lhs.element;
+    let count =
+        words.ty().vector_shape()[0] * i64::from(instruction.accumulator.bits() / element.bits());
+    b.cast(
+        "vector.bitcast",
+        words,
+        mlir_type(b, element).vector(&[count]),
+    )
+}
+
+/// Signed integers in plain arithmetic, which runs on any CPU.
+pub fn sum_of_products<'c>(
+    b: Builder<'c>,
+    instruction: &Instruction,
+    sum: Value<'c>,
+    words: [Value<'c>; 2],
+) -> Value<'c> {
+    let [x, y] =
+        words.map(|it| b.resize(as_elements(b, instruction, it), sum.ty().element(), true));
+    add_in_groups(b, sum, b.mul(x, y))
+}
+
+/// Adds to each lane its own few neighbouring terms.
+pub fn add_in_groups<'c>(b: Builder<'c>, sum: Value<'c>, terms: Value<'c>) -> Value<'c> {
+    let count = terms.ty().vector_shape()[0];
+    let group = count / sum.ty().vector_shape()[0];
     let every = |first| {
-        let lanes: Vec<_> = (first..count).step_by(format.group as usize).collect();
-        b.shuffle(products, products, &lanes)
+        b.shuffle(
+            terms,
+            terms,
+            &Vec::from_iter((first..count).step_by(group as usize)),
+        )
     };
-    match format.group {
-        1 => b.add(sum, products),
-        group => b.add(
+    match group {
+        1 => b.add(sum, terms),
+        _ => b.add(
             sum,
             (1..group).fold(every(0), |sums, i| b.add(sums, every(i))),
         ),
@@ -137,8 +153,72 @@ impl Engine for Outer {
             || sum_products(None, plan.unroll),
             || sum_products(Some(width), 1),
         );
-        finish.store_registers(sums.chunks(vectors as usize).map(<[_]>::to_vec).collect());
+        store(plan, &panels[0], finish, &sums, vectors);
     }
+
+    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+        signs::sum_rows(plan, side, panel, steps);
+    }
+}
+
+/// The same on packed panels, where an instruction takes its element from a lane of a register.
+pub struct ByLane;
+
+impl Engine for ByLane {
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        panels: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    ) {
+        let (held, lanes) = (finish.held(), plan.lanes);
+        let counts = held.map(|it| (it + lanes - 1) / lanes);
+        let zeros =
+            vec![b.zero(finish.lanes().of(finish.accumulator())); (held[0] * counts[1]) as usize];
+        let sums = fold_rows(
+            steps,
+            plan.unroll,
+            &panels.map(|it| it.cells),
+            zeros,
+            |trip, sums| {
+                (0..trip.rows).fold(sums, |mut sums, step| {
+                    let [column, row] = [0, 1].map(|side| {
+                        let run = SingleVectors::new(b, finish.lanes(), counts[side], None);
+                        load_widened(plan, side, trip.matrices[side].at(step, 0), |it| {
+                            run.load(it)
+                        })
+                    });
+                    for (i, sums) in (0..).zip(sums.chunks_mut(row.len())) {
+                        let holder = column[(i / lanes) as usize];
+                        let x = b.shuffle(holder, holder, &vec![i % lanes; lanes as usize]);
+                        for (sum, &y) in sums.iter_mut().zip(&row) {
+                            *sum = plan.choice.instruction.update(b, *sum, [x, y]);
+                        }
+                    }
+                    sums
+                })
+            },
+        );
+        store(plan, &panels[0], finish, &sums, counts[1]);
+    }
+
+    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+        signs::sum_rows(plan, side, panel, steps);
+    }
+}
+
+fn store<'c>(
+    plan: &Plan,
+    left: &Panel<'c>,
+    finish: &Finish<'_, 'c>,
+    sums: &[Value<'c>],
+    across: i64,
+) {
+    let mut rows = Vec::from_iter(sums.chunks(across as usize).map(<[_]>::to_vec));
+    signs::correct(plan, left, &mut rows);
+    finish.store_registers(rows);
 }
 
 /// `sums += *element · row`.
@@ -149,7 +229,7 @@ fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, r
     );
     let x = b.broadcast(x, row[0].ty());
     for (sum, &y) in sums.iter_mut().zip(row) {
-        *sum = multiply_add(b, plan, *sum, [x, y]);
+        *sum = plan.choice.instruction.update(b, *sum, [x, y]);
     }
 }
 

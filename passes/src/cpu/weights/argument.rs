@@ -13,7 +13,7 @@ use crate::{
         scratch::{CACHE_LINE, Scratch, aligned_bytes, start_of, with_scratch},
         work::Operand,
     },
-    memory::{View, fill, final_users},
+    memory::{PACKED_MARK as MARK, fill, final_users},
 };
 use matrix_dialects::{Builder, Failed, Op, Point, Value};
 use std::{
@@ -22,7 +22,6 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-const MARK: &str = "matrix.packed";
 /// Ends the name of the copy of a function that takes packed arguments.
 pub const PACKED_SUFFIX: &str = "_packed";
 
@@ -101,19 +100,12 @@ impl PackedArguments {
         Ok(copies)
     }
 
-    pub fn holds(view: &View) -> bool {
-        let owner = view.buffer.block().parent();
-        view.buffer.definition().is_none()
-            && owner.is("func.func")
-            && marked(owner).contains(&view.buffer)
-    }
-
     /// Refuses a contraction that has a marked argument anywhere but in its factors.
     pub fn check(contraction: &Contraction) -> Result<(), Failed> {
         match contraction
             .result_views()
             .into_iter()
-            .find(|view| Self::holds(view))
+            .find(|view| view.is_marked_packed())
         {
             Some(view) => Err(refusal(view.buffer.block().parent(), view.buffer)),
             None => Ok(()),

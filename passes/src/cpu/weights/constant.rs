@@ -30,9 +30,7 @@ pub fn pack_constant<'c>(
         contraction.factors()[side].view.buffer,
         plan.choice.formats[side],
     );
-    let name = buffer.defined_by("memref.get_global")?.attribute("name")?;
-    let global = b.symbol(&name.string()?)?;
-    global.attribute("constant")?;
+    let global = contraction.factors()[side].view.constant_global()?;
     let weights = Weights::of(plan, contraction, side)?;
     let count: i64 = buffer.ty().shape().into_iter().product::<Option<i64>>()?;
     let most_bytes = (count * MOST_GROWTH * i64::from(format.cell_bits() / 8)).max(SMALL_BYTES);
@@ -106,7 +104,7 @@ fn pack(weights: &Weights, source: &Array) -> Option<Vec<u8>> {
     let (plan, format) = (&weights.plan, weights.plan.choice.formats[weights.side]);
     let widest = plan.widest(weights.side);
     let lanes = offsets(weights, weights.width_role(), widest);
-    let depths = offsets(weights, Role::K, format.group);
+    let depths = offsets(weights, Role::K, plan.group());
     let mut bytes = Vec::with_capacity(weights.bytes() as usize);
     for batch in offsets(weights, Role::Batch, 1).into_iter().flatten() {
         for panel in lanes.chunks(widest as usize) {

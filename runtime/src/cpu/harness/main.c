@@ -11,6 +11,9 @@ void __matrix_call(int64_t function, int64_t *frame);
 #include "freestanding.c"
 #endif
 #include "runner.c"
+#ifdef MODEL
+#include "amx.c"
+#endif
 
 // A multiple of every Linux page size.
 enum { PAGE = 1 << 16 };

@@ -33,6 +33,17 @@ const BATCH: usize = 8;
 /// Which of every seven variants of a CPU use threads.
 const THREADED: [usize; 2] = [2, 5];
 
+/// Between them they have every instruction of each target's tables.
+const ARM_CPUS: &[&str] = &["cortex-a72", "neoverse-n1", "neoverse-v1"];
+const X86_CPUS: &[&str] = &[
+    "sapphirerapids",
+    "znver4",
+    "alderlake",
+    "haswell",
+    "x86-64-v2",
+    "graniterapids",
+];
+
 #[test]
 fn arm_sme() {
     agrees_with_plain_rust(Target::ArmSme);
@@ -56,6 +67,16 @@ fn vulkan() {
 #[test]
 fn native() {
     agrees_with_plain_rust(Target::Native);
+}
+
+#[test]
+fn arm_neon() {
+    agrees_with_plain_rust(Target::ArmNeon);
+}
+
+#[test]
+fn x86() {
+    agrees_with_plain_rust(Target::X86);
 }
 
 #[test]
@@ -173,6 +194,16 @@ impl Machine {
                 let bits = 128 << (variant % 5);
                 options.vector_length = Some(bits);
                 flags += &format!(" --vector-length {bits}");
+            }
+            (Target::ArmNeon | Target::X86, _) => {
+                let cpus = if target == Target::X86 {
+                    X86_CPUS
+                } else {
+                    ARM_CPUS
+                };
+                let cpu = cpus[variant % cpus.len()];
+                compiler = compiler.cpu(cpu);
+                flags += &format!(" --cpu {cpu}");
             }
             (Target::PpcMma, _) if variant % 4 == 3 => {
                 compiler = compiler.triple("powerpc64-unknown-linux-gnu");
@@ -302,7 +333,7 @@ impl Machine {
                     });
                 listed.then_some("CooperativeMatrixMulAdd")
             }
-            (Target::Native, _) => None,
+            (Target::Native | Target::ArmNeon | Target::X86, _) => None,
             (Target::PpcMma, [I4, I4, I32]) if signed => Some("xvi4ger8"),
             (_, [I16, I16, I32]) if !signed => None,
             (

@@ -109,7 +109,7 @@ fn a_damaged_newer_or_unsuited_program_is_refused() {
             .unwrap()
             .saved()
             .unwrap(),
-        "the code is for powerpc64",
+        "the code is for powerpc64le",
     );
     assert!(matches!(
         Program::open(Path::new("/nowhere")),

@@ -3,23 +3,41 @@
 mod signs;
 mod tile;
 
-use super::{
-    plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
-    target::{Cpu, MatrixEngine},
-    vector,
+use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
+use crate::{
+    cpu::{
+        plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
+        vector::VectorUnit,
+    },
+    ppc_mma::{EXPORT, IMPORT, LEGALIZE},
 };
-use matrix_runtime::ElementType as Sum;
+use matrix_runtime::{ElementType as Sum, machine::POWER};
 
 pub static PPC_MMA: Cpu = Cpu {
     name: "ppc-mma",
+    architecture: &POWER,
+    required: &["mma"],
+    baseline: ("pwr10", &["mma"]),
+    system_allows: |_, _| true,
     matrix_engine: Some(MatrixEngine {
         name: "Power10 MMA",
         instructions: &[INSTRUCTIONS],
         signs: Signs::Corrected,
         plan,
     }),
-    vector_unit: || &vector::VSX,
+    vector_units: &[&VectorUnit::new("vsx", VECTOR_BYTES, 32, [32, 1024])],
     caches: None,
+    to_llvm: ToLlvm {
+        early: |big_endian| {
+            vec![
+                format!("{}{{big-endian={big_endian}}}", IMPORT.name),
+                LEGALIZE.name.into(),
+            ]
+        },
+        late: |big_endian| vec![format!("{}{{big-endian={big_endian}}}", EXPORT.name)],
+        bf16: Bf16::Integers,
+        ..ToLlvm::PLAIN
+    },
 };
 
 #[rustfmt::skip]
@@ -41,7 +59,7 @@ const VECTOR_BYTES: i64 = 16;
 const GRID: [i64; 2] = [2, 4];
 
 fn plan(choice: Choice, caches: Caches) -> Plan {
-    let lanes = VECTOR_BYTES / choice.word_bytes();
+    let lanes = VECTOR_BYTES / choice.sum_bytes();
     let tile = [GRID[0] * ACCUMULATOR_ROWS, GRID[1] * lanes];
     let corrects = choice.formats.iter().any(|format| format.flipped);
     Plan {

@@ -1,0 +1,55 @@
+// LLVM's tables of CPUs and features.
+
+#include "mlir/CAPI/Support.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace llvm;
+
+extern "C" {
+
+#define BACK_ENDS(STEP) STEP(AArch64) STEP(PowerPC) STEP(X86)
+#define EACH_PART(NAME, BEFORE)                                                                                        \
+  BEFORE LLVMInitialize##NAME##TargetInfo();                                                                           \
+  BEFORE LLVMInitialize##NAME##Target();                                                                               \
+  BEFORE LLVMInitialize##NAME##TargetMC();                                                                             \
+  BEFORE LLVMInitialize##NAME##AsmPrinter();                                                                           \
+  BEFORE LLVMInitialize##NAME##AsmParser();
+#define DECLARE(NAME) EACH_PART(NAME, void)
+#define CALL(NAME) EACH_PART(NAME, )
+
+BACK_ENDS(DECLARE)
+
+void matrixRegisterBackEnds() { BACK_ENDS(CALL) }
+
+// Writes a line for each CPU of the triple's architecture, and one for each feature with its sign.
+void matrixListSubtarget(MlirStringRef triple, MlirStringRef cpu, MlirStringRef features, MlirStringCallback write,
+                         void *output) {
+  std::string text;
+  Triple parsed(unwrap(triple));
+  const Target *target = TargetRegistry::lookupTarget(parsed, text);
+  if (!target)
+    return;
+  std::unique_ptr<MCSubtargetInfo> info(target->createMCSubtargetInfo(parsed, unwrap(cpu), unwrap(features)));
+  for (const SubtargetSubTypeKV &each : info->getAllProcessorDescriptions())
+    text += std::string(each.Key) + "\n";
+  for (const SubtargetFeatureKV &each : info->getAllProcessorFeatures())
+    text += (info->hasFeature(each.Value) ? "+" : "-") + std::string(each.Key) + "\n";
+  write(wrap(StringRef(text)), output);
+}
+
+// Writes a line each for this machine's triple, its CPU and its features.
+void matrixDescribeHost(MlirStringCallback write, void *output) {
+  std::string text = sys::getDefaultTargetTriple() + "\n" + sys::getHostCPUName().str() + "\n";
+  for (const auto &feature : sys::getHostCPUFeatures())
+    text += (feature.second ? "+" : "-") + feature.first().str() + "\n";
+  write(wrap(StringRef(text)), output);
+}
+
+void matrixNormalizeTriple(MlirStringRef triple, MlirStringCallback write, void *output) {
+  write(wrap(StringRef(Triple::normalize(unwrap(triple)))), output);
+}
+}

@@ -1,0 +1,90 @@
+//! The CPU targets. Each is a folder, and a line here.
+
+mod neon;
+mod power;
+mod sme;
+mod x86;
+
+pub use x86::MODEL_X86;
+
+use super::{
+    plan::{Caches, Choice, Instruction, Plan, Signs},
+    subtarget::Subtarget,
+    vector::VectorUnit,
+};
+use matrix_runtime::machine::Architecture;
+use std::fmt;
+
+/// Of one architecture's targets, the most capable comes first.
+pub static CPUS: &[&Cpu] = &[
+    &sme::ARM_SME2,
+    &sme::ARM_SME,
+    &neon::ARM_NEON,
+    &power::PPC_MMA,
+    &x86::X86,
+];
+
+/// All that the passes know of a CPU target.
+pub struct Cpu {
+    /// What `--target` calls it.
+    pub name: &'static str,
+    pub architecture: &'static Architecture,
+    /// The features without which a CPU can't be one of this target's.
+    pub required: &'static [&'static str],
+    /// The CPU where the user names none, and what is added to its features.
+    pub baseline: (&'static str, &'static [&'static str]),
+    /// Whether the system of a triple lets a program use a feature.
+    pub system_allows: fn(&str, &str) -> bool,
+    pub matrix_engine: Option<MatrixEngine>,
+    /// The first whose features the CPU has is used.
+    pub vector_units: &'static [&'static VectorUnit],
+    /// Its caches, where they aren't those that usually go with the vector unit.
+    pub caches: Option<Caches>,
+    pub to_llvm: ToLlvm,
+}
+
+/// An engine that a contraction gets a remark for missing.
+pub struct MatrixEngine {
+    pub name: &'static str,
+    /// Parts of one table.
+    pub instructions: &'static [&'static [Instruction]],
+    pub signs: Signs,
+    pub plan: fn(Choice, Caches) -> Plan,
+}
+
+/// A target's own part of the way to the LLVM dialect.
+pub struct ToLlvm {
+    /// The passes that run once linalg is gone, and those that run before the conversion itself.
+    pub early: fn(big_endian: bool) -> Vec<String>,
+    pub late: fn(big_endian: bool) -> Vec<String>,
+    /// For upstream's `convert-vector-to-llvm`.
+    pub vector_options: &'static str,
+    pub bf16: Bf16,
+    /// Why it can't take an op or an intrinsic of this name, though its architecture has it.
+    pub refusal: fn(&Subtarget, &str) -> Option<String>,
+}
+
+/// How LLVM is given values of `bf16`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bf16 {
+    Native,
+    Integers,
+    /// As integers, but passed to functions as `f16` is.
+    IntegersPassedAsF16,
+}
+
+impl ToLlvm {
+    pub const PLAIN: Self = Self {
+        early: |_| Vec::new(),
+        late: |_| Vec::new(),
+        vector_options: "",
+        bf16: Bf16::Native,
+        refusal: |_, _| None,
+    };
+}
+
+impl fmt::Debug for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

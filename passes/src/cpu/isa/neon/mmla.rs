@@ -1,0 +1,80 @@
+//! The microkernel for instructions that multiply two rows by two columns.
+
+use crate::cpu::{
+    Engine, Panel,
+    finish::Finish,
+    plan::{Caches, Choice, Plan},
+    vector::signs,
+    walk::fold_rows,
+};
+use matrix_dialects::{Builder, Index, Value};
+
+/// Its 24 vectors of sums leave registers for all the rows and a few columns.
+const TILE: [i64; 2] = [8, 12];
+const LANES: i64 = 4;
+
+pub fn plan(choice: Choice, caches: Caches) -> Plan {
+    Plan {
+        unroll: 2,
+        note_words: signs::note_words(choice, TILE),
+        ..Plan::blocked(&Mmla, choice, TILE, LANES, caches)
+    }
+}
+
+struct Mmla;
+
+impl Engine for Mmla {
+    fn multiply<'c>(
+        &self,
+        b: Builder<'c>,
+        plan: &Plan,
+        panels: &[Panel<'c>; 2],
+        steps: Index<'c>,
+        finish: &Finish<'_, 'c>,
+    ) {
+        let [height, width] = finish.held();
+        let (down, across) = ((height + 1) / 2, (width + LANES - 1) / LANES * 2);
+        let (words, sum) = (b.int_type(32), finish.lanes().of(finish.accumulator()));
+        let zeros = vec![b.zero(sum); (down * across) as usize];
+        let sums = fold_rows(
+            steps,
+            plan.unroll,
+            &panels.map(|it| it.cells),
+            zeros,
+            |trip, sums| {
+                (0..trip.rows).fold(sums, |mut sums, step| {
+                    let pair = |side: usize, i: i64| {
+                        (trip.matrices[side].at(step, 2 * i).cast(words)).load_like(sum, None)
+                    };
+                    let rows = Vec::from_iter((0..down).map(|i| pair(0, i)));
+                    for j in 0..across {
+                        let columns = pair(1, j);
+                        let below = sums.iter_mut().skip(j as usize).step_by(across as usize);
+                        for (sum, &rows) in below.zip(&rows) {
+                            *sum = plan.choice.instruction.update(b, *sum, [rows, columns]);
+                        }
+                    }
+                    sums
+                })
+            },
+        );
+        let row = |blocks: &[Value<'c>], first: i64| {
+            let join = |pair: &[Value<'c>]| {
+                b.shuffle(pair[0], pair[1], &[0, 1, 4, 5].map(|it| it + first))
+            };
+            Vec::from_iter(blocks.chunks(2).map(join))
+        };
+        let both_rows = |blocks| [row(blocks, 0), row(blocks, 2)];
+        let mut rows = Vec::from_iter(
+            sums.chunks(across as usize)
+                .flat_map(both_rows)
+                .take(height as usize),
+        );
+        signs::correct(plan, &panels[0], &mut rows);
+        finish.store_registers(rows);
+    }
+
+    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+        signs::sum_rows(plan, side, panel, steps);
+    }
+}

@@ -1,0 +1,70 @@
+//! Arm's NEON, with its dot products and small matrix products. It is also the SME targets' vector unit.
+
+mod mmla;
+
+use super::{Cpu, ToLlvm};
+use crate::cpu::{
+    plan::{Instruction, numbers::*},
+    vector::{VectorUnit, as_elements},
+};
+use matrix_dialects::{Builder, Value};
+use matrix_runtime::{ElementType as Sum, machine::AARCH64};
+
+pub static ARM_NEON: Cpu = Cpu {
+    name: "arm-neon",
+    architecture: &AARCH64,
+    required: &["neon"],
+    baseline: ("generic", &["neon"]),
+    system_allows: |_, _| true,
+    matrix_engine: None,
+    vector_units: &[&NEON],
+    caches: None,
+    to_llvm: ToLlvm {
+        vector_options: "enable-arm-sve",
+        refusal: |_, name| {
+            let is_sme = name.starts_with("arm_sme.") || name.starts_with("llvm.aarch64.sme.");
+            is_sme.then(|| format!("'{name}' needs the target arm-sme"))
+        },
+        ..ToLlvm::PLAIN
+    },
+};
+
+pub static NEON: VectorUnit = VectorUnit {
+    grouped: INSTRUCTIONS,
+    multiplies_by_lane: true,
+    ..VectorUnit::new("neon", 16, 32, [64, 1024])
+};
+
+const fn matrix(instruction: Instruction, features: &'static [&'static str]) -> Instruction {
+    let group = 64 / instruction.lhs.element.bits() as i64;
+    instruction
+        .needing(features)
+        .grouping([group; 2])
+        .emitted_by(call)
+        .planned_by(mmla::plan)
+}
+
+const fn dot(instruction: Instruction, features: &'static [&'static str]) -> Instruction {
+    instruction.needing(features).emitted_by(call)
+}
+
+#[rustfmt::skip]
+static INSTRUCTIONS: &[Instruction] = &[
+    matrix(Instruction::new("smmla",  "llvm.aarch64.neon.smmla",  [S8, S8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("ummla",  "llvm.aarch64.neon.ummla",  [U8, U8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("usmmla", "llvm.aarch64.neon.usmmla", [U8, S8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("bfmmla", "llvm.aarch64.neon.bfmmla", [BF16, BF16], Sum::F32), &["bf16"]),
+    dot(Instruction::new("sdot",      "llvm.aarch64.neon.sdot",   [S8, S8],     Sum::I32), &["dotprod"]),
+    dot(Instruction::new("udot",      "llvm.aarch64.neon.udot",   [U8, U8],     Sum::I32), &["dotprod"]),
+    dot(Instruction::new("bfdot",     "llvm.aarch64.neon.bfdot",  [BF16, BF16], Sum::F32), &["bf16"]),
+];
+
+fn call<'c>(
+    b: Builder<'c>,
+    instruction: &Instruction,
+    sum: Value<'c>,
+    words: [Value<'c>; 2],
+) -> Value<'c> {
+    let [x, y] = words.map(|it| as_elements(b, instruction, it));
+    b.intrinsic(instruction.op, &[sum, x, y], &[sum.ty()])[0]
+}

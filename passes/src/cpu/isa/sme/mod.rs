@@ -1,0 +1,146 @@
+//! Arm SME and SME2: outer products on all of ZA's tiles, at any streaming vector length.
+
+mod caller;
+mod multi;
+mod tile;
+mod za;
+
+use super::{Cpu, MatrixEngine, ToLlvm, neon::NEON};
+use crate::{
+    cpu::plan::{Caches, Choice, Instruction, Plan, Signs, USUAL_SCALE, numbers::*},
+    sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
+    to_llvm::FINISH_WRAPPERS,
+};
+use matrix_runtime::{ElementType as Sum, machine::AARCH64};
+use tile::Sme;
+
+/// Those of Apple's M4. Its SME unit shares the second level with a cluster of cores.
+const CACHES: Caches = Caches {
+    l1: 128 << 10,
+    l2: 4 << 20,
+};
+
+pub static ARM_SME: Cpu = Cpu {
+    name: "arm-sme",
+    required: &["sme"],
+    // There is no SVE: Apple's cores have it only in streaming mode.
+    baseline: (
+        "generic",
+        &["neon", "dotprod", "i8mm", "sme", "sme-f64f64", "sme-i16i64"],
+    ),
+    matrix_engine: Some(MatrixEngine {
+        name: "Arm SME",
+        instructions: &[WORDS, DOUBLE_WORDS],
+        signs: Signs::Exact,
+        plan: |choice, caches| plan(&Sme { has_groups: false }, choice, caches),
+    }),
+    ..SME2
+};
+
+pub static ARM_SME2: Cpu = SME2;
+
+const SME2: Cpu = Cpu {
+    name: "arm-sme2",
+    architecture: &AARCH64,
+    required: &["sme", "sme2"],
+    baseline: (
+        "generic",
+        &[
+            "neon",
+            "dotprod",
+            "i8mm",
+            "sme",
+            "sme-f64f64",
+            "sme-i16i64",
+            "sme2",
+        ],
+    ),
+    system_allows: |_, _| true,
+    matrix_engine: Some(MatrixEngine {
+        name: "Arm SME2",
+        instructions: &[WORDS, SME2_WORDS, DOUBLE_WORDS],
+        signs: Signs::Exact,
+        plan: |choice, caches| plan(&Sme { has_groups: true }, choice, caches),
+    }),
+    vector_units: &[&NEON],
+    caches: Some(CACHES),
+    to_llvm: ToLlvm {
+        early: |_| {
+            let steps = [&IMPORT, &FINISH_WRAPPERS, &INSERT_ZA].map(|it| it.name.to_owned());
+            let state = format!("{}{{whole-program}}", ASSIGN_STATE.name);
+            let tiles = [
+                LOWER_TILES.name,
+                "func.func(arm-sve-legalize-vector-storage)",
+            ]
+            .map(String::from);
+            steps.into_iter().chain([state]).chain(tiles).collect()
+        },
+        vector_options: "enable-arm-sve",
+        refusal: |subtarget, name| {
+            let is_missing =
+                !subtarget.has("sme2") && SME2_MARKS.iter().any(|mark| name.contains(mark));
+            is_missing.then(|| format!("'{name}' needs the target arm-sme2"))
+        },
+        ..ToLlvm::PLAIN
+    },
+};
+
+/// Parts of the names of ops and intrinsics that came with SME2.
+const SME2_MARKS: &[&str] = &[
+    ".vg1x",
+    ".vg2",
+    ".vg4",
+    ".pn.",
+    ".zt",
+    ".luti",
+    ".bmop",
+    ".ptrue.c",
+    ".pext",
+    "mopa.za32",
+    "mops.za32",
+];
+
+#[rustfmt::skip]
+static WORDS: &[Instruction] = &[
+    Instruction::new("smopa (8-bit)",   "arm_sme.intr.smopa.wide",  [S8, S8],     Sum::I32),
+    Instruction::new("umopa (8-bit)",   "arm_sme.intr.umopa.wide",  [U8, U8],     Sum::I32),
+    Instruction::new("sumopa (8-bit)",  "arm_sme.intr.sumopa.wide", [S8, U8],     Sum::I32),
+    Instruction::new("usmopa (8-bit)",  "arm_sme.intr.usmopa.wide", [U8, S8],     Sum::I32),
+    Instruction::new("fmopa (f16)",     "arm_sme.intr.mopa.wide",   [F16, F16],   Sum::F32),
+    Instruction::new("bfmopa",          "arm_sme.intr.mopa.wide",   [BF16, BF16], Sum::F32),
+    Instruction::new("fmopa (f32)",     "arm_sme.intr.mopa",        [F32, F32],   Sum::F32),
+];
+
+#[rustfmt::skip]
+static SME2_WORDS: &[Instruction] = &[
+    Instruction::new("smopa (two-way)", "arm_sme.intr.smopa.za32",  [S16, S16],   Sum::I32),
+    Instruction::new("umopa (two-way)", "arm_sme.intr.umopa.za32",  [U16, U16],   Sum::I32),
+];
+
+#[rustfmt::skip]
+static DOUBLE_WORDS: &[Instruction] = &[
+    Instruction::new("smopa (16-bit)",  "arm_sme.intr.smopa.wide",  [S16, S16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("umopa (16-bit)",  "arm_sme.intr.umopa.wide",  [U16, U16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("sumopa (16-bit)", "arm_sme.intr.sumopa.wide", [S16, U16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("usmopa (16-bit)", "arm_sme.intr.usmopa.wide", [U16, S16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("fmopa (f64)",     "arm_sme.intr.mopa",        [F64, F64],   Sum::F64).needing(&["sme-f64f64"]),
+];
+
+const GRANULE_BYTES: i64 = 16;
+
+/// ZA holds as many tiles as a word has bytes. They lie in this many rows.
+const TILES_DOWN: i64 = 2;
+
+fn plan(engine: &'static Sme, choice: Choice, caches: Caches) -> Plan {
+    let (tiles, lanes) = (choice.sum_bytes(), GRANULE_BYTES / choice.sum_bytes());
+    let tile = [TILES_DOWN * lanes, tiles / TILES_DOWN * lanes];
+    let l1 = caches.l1 / USUAL_SCALE;
+    Plan {
+        scalable: true,
+        has_masks: true,
+        // As far as a load's immediate offset reaches.
+        unroll: 32 / (tile[1] / lanes),
+        spill_rows: 1,
+        ..Plan::blocked(engine, choice, tile, lanes, Caches { l1, ..caches })
+    }
+}
