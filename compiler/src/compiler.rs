@@ -248,7 +248,7 @@ impl Compiler {
             None => " threads".into(),
         };
         let pipeline = format!(
-            "{}{{{} report checks={} require-engine={}{threads}{caches}}}",
+            "{}{{{} report row-kernels checks={} require-engine={}{threads}{caches}}}",
             LOWER_CONTRACTIONS.name,
             machine.options(),
             self.checks,

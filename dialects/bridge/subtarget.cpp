@@ -4,6 +4,7 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -36,6 +37,9 @@ void matrixListSubtarget(MlirStringRef triple, MlirStringRef cpu, MlirStringRef 
   std::unique_ptr<MCSubtargetInfo> info(target->createMCSubtargetInfo(parsed, unwrap(cpu), unwrap(features)));
   for (const SubtargetSubTypeKV &each : info->getAllProcessorDescriptions())
     text += std::string(each.Key) + "\n";
+  // Such as apple-m1 and grace.
+  for (const AArch64::Alias &each : AArch64::CpuAliases)
+    text += parsed.isAArch64() ? each.AltName.str() + "\n" : "";
   for (const SubtargetFeatureKV &each : info->getAllProcessorFeatures())
     text += (info->hasFeature(each.Value) ? "+" : "-") + std::string(each.Key) + "\n";
   write(wrap(StringRef(text)), output);

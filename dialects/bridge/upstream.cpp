@@ -49,22 +49,22 @@ struct ReductionsToContractions : PassWrapper<ReductionsToContractions, Operatio
   }
 };
 
-struct ApproximateActivations : PassWrapper<ApproximateActivations, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ApproximateActivations)
+struct ApproximateTanh : PassWrapper<ApproximateTanh, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ApproximateTanh)
   StringRef getName() const override { return getArgument(); }
-  StringRef getArgument() const override { return "upstream-approximate-activations"; }
-  StringRef getDescription() const override { return "Upstream's polynomials for f32 exp, erf and tanh inside linalg ops"; }
+  StringRef getArgument() const override { return "upstream-approximate-tanh"; }
+  StringRef getDescription() const override { return "Upstream's polynomial for f32 tanh inside linalg ops"; }
 
   void runOnOperation() override {
-    auto isActivation = [](StringRef name) { return name == "math.exp" || name == "math.erf" || name == "math.tanh"; };
+    auto isTanh = [](StringRef name) { return name == "math.tanh"; };
     SmallVector<Operation *> ops;
     getOperation()->walk([&](Operation *op) {
-      if (isActivation(op->getName().getStringRef()) && op->getParentOp()->getName().getDialectNamespace() == "linalg")
+      if (isTanh(op->getName().getStringRef()) && op->getParentOp()->getName().getDialectNamespace() == "linalg")
         ops.push_back(op);
     });
     RewritePatternSet patterns(&getContext());
-    populateMathF32ExpansionPatterns(patterns, isActivation);
-    populateMathPolynomialApproximationPatterns(patterns, isActivation);
+    populateMathF32ExpansionPatterns(patterns, isTanh);
+    populateMathPolynomialApproximationPatterns(patterns, isTanh);
     auto config = GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
     (void)applyOpPatternsGreedily(ops, std::move(patterns), config);
   }
@@ -75,7 +75,7 @@ struct ApproximateActivations : PassWrapper<ApproximateActivations, OperationPas
 extern "C" {
 
 void matrixRegisterUpstreamPatterns() {
-  PassRegistration<ApproximateActivations>();
+  PassRegistration<ApproximateTanh>();
   PassRegistration<ReductionsToContractions>();
   PassRegistration<SimplifyVectors>();
 }

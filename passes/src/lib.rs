@@ -12,11 +12,13 @@ pub mod contraction;
 mod cpu;
 pub mod element;
 mod fast_math;
+mod fuse;
 pub mod llvm_to_spirv;
 pub mod memory;
 mod narrow_factors;
 mod origin;
 pub mod parameter;
+mod polynomials;
 pub mod ppc_mma;
 mod prepare;
 mod small_floats;
@@ -72,7 +74,8 @@ static PASSES: &[&Pass] = &[
     &vulkan::DECODE_BIT_FIELDS,
     &vulkan::DEDUCE_REQUIREMENTS,
     &vulkan::DISPATCH_NESTS,
-    &vulkan::FUSE_PRODUCERS,
+    &fuse::FUSE_PRODUCERS,
+    &polynomials::EXPAND_MATH,
     &vulkan::PLAN_LAUNCHES,
     &vulkan::FIND_ATTENTION,
     &vulkan::SETTLE_INTERFACE,

@@ -2,8 +2,10 @@
 
 use crate::{
     cpu,
+    memory::EXPAND_VIEWS,
+    polynomials::EXPAND_MATH,
     prepare::{PREPARE, before_folding},
-    to_llvm::{ERASE_SCHEDULE, KEEP_SIGN_OF_ERF},
+    to_llvm::ERASE_SCHEDULE,
     vulkan,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
@@ -30,6 +32,7 @@ pub(crate) const OPTIONS: &[&str] = &[
     "require-engine",
     "report",
     "checks",
+    "row-kernels",
     "triple",
     "cpu",
     "features",
@@ -81,18 +84,22 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
     let activations = match device_memory {
         true => String::new(),
-        false => format!(
-            "{},upstream-approximate-activations,",
-            KEEP_SIGN_OF_ERF.name
-        ),
+        false => format!("{},upstream-approximate-tanh,", EXPAND_MATH.name),
     };
     // On a CPU, the rest of a user's own pipeline would have to lower the assertions.
     let checks = match options.value("checks") {
         Some(_) => options.flag("checks").map_err(|e| module.error(e))?,
         None => device_memory,
     };
+    let rows = options.flag("row-kernels").map_err(|e| module.error(e))?;
+    // A temporary that a row kernel has done without goes once nothing asks for its strides.
+    let views = if rows {
+        format!("{},", EXPAND_VIEWS.name)
+    } else {
+        String::new()
+    };
     let lowering = format!(
-        "{prepare}{{device-memory={device_memory} checks={checks}}},{activations}{emit}{{{options}}},canonicalize,cse"
+        "{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}},{activations}{emit}{{{options}}},{views}canonicalize,cse"
     );
     let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
     // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.

@@ -55,6 +55,15 @@ impl Subscript {
         }
     }
 
+    pub fn is_linear(&self) -> bool {
+        match self {
+            Loop(_) | Constant(_) => true,
+            Sum(terms) => terms.iter().all(Self::is_linear),
+            Multiple(it, _) => it.is_linear(),
+            Quotient(..) | Remainder(..) => false,
+        }
+    }
+
     pub fn as_loop(&self) -> Option<usize> {
         match *self {
             Loop(i) => Some(i),

@@ -34,6 +34,11 @@ pub trait Lowering {
         None
     }
 
+    /// Whether an op is left as it is, for another kind of kernel.
+    fn leaves(&self, _: Op, _: &Problem) -> bool {
+        false
+    }
+
     /// The instruction that a plan from [`plan`](Self::plan) multiplies with.
     fn instruction(&self, plan: &Self::Plan) -> String;
 
@@ -109,7 +114,7 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
         let Some(plan) = plan
             .ok()
             .or_else(|| self.lowering.plan_without_engine(&problem))
-            .filter(|_| one_row.is_none())
+            .filter(|_| one_row.is_none() && !self.lowering.leaves(op, &problem))
         else {
             return Ok(());
         };

@@ -245,7 +245,7 @@ impl<'a, 'c> Finish<'a, 'c> {
 }
 
 /// Whether an op can run on vectors whose masked-off lanes hold anything. Integer division traps.
-fn works_on_idle_lanes(op: Op, scalable: bool) -> bool {
+pub fn works_on_idle_lanes(op: Op, scalable: bool) -> bool {
     match (op.dialect(), op.name()) {
         (_, "arith.divf") => true,
         (_, "arith.remf") => !scalable,

@@ -37,7 +37,7 @@ impl Lanes {
     }
 
     /// The mask of the lanes `i` with `first + i < limit`, unless that is known to be all of them.
-    fn mask<'c>(self, first: Index<'c>, limit: Index<'c>) -> Option<Value<'c>> {
+    pub fn mask<'c>(self, first: Index<'c>, limit: Index<'c>) -> Option<Value<'c>> {
         let b = limit.builder();
         if let Self::Scalable(_) = self {
             let ty = self.of(b.int_type(1));

@@ -10,6 +10,7 @@ mod pack;
 mod plan;
 mod pointer;
 mod release;
+mod rows;
 mod scratch;
 mod share;
 mod stage;

@@ -130,7 +130,7 @@ fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {
     b.at(Point::after_definition(buffer), || start_of(b, buffer))
 }
 
-fn with_bytes<'c>(bytes: Index<'c>, lender: Option<Op<'c>>, body: impl FnOnce(Pointer<'c>)) {
+pub fn with_bytes<'c>(bytes: Index<'c>, lender: Option<Op<'c>>, body: impl FnOnce(Pointer<'c>)) {
     let b = bytes.builder();
     let room = lender.map_or(STACK_BYTES, |_| LENT_BYTES);
     let at_hand = || lender.map_or_else(|| Pointer::on_stack(b, room), |it| lent_by(b, it));

@@ -7,6 +7,7 @@ use super::{
     overlap::check_apart,
     plan::{Arrangement, Caches, Choice, Placement, Plan},
     release::release_early,
+    rows,
     scratch::with_scratch,
     share::share_kernels,
     subtarget::{NATIVE, Subtarget},
@@ -17,10 +18,10 @@ use super::{
 };
 use crate::{
     contraction::{Contraction, Lowering, Problem, Reason, Role, lower_contractions},
-    memory::{Aliasing, View},
+    memory::{Aliasing, View, is_marked_packed, underlying_buffer},
     target::Target,
 };
-use matrix_dialects::{Builder, Failed, Op, Options};
+use matrix_dialects::{Builder, Failed, Op, Options, Value};
 use std::{
     collections::{BTreeSet, HashSet},
     num::NonZeroU32,
@@ -42,6 +43,7 @@ struct Configured {
     /// The least work for a thread, if kernels are split.
     products_per_part: Option<i64>,
     checks: bool,
+    has_row_kernels: bool,
     packed_arguments: PackedArguments,
 }
 
@@ -83,6 +85,7 @@ impl Configured {
             },
             products_per_part: options.flag("threads")?.then_some(per_part),
             checks: options.flag("checks")?,
+            has_row_kernels: options.flag("row-kernels")?,
             packed_arguments: PackedArguments::default(),
         })
     }
@@ -110,6 +113,23 @@ impl Target for AnyCpu {
                 &configured.subtarget.requirements().triple,
                 configured.checks,
             )?);
+        }
+        if configured.has_row_kernels {
+            let Configured {
+                vector_unit: unit,
+                products_per_part,
+                checks,
+                ..
+            } = configured;
+            rows::lower_all(
+                b,
+                module,
+                &rows::Settings {
+                    unit,
+                    products_per_part,
+                    checks,
+                },
+            );
         }
         let mut kernels = symbols();
         kernels.retain(|symbol| !distinct.contains(symbol));
@@ -148,6 +168,15 @@ impl Lowering for Configured {
             Some(plan) => Unit::Matrix(plan(choice, self.caches)),
             None => Unit::Vector(choice),
         })
+    }
+
+    fn leaves(&self, op: Op, problem: &Problem) -> bool {
+        let is_packed =
+            |it: &Value| it.ty().is_memref() && is_marked_packed(underlying_buffer(*it));
+        self.has_row_kernels
+            && problem.require_outer_product().is_err()
+            && rows::is_sliding_window(op)
+            && !op.operands().iter().any(is_packed)
     }
 
     fn instruction(&self, unit: &Unit) -> String {

@@ -40,6 +40,23 @@ impl<'c> Part<'c> {
                 ..is_cut.select(border(self.number + 1), axis.tiles)
         })
     }
+
+    /// This part's range of each of some nested loops. The outermost that divides well is cut, or else the last.
+    pub fn share_of(self, sizes: &[Index<'c>]) -> Vec<Range<Index<'c>>> {
+        let mut is_open = self.count.builder().known_condition(true);
+        let share = |(i, &size): (usize, &Index<'c>)| {
+            let cuts_well = (size % self.count).equals(0) | size.at_least(self.count * 4);
+            let is_cut = if i + 1 == sizes.len() {
+                is_open
+            } else {
+                is_open & cuts_well
+            };
+            is_open = is_open & !is_cut;
+            let border = |number| (size.div_ceil(self.count) * number).min(size);
+            is_cut.select(border(self.number), 0)..is_cut.select(border(self.number + 1), size)
+        };
+        sizes.iter().enumerate().map(share).collect()
+    }
 }
 
 /// How many parts are worth having.

@@ -54,14 +54,8 @@ impl<'c> View<'c> {
         (self.offset.builder().symbol(&name.string()?)).filter(|it| it.has_attribute("constant"))
     }
 
-    /// Whether it shows an argument that is marked to be packed once.
     pub fn is_marked_packed(&self) -> bool {
-        let (owner, position) = (self.buffer.block().parent(), self.buffer.position());
-        self.buffer.definition().is_none()
-            && owner.is("func.func")
-            && owner.body() == Some(self.buffer.block())
-            && (owner.argument_attribute(position, PACKED_MARK))
-                .is_some_and(|it| it.integer() != Some(0))
+        is_marked_packed(self.buffer)
     }
 
     pub fn is_constant(&self) -> bool {
@@ -152,4 +146,14 @@ pub fn reassociation(reshape: Op) -> Option<Vec<Vec<usize>>> {
     let groups = reshape.attribute("reassociation")?.elements()?.into_iter();
     let dimension = |it: matrix_dialects::Attribute| Some(it.integer()? as usize);
     (groups.map(|group| group.elements()?.into_iter().map(dimension).collect())).collect()
+}
+
+/// Whether a buffer is an argument that is marked to be packed once.
+pub fn is_marked_packed(buffer: Value) -> bool {
+    let owner = buffer.block().parent();
+    buffer.definition().is_none()
+        && owner.is("func.func")
+        && owner.body() == Some(buffer.block())
+        && (owner.argument_attribute(buffer.position(), PACKED_MARK))
+            .is_some_and(|it| it.integer() != Some(0))
 }

@@ -25,6 +25,7 @@ pub use vectors::{KEEP_OUTER_PRODUCTS, RAISE_VECTORS, is_contraction, read_whole
 use crate::{
     checks::INSERT_CHECKS,
     contraction::{ABSORB_PRODUCERS, SEPARATE_FACTORS, SPLIT_CONTRACTIONS},
+    fuse::FUSE_PRODUCERS,
     origin::RECORD_ORIGINS,
 };
 use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
@@ -32,7 +33,7 @@ use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
 pub static PREPARE: Pass = Pass {
     name: "matrix-prepare",
     summary: "Bring every contraction to a linalg op on buffers with plain factors",
-    options: &["device-memory", "checks"],
+    options: &["device-memory", "checks", "fuse"],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -76,6 +77,12 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let for_memory = |pass: &Pass| format!("{}{{device-memory={device_memory}}}", pass.name);
     let mut steps =
         Vec::from_iter((checks && !device_memory).then(|| RECORD_ORIGINS.name.to_owned()));
+    if options.flag("fuse").map_err(|e| module.error(e))? {
+        steps.push(format!(
+            "convert-elementwise-to-linalg,{}",
+            FUSE_PRODUCERS.name
+        ));
+    }
     steps.extend([
         for_memory(&BUFFERIZE),
         "func.func(lower-vector-mask)".into(),

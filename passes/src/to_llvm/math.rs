@@ -9,22 +9,6 @@ pub static REPAIR_MATH: Pass = Pass {
     body: PassBody::Rewrite(repair),
 };
 
-pub static KEEP_SIGN_OF_ERF: Pass = Pass {
-    name: "matrix-keep-sign-of-erf",
-    summary: "Take erf of a magnitude, since upstream's polynomial makes +0 of -0",
-    options: &[],
-    body: PassBody::Rewrite(keep_sign_of_erf),
-};
-
-fn keep_sign_of_erf<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for op in root.find_all("math.erf") {
-        b.move_before(op);
-        let size = b.unary("math.erf", b.unary("math.absf", op.operand(0)));
-        b.replace(op, &[b.binary("math.copysign", size, op.operand(0))]);
-    }
-    Ok(())
-}
-
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let spell = match op.name() {

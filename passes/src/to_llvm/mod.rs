@@ -14,7 +14,6 @@ mod vectors;
 
 pub use failure::{STATUS_IN_FRAME, STATUS_PREFIX};
 pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
-pub(crate) use math::KEEP_SIGN_OF_ERF;
 pub(crate) use schedule::ERASE_SCHEDULE;
 
 use crate::{
@@ -37,7 +36,6 @@ pub(crate) static PASSES: &[&Pass] = &[
     &frames::BOUND_FRAMES,
     &functions::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
-    &KEEP_SIGN_OF_ERF,
     &math::REPAIR_MATH,
     &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,

@@ -6,7 +6,6 @@
 mod assemble;
 mod attention;
 mod bit_fields;
-mod fuse;
 mod gemm;
 mod host;
 mod interface;
@@ -19,7 +18,9 @@ pub use gemm::{candidate_tilings, instruction_for, used_tilings};
 pub use host::Launches;
 pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
 
-use crate::{LOWER_CONTRACTIONS, contraction::lower_contractions, target::Target};
+use crate::{
+    LOWER_CONTRACTIONS, contraction::lower_contractions, fuse::FUSE_PRODUCERS, target::Target,
+};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 use matrix_runtime::profile::Profile;
 
@@ -43,7 +44,7 @@ pub static TO_COOP_MATRIX: Pass = Pass {
 
 pub(crate) use {
     assemble::ASSEMBLE, attention::FIND_ATTENTION, bit_fields::DECODE_BIT_FIELDS,
-    fuse::FUSE_PRODUCERS, host::PLAN_LAUNCHES, interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
+    host::PLAN_LAUNCHES, interface::SETTLE_INTERFACE, nest::DISPATCH_NESTS,
 };
 
 fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
@@ -72,7 +73,7 @@ impl Target for Vulkan {
             SETTLE_INTERFACE.name,
             "convert-elementwise-to-linalg",
             &configured(&FIND_ATTENTION),
-            FUSE_PRODUCERS.name,
+            &format!("{}{{device-memory}}", FUSE_PRODUCERS.name),
             &lowering,
             "scf-forall-to-for,lower-affine",
             &configured(&DISPATCH_NESTS),

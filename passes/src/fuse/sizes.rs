@@ -2,6 +2,7 @@
 
 use crate::{
     memory::reassociation,
+    origin::source_name,
     structured::{Structured, extents_of},
 };
 use matrix_dialects::{Builder, Index, Op, Value};
@@ -53,14 +54,22 @@ pub fn size<'c>(b: Builder<'c>, mut tensor: Value<'c>, dimension: usize) -> Inde
     b.index((b.op("tensor.dim").operands(&operands)).value(b.index_type()))
 }
 
-/// Has the host refuse a call in which the dynamic sizes of an op's operands disagree.
-pub fn require_agreement<'c>(b: Builder<'c>, op: Op<'c>) {
+/// Refuses a call in which the dynamic sizes of an op's operands disagree.
+pub fn require_agreement<'c>(b: Builder<'c>, op: Op<'c>, on_device: bool) {
     let place = op.location().position().map(|at| format!(" at {at}"));
     let name = format!("{}{}", op.name(), place.unwrap_or_default());
     let require = |sizes: &[Index<'c>], subject: &str| {
         for &other in &sizes[1..] {
             let agree = sizes[0].equals(other);
-            if agree.known() != Some(true) {
+            if agree.known() != Some(true) && !on_device {
+                let location = b.location();
+                b.set_location(op.location());
+                crate::checks::require(
+                    agree,
+                    &format!("{subject} of {} must agree in size", source_name(op)),
+                );
+                b.set_location(location);
+            } else if agree.known() != Some(true) {
                 let message =
                     format!("{subject} of {name} must agree in size, but have {{}} and {{}}");
                 let check = b.op("cf.assert").operands(&[agree.value()]);

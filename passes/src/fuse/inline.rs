@@ -35,6 +35,8 @@ type Pays<'a, 'c> = &'a dyn Fn(&Structured<'c>, &Element<'c>) -> bool;
 #[derive(Clone)]
 pub struct Inliner<'a, 'c> {
     pays: Pays<'a, 'c>,
+    /// A CPU's vectors need subscripts that don't divide.
+    on_device: bool,
     steps: Vec<Step<'c>>,
     numbers: HashMap<Element<'c>, usize>,
     /// The producers and reshapes that the fused op does without.
@@ -44,8 +46,9 @@ pub struct Inliner<'a, 'c> {
 
 impl<'a, 'c> Inliner<'a, 'c> {
     /// Replaces the consumer, if it `pays` to take any producer in.
-    pub fn fuse(b: Builder<'c>, consumer: &Structured<'c>, pays: Pays<'a, 'c>) {
+    pub fn fuse(b: Builder<'c>, consumer: &Structured<'c>, on_device: bool, pays: Pays<'a, 'c>) {
         let mut this = Self {
+            on_device,
             pays,
             steps: Vec::new(),
             numbers: HashMap::new(),
@@ -81,7 +84,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
         }
         b.move_before(consumer.op);
         for &op in this.bypassed.iter().chain([&consumer.op]) {
-            require_agreement(b, op);
+            require_agreement(b, op, on_device);
         }
         let fused = this.build(b, consumer, &operands, &inputs);
         b.replace(consumer.op, &fused.results());
@@ -128,7 +131,9 @@ impl<'a, 'c> Inliner<'a, 'c> {
         }
         self.bypassed.push(op);
         self.producers += 1;
-        if self.producers > MOST_PRODUCERS {
+        let is_linear =
+            element.subscripts.iter().all(Subscript::is_linear) && !op.is("tensor.concat");
+        if self.producers > MOST_PRODUCERS || !(is_linear || self.on_device) {
             return None;
         } else if op.is("tensor.concat") {
             return self.concatenated(op, &element.subscripts);

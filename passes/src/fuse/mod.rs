@@ -14,9 +14,9 @@ use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Subscript, V
 use std::collections::HashSet;
 
 pub static FUSE_PRODUCERS: Pass = Pass {
-    name: "matrix-vulkan-fuse",
+    name: "matrix-fuse-producers",
     summary: "Fuse element-wise ops on tensors into the kernels that read their results",
-    options: &[],
+    options: &["device-memory"],
     body: PassBody::Rewrite(fuse_all),
 };
 
@@ -28,10 +28,11 @@ const VIEWS: &[&str] = &[
     "tensor.extract_slice",
 ];
 
-fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let on_device = options.flag("device-memory").map_err(|e| module.error(e))?;
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
-    let spared = ops_of_contractions(module);
+    let spared = ops_of_contractions(module, on_device);
     outputs::detach(b, module, &spared);
     sizes::resolve_all(b, module);
     // A consumer comes before its producers, so that each chain is copied once.
@@ -44,12 +45,13 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Faile
             b.erase(op);
         } else if let Some(consumer) = Structured::of(op).filter(is_movable) {
             let rule = match consumer.matrix_of_one_row() {
-                Some(_) => decodes_matrix,
+                Some(_) if on_device => decodes_matrix,
+                Some(_) => continue,
                 None if is_map(&consumer) && !spared.contains(&op) => saves_traffic,
                 // The maps before another reduction join its kernel once they are on buffers.
                 None => continue,
             };
-            Inliner::fuse(b, &consumer, &|producer, element| {
+            Inliner::fuse(b, &consumer, on_device, &|producer, element| {
                 !spared.contains(&producer.op) && rule(&consumer, producer, element)
             });
         }
@@ -148,13 +150,13 @@ fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
 
 /// The element-wise ops that the kernel of a contraction of many rows may take for its own: those
 /// after it, and the extensions and transpositions before it.
-fn ops_of_contractions(module: Op<'_>) -> HashSet<Op<'_>> {
+fn ops_of_contractions(module: Op<'_>, leaves_one_row: bool) -> HashSet<Op<'_>> {
     let (mut ops, mut sums, mut factors) = (HashSet::new(), HashSet::new(), Vec::new());
     for it in module.walk().into_iter().filter_map(Structured::of) {
         let follows = |(operand, subscripts): &(Value, Vec<_>)| {
             sums.contains(operand) && it.loops().iter().all(|&i| varies(subscripts, i))
         };
-        if it.multiply_add().is_some() && it.matrix_of_one_row().is_none() {
+        if it.multiply_add().is_some() && !(leaves_one_row && it.matrix_of_one_row().is_some()) {
             sums.extend(it.op.results());
             factors.extend(it.op.operands());
         } else if it.reduced_loops().is_empty() && it.operands.iter().any(follows) {

@@ -1,0 +1,381 @@
+//! One op of a kernel, and which elements of which buffers its loops reach.
+
+use crate::{
+    cpu::finish::works_on_idle_lanes,
+    element::element_type,
+    memory::{Access, Aliasing, LoopNest, Operand, reassociation, underlying_buffer},
+};
+use matrix_dialects::{Builder, Op, Point, Value};
+use std::collections::HashMap;
+
+pub const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
+
+/// How many ops a search passes over. It bounds the compile time.
+pub const REACH: usize = 128;
+
+/// How an access goes along one dimension of its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Along {
+    /// This loop, and no other, goes through all of it. In a group, the number is an axis.
+    Whole(usize),
+    Unit,
+    Other,
+}
+
+#[derive(Clone)]
+pub struct Touch<'c> {
+    pub operand: usize,
+    pub access: Access<'c>,
+    pub buffer: Value<'c>,
+    pub dimensions: Vec<Along>,
+    pub writes: bool,
+}
+
+#[derive(Clone)]
+pub struct Member<'c> {
+    pub nest: LoopNest<'c>,
+    /// The outputs, and the inputs that the body uses.
+    pub touches: Vec<Touch<'c>>,
+    /// The fill just before it, and the value that this gives its output.
+    pub start: Option<(Op<'c>, Value<'c>)>,
+    /// The group's axis that each loop is. A loop of one trip has none.
+    pub axes: Vec<Option<usize>>,
+}
+
+impl Touch<'_> {
+    /// Whether two accesses in the same loops reach the same element at each point.
+    pub fn is_same_element(&self, other: &Self) -> bool {
+        self.buffer == other.buffer
+            && self.dimensions == other.dimensions
+            && !self.dimensions.contains(&Along::Other)
+    }
+
+    pub fn depends_on(&self, other: &Self) -> bool {
+        self.buffer == other.buffer && (self.writes || other.writes)
+    }
+}
+
+impl<'c> Member<'c> {
+    /// `None` for an op that needs plain loops: its body may fail or read memory, or its results overlap.
+    pub fn of(op: Op<'c>) -> Option<Self> {
+        let nest = LoopNest::of(op).filter(|_| op.results().is_empty())?;
+        let is_number = |value: &Value| {
+            !value.ty().is_shaped() && element_type(value.ty()).is_some_and(|it| it.bits() != 4)
+        };
+        let is_simple = |op: &Op| {
+            let is_safe = op.is_elementwise()
+                && (works_on_idle_lanes(*op, false) || divides_by_constant(*op));
+            (is_safe || op.is("arith.constant") || op.is("linalg.index"))
+                && op.operands().iter().chain(&op.results()).all(is_number)
+        };
+        let arguments = nest.body.arguments();
+        if !arguments.iter().all(is_number)
+            || !nest.computation().iter().all(is_simple)
+            || op.parent()?.dialect() == "linalg"
+        {
+            return None;
+        }
+        let mut member = Self {
+            touches: Vec::new(),
+            start: None,
+            axes: (0..nest.loops).map(Some).collect(),
+            nest,
+        };
+        for i in 0..member.nest.loops {
+            member.axes[i] = member.axes[i].filter(|_| member.size(i) != Some(1));
+        }
+        for (operand, access) in member.nest.operands.iter().enumerate() {
+            let writes = operand >= member.nest.input_count();
+            if let Some(access) = access
+                .access()
+                .filter(|_| writes || arguments[operand].is_used())
+            {
+                let (buffer, dimensions) = footprint(access, &member.axes);
+                member.touches.push(Touch {
+                    operand,
+                    access: access.clone(),
+                    buffer,
+                    dimensions,
+                    writes,
+                });
+            }
+        }
+        member.has_separate_results().then_some(member)
+    }
+
+    fn has_separate_results(&self) -> bool {
+        let reduced = self.reduced_axes();
+        let is_plain = |output: &Touch| {
+            let layout = output.access.memref.ty().layout();
+            let has_strides = layout.is_some_and(|it| {
+                !it.strides.contains(&Some(0)) && it.strides.last() != Some(&None)
+            });
+            let subscripts = |i| {
+                output
+                    .access
+                    .subscripts
+                    .iter()
+                    .filter(move |it| it.coefficients[i] != 0)
+            };
+            let is_alone = |(i, axis): (usize, &Option<usize>)| match axis {
+                Some(axis) if reduced.contains(axis) => subscripts(i).count() == 0,
+                Some(_) => subscripts(i)
+                    .any(|it| it.inputs().filter(|&i| self.axes[i].is_some()).count() == 1),
+                None => true,
+            };
+            has_strides && self.axes.iter().enumerate().all(is_alone)
+        };
+        let is_harmless = |output: &Touch, other: &Touch| {
+            other.buffer != output.buffer
+                || other.operand == output.operand
+                || !other.writes && reduced.is_empty() && other.access == output.access
+        };
+        self.outputs()
+            .all(|it| is_plain(it) && self.touches.iter().all(|other| is_harmless(it, other)))
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &Touch<'c>> {
+        self.touches.iter().filter(|it| it.writes)
+    }
+
+    pub fn ops(&self) -> impl Iterator<Item = Op<'c>> {
+        self.start
+            .map(|(fill, _)| fill)
+            .into_iter()
+            .chain([self.nest.op])
+    }
+
+    /// The static trip count of a loop.
+    pub fn size(&self, index: usize) -> Option<i64> {
+        let accesses = self.nest.operands.iter().filter_map(Operand::access);
+        let mut dimensions =
+            accesses.flat_map(|it| it.subscripts.iter().zip(it.memref.ty().shape()));
+        dimensions
+            .find_map(|(subscript, size)| size.filter(|_| subscript.as_input() == Some(index)))
+    }
+
+    pub fn points(&self) -> Option<i64> {
+        (0..self.nest.loops).try_fold(1_i64, |all, i| Some(all.saturating_mul(self.size(i)?)))
+    }
+
+    /// The axes of an access, from the outermost in memory to the innermost.
+    pub fn axes_of(&self, touch: &Touch) -> Vec<usize> {
+        let loops = touch.access.subscripts.iter().flat_map(|it| it.inputs());
+        let mut axes = Vec::new();
+        for axis in loops.filter_map(|i| self.axes[i]) {
+            axes.retain(|&it| it != axis);
+            axes.push(axis);
+        }
+        axes
+    }
+
+    pub fn parallel_axes(&self) -> Vec<usize> {
+        self.axes_of(self.outputs().next().expect("it has an output"))
+    }
+
+    pub fn reduced_axes(&self) -> Vec<usize> {
+        let parallel = self.parallel_axes();
+        self.axes
+            .iter()
+            .flatten()
+            .copied()
+            .filter(|it| !parallel.contains(it))
+            .collect()
+    }
+
+    /// The axis along which most of its memory is contiguous.
+    pub fn innermost_axis(&self) -> Option<usize> {
+        let (parallel, all) = (self.parallel_axes(), self.axes.iter().flatten().count());
+        let mut plain = self
+            .touches
+            .iter()
+            .filter(|it| it.access.plain_loops().is_some());
+        let whole = plain.find(|it| parallel.len() < all && self.axes_of(it).len() == all);
+        whole.map_or(parallel, |it| self.axes_of(it)).pop()
+    }
+
+    /// Gives its axes other numbers.
+    pub fn renumber(&mut self, new: &HashMap<usize, usize>) {
+        self.axes
+            .iter_mut()
+            .flatten()
+            .for_each(|axis| *axis = new[axis]);
+        for along in self.touches.iter_mut().flat_map(|it| &mut it.dimensions) {
+            if let Along::Whole(axis) = along {
+                *axis = new[axis];
+            }
+        }
+    }
+
+    /// The value with which it fills its output, if it does just that.
+    fn filler(&self) -> Option<Value<'c>> {
+        let ([output], [value]) = (&self.touches[..], &self.nest.body.yielded()[..]) else {
+            return None;
+        };
+        let is_whole = output
+            .access
+            .plain_loops()
+            .is_some_and(|it| it.len() == self.nest.loops);
+        match self.nest.operand_of(*value) {
+            _ if !is_whole || !self.nest.computation().is_empty() => None,
+            Some(Operand::Scalar(scalar)) => Some(*scalar),
+            Some(Operand::Memory(_)) => None,
+            None => Some(*value),
+        }
+    }
+}
+
+/// Whether an op slides a window over each channel by itself, as a depthwise convolution does.
+pub fn is_sliding_window(op: Op) -> bool {
+    Member::of(op).is_some_and(|member| {
+        let parallel = member.parallel_axes();
+        let slides = |touch: &Touch| {
+            let mixes = |subscript: &matrix_dialects::LinearForm| {
+                subscript
+                    .inputs()
+                    .filter(|&i| member.axes[i].is_some())
+                    .count()
+                    > 1
+            };
+            touch.access.subscripts.iter().any(mixes)
+                && parallel.iter().all(|it| member.axes_of(touch).contains(it))
+        };
+        member.touches.iter().any(slides)
+    })
+}
+
+fn divides_by_constant(op: Op) -> bool {
+    let divisor = op.operands().get(1).and_then(|it| it.constant()?.integer());
+    op.dialect() == "arith" && divisor > Some(0)
+}
+
+/// Moves each fill that starts a reduction up to it, and makes the two one member.
+pub fn absorb_fills<'c>(b: Builder<'c>, ops: &[Op<'c>], members: &mut HashMap<Op<'c>, Member<'c>>) {
+    for &fill in ops {
+        let Some((value, memref)) = members
+            .get(&fill)
+            .and_then(|it| Some((it.filler()?, it.touches[0].access.memref)))
+        else {
+            continue;
+        };
+        let mut users = memref
+            .uses()
+            .into_iter()
+            .map(|it| it.op)
+            .filter(|&it| fill.is_before(it));
+        let is_reduction = |op: &Op| {
+            members
+                .get(op)
+                .is_some_and(|it| !it.reduced_axes().is_empty())
+        };
+        let first = || {
+            fill.following()
+                .take(16 * REACH)
+                .find(|&it| ALIASING.touches(it, memref, true))
+        };
+        let Some(next) = users
+            .any(|it| is_reduction(&it))
+            .then(first)
+            .flatten()
+            .filter(is_reduction)
+        else {
+            continue;
+        };
+        let member = members.get_mut(&next).expect("it is a reduction");
+        let is_only_output = |it: &Access| it.memref == memref && it.plain_loops().is_some();
+        let is_read = |it: &Touch| {
+            !it.writes && ALIASING.overlap(it.buffer, memref) == crate::memory::Overlap::Possible
+        };
+        if member.nest.only_output().is_some_and(is_only_output)
+            && !member.touches.iter().any(is_read)
+        {
+            member.start = Some((fill, value));
+            members.remove(&fill);
+            b.at(Point::Before(next), || b.adopt(fill));
+        }
+    }
+}
+
+/// The buffer that an access shows, and how the access goes along each of its dimensions.
+fn footprint<'c>(access: &Access<'c>, axes: &[Option<usize>]) -> (Value<'c>, Vec<Along>) {
+    let along = |subscript: &matrix_dialects::LinearForm| {
+        let is_alone = |&i: &usize| {
+            access
+                .subscripts
+                .iter()
+                .filter(|it| it.coefficients[i] != 0)
+                .count()
+                == 1
+        };
+        let axis = subscript.as_input().filter(is_alone).and_then(|i| axes[i]);
+        axis.map_or(Along::Other, Along::Whole)
+    };
+    let (buffer, mut memref) = (underlying_buffer(access.memref), access.memref);
+    let mut dimensions = Vec::from_iter(access.subscripts.iter().map(along));
+    loop {
+        for (along, _) in dimensions
+            .iter_mut()
+            .zip(memref.ty().shape())
+            .filter(|it| it.1 == Some(1))
+        {
+            *along = Along::Unit;
+        }
+        let Some(view) = memref.definition().filter(|_| memref != buffer) else {
+            return (buffer, dimensions);
+        };
+        memref = view.operand(0);
+        dimensions =
+            in_source(view, &dimensions).unwrap_or_else(|| vec![Along::Other; memref.ty().rank()]);
+    }
+}
+
+fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
+    let shape = view.operand(0).ty().shape();
+    match view.name() {
+        "memref.cast" => Some(dimensions.to_vec()),
+        "memref.expand_shape" => {
+            let joined = |group: Vec<usize>| match Vec::from_iter(
+                group
+                    .iter()
+                    .map(|&i| dimensions[i])
+                    .filter(|&it| it != Along::Unit),
+            )[..]
+            {
+                [only] => only,
+                _ => Along::Other,
+            };
+            Some(reassociation(view)?.into_iter().map(joined).collect())
+        }
+        "memref.collapse_shape" => {
+            let mut parts = vec![Along::Other; shape.len()];
+            for (mut group, &whole) in reassociation(view)?.into_iter().zip(dimensions) {
+                group.retain(|&i| shape[i] != Some(1));
+                if let [only] = group[..] {
+                    parts[only] = whole;
+                }
+            }
+            Some(parts)
+        }
+        "memref.subview" if shape.len() == dimensions.len() => {
+            let list = |name| view.attribute(name)?.integers();
+            let [offsets, sizes, strides] = [
+                list("static_offsets")?,
+                list("static_sizes")?,
+                list("static_strides")?,
+            ];
+            let is_whole = |i: usize| (offsets[i], Some(sizes[i]), strides[i]) == (0, shape[i], 1);
+            Some(
+                (0..shape.len())
+                    .map(|i| {
+                        if is_whole(i) {
+                            dimensions[i]
+                        } else {
+                            Along::Other
+                        }
+                    })
+                    .collect(),
+            )
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,63 @@
+//! Map and row kernels: the linalg ops that are not contractions, fused, vectorised and threaded.
+//!
+//! ```text
+//! for each row:                  (the axes that all the group's ops share)
+//!     for each sweep:            (a reduction ends one, since the next op needs its result)
+//!         for each vector:
+//!             the sweep's ops, with their values in registers
+//! ```
+//!
+//! A temporary that only the group uses shrinks to one row, or to nothing if one sweep has it.
+
+mod body;
+mod group;
+mod kernel;
+mod member;
+mod reduction;
+mod sweep;
+mod walk;
+
+pub use member::is_sliding_window;
+
+use super::vector::VectorUnit;
+use group::Group;
+use matrix_dialects::{Builder, Op};
+use member::Member;
+use std::collections::HashMap;
+
+/// An op with fewer points than this is better left to LLVM, among its neighbours.
+const FEWEST_POINTS: i64 = 32;
+
+pub struct Settings {
+    pub unit: &'static VectorUnit,
+    /// The least work for a thread, if kernels are split.
+    pub products_per_part: Option<i64>,
+    pub checks: bool,
+}
+
+pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {
+    for function in module
+        .find_all("func.func")
+        .into_iter()
+        .filter(|&it| kernel::can_be_called_from(it))
+    {
+        let ops = function.walk();
+        let mut members =
+            HashMap::from_iter(ops.iter().filter_map(|&op| Some((op, Member::of(op)?))));
+        member::absorb_fills(b, &ops, &mut members);
+        for op in ops {
+            let Some(first) = members.remove(&op) else {
+                continue;
+            };
+            let group = Group::starting_with(first, &mut members);
+            if group
+                .members
+                .iter()
+                .any(|it| it.points().is_none_or(|points| points >= FEWEST_POINTS))
+            {
+                kernel::emit(b, &group, settings);
+            }
+        }
+    }
+    b.erase_dead_ops(module);
+}

@@ -1,0 +1,185 @@
+//! `exp`, `log` and `erf` as arithmetic without branches, so that a kernel runs them on whole vectors.
+//!
+//! The coefficients are minimax fits for relative error, with the constant term first.
+
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
+
+pub static EXPAND_MATH: Pass = Pass {
+    name: "matrix-expand-math",
+    summary: "Spell exp, log and erf of f32 or narrower as arithmetic, inside linalg ops",
+    options: &[],
+    body: PassBody::Rewrite(expand),
+};
+
+/// ln 2 in two parts, of which the first has so few bits that its multiples are exact.
+const LN_2_PARTS: [f64; 2] = [0.693359375, LN_2 - 0.693359375];
+
+const MANTISSA_BITS: i64 = 23;
+
+fn expand<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.walk() {
+        let function = match op.name() {
+            "math.erf" => erf,
+            "math.exp" => exp,
+            "math.log" => log,
+            _ => continue,
+        };
+        let ty = op.result().ty();
+        if ty.is_float()
+            && ty.bits() <= Some(32)
+            && op.parent().is_some_and(|it| it.dialect() == "linalg")
+        {
+            b.move_before(op);
+            let result = function(Floats(b), b.resize(op.operand(0), b.f32_type(), true));
+            b.replace(op, &[b.resize(result, ty, true)]);
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Floats<'c>(Builder<'c>);
+
+impl<'c> Floats<'c> {
+    fn number(self, number: f64) -> Value<'c> {
+        self.0.float(self.0.f32_type(), number)
+    }
+
+    /// `x·y + z`, fused where the CPU has an instruction for that.
+    fn multiply_add(self, x: Value<'c>, y: Value<'c>, z: Value<'c>) -> Value<'c> {
+        let contract = self.0.dialect_attr("#arith.fastmath<contract>");
+        let fusable = |op, x, y| {
+            self.0
+                .op(op)
+                .operands(&[x, y])
+                .attribute("fastmath", contract)
+                .value(z.ty())
+        };
+        fusable("arith.addf", fusable("arith.mulf", x, y), z)
+    }
+
+    fn polynomial(self, x: Value<'c>, coefficients: &[f64]) -> Value<'c> {
+        let terms = coefficients.iter().rev().map(|&it| self.number(it));
+        terms
+            .reduce(|higher, term| self.multiply_add(higher, x, term))
+            .expect("it has terms")
+    }
+
+    /// A NaN stays.
+    fn clamp(self, x: Value<'c>, bound: f64) -> Value<'c> {
+        let (b, low, high) = (self.0, self.number(-bound), self.number(bound));
+        let x = b.select(b.is_less(x, low), low, x);
+        b.select(b.is_less(high, x), high, x)
+    }
+
+    fn bits(self, x: Value<'c>) -> Value<'c> {
+        self.0.cast("arith.bitcast", x, self.0.int_type(32))
+    }
+
+    fn with_bits(self, bits: Value<'c>) -> Value<'c> {
+        self.0.cast("arith.bitcast", bits, self.0.f32_type())
+    }
+}
+
+/// `2ⁿ·exp(r)` with `|r| ≤ ln 2 / 2`. A result below the normal numbers is 0.
+fn exp<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
+    const NEAR_ZERO: &[f64] = &[
+        1.0,
+        0.9999997,
+        0.49999148,
+        0.16667637,
+        0.041898098,
+        0.008290283,
+    ];
+    // Adding this rounds to a whole number, and leaves that in the low bits.
+    let (b, shifter) = (f.0, f.number(f64::from(3 << (MANTISSA_BITS - 1))));
+    let shifted = f.multiply_add(x, f.number(LOG2_E), shifter);
+    let n = b.sub(shifted, shifter);
+    let r = LN_2_PARTS
+        .iter()
+        .fold(x, |r, part| f.multiply_add(n, f.number(-part), r));
+    let exponent = b.with_int("arith.shli", f.bits(shifted), MANTISSA_BITS);
+    let normal = f.with_bits(b.add(f.bits(f.polynomial(r, NEAR_ZERO)), exponent));
+    let not_small = b.select(
+        b.is_less(x, f.number(88.72284)),
+        normal,
+        b.add(x, f.number(f64::INFINITY)),
+    );
+    b.select(b.is_less(x, f.number(-87.33654)), f.number(0.0), not_small)
+}
+
+/// `n·ln 2 + log(1 + r)` with `√½ ≤ 1 + r < √2`.
+fn log<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
+    const FROM_SQUARE: &[f64] = &[
+        -0.4999999,
+        0.3333395,
+        -0.25001755,
+        0.19962072,
+        -0.16570508,
+        0.14917974,
+        -0.14307521,
+        0.08734843,
+    ];
+    let (b, zero) = (f.0, f.number(0.0));
+    let is_subnormal = b.is_less(x, f.number(f32::MIN_POSITIVE.into()));
+    let bits = f.bits(b.select(
+        is_subnormal,
+        b.mul(x, f.number(f64::from(1 << MANTISSA_BITS))),
+        x,
+    ));
+    let n = b.with_int(
+        "arith.shrsi",
+        b.sub(bits, f.bits(f.number(FRAC_1_SQRT_2))),
+        MANTISSA_BITS,
+    );
+    let r = b.sub(
+        f.with_bits(b.sub(bits, b.with_int("arith.shli", n, MANTISSA_BITS))),
+        f.number(1.0),
+    );
+    let n = b.sub(
+        b.cast("arith.sitofp", n, x.ty()),
+        b.select(is_subnormal, f.number(MANTISSA_BITS as f64), zero),
+    );
+    let small = f.multiply_add(b.mul(r, r), f.polynomial(r, FROM_SQUARE), r);
+    let finite = LN_2_PARTS
+        .iter()
+        .rev()
+        .fold(small, |sum, &part| f.multiply_add(n, f.number(part), sum));
+    let positive = b.select(b.is_less(x, f.number(f64::INFINITY)), finite, x);
+    let others = b.select(
+        b.is_equal(x, zero),
+        f.number(f64::NEG_INFINITY),
+        f.number(f64::NAN),
+    );
+    b.select(b.is_less(zero, x), positive, others)
+}
+
+/// `x·P(x²) / Q(x²)`, as far as the result differs from ±1.
+fn erf<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
+    const P: &[f64] = &[
+        FRAC_2_SQRT_PI,
+        0.19040415,
+        0.05274844,
+        0.0037655258,
+        0.00028488206,
+        2.0501213e-6,
+    ];
+    const Q: &[f64] = &[
+        1.0,
+        0.502074,
+        0.114108175,
+        0.01496903,
+        0.0011625162,
+        3.8092036e-5,
+    ];
+    // A little past that, so that rounding can't leave a large argument's result short of 1.
+    let (b, x) = (f.0, f.clamp(x, 4.5));
+    let square = b.mul(x, x);
+    let ratio = b.binary(
+        "arith.divf",
+        b.mul(x, f.polynomial(square, P)),
+        f.polynomial(square, Q),
+    );
+    f.clamp(ratio, 1.0)
+}
