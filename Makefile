@@ -16,6 +16,7 @@ test: setup
 
 bench: build
 	scripts/with-tools bench/counts.py --peers
+	scripts/with-tools bench/layers.py
 	scripts/with-tools bench/loops.py
 	scripts/with-tools bench/native.py
 	scripts/with-tools bench/calls.py

@@ -37,12 +37,12 @@ class Guest:
     emulator: str
     cpu: str
 
-    def count(self, folder: Path, flags: list[object], shapes: list[Shape]) -> list[int]:
-        """For each shape, what a second call adds to a run of repeat.c."""
+    def count(self, folder: Path, flags: list[object], shapes: list[Shape], driver: Path = HERE / "repeat.c") -> list[int]:
+        """For each shape, what a second call adds to a run of the driver."""
         major = int(re.findall(r"version (\d+)", run(self.emulator, "--version"))[0])
         plugin, program = folder / "counter.so", folder / "repeat"
         run("clang", "-O2", "-shared", "-fPIC", f"-DINTERFACE_VERSION={1 + (major > 8)}", HERE / "counter.c", "-o", plugin)
-        run("clang", f"--target={self.triple}", "-fuse-ld=lld", "-static", "-O2", HERE / "repeat.c", *flags, "-lm", "-o", program)
+        run("clang", f"--target={self.triple}", "-fuse-ld=lld", "-static", "-O2", driver, *flags, "-lm", "-o", program)
 
         def total(shape: Shape, calls: int) -> int:
             return int(run(self.emulator, "-cpu", self.cpu, "-plugin", plugin, program, *shape, calls))

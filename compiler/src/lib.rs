@@ -26,6 +26,7 @@ mod artifact;
 mod compiler;
 mod entry;
 mod error;
+mod front_ends;
 mod header;
 mod interface;
 mod jit;

@@ -5,7 +5,7 @@ use std::thread;
 use matrix_dialects::{Failed, collect_diagnostics, new_context, parse_module};
 use melior::ir::{Module, operation::OperationLike};
 
-use crate::{Diagnostic, Error, Result, melior};
+use crate::{Diagnostic, Error, Result, front_ends::advise, melior};
 
 /// MLIR and LLVM recurse over their input. Only the part that is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -22,6 +22,7 @@ pub(crate) fn with_module<T: Send>(
         let (module, mut diagnostics) =
             collect_diagnostics(&context, || parse_module(&context, source, name));
         let Ok(mut module) = module else {
+            diagnostics.iter_mut().for_each(|it| advise(it, source));
             return Err(Error::Invalid(diagnostics));
         };
         let (result, more) = collect_diagnostics(&context, || work(&mut module));

@@ -5,6 +5,10 @@
 // RUN: matrix-run %s --target native --entry one_lane -O 0 | FileCheck %s --check-prefix=KEPT
 // KEPT: ( 7, 7, 7 )
 
+// Whatever this CPU is, no such mask reaches the back end, and the AVX-512 kernel runs.
+// RUN: matrix-compile %s --target x86 --cpu skylake-avx512 --emit llvm | grep 'call void @llvm.masked.store' | not grep 'i1 true'
+// RUN: matrix-run %s --target x86 --cpu skylake-avx512 --entry requantised --check
+
 // Kernels are safe from that under a stock LLVM too.
 // RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx512" | FileCheck %s
 // CHECK: llvm.inline_asm {{.*}} (i64) -> i64

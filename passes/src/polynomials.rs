@@ -19,6 +19,10 @@ const MANTISSA_BITS: i64 = 23;
 
 fn expand<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
+        if is_square(op) {
+            b.move_before(op);
+            b.replace(op, &[b.mul(op.operand(0), op.operand(0))]);
+        }
         let function = match op.name() {
             "math.erf" => erf,
             "math.exp" => exp,
@@ -36,6 +40,13 @@ fn expand<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         }
     }
     Ok(())
+}
+
+/// As front ends spell the one in a variance.
+fn is_square(op: Op) -> bool {
+    let is_two =
+        |it: matrix_dialects::Attribute| it.integer() == Some(2) || it.float() == Some(2.0);
+    matches!(op.name(), "math.fpowi" | "math.powf") && op.operand(1).constant().is_some_and(is_two)
 }
 
 #[derive(Clone, Copy)]

@@ -93,13 +93,16 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     };
     let rows = options.flag("row-kernels").map_err(|e| module.error(e))?;
     // A temporary that a row kernel has done without goes once nothing asks for its strides.
-    let views = if rows {
-        format!("{},", EXPAND_VIEWS.name)
-    } else {
-        String::new()
+    let tidy = match rows {
+        true => format!(
+            "{},canonicalize,cse,{}{{checks={checks}}}",
+            EXPAND_VIEWS.name,
+            cpu::PLAN_WORKSPACE.name
+        ),
+        false => "canonicalize,cse".into(),
     };
     let lowering = format!(
-        "{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}},{activations}{emit}{{{options}}},{views}canonicalize,cse"
+        "{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}},{activations}{emit}{{{options}}},{tidy}"
     );
     let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
     // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Upstream cannot bufferize `linalg.pack`, and misjudges some results of calls and of linalg ops.
-const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,\
+const TO_BUFFERS: &str = "matrix-mark-ownership,matrix-decompose-packs,convert-elementwise-to-linalg,\
     convert-tensor-to-linalg,matrix-separate-results,matrix-spell-result-sizes,\
     one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
     function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,linalg-generalize-named-ops";
@@ -24,7 +24,7 @@ const TO_BUFFERS: &str = "matrix-decompose-packs,convert-elementwise-to-linalg,\
 pub(super) fn to_scalars(module: &mut Module) -> Result<(), Failed> {
     run_pipeline(
         module,
-        "test-transform-dialect-erase-schedule,matrix-count-unsigned-loops,matrix-lower-small-floats",
+        "test-transform-dialect-erase-schedule,matrix-lower-tosa,matrix-count-unsigned-loops,matrix-lower-small-floats",
     )?;
     Builder::edit(module, |b, module| {
         honour_unsigned_casts(b, module);

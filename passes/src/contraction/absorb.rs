@@ -1,9 +1,11 @@
-//! Lets a contraction read a factor from where it came, if an earlier op only extended or
-//! transposed it. Left extended, the factor would no longer suit the engine.
+//! Lets a contraction read a factor from where it came, if an earlier op only extended, transposed
+//! or broadcast it. Left extended, the factor would no longer suit the engine.
 
 use super::body::{Product, find_product, unextended};
-use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Use, Value};
+use crate::memory::{
+    Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
+};
+use matrix_dialects::{Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Use, Value};
 use std::collections::HashMap;
 
 pub static ABSORB_PRODUCERS: Pass = Pass {
@@ -54,16 +56,24 @@ impl<'c> Producer<'c> {
         let reads = unextended(*nest.body.yielded().first()?).0;
         let (input, output) = (nest.operand_of(reads)?.access()?, nest.only_output()?);
         let permutation = |it: &Access| it.plain_loops().filter(|loops| loops.len() == nest.loops);
-        let (from, to) = (permutation(input)?, permutation(output)?);
+        let (from, to) = (input.plain_loops()?, permutation(output)?);
+        // A loop along which it is broadcast must still get its size from the sum.
+        let is_sized = |(index, at): (&usize, &LinearForm)| {
+            from.contains(index) || at.as_input().is_some() && product.sum.subscripts.contains(at)
+        };
         let subscript =
             |index| Some(access.subscripts[to.iter().position(|&it| it == index)?].clone());
         let only_extends = nest
             .computation()
             .iter()
             .all(|op| op.name().starts_with("arith.ext"));
-        if output.memref != access.memref || !only_extends {
+        if output.memref != access.memref
+            || !only_extends
+            || !to.iter().zip(&access.subscripts).all(is_sized)
+        {
             return None;
         }
+        let broadcasts = from.len() < to.len();
         let source = Access {
             memref: input.memref,
             subscripts: from.into_iter().map(subscript).collect::<Option<_>>()?,
@@ -85,7 +95,13 @@ impl<'c> Producer<'c> {
         let own_uses = own_uses.map(|(op, operand)| Use { op, operand });
         let is_private = is_only_used_at(access.memref, &own_uses);
         let extends = !nest.computation().is_empty();
-        let pays = extends || is_private && !is_contiguous_along_batch(product, &source);
+        let is_constant = underlying_buffer(input.memref)
+            .defined_by("memref.get_global")
+            .is_some();
+        let pays = extends
+            || broadcasts
+            || is_constant
+            || is_private && !is_contiguous_along_batch(product, &source);
         pays.then_some(Self {
             gives,
             nest,

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     element::element_type,
-    memory::{Access, Aliasing, LoopNest, Operand, Overlap},
+    memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects},
 };
 use matrix_dialects::{Op, Value};
 
@@ -147,7 +147,7 @@ impl<'c> Group<'c> {
             .each_ref()
             .map(|(access, _)| access.memref);
         let disturbs = |between: Op<'c>| {
-            let touches_sum = between.effects().iter().any(|effect| {
+            let touches_sum = effects(between).iter().any(|effect| {
                 effect.buffer.is_none_or(|buffer| {
                     !factors.contains(&buffer)
                         && aliasing.overlap(buffer, sum.memref) == Overlap::Possible

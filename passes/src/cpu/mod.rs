@@ -21,6 +21,7 @@ mod vector;
 mod walk;
 mod weights;
 mod work;
+mod workspace;
 
 pub(crate) use isa::Bf16;
 pub use isa::MODEL_X86;
@@ -30,6 +31,7 @@ pub(crate) use target::instruction_types;
 pub(crate) use target::{AnyCpu, names};
 pub use threads::PARALLEL_FOR;
 pub use weights::PACKED_SUFFIX;
+pub(crate) use workspace::PLAN_WORKSPACE;
 
 use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};

@@ -18,6 +18,9 @@ const STACK_BYTES: i64 = 10 << 10;
 /// engine off to call `malloc`.
 const LENT_BYTES: i64 = 64 << 10;
 
+/// It has more for a kernel whose need is static.
+const MOST_LENT_BYTES: i64 = 4 << 20;
+
 const LENT: &str = "matrix.lent_scratch";
 
 pub const CACHE_LINE: i64 = 64;
@@ -115,12 +118,13 @@ fn sums_as_words(plan: &Plan, sums: i64) -> i64 {
     sums * plan.choice.sum_bytes() / plan.choice.word_bytes()
 }
 
-fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {
+fn lent_by<'c>(b: Builder<'c>, function: Op<'c>, bytes: i64) -> Pointer<'c> {
     let entry = function.body().expect("it has a body");
-    let existing = entry.ops().into_iter().find(|op| op.has_attribute(LENT));
+    let is_enough = |op: &Op| op.has_attribute(LENT) && op.result().ty().shape()[0] >= Some(bytes);
+    let existing = entry.ops().into_iter().find(is_enough);
     let buffer = existing.map(Op::result).unwrap_or_else(|| {
         let buffer = b.at(Point::start_of(entry), || {
-            b.alloca(b.int_type(8), &[b.index(LENT_BYTES)])
+            b.alloca(b.int_type(8), &[b.index(bytes)])
         });
         let alloca = buffer.definition().expect("an op made it");
         alloca.set_attribute("alignment", b.i64_attr(CACHE_LINE));
@@ -132,8 +136,13 @@ fn lent_by<'c>(b: Builder<'c>, function: Op<'c>) -> Pointer<'c> {
 
 pub fn with_bytes<'c>(bytes: Index<'c>, lender: Option<Op<'c>>, body: impl FnOnce(Pointer<'c>)) {
     let b = bytes.builder();
-    let room = lender.map_or(STACK_BYTES, |_| LENT_BYTES);
-    let at_hand = || lender.map_or_else(|| Pointer::on_stack(b, room), |it| lent_by(b, it));
+    let room = lender.map_or(STACK_BYTES, |_| {
+        bytes
+            .known()
+            .unwrap_or(0)
+            .clamp(LENT_BYTES, MOST_LENT_BYTES)
+    });
+    let at_hand = || lender.map_or_else(|| Pointer::on_stack(b, room), |it| lent_by(b, it, room));
     match bytes.known() {
         Some(bytes @ ..=STACK_BYTES) => body(Pointer::on_stack(b, bytes)),
         Some(bytes) if bytes <= room => body(at_hand()),

@@ -1,6 +1,6 @@
 //! Whether two memrefs can share memory.
 
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Effect, Op, Value};
 
 /// The ops whose first result shows the memory of their first operand.
 pub const VIEWS: &[&str] = &[
@@ -48,6 +48,16 @@ pub fn underlying_buffer(mut memref: Value) -> Value {
     memref
 }
 
+/// What keeps earlier work from being put off until after an op. An assertion doesn't, since a
+/// call that fails leaves its buffers unspecified.
+pub fn effects(op: Op<'_>) -> Vec<Effect<'_>> {
+    if op.is("cf.assert") {
+        Vec::new()
+    } else {
+        op.effects()
+    }
+}
+
 fn origin(buffer: Value) -> Origin {
     let Some(op) = buffer.definition() else {
         let function = buffer.block().parent();
@@ -86,7 +96,7 @@ impl Aliasing {
 
     /// Whether `op` may write to a memref or, with `reads` set, read it.
     pub fn touches(self, op: Op, memref: Value, reads: bool) -> bool {
-        op.effects().iter().any(|effect| {
+        effects(op).iter().any(|effect| {
             let hits = |buffer| self.overlap(buffer, memref) == Overlap::Possible;
             (effect.writes || reads) && effect.buffer.is_none_or(hits)
         })

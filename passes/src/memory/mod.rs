@@ -6,7 +6,7 @@ mod nest;
 mod uses;
 mod view;
 
-pub use alias::{Aliasing, Overlap, VIEWS, underlying_buffer};
+pub use alias::{Aliasing, Overlap, VIEWS, effects, underlying_buffer};
 pub use expand::{EXPAND_VIEWS, SPELL_SPLITS};
 pub use nest::{Access, LoopNest, Operand, copy, fill, generic};
 pub use uses::{final_users, is_only_used_at, is_only_used_by, is_read_from};

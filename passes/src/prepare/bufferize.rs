@@ -5,7 +5,8 @@ use super::{
     DECOMPOSE_PACKS, RETURN_UPDATES, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES,
     UNWRAP_RESULTS, WRAP_RESULTS, updates,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use crate::memory::final_users;
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point};
 
 pub static BUFFERIZE: Pass = Pass {
     name: "matrix-bufferize",
@@ -62,6 +63,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
 fn mark_ownership<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in module.walk() {
         match op.name() {
+            "memref.alloc" if hand_to_tensor(b, op).is_some() => {}
             "memref.alloc" | "memref.dealloc" => {
                 op.set_attribute("bufferization.manual_deallocation", b.unit_attr());
             }
@@ -70,6 +72,41 @@ fn mark_ownership<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// torch-mlir makes a tensor of a buffer before its loops fill it, and never frees the buffer.
+/// Once the tensor is made after the last write, the buffer can be bufferization's to manage.
+fn hand_to_tensor<'c>(b: Builder<'c>, alloc: Op<'c>) -> Option<()> {
+    let beside = |op: Op<'c>| op.ancestors().find(|it| it.block() == alloc.block());
+    let (tensors, others): (Vec<_>, Vec<_>) = final_users(alloc.result())
+        .into_iter()
+        .partition(|it| it.is("bufferization.to_tensor"));
+    let [tensor] = tensors[..] else { return None };
+    let accesses = |op: &Op| {
+        op.dialect() == "linalg"
+            || matches!(op.name(), "memref.copy" | "memref.load" | "memref.store")
+    };
+    (!tensor.has_attribute("restrict")
+        && tensor.block() == alloc.block()
+        && others.iter().all(accesses))
+    .then_some(())?;
+    let writers: Vec<_> = others.into_iter().map(beside).collect::<Option<_>>()?;
+    let last = writers
+        .into_iter()
+        .fold(tensor, |x, y| if x.is_before(y) { y } else { x });
+    tensor
+        .result()
+        .uses()
+        .iter()
+        .all(|it| beside(it.op).is_some_and(|it| last.is_before(it)))
+        .then(|| {
+            if last != tensor {
+                b.at(Point::after(last), || b.adopt(tensor));
+            }
+            ["restrict", "writable"]
+                .into_iter()
+                .for_each(|it| tensor.set_attribute(it, b.unit_attr()));
+        })
 }
 
 fn protect_tensor_arguments<'c>(b: Builder<'c>, function: Op<'c>) {

@@ -6,6 +6,7 @@ mod packs;
 mod result_sizes;
 mod results;
 mod shared_results;
+mod tosa;
 mod transfers;
 mod unsigned_loops;
 mod updates;
@@ -17,6 +18,7 @@ pub use packs::DECOMPOSE_PACKS;
 pub use result_sizes::SPELL_RESULT_SIZES;
 pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use shared_results::SEPARATE_RESULTS;
+pub use tosa::LOWER_TOSA;
 pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES, TransferOperands};
 pub use unsigned_loops::COUNT_UNSIGNED_LOOPS;
 pub use updates::{RETURN_UPDATES, UPDATED_ARGUMENTS, called_functions};
@@ -43,6 +45,7 @@ pub fn before_folding(module: Op) -> String {
         COUNT_UNSIGNED_LOOPS.name,
         MASK_TRANSFERS.name,
         HIDE_INDICES.name,
+        LOWER_TOSA.name,
         KEEP_OUTER_PRODUCTS.name,
         crate::small_floats::LOWER_SMALL_FLOATS.name,
     ];
@@ -77,7 +80,8 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let for_memory = |pass: &Pass| format!("{}{{device-memory={device_memory}}}", pass.name);
     let mut steps =
         Vec::from_iter((checks && !device_memory).then(|| RECORD_ORIGINS.name.to_owned()));
-    if options.flag("fuse").map_err(|e| module.error(e))? {
+    let fuses = options.flag("fuse").map_err(|e| module.error(e))?;
+    if fuses {
         steps.push(format!(
             "convert-elementwise-to-linalg,{}",
             FUSE_PRODUCERS.name
@@ -88,6 +92,8 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "func.func(lower-vector-mask)".into(),
     ]);
     steps.extend(checks.then(|| for_memory(&INSERT_CHECKS)));
+    // A reshape becomes a view, which the analysis of aliases can follow.
+    steps.extend(fuses.then(|| "memref-expand".into()));
     steps.extend([
         format!("canonicalize,cse,{}", DECOMPOSE.name),
         for_memory(&RAISE_VECTORS),

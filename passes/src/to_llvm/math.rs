@@ -9,6 +9,30 @@ pub static REPAIR_MATH: Pass = Pass {
     body: PassBody::Rewrite(repair),
 };
 
+pub static KEEP_EXTREMA: Pass = Pass {
+    name: "matrix-keep-extrema",
+    summary: "Hand arith.maximumf and minimumf to LLVM whole, for a CPU that has them as instructions",
+    options: &[],
+    body: PassBody::Rewrite(keep_extrema),
+};
+
+/// `arith-expand` would make two comparisons and two selections of each.
+fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+    for op in root.walk() {
+        let intrinsic = match op.name() {
+            "arith.maximumf" => "llvm.intr.maximum",
+            "arith.minimumf" => "llvm.intr.minimum",
+            _ => continue,
+        };
+        let ty = op.result().ty();
+        if matches!(ty.element().bits(), Some(32 | 64)) && (!ty.is_shaped() || ty.rank() == 1) {
+            b.move_before(op);
+            b.replace(op, &[b.binary(intrinsic, op.operand(0), op.operand(1))]);
+        }
+    }
+    Ok(())
+}
+
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let spell = match op.name() {

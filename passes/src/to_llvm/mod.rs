@@ -36,6 +36,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &frames::BOUND_FRAMES,
     &functions::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
+    &math::KEEP_EXTREMA,
     &math::REPAIR_MATH,
     &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,
@@ -134,6 +135,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     }
     steps.extend([to_loops(), sme::UPGRADE_ATTRIBUTES.name.into()]);
     steps.extend((own.early)(big_endian));
+    steps.extend(own.has_ieee_extrema.then(|| math::KEEP_EXTREMA.name.into()));
     steps.extend([
         to_single_rows(),
         "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),

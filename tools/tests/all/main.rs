@@ -1,5 +1,6 @@
 //! The tools, tested as their users run them. It is one binary, since each links all of MLIR.
 
+mod chains;
 mod check;
 mod dialect_docs;
 mod embedding;
@@ -8,6 +9,8 @@ mod machine;
 mod numbers;
 mod ppc_mma;
 mod property;
+mod rows;
 mod safety;
+mod tensors;
 mod vulkan;
 mod weights;

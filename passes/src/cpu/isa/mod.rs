@@ -60,6 +60,8 @@ pub struct ToLlvm {
     /// For upstream's `convert-vector-to-llvm`.
     pub vector_options: &'static str,
     pub bf16: Bf16,
+    /// Whether one instruction gives a maximum that is NaN if an operand is.
+    pub has_ieee_extrema: bool,
     /// Why it can't take an op or an intrinsic of this name, though its architecture has it.
     pub refusal: fn(&Subtarget, &str) -> Option<String>,
 }
@@ -79,6 +81,7 @@ impl ToLlvm {
         late: |_| Vec::new(),
         vector_options: "",
         bf16: Bf16::Native,
+        has_ieee_extrema: false,
         refusal: |_, _| None,
     };
 }

@@ -1,7 +1,7 @@
 //! Gathers the ops that can share their outer loops, in one kernel at the place of the last.
 
 use super::member::{ALIASING, Along, Member, REACH, Touch};
-use crate::memory::Overlap;
+use crate::memory::{Overlap, effects};
 use matrix_dialects::Op;
 use std::collections::HashMap;
 
@@ -43,7 +43,7 @@ impl<'c> Group<'c> {
     /// The first later op that the group could not be moved past, if that may be a member.
     fn next_in_the_way(&self, others: &HashMap<Op<'c>, Member<'c>>) -> Option<Op<'c>> {
         let conflicts = |op: &Op<'c>| {
-            op.effects().iter().any(|effect| {
+            effects(*op).iter().any(|effect| {
                 let hits = |it: &Touch<'c>| {
                     effect.buffer.is_none_or(|buffer| {
                         ALIASING.overlap(buffer, it.buffer) == Overlap::Possible

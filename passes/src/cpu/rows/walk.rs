@@ -21,7 +21,7 @@ use std::{collections::HashMap, ops::Range};
 
 /// A trip takes up to this many vectors, and fewer as its ops near the second number.
 const MOST_VECTORS: i64 = 4;
-const MOST_OPS_IN_A_TRIP: i64 = 96;
+const MOST_OPS_IN_A_TRIP: i64 = 128;
 
 /// A reduction with this few terms, such as a window, has no loops.
 const MOST_UNROLLED_TERMS: i64 = 9;
@@ -273,10 +273,15 @@ impl<'a, 'c> Walk<'a, 'c> {
 
     fn vectors_per_trip(&self) -> i64 {
         let terms = self.unrolled_terms().map_or(1, |it| it.len().max(1));
-        let ops = Vec::from_iter(self.ops().into_iter().filter(|it| !it.is("arith.constant")))
-            .len()
-            + self.accesses().count();
-        (MOST_OPS_IN_A_TRIP / (ops * terms).max(1) as i64).clamp(1, MOST_VECTORS)
+        let ops = |members: &Range<usize>| {
+            let ops = self.members[members.clone()]
+                .iter()
+                .flat_map(|it| it.nest.computation());
+            ops.filter(|it| !it.is("arith.constant")).count()
+        };
+        let all =
+            terms * ops(&self.sweep.inside) + ops(&self.sweep.after) + self.accesses().count();
+        (MOST_OPS_IN_A_TRIP / all.max(1) as i64).clamp(1, MOST_VECTORS)
     }
 
     /// Goes along the vectors' axis, several vectors at a time and then singly, as far as vectors can.

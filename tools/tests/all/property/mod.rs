@@ -172,15 +172,15 @@ fn save(case: &Case, name: &str) -> String {
 }
 
 /// A target in one of its variants.
-struct Machine {
+pub struct Machine {
     compiler: Compiler,
     options: ProcessOptions,
     device: Option<Device>,
-    flags: String,
+    pub flags: String,
 }
 
 impl Machine {
-    fn new(target: Target, variant: usize, device: Option<Device>) -> Self {
+    pub fn new(target: Target, variant: usize, device: Option<Device>) -> Self {
         let (mut compiler, mut options, mut flags) = (
             Compiler::new(target),
             ProcessOptions::default(),
@@ -233,7 +233,7 @@ impl Machine {
         }
     }
 
-    fn load(&self, module: &str) -> Result<(Artifact, Program), String> {
+    pub fn load(&self, module: &str) -> Result<(Artifact, Program), String> {
         let artifact = self.compiler.compile_named(module, "case.mlir");
         let artifact = artifact.map_err(|error| error.to_string())?;
         let program = match &self.device {

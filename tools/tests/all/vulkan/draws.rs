@@ -5,15 +5,8 @@ use matrix_runtime::{
     vulkan::Device,
 };
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
-use std::ops::Range;
 
-/// A test's seeds. `MATRIX_VULKAN_DRAWS=FIRST..END` gives others, for a longer search.
-pub fn seeds(count: u64) -> Range<u64> {
-    std::env::var("MATRIX_VULKAN_DRAWS").map_or(0..count, |range| {
-        let (first, end) = range.split_once("..").expect("a range is FIRST..END");
-        first.parse().unwrap()..end.parse().unwrap()
-    })
-}
+pub use crate::chains::seeds;
 
 /// The device's profile, with a size that changes the plan, and often the wrong subgroups.
 pub fn drawn_profile(device: &Device, rng: &mut StdRng) -> Profile {

@@ -7,7 +7,8 @@ mod gemm;
 mod host;
 mod math;
 mod rows;
-mod tensors;
+
+use crate::tensors;
 
 use std::process::Command;
 

@@ -21,6 +21,7 @@ pub static ARM_NEON: Cpu = Cpu {
     caches: None,
     to_llvm: ToLlvm {
         vector_options: "enable-arm-sve",
+        has_ieee_extrema: true,
         refusal: |_, name| {
             let is_sme = name.starts_with("arm_sme.") || name.starts_with("llvm.aarch64.sme.");
             is_sme.then(|| format!("'{name}' needs the target arm-sme"))

@@ -76,6 +76,7 @@ const SME2: Cpu = Cpu {
             steps.into_iter().chain([state]).chain(tiles).collect()
         },
         vector_options: "enable-arm-sve",
+        has_ieee_extrema: true,
         refusal: |subtarget, name| {
             let is_missing =
                 !subtarget.has("sme2") && SME2_MARKS.iter().any(|mark| name.contains(mark));

@@ -356,7 +356,18 @@ impl Function {
             .device(profile.clone())
             .compile(&source);
         let artifact = artifact.unwrap_or_else(|error| panic!("{error}\n{source}"));
-        let outputs = artifact.load_on(device).unwrap().call("f", &self.inputs());
+        self.compare(&artifact.load_on(device).unwrap(), "f", results, tolerance);
+        artifact.executable().unwrap().clone()
+    }
+
+    pub fn compare(
+        &self,
+        program: &matrix_compiler::Program,
+        name: &str,
+        results: &[&Tensor],
+        tolerance: f64,
+    ) {
+        let (source, outputs) = (self.source(results), program.call(name, &self.inputs()));
         let outputs = outputs.unwrap_or_else(|error| panic!("{error}\n{source}"));
         for (output, wanted) in outputs.iter().zip(results) {
             assert_eq!(output.shape(), wanted.array().shape(), "{source}");
@@ -369,7 +380,6 @@ impl Function {
                 );
             }
         }
-        artifact.executable().unwrap().clone()
     }
 }
 
