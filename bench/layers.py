@@ -83,9 +83,9 @@ def dense(name: str, rows: int) -> str:
 NEON = "arm-neon --cpu neoverse-v1"
 
 LAYERS = {
-    "Softmax, 512×512": (softmax(), {"arm-sme2": 2_200_000, "ppc-mma": 2_700_000}),
+    "Softmax, 512×512": (softmax(), {"arm-sme2": 2_200_000, "ppc-mma": 2_650_000}),
     "Layer norm, 128×768": (layer_norm(), {"arm-sme2": 400_000, "ppc-mma": 400_000}),
-    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {"arm-sme2": 2_200_000, "ppc-mma": 2_400_000}),
+    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {"arm-sme2": 2_200_000, "ppc-mma": 2_450_000}),
     "f32 128×1024×1024": (dense("f32", 128), {NEON: 41_000_000}),
     "bf16 128×1024×1024": (dense("bf16", 128), {NEON: 11_900_000}),
     "i8 128×1024×1024": (dense("i8", 128), {NEON: 5_930_000}),

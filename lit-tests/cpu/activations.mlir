@@ -1,7 +1,8 @@
 // The polynomials need no libm, and stay within the documented distance of f64's results.
 // RUN: matrix-compile %s --target native --emit llvm | FileCheck %s --check-prefix=CALLS
 // RUN: matrix-run %s --target native | FileCheck %s
-// CALLS-NOT: {{@(expf|erff|tanhf|llvm.exp.f32|llvm.tanh.f32)}}
+// RUN: matrix-run %s --target x86 | FileCheck %s
+// CALLS-NOT: {{@(expf|logf|erff|tanhf|llvm.exp.f32|llvm.tanh.f32)}}
 
 !line = memref<200000xf32>
 #same = affine_map<(i) -> (i)>
@@ -26,18 +27,19 @@ func.func private @worse(%so_far: f64, %got: f32, %exact: f64) -> f64 {
   return %worst : f64
 }
 
-// CHECK-COUNT-3: {{^[0-5]$}}
-func.func @main() -> (f64, f64, f64) {
+// CHECK-COUNT-4: {{^[0-5]$}}
+func.func @main() -> (f64, f64, f64, f64) {
   %x = memref.alloc() : !line
   %exp = memref.alloc() : !line
   %erf = memref.alloc() : !line
   %tanh = memref.alloc() : !line
+  %log = memref.alloc() : !line
   // Cubes from -88 to 88, which are dense near zero.
   %middle = arith.constant 100000.0 : f32
   %scale = arith.constant 4.447e-5 : f32
-  linalg.generic {indexing_maps = [#same, #same, #same, #same], iterator_types = ["parallel"]}
-      outs(%x, %exp, %erf, %tanh : !line, !line, !line, !line) {
-  ^bb0(%0: f32, %1: f32, %2: f32, %3: f32):
+  linalg.generic {indexing_maps = [#same, #same, #same, #same, #same], iterator_types = ["parallel"]}
+      outs(%x, %exp, %erf, %tanh, %log : !line, !line, !line, !line, !line) {
+  ^bb0(%0: f32, %1: f32, %2: f32, %3: f32, %4: f32):
     %i = linalg.index 0 : index
     %whole = arith.index_cast %i : index to i32
     %number = arith.sitofp %whole : i32 to f32
@@ -48,10 +50,11 @@ func.func @main() -> (f64, f64, f64) {
     %a = math.exp %cube : f32
     %b = math.erf %cube : f32
     %c = math.tanh %cube : f32
-    linalg.yield %cube, %a, %b, %c : f32, f32, f32, f32
+    %d = math.log %a : f32
+    linalg.yield %cube, %a, %b, %c, %d : f32, f32, f32, f32, f32
   }
   %zero = arith.constant 0.0 : f64
-  %worst:3 = affine.for %i = 0 to 200000 iter_args(%a = %zero, %b = %zero, %c = %zero) -> (f64, f64, f64) {
+  %worst:4 = affine.for %i = 0 to 200000 iter_args(%a = %zero, %b = %zero, %c = %zero, %d = %zero) -> (f64, f64, f64, f64) {
     %narrow = memref.load %x[%i] : !line
     %wide = arith.extf %narrow : f32 to f64
     %got_exp = memref.load %exp[%i] : !line
@@ -63,12 +66,20 @@ func.func @main() -> (f64, f64, f64) {
     %0 = func.call @worse(%a, %got_exp, %exact_exp) : (f64, f32, f64) -> f64
     %1 = func.call @worse(%b, %got_erf, %exact_erf) : (f64, f32, f64) -> f64
     %2 = func.call @worse(%c, %got_tanh, %exact_tanh) : (f64, f32, f64) -> f64
-    affine.yield %0, %1, %2 : f64, f64, f64
+    // The least powers are 0, whose logarithm is no number to measure from.
+    %power = arith.extf %got_exp : f32 to f64
+    %exact_log = math.log %power : f64
+    %got_log = memref.load %log[%i] : !line
+    %worse = func.call @worse(%d, %got_log, %exact_log) : (f64, f32, f64) -> f64
+    %is_positive = arith.cmpf ogt, %power, %zero : f64
+    %3 = arith.select %is_positive, %worse, %d : f64
+    affine.yield %0, %1, %2, %3 : f64, f64, f64, f64
   }
   %exp_units = math.ceil %worst#0 : f64
   %erf_units = math.ceil %worst#1 : f64
   %tanh_units = math.ceil %worst#2 : f64
-  return %exp_units, %erf_units, %tanh_units : f64, f64, f64
+  %log_units = math.ceil %worst#3 : f64
+  return %exp_units, %erf_units, %tanh_units, %log_units : f64, f64, f64, f64
 }
 
 // RUN: matrix-run %s --target native --entry extremes | FileCheck %s --check-prefix=EXTREMES

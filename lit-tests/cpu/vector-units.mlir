@@ -18,10 +18,9 @@
 // CHECK: vector.fma {{.*}} : vector<8xf32>
 
 // Narrow integers reach x86's dot products, with every sum in a register.
-// RUN: matrix-opt %s --matrix-lower-contractions="target=native vector-unit=avx512" | matrix-compile --target native --emit mlir \
-// RUN:   | mlir-translate --mlir-to-llvmir | opt -O2 -mtriple=x86_64 -mcpu=cascadelake | llc -mcpu=cascadelake | FileCheck %s --check-prefix=DOT
-// DOT: vpdpwssd %zmm
-// DOT-NOT: {{vmov.* %zmm}}
+// RUN: matrix-compile %s --target x86 --cpu cascadelake --emit asm | FileCheck %s --check-prefix=DOT
+// DOT: vpdpbusd %zmm
+// DOT-NOT: {{vmov[a-z0-9]*[[:space:]]%zmm}}
 // DOT: {{j[a-z]+}} .LBB
 
 !bytes = memref<?x?xi8>

@@ -4,6 +4,7 @@
 // RUN: llvm-nm %t/code.o | FileCheck %s --check-prefix=SYMBOLS --implicit-check-not=__arm
 // RUN: %{cc-sme} %t/main.c %t/code.o -o %t/main && %{qemu-sme} %t/main | FileCheck %s
 
+// SYMBOLS: W __arm_get_current_vg
 // SYMBOLS: W __arm_sc_memcpy
 // SYMBOLS: W __arm_sc_memmove
 // SYMBOLS: W __arm_sc_memset

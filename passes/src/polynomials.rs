@@ -77,13 +77,6 @@ impl<'c> Floats<'c> {
             .expect("it has terms")
     }
 
-    /// A NaN stays.
-    fn clamp(self, x: Value<'c>, bound: f64) -> Value<'c> {
-        let (b, low, high) = (self.0, self.number(-bound), self.number(bound));
-        let x = b.select(b.is_less(x, low), low, x);
-        b.select(b.is_less(high, x), high, x)
-    }
-
     fn bits(self, x: Value<'c>) -> Value<'c> {
         self.0.cast("arith.bitcast", x, self.0.int_type(32))
     }
@@ -93,8 +86,8 @@ impl<'c> Floats<'c> {
     }
 }
 
-/// `2ⁿ·exp(r)` with `|r| ≤ ln 2 / 2`. A result below the normal numbers is 0.
-fn exp<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
+/// `2ⁿ·exp(r)` with `|r| ≤ ln 2 / 2`, where the result is a normal number.
+fn normal_exp<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
     const NEAR_ZERO: &[f64] = &[
         1.0,
         0.9999997,
@@ -111,7 +104,12 @@ fn exp<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
         .iter()
         .fold(x, |r, part| f.multiply_add(n, f.number(-part), r));
     let exponent = b.with_int("arith.shli", f.bits(shifted), MANTISSA_BITS);
-    let normal = f.with_bits(b.add(f.bits(f.polynomial(r, NEAR_ZERO)), exponent));
+    f.with_bits(b.add(f.bits(f.polynomial(r, NEAR_ZERO)), exponent))
+}
+
+/// A result below the normal numbers is 0.
+fn exp<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
+    let (b, normal) = (f.0, normal_exp(f, x));
     let not_small = b.select(
         b.is_less(x, f.number(88.72284)),
         normal,
@@ -166,31 +164,34 @@ fn log<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
     b.select(b.is_less(zero, x), positive, others)
 }
 
-/// `x·P(x²) / Q(x²)`, as far as the result differs from ±1.
+/// An odd polynomial up to 1, and beyond that `1 - exp(p(|x| - 1))` as far as the result differs from 1.
 fn erf<'c>(f: Floats<'c>, x: Value<'c>) -> Value<'c> {
-    const P: &[f64] = &[
+    const OF_SQUARE: &[f64] = &[
         FRAC_2_SQRT_PI,
-        0.19040415,
-        0.05274844,
-        0.0037655258,
-        0.00028488206,
-        2.0501213e-6,
+        -0.3761263,
+        0.112836175,
+        -0.026854916,
+        0.0051901625,
+        -0.00080248195,
+        7.8986974e-05,
     ];
-    const Q: &[f64] = &[
-        1.0,
-        0.502074,
-        0.114108175,
-        0.01496903,
-        0.0011625162,
-        3.8092036e-5,
+    const LOG_OF_REST: &[f64] = &[
+        -1.8496056,
+        -2.638966,
+        -0.8431274,
+        -0.04145906,
+        0.009811435,
+        -0.0017610829,
+        0.00016682797,
     ];
-    // A little past that, so that rounding can't leave a large argument's result short of 1.
-    let (b, x) = (f.0, f.clamp(x, 4.5));
-    let square = b.mul(x, x);
-    let ratio = b.binary(
-        "arith.divf",
-        b.mul(x, f.polynomial(square, P)),
-        f.polynomial(square, Q),
-    );
-    f.clamp(ratio, 1.0)
+    let (b, one, end) = (f.0, f.number(1.0), f.number(4.0));
+    let size = b.unary("math.absf", x);
+    let beyond = b.sub(b.select(b.is_less(size, end), size, end), one);
+    let far = b.sub(one, normal_exp(f, f.polynomial(beyond, LOG_OF_REST)));
+    let near = b.mul(x, f.polynomial(b.mul(x, x), OF_SQUARE));
+    b.select(
+        b.is_less(one, size),
+        b.binary("math.copysign", far, x),
+        near,
+    )
 }

@@ -31,6 +31,9 @@ impl<'c> Packing<'_, 'c> {
     pub fn emit(&self) {
         let (b, plan) = (self.b, self.plan);
         let [along_depth, along_width] = self.source.strides.map(|stride| stride.equals(1));
+        if self.words_per_vector() == 1 {
+            return b.if_else(along_depth, || self.copy_words(), || self.gather_words());
+        }
         let is_whole = b.known_condition(plan.has_masks) | self.width.equals(plan.tile[self.side]);
         b.if_else(
             along_width & is_whole,
@@ -62,6 +65,14 @@ impl<'c> Packing<'_, 'c> {
 
     pub fn format(&self) -> Format {
         self.plan.choice.formats[self.side]
+    }
+
+    fn word_bits(&self) -> i64 {
+        self.format().group * i64::from(self.format().packed.element.bits())
+    }
+
+    fn words_per_vector(&self) -> i64 {
+        8 * self.plan.lanes * self.plan.choice.sum_bytes() / self.word_bits()
     }
 
     pub fn steps(&self) -> Index<'c> {
@@ -203,19 +214,29 @@ impl<'c> Packing<'_, 'c> {
         b.when(rest.at_least(1), || copy(whole, Some(rest)));
     }
 
+    /// The same for any other source, an element at a time.
+    fn gather_words(&self) {
+        let (b, group) = (self.b, self.format().group);
+        let scalar = SingleVectors::new(b, Lanes::Scalar, 1, None);
+        b.for_each(0, self.depth.round_up(group), 1, |k| {
+            b.for_each(0, self.width, 1, |lane| {
+                let cell =
+                    self.cell(&self.load(&scalar, self.source.at(k.min(self.depth - 1), lane)));
+                let cell = b.select(k.less_than(self.depth).value(), cell, b.zero(cell.ty()));
+                self.panel.at(k / group, lane).at(k % group).store(cell);
+            });
+        });
+    }
+
     /// For a source that is contiguous along K: transposes squares of words in fixed-size vectors.
     pub fn transpose_by_shuffles(&self) {
         let (b, format) = (self.b, self.format());
         let width = self.width.known().unwrap_or(self.plan.tile[self.side]);
-        let word_bits = format.group * i64::from(format.packed.element.bits());
-        let per_vector = 8 * self.plan.lanes * self.plan.choice.sum_bytes() / word_bits;
-        if per_vector == 1 {
-            return self.copy_words();
-        }
-        let side = per_vector
+        let side = self
+            .words_per_vector()
             .min((width as u64).next_power_of_two() as i64)
             .max(2);
-        let (words, word) = (Lanes::Fixed(side), b.int_type(word_bits as u32));
+        let (words, word) = (Lanes::Fixed(side), b.int_type(self.word_bits() as u32));
         let elements = side * format.group;
         let run = SingleVectors::new(b, Lanes::Fixed(elements), 1, None);
         let load_words = |from| {

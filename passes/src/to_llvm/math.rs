@@ -11,7 +11,7 @@ pub static REPAIR_MATH: Pass = Pass {
 
 pub static KEEP_EXTREMA: Pass = Pass {
     name: "matrix-keep-extrema",
-    summary: "Hand arith.maximumf and minimumf to LLVM whole, for a CPU that has them as instructions",
+    summary: "Hand maxima and minima of floats to LLVM whole, for a CPU that has them as instructions",
     options: &[],
     body: PassBody::Rewrite(keep_extrema),
 };
@@ -22,6 +22,8 @@ fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fai
         let intrinsic = match op.name() {
             "arith.maximumf" => "llvm.intr.maximum",
             "arith.minimumf" => "llvm.intr.minimum",
+            "arith.maxnumf" => "llvm.intr.maxnum",
+            "arith.minnumf" => "llvm.intr.minnum",
             _ => continue,
         };
         let ty = op.result().ty();
