@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use matrix_dialects::{Failed, collect_diagnostics, new_context, parse_module};
+use matrix_dialects::{Failed, PASS_PANICKED, collect_diagnostics, new_context, parse_module};
 use melior::ir::{Module, operation::OperationLike};
 
 use crate::{Diagnostic, Error, Result, front_ends::advise, melior};
@@ -29,7 +29,15 @@ pub(crate) fn with_module<T: Send>(
         diagnostics.extend(more);
         match result {
             Ok(result) => Ok((result, diagnostics)),
-            Err(Failed) => Err(Error::Unsupported(diagnostics)),
+            Err(Failed) => Err(
+                match diagnostics
+                    .iter()
+                    .find_map(|it| it.message.strip_prefix(PASS_PANICKED))
+                {
+                    Some(fault) => Error::Internal(fault.into()),
+                    None => Error::Unsupported(diagnostics),
+                },
+            ),
         }
     };
     thread::scope(|scope| {

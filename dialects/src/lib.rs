@@ -40,4 +40,6 @@ pub use ir::{
 };
 pub use melior;
 pub use options::Options;
-pub use pass::{Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM, register_passes, run_pipeline};
+pub use pass::{
+    PASS_PANICKED, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM, register_passes, run_pipeline,
+};

@@ -15,6 +15,9 @@ use std::{
 /// The name under which upstream's `convert-vector-to-llvm` stays available.
 pub const UPSTREAM_VECTOR_TO_LLVM: &str = "upstream-convert-vector-to-llvm";
 
+/// Starts the error that a panic in a pass becomes.
+pub const PASS_PANICKED: &str = "internal fault in ";
+
 /// A named pass.
 #[derive(Debug)]
 pub struct Pass {
@@ -147,7 +150,7 @@ extern "C" fn run(
                 pass.name
             )));
         }
-        Err(op.error(format!("internal fault in {}: {message}", pass.name)))
+        Err(op.error(format!("{PASS_PANICKED}{}: {message}", pass.name)))
     });
     outcome
         .map(|next| capi!(reply(string_ref(&next), state)))

@@ -18,7 +18,8 @@ use crate::{
 const TO_BUFFERS: &str = "matrix-mark-ownership,matrix-decompose-packs,convert-elementwise-to-linalg,\
     convert-tensor-to-linalg,matrix-separate-results,matrix-spell-result-sizes,\
     one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
-    function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,linalg-generalize-named-ops";
+    function-boundary-type-conversion=identity-layout-map},convert-bufferization-to-memref,\
+    matrix-separate-factors,linalg-generalize-named-ops";
 
 /// Leaves each float op that rounds as an `arith` or `math` op on scalars.
 pub(super) fn to_scalars(module: &mut Module) -> Result<(), Failed> {

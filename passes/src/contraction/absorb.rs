@@ -1,7 +1,7 @@
 //! Lets a contraction read a factor from where it came, if an earlier op only extended, transposed
-//! or broadcast it. Left extended, the factor would no longer suit the engine.
+//! or broadcast it, or took a zero point from it. Left extended, the factor would no longer suit the engine.
 
-use super::body::{Product, find_product, unextended};
+use super::body::{Product, find_product, slice, unextended};
 use crate::memory::{
     Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
 };
@@ -21,8 +21,10 @@ const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
 fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for mut op in root.walk() {
         while let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
-            && let Some(producer) =
-                (product.factors.iter()).find_map(|&it| Producer::of(&product, it))
+            && let Some(producer) = (product.factors.iter()).find_map(|&it| {
+                Producer::of(&product, it)
+                    .or_else(|| Producer::of(&product, it.defined_by("arith.subi")?.operand(0)))
+            })
         {
             op = producer.absorb(b, &product);
         }
@@ -37,6 +39,8 @@ struct Producer<'c> {
     reads: Value<'c>,
     /// Its input, in the contraction's loops.
     source: Access<'c>,
+    /// The same for its other inputs, from which the zero point comes, with their body arguments.
+    zero_point: Vec<(Value<'c>, Operand<'c>)>,
     /// Whether nothing else reads what it writes.
     is_private: bool,
 }
@@ -53,7 +57,11 @@ impl<'c> Producer<'c> {
         let writer =
             writers.reduce(|latest, user| if latest.is_before(user) { user } else { latest })?;
         let nest = LoopNest::of(writer)?;
-        let reads = unextended(*nest.body.yielded().first()?).0;
+        let given = *nest.body.yielded().first()?;
+        let is_centred =
+            product.factors.contains(&factor) && given.ty() == product.sum.memref.ty().element();
+        let difference = given.defined_by("arith.subi").filter(|_| is_centred);
+        let reads = unextended(difference.map_or(given, |it| it.operand(0))).0;
         let (input, output) = (nest.operand_of(reads)?.access()?, nest.only_output()?);
         let permutation = |it: &Access| it.plain_loops().filter(|loops| loops.len() == nest.loops);
         let (from, to) = (input.plain_loops()?, permutation(output)?);
@@ -66,7 +74,7 @@ impl<'c> Producer<'c> {
         let only_extends = nest
             .computation()
             .iter()
-            .all(|op| op.name().starts_with("arith.ext"));
+            .all(|&op| op.name().starts_with("arith.ext") || Some(op) == difference);
         if output.memref != access.memref
             || !only_extends
             || !to.iter().zip(&access.subscripts).all(is_sized)
@@ -78,15 +86,49 @@ impl<'c> Producer<'c> {
             memref: input.memref,
             subscripts: from.into_iter().map(subscript).collect::<Option<_>>()?,
         };
+        let mut zero_point = Vec::new();
+        for argument in difference
+            .iter()
+            .flat_map(|it| slice(&nest, it.operand(1)).1)
+        {
+            let operand = match nest
+                .operand_of(argument)
+                .filter(|_| argument != reads && argument.position() < nest.input_count())?
+            {
+                Operand::Scalar(scalar) => Operand::Scalar(*scalar),
+                Operand::Memory(own) => {
+                    let subscripts = own
+                        .plain_loops()?
+                        .into_iter()
+                        .map(subscript)
+                        .collect::<Option<_>>()?;
+                    let access = Access {
+                        memref: own.memref,
+                        subscripts,
+                    };
+                    let is_along_k = |i| access.varies_with(i) && !product.sum.varies_with(i);
+                    (!(0..product.nest.loops).any(is_along_k)).then_some(Operand::Memory(access))?
+                }
+            };
+            zero_point.push((argument, operand));
+        }
 
+        let read = Vec::from_iter(
+            zero_point
+                .iter()
+                .filter_map(|it| it.1.access())
+                .chain([input]),
+        );
         let mut between = writer.following().take_while(|&next| next != op);
         let changes = |op| {
-            [input, output]
-                .iter()
+            read.iter()
+                .chain([&output])
                 .any(|it| ALIASING.may_write(op, it.memref))
         };
-        let overlaps =
-            |other: &Access<'c>| ALIASING.overlap(input.memref, other.memref) == Overlap::Possible;
+        let overlaps = |other: &Access<'c>| {
+            read.iter()
+                .any(|it| ALIASING.overlap(it.memref, other.memref) == Overlap::Possible)
+        };
         if between.any(changes) || overlaps(output) || overlaps(&product.sum) {
             return None;
         }
@@ -107,6 +149,7 @@ impl<'c> Producer<'c> {
             nest,
             reads,
             source,
+            zero_point,
             is_private,
         })
     }
@@ -124,6 +167,15 @@ impl<'c> Producer<'c> {
             }
             true
         });
+        for (argument, operand) in &self.zero_point {
+            match operand {
+                Operand::Memory(access) => {
+                    inputs.push(access.clone());
+                    arguments.push(*argument);
+                }
+                Operand::Scalar(scalar) => _ = renames.insert(*argument, *scalar),
+            }
+        }
         b.move_before(nest.op);
         let absorbing = generic(b, nest.loops, &inputs, &product.sum, |elements, sum| {
             renames.extend(arguments.into_iter().zip(elements.iter().copied()));

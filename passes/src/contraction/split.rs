@@ -154,15 +154,10 @@ impl<'a, 'c> Splitter<'a, 'c> {
     fn zero_point(&self, factor: Value<'c>) -> Option<(Value<'c>, Value<'c>)> {
         let op = factor.defined_by("arith.subi")?;
         let has_whole_k = |factor| {
-            let (loops, arguments) = (loops_of(self.nest, factor), slice(self.nest, factor).1);
-            let mut accesses = arguments
+            let loops = loops_of(self.nest, factor);
+            self.loops(|i| self.is_k(i))
                 .iter()
-                .filter_map(|&at| self.nest.operand_of(at)?.access());
-            accesses.all(|at| at.plain_loops().is_some())
-                && self
-                    .loops(|i| self.is_k(i))
-                    .iter()
-                    .all(|i| loops.contains(i))
+                .all(|i| loops.contains(i))
         };
         (factor.ty() == self.sum_type()
             && self.product.factors.into_iter().all(has_whole_k)
@@ -244,6 +239,19 @@ impl<'a, 'c> Splitter<'a, 'c> {
             }
         }
         let loops = self.loops(|i| accesses.iter().chain([output]).any(|at| at.varies_with(i)));
+        // A window's loops get their sizes from views that nothing reads.
+        for &i in &loops {
+            let gives = |at: &Access| at.subscripts.iter().any(|it| it.as_input() == Some(i));
+            if !accesses.iter().chain([output]).any(gives) {
+                let sized = b.strided_view(
+                    accesses[0].memref,
+                    b.index(0),
+                    &[self.sizes[i]],
+                    &[b.index(0)],
+                );
+                accesses.push(Access::along(sized, self.nest.loops, &[i]));
+            }
+        }
         let narrowed = |access: &Access<'c>| access.renumbered(loops.len(), |new| Some(loops[new]));
         let accesses: Vec<_> = accesses.iter().map(narrowed).collect();
         generic(

@@ -7,6 +7,7 @@
 mod inline;
 mod outputs;
 mod sizes;
+mod wrapping;
 
 use crate::structured::{Structured, varies};
 use inline::{Element, Inliner, is_map};
@@ -32,6 +33,7 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     let on_device = options.flag("device-memory").map_err(|e| module.error(e))?;
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
+    wrapping::narrow_sums(b, module);
     let spared = ops_of_contractions(module, on_device);
     outputs::detach(b, module, &spared);
     sizes::resolve_all(b, module);

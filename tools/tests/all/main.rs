@@ -9,6 +9,7 @@ mod machine;
 mod numbers;
 mod ppc_mma;
 mod property;
+mod quantised;
 mod rows;
 mod safety;
 mod tensors;

@@ -1,6 +1,6 @@
 //! Map and row kernels on the CPU targets.
 
-use matrix_compiler::{ElementType::F32, Reference, Target};
+use matrix_compiler::{Artifact, ElementType::F32, Reference, Target};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use crate::{
@@ -176,7 +176,7 @@ fn drawn_window(rng: &mut StdRng) -> String {
     )
 }
 
-fn agrees_with_the_reference(machine: &Machine, module: &str, size: usize) -> String {
+pub fn agrees_with_the_reference(machine: &Machine, module: &str, size: usize) -> Artifact {
     let (artifact, program) = machine
         .load(module)
         .unwrap_or_else(|error| panic!("{error}\n{module}"));
@@ -188,7 +188,7 @@ fn agrees_with_the_reference(machine: &Machine, module: &str, size: usize) -> St
         let agreement = reference.check_loaded(&program, name, &before, &after, &results);
         agreement.unwrap_or_else(|error| panic!("{error}, with {}\n{module}", machine.flags));
     }
-    artifact.assembly().unwrap()
+    artifact
 }
 
 #[test]
@@ -219,6 +219,7 @@ fn neighbours_of_a_contraction_in_a_loop_stay_in_streaming_mode() {
     for variant in [0, 4] {
         let code =
             agrees_with_the_reference(&Machine::new(Target::ArmSme, variant, None), module, 37);
+        let code = code.assembly().unwrap();
         assert!(
             code.contains("fdiv\tz") && !code.contains("fdiv\tv"),
             "{code}"
