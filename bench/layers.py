@@ -38,7 +38,11 @@ def by_rows(name: str, operands: dict[str, str], body: str) -> str:
 
 
 def softmax() -> str:
-    return function("512x512xf32", "512x512xf32", "%e = tensor.empty() : !y\n%y = linalg.softmax dimension(1) ins(%x : !x) outs(%e : !y) -> !y")
+    return function(
+        "512x512xf32",
+        "512x512xf32",
+        "%e = tensor.empty() : !y\n%y = linalg.softmax dimension(1) ins(%x : !x) outs(%e : !y) -> !y",
+    )
 
 
 def layer_norm() -> str:

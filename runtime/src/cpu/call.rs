@@ -347,19 +347,20 @@ fn lend(
         && has_layout(layout, shape, &view.strides, 0)
         && layout.is_none_or(|it| it.offset.unwrap_or(0) == 0);
     if can_lend {
-        Descriptor::lend(
-            words,
-            view.first as i64,
-            0,
-            shape,
-            strides_to_pass(parameter, view),
-        );
+        // Written in place, since a list of strides would take longer than a small kernel.
+        let (sizes, strides) = words[3..].split_at_mut(shape.len());
+        let (mut dense, given) = (1_i64, &view.strides[..]);
+        for (i, &size) in shape.iter().enumerate().rev() {
+            sizes[i] = size as i64;
+            strides[i] = layout.map_or(dense, |it| it.strides[i].unwrap_or(given[i]));
+            dense = dense.saturating_mul(size as i64);
+        }
+        words[1] = view.first as i64;
     }
     can_lend
 }
 
 /// The view's own, but for those of dimensions of one element, which may be anything.
-#[inline]
 fn strides_to_pass(parameter: &Parameter, view: &View) -> Strides {
     match &parameter.layout {
         None => dense_strides(view.shape()),

@@ -3,6 +3,7 @@
 //! Packing adds a bias to it, `b′ = b + β`, so `Σ ab = Σ ab′ − β Σ a`. The last term is worked out
 //! once for each panel of the left factor.
 
+use super::add_in_groups;
 use crate::cpu::{
     Panel,
     plan::{Choice, Plan},
@@ -23,20 +24,24 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     if side != 0 || !right.flipped {
         return;
     }
-    let (word, count) = (b.int_type(32), plan.tile[0] * left.group);
-    let zero = b.zero(word.vector(&[count]));
-    let sums = fold_rows(steps, 1, &[panel.cells], vec![zero], |trip, sums| {
-        let elements = trip.matrices[0].origin.load_like(zero.ty(), None);
-        vec![b.add(sums[0], b.resize(elements, word, left.packed.signed))]
-    });
-    let every = |first| {
-        b.shuffle(
-            sums[0],
-            sums[0],
-            &Vec::from_iter((first..count).step_by(left.group as usize)),
-        )
+    let (word, per_row) = (b.int_type(32), left.group / 4);
+    let zero = b.zero(word.vector(&[plan.tile[0] * per_row]));
+    // Shifts keep each byte in its word's lane. LLVM would widen so few bytes one by one.
+    let down = if left.packed.signed {
+        "arith.shrsi"
+    } else {
+        "arith.shrui"
     };
-    let rows = (1..left.group).fold(every(0), |all, i| b.add(all, every(i)));
+    let sums = fold_rows(steps, 1, &[panel.cells], vec![zero], |trip, sums| {
+        let words = trip.matrices[0]
+            .origin
+            .cast(word)
+            .load_like(zero.ty(), None);
+        let [w, x, y, z] =
+            [0, 8, 16, 24].map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
+        vec![b.add(sums[0], b.add(b.add(w, x), b.add(y, z)))]
+    });
+    let rows = add_in_groups(b, b.zero(word.vector(&[plan.tile[0]])), sums[0]);
     panel
         .notes
         .cast(word)
