@@ -49,12 +49,12 @@ func.func @remainder(%a: !doubles, %b: !doubles, %c: !doubles) -> !doubles {
 
 !square = tensor<8x16xf32>
 
-func.func @sine(%a: tensor<8x8xf32>, %b: !square, %c: !square) -> !square {
+func.func @tangent(%a: tensor<8x8xf32>, %b: !square, %c: !square) -> !square {
   %product = linalg.matmul ins(%a, %b : tensor<8x8xf32>, !square) outs(%c : !square) -> !square
   %result = linalg.generic {indexing_maps = [#same], iterator_types = ["parallel", "parallel"]} outs(%product : !square) {
   ^bb0(%sum: f32):
-    %sine = math.sin %sum : f32
-    %both = arith.addf %sine, %sum : f32
+    %tangent = math.tan %sum : f32
+    %both = arith.addf %tangent, %sum : f32
     linalg.yield %both : f32
   } -> !square
   return %result : !square

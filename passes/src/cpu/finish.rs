@@ -22,6 +22,7 @@ const INLINE_MATH: &[&str] = &[
     "math.copysign",
     "math.floor",
     "math.fma",
+    "math.isnan",
     "math.round",
     "math.roundeven",
     "math.rsqrt",

@@ -4,7 +4,7 @@ use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 
 pub static REPAIR_MATH: Pass = Pass {
     name: "matrix-repair-math",
-    summary: "Spell math.expm1 and math.fpowi so that upstream lowers them correctly",
+    summary: "Spell math.expm1, math.fpowi and extended products so that upstream lowers them correctly",
     options: &[],
     body: PassBody::Rewrite(repair),
 };
@@ -38,6 +38,10 @@ fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fai
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let spell = match op.name() {
+            "arith.mulsi_extended" | "arith.mului_extended" if op.operand(0).ty().is_vector() => {
+                widen_product(b, op);
+                continue;
+            }
             "math.expm1" => expm1,
             "math.fpowi" => integer_power,
             _ => continue,
@@ -50,6 +54,23 @@ fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         b.replace(op, &[b.resize(result, element, true)]);
     }
     Ok(())
+}
+
+/// Upstream does the same, but forgets that a vector may be scalable.
+fn widen_product<'c>(b: Builder<'c>, op: Op<'c>) {
+    let element = op.operand(0).ty().element();
+    let Some(bits) = element.bits() else { return };
+    b.move_before(op);
+    let wide = |i| {
+        b.resize(
+            op.operand(i),
+            b.int_type(2 * bits),
+            op.is("arith.mulsi_extended"),
+        )
+    };
+    let product = b.mul(wide(0), wide(1));
+    let high = b.with_int("arith.shrui", product, bits.into());
+    b.replace(op, &[product, high].map(|it| b.resize(it, element, false)));
 }
 
 /// `tanh(x/2)·(exp(x) + 1)`. Upstream's `exp(x) - 1` loses every digit of a small result.

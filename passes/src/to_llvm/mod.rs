@@ -86,7 +86,13 @@ const RARELY_NEEDED: &[(&[&str], &str)] = &[
         "linalg-generalize-named-ops,convert-complex-to-standard",
     ),
     (
-        &["complex.", "math.expm1", "math.fpowi"],
+        &[
+            "arith.mulsi_extended",
+            "arith.mului_extended",
+            "complex.",
+            "math.expm1",
+            "math.fpowi",
+        ],
         math::REPAIR_MATH.name,
     ),
     (

@@ -4,7 +4,10 @@ mod angles;
 mod hyperbolic;
 mod integers;
 
-use crate::llvm_to_spirv::{remainder, round_half_even};
+use crate::{
+    llvm_to_spirv::{remainder, round_half_even},
+    polynomials::Math,
+};
 use matrix_dialects::{Builder, Failed, Op, Value};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
@@ -110,9 +113,6 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
     Ok(())
 }
 
-#[derive(Clone, Copy)]
-struct Math<'c>(Builder<'c>);
-
 impl<'c> Math<'c> {
     fn expand_binary_or_conversion(self, op: Op<'c>) -> Result<Option<Value<'c>>, Failed> {
         let b = self.0;
@@ -148,71 +148,12 @@ impl<'c> Math<'c> {
         }))
     }
 
-    /// C's `pow`. Vulkan's is defined only for a positive, finite base.
     fn power(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
         let b = self.0;
-        let number = |it| b.float(x.ty(), it);
-        let is = |value, it| b.is_equal(value, number(it));
-        let either = |first, second| b.binary("arith.ori", first, second);
-        let is_whole = |value| b.is_equal(b.unary("math.floor", value), value);
-        let (size, reach) = (b.unary("math.absf", x), b.unary("math.absf", y));
-        let ordinary = b.select(is(y, 1.0), size, b.binary("spirv.GL.Pow", size, y));
-        let [base_is_small, exponent_is_negative] =
-            [(size, 1.0), (y, 0.0)].map(|(it, bound)| b.is_less(it, number(bound)));
-        let vanishes = b.binary("arith.xori", base_is_small, exponent_is_negative);
-        let limit = b.select(vanishes, number(0.0), number(f64::INFINITY));
-        let is_extreme = either(is(size, 0.0), is(size, f64::INFINITY));
-        let result = b.select(
-            either(is_extreme, is(reach, f64::INFINITY)),
-            limit,
-            ordinary,
-        );
-        let result = b.select(is(size, 1.0), number(1.0), result);
-        let signed = b.binary("math.copysign", result, x);
-        let of_whole = b.select(is_whole(b.mul(y, number(0.5))), result, signed);
-        let of_fraction = b.select(
-            is_extreme,
-            result,
-            self.below(x, 0.0, number(f64::NAN), result),
-        );
-        let result = b.select(is_whole(y), of_whole, of_fraction);
-        let is_nan = |value| b.op("math.isnan").operands(&[value]).value(is_extreme.ty());
-        let result = b.select(either(is_nan(x), is_nan(y)), number(f64::NAN), result);
-        b.select(either(is(x, 1.0), is(y, 0.0)), number(1.0), result)
-    }
-
-    /// By repeated squaring, as on a CPU. Upstream would go through Vulkan's `pow`.
-    fn integer_power(self, x: Value<'c>, n: Value<'c>) -> Value<'c> {
-        let b = self.0;
-        let (element, bits) = (x.ty().element(), n.ty().element().bits().unwrap_or(64));
-        let wide = if element.is_f64() {
-            element
-        } else {
-            b.f32_type()
-        };
-        let base = b.resize(x, wide, true);
-        let one = b.float(base.ty(), 1.0);
-        let squares = std::iter::successors(Some(base), |&it| Some(b.mul(it, it)));
-        let reciprocal = |it| b.binary("arith.divf", one, it);
-        let result = if let Some(n) = n.constant().and_then(|it| it.integer()) {
-            let count = n.unsigned_abs();
-            let squares = (0..u64::BITS - count.leading_zeros()).zip(squares);
-            let factors = squares.filter(|(i, _)| count >> i & 1 == 1).map(|it| it.1);
-            let product = factors.reduce(|x, y| b.mul(x, y)).unwrap_or(one);
-            if n < 0 { reciprocal(product) } else { product }
-        } else {
-            let bit = |value, i: u32| {
-                let shifted = b.binary("arith.shrui", value, b.int(n.ty(), i.into()));
-                b.cast("arith.trunci", shifted, n.ty().with_element(b.int_type(1)))
-            };
-            let is_negative = bit(n, bits - 1);
-            let count = b.select(is_negative, b.sub(b.zero(n.ty()), n), n);
-            let product = (0..bits).zip(squares).fold(one, |product, (i, square)| {
-                b.select(bit(count, i), b.mul(product, square), product)
-            });
-            b.select(is_negative, reciprocal(product), product)
-        };
-        b.resize(result, element, true)
+        self.extend_power(x, y, |size| {
+            let is_first = b.is_equal(y, b.float(y.ty(), 1.0));
+            b.select(is_first, size, b.binary("spirv.GL.Pow", size, y))
+        })
     }
 
     fn erf(self, x: Value<'c>) -> Value<'c> {
@@ -352,24 +293,5 @@ impl<'c> Math<'c> {
 
     fn over(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
         self.0.binary("arith.divf", x, y)
-    }
-
-    /// The coefficients start with the constant.
-    fn polynomial(self, x: Value<'c>, coefficients: &[f64]) -> Value<'c> {
-        let b = self.0;
-        let constants = coefficients.iter().rev().map(|&it| b.float(x.ty(), it));
-        let fusable = |op, operands: [Value<'c>; 2]| {
-            let flags = b.dialect_attr("#arith.fastmath<contract>");
-            (b.op(op).operands(&operands).attribute("fastmath", flags)).value(x.ty())
-        };
-        let horner = constants.reduce(|sum, constant| {
-            fusable("arith.addf", [fusable("arith.mulf", [sum, x]), constant])
-        });
-        horner.expect("a polynomial has a constant")
-    }
-
-    fn below(self, x: Value<'c>, bound: f64, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
-        let b = self.0;
-        b.select(b.is_less(x, b.float(x.ty(), bound)), then, otherwise)
     }
 }
