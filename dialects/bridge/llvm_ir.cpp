@@ -31,6 +31,8 @@ MlirType matrixLLVMResultType(MlirType type) {
   return wrap(function && !isa<LLVM::LLVMVoidType>(function.getReturnType()) ? function.getReturnType() : Type());
 }
 
+bool matrixLLVMIsVariadic(MlirType type) { return cast<LLVM::LLVMFunctionType>(unwrap(type)).isVarArg(); }
+
 bool matrixTypeIsLLVMToken(MlirType type) { return isa<LLVM::LLVMTokenType>(unwrap(type)); }
 
 struct MatrixTargetType {

@@ -20,6 +20,7 @@ struct TargetParts {
 unsafe extern "C" {
     fn matrixLLVMArrayLength(ty: MlirType) -> i64;
     fn matrixLLVMResultType(ty: MlirType) -> MlirType;
+    fn matrixLLVMIsVariadic(ty: MlirType) -> bool;
     fn matrixTypeIsLLVMToken(ty: MlirType) -> bool;
     fn matrixLLVMTargetType(ty: MlirType, parts: *mut TargetParts) -> bool;
     fn matrixAllowsContraction(flags: MlirAttribute) -> bool;
@@ -83,6 +84,19 @@ impl<'c> Type<'c> {
     /// What an `!llvm.func` type returns, unless that is `void`.
     pub fn llvm_result(self) -> Option<Self> {
         Self::or_none(capi!(matrixLLVMResultType(self.raw)))
+    }
+
+    /// An `!llvm.func` type with each input changed.
+    pub fn map_llvm_inputs(self, change: impl Fn(Self) -> Self) -> Self {
+        let inputs = (0..capi!(mlirLLVMFunctionTypeGetNumInputs(self.raw)))
+            .map(|i| change(Self::new(capi!(mlirLLVMFunctionTypeGetInput(self.raw, i)))));
+        let inputs = Vec::from_iter(inputs);
+        Self::new(capi!(mlirLLVMFunctionTypeGet(
+            capi!(mlirLLVMFunctionTypeGetReturnType(self.raw)),
+            inputs.len() as isize,
+            inputs.as_ptr().cast(),
+            capi!(matrixLLVMIsVariadic(self.raw))
+        )))
     }
 
     fn llvm_target(self) -> Option<LlvmType<'c>> {

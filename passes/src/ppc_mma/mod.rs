@@ -3,11 +3,13 @@
 //! The ops count rows, lanes and mask bits in memory order. The intrinsics count as the
 //! instructions do, which depends on the byte order.
 
+mod arrays;
 mod carry;
 mod export;
 mod import;
 mod legalize;
 
+pub(crate) use arrays::WRAP_ARRAYS;
 pub(crate) use carry::CARRY_IN_VECTORS;
 pub use export::EXPORT;
 pub use import::{IMPORT, RENAMED_INTRINSICS};
@@ -18,7 +20,8 @@ use matrix_dialects::{
     ppc_mma::{Mask, Slot},
 };
 
-pub(crate) static PASSES: &[&Pass] = &[&CARRY_IN_VECTORS, &EXPORT, &IMPORT, &LEGALIZE];
+pub(crate) static PASSES: &[&Pass] =
+    &[&CARRY_IN_VECTORS, &EXPORT, &IMPORT, &LEGALIZE, &WRAP_ARRAYS];
 
 const CAST: &str = "builtin.unrealized_conversion_cast";
 

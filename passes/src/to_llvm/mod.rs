@@ -183,6 +183,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         );
         steps.push(format!("{soften}{{pass-as-f16={has_bf16_abi}}}"));
     }
+    steps.extend(own.last.iter().map(|pass| pass.name.into()));
     steps.push(sme::EXPORT.name.into());
     Ok(steps.join(","))
 }

@@ -12,6 +12,7 @@ use super::{
     subtarget::Subtarget,
     vector::VectorUnit,
 };
+use matrix_dialects::Pass;
 use matrix_runtime::machine::Architecture;
 use std::fmt;
 
@@ -57,6 +58,8 @@ pub struct ToLlvm {
     /// The passes that run once linalg is gone, and those that run before the conversion itself.
     pub early: fn(big_endian: bool) -> Vec<String>,
     pub late: fn(big_endian: bool) -> Vec<String>,
+    /// The passes that run on the finished LLVM dialect.
+    pub last: &'static [&'static Pass],
     /// For upstream's `convert-vector-to-llvm`.
     pub vector_options: &'static str,
     pub bf16: Bf16,
@@ -79,6 +82,7 @@ impl ToLlvm {
     pub const PLAIN: Self = Self {
         early: |_| Vec::new(),
         late: |_| Vec::new(),
+        last: &[],
         vector_options: "",
         bf16: Bf16::Native,
         has_ieee_extrema: false,

@@ -1,5 +1,6 @@
 //! Runs every `ppc_mma` op under QEMU, and takes each through LLVM IR and back.
 
+mod arguments;
 mod model;
 mod program;
 

@@ -9,7 +9,7 @@ use crate::{
         plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
         vector::VectorUnit,
     },
-    ppc_mma::{EXPORT, IMPORT, LEGALIZE},
+    ppc_mma::{EXPORT, IMPORT, LEGALIZE, WRAP_ARRAYS},
 };
 use matrix_runtime::{ElementType as Sum, machine::POWER};
 
@@ -35,6 +35,7 @@ pub static PPC_MMA: Cpu = Cpu {
             ]
         },
         late: |big_endian| vec![format!("{}{{big-endian={big_endian}}}", EXPORT.name)],
+        last: &[&WRAP_ARRAYS],
         bf16: Bf16::Integers,
         ..ToLlvm::PLAIN
     },
