@@ -1,4 +1,4 @@
-.PHONY: bench build check-example check-install demo lint setup test
+.PHONY: bench build check-example check-front-ends check-install demo lint setup test
 
 build: setup
 	cargo build
@@ -24,7 +24,13 @@ bench: build
 	scripts/with-tools scripts/with-python iree-base-compiler python bench/compile_time.py
 
 check-example: setup
+	cargo build --all-targets
 	examples/minilm/check
+	scripts/with-tools scripts/with-python "torch-mlir onnx onnxruntime huggingface_hub" python examples/front_ends/from_onnx.py native vulkan
+
+check-front-ends: build
+	scripts/with-tools scripts/with-python "torch-mlir torch" python examples/front_ends/from_torch.py native vulkan arm-sme2 ppc-mma
+	scripts/with-tools scripts/with-python "torch-mlir jax" python examples/front_ends/from_jax.py native vulkan arm-sme2 ppc-mma
 
 check-install: setup
 	scripts/check-install
