@@ -7,6 +7,7 @@
 
 mod attention;
 pub mod call_sites;
+mod canonicalize;
 mod checks;
 pub mod contraction;
 mod cpu;
@@ -45,6 +46,8 @@ static PASSES: &[&Pass] = &[
     &memory::EXPAND_VIEWS,
     &memory::SPELL_SPLITS,
     &origin::RECORD_ORIGINS,
+    &canonicalize::CANONICALIZE,
+    &canonicalize::FOLD_ADDENDS,
     &contraction::ABSORB_PRODUCERS,
     &prepare::UNWRAP_RESULTS,
     &prepare::WRAP_RESULTS,

@@ -82,6 +82,17 @@ impl<'a, 'c> Inliner<'a, 'c> {
         if (0..point.len()).any(|i| extents_of(&operands, i).is_empty()) {
             return;
         }
+        // A slice from zero leaves its subscripts as they are, and then the whole tensor would size their loops.
+        let is_resized = |i| {
+            let mut extents = extents_of(&operands, i).into_iter();
+            extents
+                .any(|(it, at)| it.ty().shape()[at].is_some_and(|it| Some(it) != consumer.size(i)))
+        };
+        if this.bypassed.iter().any(|it| it.is("tensor.extract_slice"))
+            && (0..point.len()).any(is_resized)
+        {
+            return;
+        }
         b.move_before(consumer.op);
         for &op in this.bypassed.iter().chain([&consumer.op]) {
             require_agreement(b, op, on_device);

@@ -22,6 +22,11 @@ pub static MARK_OWNERSHIP: Pass = Pass {
     body: PassBody::Rewrite(mark_ownership),
 };
 
+/// Upstream's `buffer-deallocation-pipeline`, with our canonicalization.
+const DEALLOCATE: &str = "expand-realloc{emit-deallocs=false},matrix-canonicalize,\
+    ownership-based-buffer-deallocation,matrix-canonicalize,buffer-deallocation-simplification,\
+    bufferization-lower-deallocations,cse,matrix-canonicalize";
+
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let has_tensors = |op: &Op| {
         let signature = op
@@ -34,20 +39,20 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     if !module.walk().iter().any(has_tensors) {
         return Ok(String::new());
     }
-    let with_deallocation = format!("buffer-deallocation-pipeline,{}", RETURN_UPDATES.name);
+    let with_deallocation = format!("{DEALLOCATE},{}", RETURN_UPDATES.name);
     Ok([
         MARK_OWNERSHIP.name,
         WRAP_RESULTS.name,
         DECOMPOSE_PACKS.name,
         "convert-elementwise-to-linalg",
         "convert-tensor-to-linalg",
-        "canonicalize",
+        "matrix-canonicalize",
         SEPARATE_RESULTS.name,
         SPELL_RESULT_SIZES.name,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
          function-boundary-type-conversion=identity-layout-map}",
         REVEAL_INDICES.name,
-        "canonicalize",
+        "matrix-canonicalize",
         // On a device, the runtime frees a call's temporaries.
         match options.flag("device-memory").map_err(|e| module.error(e))? {
             true => "cse",
@@ -55,7 +60,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         },
         "convert-bufferization-to-memref",
         UNWRAP_RESULTS.name,
-        "canonicalize",
+        "matrix-canonicalize",
     ]
     .join(","))
 }

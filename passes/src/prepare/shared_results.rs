@@ -1,14 +1,14 @@
-//! Gives each tensor that a called function returns a buffer of its own.
+//! Gives each tensor that a called function returns, or that a loop carries, a buffer of its own.
 //!
-//! Upstream's bufferization knows which of a call's results alias its operands, but not which alias
-//! each other. It would let the caller update one in place, and so change another.
+//! Upstream's bufferization knows which of a call's or a loop's results alias its operands, but not which
+//! alias each other. It would update one in place, and so change another.
 
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 use std::collections::HashSet;
 
 pub static SEPARATE_RESULTS: Pass = Pass {
     name: "matrix-separate-results",
-    summary: "Copy a tensor that a called function returns if it may share a buffer with another",
+    summary: "Copy a tensor that a called function returns or a loop carries, if it may share a buffer with another",
     options: &[],
     body: PassBody::Rewrite(separate_all),
 };
@@ -18,9 +18,13 @@ fn separate_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), F
     let called: HashSet<_> = calls
         .filter_map(|call| call.attribute("callee")?.string())
         .collect();
-    for op in module.find_all("func.return") {
-        let name = op.parent().and_then(Op::symbol_name);
-        if name.is_some_and(|name| called.contains(&name)) {
+    for op in module.walk() {
+        let hands_on = op.parent().is_some_and(|parent| match op.name() {
+            "func.return" => parent.symbol_name().is_some_and(|it| called.contains(&it)),
+            "scf.condition" | "scf.yield" => matches!(parent.name(), "scf.for" | "scf.while"),
+            _ => false,
+        });
+        if hands_on {
             separate(b, op);
         }
     }
@@ -60,5 +64,13 @@ fn tensors_shown_by(value: Value<'_>) -> HashSet<Value<'_>> {
 
 /// Upstream gives such an op a new buffer if its operand is still read afterwards.
 fn overwrites_operands(op: Op) -> bool {
-    op.dialect() == "linalg" || matches!(op.name(), "scf.for" | "vector.transfer_write")
+    op.dialect() == "linalg"
+        || matches!(
+            op.name(),
+            "scf.for"
+                | "scf.while"
+                | "tensor.insert"
+                | "tensor.insert_slice"
+                | "vector.transfer_write"
+        )
 }

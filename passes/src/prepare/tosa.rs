@@ -12,6 +12,6 @@ pub static LOWER_TOSA: Pass = Pass {
     }),
 };
 
-const STEPS: &str = "func.func(tosa-to-scf,tosa-optional-decompositions,canonicalize,tosa-infer-shapes,\
-    tosa-make-broadcastable,tosa-to-linalg-named,canonicalize,tosa-layerwise-constant-fold,tosa-make-broadcastable,\
-    tosa-to-linalg,tosa-to-arith{include-apply-rescale},tosa-to-tensor,canonicalize)";
+const STEPS: &str = "func.func(tosa-to-scf,tosa-optional-decompositions,matrix-canonicalize,tosa-infer-shapes,\
+    tosa-make-broadcastable,tosa-to-linalg-named,matrix-canonicalize,tosa-layerwise-constant-fold,tosa-make-broadcastable,\
+    tosa-to-linalg,tosa-to-arith{include-apply-rescale},tosa-to-tensor,matrix-canonicalize)";

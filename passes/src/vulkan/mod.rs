@@ -69,7 +69,7 @@ impl Target for Vulkan {
     fn pipeline(&self, lowering: String, options: &Options) -> String {
         let configured = |pass: &Pass| format!("{}{{{options}}}", pass.name);
         [
-            "inline,symbol-dce,lower-affine",
+            "inline{default-pipeline=matrix-canonicalize},symbol-dce,lower-affine",
             SETTLE_INTERFACE.name,
             "convert-elementwise-to-linalg",
             &configured(&FIND_ATTENTION),
@@ -77,7 +77,7 @@ impl Target for Vulkan {
             &lowering,
             "scf-forall-to-for,lower-affine",
             &configured(&DISPATCH_NESTS),
-            "matrix-expand-views,lower-affine,canonicalize,cse",
+            "matrix-expand-views,lower-affine,matrix-canonicalize,cse",
             DECODE_BIT_FIELDS.name,
             &configured(&PLAN_LAUNCHES),
             "math-extend-to-supported-types,arith-expand,cse",

@@ -33,7 +33,7 @@ pub enum Expr {
     Binary(Operator, Box<Expr>, Box<Expr>),
 }
 
-/// An operator on two integers. Overflow and division by zero refuse the call.
+/// An operator on two integers. Division by zero refuses the call, as does overflow unless it wraps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Operator {
@@ -67,6 +67,18 @@ pub enum Operator {
     /// Whether they are equal.
     #[serde(rename = "==")]
     Equal,
+    /// The sum's low 64 bits.
+    #[serde(rename = "wrapping+")]
+    WrappingAdd,
+    /// The difference's low 64 bits.
+    #[serde(rename = "wrapping-")]
+    WrappingSub,
+    /// The product's low 64 bits.
+    #[serde(rename = "wrapping*")]
+    WrappingMul,
+    /// The quotient of both as unsigned numbers.
+    #[serde(rename = "unsigned/")]
+    UnsignedDiv,
 }
 
 impl Operator {
@@ -82,6 +94,10 @@ impl Operator {
             Self::Max => Some(x.max(y)),
             Self::AtMost => Some((x <= y).into()),
             Self::Equal => Some((x == y).into()),
+            Self::WrappingAdd => Some(x.wrapping_add(y)),
+            Self::WrappingSub => Some(x.wrapping_sub(y)),
+            Self::WrappingMul => Some(x.wrapping_mul(y)),
+            Self::UnsignedDiv => Some((x as u64).checked_div(y as u64)? as i64),
         }
     }
 }
@@ -99,8 +115,9 @@ impl Expr {
             return value.into();
         }
         match (operator, x.known(), y.known()) {
-            (Add, Some(0), _) | (Mul, Some(1), _) => y,
-            (Add | Sub, _, Some(0)) | (Mul | Div | CeilDiv, _, Some(1)) => x,
+            (Add | WrappingAdd, Some(0), _) | (Mul | WrappingMul, Some(1), _) => y,
+            (Add | Sub | WrappingAdd | WrappingSub, _, Some(0))
+            | (Mul | Div | CeilDiv | WrappingMul | UnsignedDiv, _, Some(1)) => x,
             (Mul, Some(0), _) | (Mul, _, Some(0)) | (Rem, _, Some(1)) => 0.into(),
             (Rem, _, Some(divisor)) if x.is_multiple_of(divisor) => 0.into(),
             (Min | Max, ..) if x == y => x,

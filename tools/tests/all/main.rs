@@ -12,6 +12,7 @@ mod property;
 mod quantised;
 mod rows;
 mod safety;
+mod steered;
 mod tensors;
 mod vulkan;
 mod weights;

@@ -3,7 +3,7 @@
 //! An expression holds an integer's signed value, but an `i1` as 0 or 1.
 
 use matrix_dialects::{Op, Type};
-use matrix_runtime::plan::Expr;
+use matrix_runtime::plan::{Expr, Operator::*};
 
 /// The value of an op's result, if the host can work it out.
 pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
@@ -28,6 +28,16 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
     let less_unsigned = |x: &Expr, y: &Expr| {
         let alike = is_negative(x).equals(is_negative(y));
         alike.select(less(x, y), is_negative(y))
+    };
+    // An index that overflows is a size gone wrong, and the host refuses the call.
+    let wraps = bits == 64 && !ty.is_index();
+    let quotient = |x: &Expr, y: &Expr| match bits {
+        64 => Expr::binary(UnsignedDiv, x, y),
+        _ => unsigned(x) / unsigned(y),
+    };
+    let remainder = |x: &Expr, y: &Expr| match bits {
+        64 => Expr::binary(WrappingSub, x, Expr::binary(WrappingMul, quotient(x, y), y)),
+        _ => unsigned(x) % unsigned(y),
     };
     let unwrapped = match (name, operands) {
         ("constant", []) => return Some(op.attribute("value")?.integer()?.into()),
@@ -54,6 +64,10 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
         ("extui" | "index_castui", [x]) if from <= bits => return Some(unsigned(x)),
         ("trunci" | "index_cast" | "index_castui", [x]) => x.clone(),
         (_, [_, _]) if bits == 1 => return None,
+        ("addi", [x, y]) if wraps => Expr::binary(WrappingAdd, x, y),
+        ("subi", [x, y]) if wraps => Expr::binary(WrappingSub, x, y),
+        ("muli", [x, y]) if wraps => Expr::binary(WrappingMul, x, y),
+        ("shli", [x, y]) if wraps => Expr::binary(WrappingMul, x, power_of_two(y)?),
         ("addi", [x, y]) => x + y,
         ("subi", [x, y]) => x - y,
         ("muli", [x, y]) => x * y,
@@ -61,21 +75,24 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
         ("remsi", [x, y]) => x % y,
         ("ceildivsi", [x, y]) => x.clone().ceil_div(y),
         ("floordivsi", [x, y]) => Expr::from(0) - (Expr::from(0) - x).ceil_div(y),
-        ("divui", [x, y]) => unsigned(x) / unsigned(y),
-        ("remui", [x, y]) => unsigned(x) % unsigned(y),
-        ("ceildivui", [x, y]) => unsigned(x).ceil_div(unsigned(y)),
+        ("divui", [x, y]) => quotient(x, y),
+        ("remui", [x, y]) => remainder(x, y),
+        ("ceildivui", [x, y]) => {
+            Expr::binary(WrappingAdd, quotient(x, y), !remainder(x, y).equals(0))
+        }
         ("minsi", [x, y]) => x.clone().lesser(y),
         ("maxsi", [x, y]) => x.clone().greater(y),
         ("minui", [x, y]) => less_unsigned(x, y).select(x, y),
         ("maxui", [x, y]) => less_unsigned(x, y).select(y, x),
         ("shli", [x, y]) => x * power_of_two(y)?,
+        ("shrui", [x, y]) if bits == 64 => quotient(x, &power_of_two(y)?.into()),
         ("shrui", [x, y]) => unsigned(x) / power_of_two(y)?,
         _ => return None,
     };
     wrap(unwrapped, bits)
 }
 
-/// Wraps a number to a width. At 64 bits, the host refuses a call that overflows.
+/// Wraps a number to a width.
 pub fn wrap(number: Expr, bits: u32) -> Option<Expr> {
     match bits {
         1 => Some(!(number % 2).equals(0)),

@@ -74,8 +74,8 @@ impl Drawer {
         let start = match (bits, unsigned) {
             _ if self.chance(0.4) => 0,
             (Some(bits @ ..64), true) => (1 << (bits - 1)) + self.one_of(&[-2, 5]),
-            // A device's host refuses a call in which its own 64-bit arithmetic overflows.
-            (_, true) if self.family.for_device && !is_static => self.one_of(&[3, -9]),
+            // A device's host refuses a call in which an index overflows.
+            (None, true) if self.family.for_device => self.one_of(&[3, -9]),
             (_, true) => self.one_of(&[3, i64::MAX - 1]),
             (_, false) => self.one_of(&[-3, 2]),
         };
@@ -98,7 +98,11 @@ impl Drawer {
         self.loops.push(Some(bounds));
         let body = self.block(arguments.clone(), |it| {
             if it.family.kind != Kind::Memref {
-                return arguments.iter().map(|&old| it.successor(old)).collect();
+                let mut next = Vec::from_iter(arguments.iter().map(|&old| it.successor(old)));
+                if next.len() > 1 && it.types[next[0]] == it.types[next[1]] && it.chance(0.2) {
+                    next[1] = next[0];
+                }
+                return next;
             }
             it.work_on_buffers(true);
             arguments.iter().copied().rev().collect()

@@ -137,6 +137,12 @@ impl Printer<'_> {
         match index {
             Index::Constant(number) => self.value(format!("arith.constant {number} : index")),
             Index::Scalar(i) => format!("%n{i}"),
+            Index::Progress(depth) if self.loops[depth].0.bits == Some(64) => {
+                let (bounds, counter) = self.loops[depth].clone();
+                let start = self.value(format!("arith.constant {} : i64", bounds.start));
+                let progress = self.value(format!("arith.subi {counter}, {start} : i64"));
+                self.value(format!("{} {progress} : i64 to index", bounds.index_cast()))
+            }
             Index::Progress(depth) => {
                 let start = self.value(format!(
                     "arith.constant {} : index",
