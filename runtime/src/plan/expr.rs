@@ -79,6 +79,9 @@ pub enum Operator {
     /// The quotient of both as unsigned numbers.
     #[serde(rename = "unsigned/")]
     UnsignedDiv,
+    /// The remainder of [`Operator::UnsignedDiv`].
+    #[serde(rename = "unsigned%")]
+    UnsignedRem,
 }
 
 impl Operator {
@@ -98,6 +101,7 @@ impl Operator {
             Self::WrappingSub => Some(x.wrapping_sub(y)),
             Self::WrappingMul => Some(x.wrapping_mul(y)),
             Self::UnsignedDiv => Some((x as u64).checked_div(y as u64)? as i64),
+            Self::UnsignedRem => Some((x as u64).checked_rem(y as u64)? as i64),
         }
     }
 }
@@ -120,6 +124,12 @@ impl Expr {
             | (Mul | Div | CeilDiv | WrappingMul | UnsignedDiv, _, Some(1)) => x,
             (Mul, Some(0), _) | (Mul, _, Some(0)) | (Rem, _, Some(1)) => 0.into(),
             (Rem, _, Some(divisor)) if x.is_multiple_of(divisor) => 0.into(),
+            // A negative multiple of any other number is none once it is read as unsigned.
+            (UnsignedRem, _, Some(divisor))
+                if divisor.count_ones() == 1 && (divisor == 1 || x.is_multiple_of(divisor)) =>
+            {
+                0.into()
+            }
             (Min | Max, ..) if x == y => x,
             (Sub, ..) if x == y => 0.into(),
             (AtMost | Equal, ..) if x == y => 1.into(),

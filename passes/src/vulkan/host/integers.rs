@@ -36,7 +36,7 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
         _ => unsigned(x) / unsigned(y),
     };
     let remainder = |x: &Expr, y: &Expr| match bits {
-        64 => Expr::binary(WrappingSub, x, Expr::binary(WrappingMul, quotient(x, y), y)),
+        64 => Expr::binary(UnsignedRem, x, y),
         _ => unsigned(x) % unsigned(y),
     };
     let unwrapped = match (name, operands) {
