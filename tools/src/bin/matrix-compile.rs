@@ -39,7 +39,7 @@ enum Emit {
     Llvm,
     /// Assembly, or SPIR-V assembly
     Asm,
-    /// A position-independent ELF object
+    /// A position-independent object, in ELF or Mach-O
     Obj,
     /// The object as a shared library
     Shared,
