@@ -11,6 +11,7 @@ mod canonicalize;
 mod checks;
 pub mod contraction;
 mod cpu;
+mod cse;
 pub mod element;
 mod fast_math;
 mod fuse;
@@ -48,6 +49,8 @@ static PASSES: &[&Pass] = &[
     &origin::RECORD_ORIGINS,
     &canonicalize::CANONICALIZE,
     &canonicalize::FOLD_ADDENDS,
+    &cse::CSE,
+    &cse::MARK_MASKED,
     &contraction::ABSORB_PRODUCERS,
     &prepare::UNWRAP_RESULTS,
     &prepare::WRAP_RESULTS,

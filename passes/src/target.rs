@@ -95,11 +95,11 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     // A temporary that a row kernel has done without goes once nothing asks for its strides.
     let tidy = match rows {
         true => format!(
-            "{},matrix-canonicalize,cse,{}{{checks={checks}}}",
+            "{},matrix-canonicalize,matrix-cse,{}{{checks={checks}}}",
             EXPAND_VIEWS.name,
             cpu::PLAN_WORKSPACE.name
         ),
-        false => "matrix-canonicalize,cse".into(),
+        false => "matrix-canonicalize,matrix-cse".into(),
     };
     let lowering = format!(
         "{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}},{activations}{emit}{{{options}}},{tidy}"

@@ -25,7 +25,7 @@ pub static MARK_OWNERSHIP: Pass = Pass {
 /// Upstream's `buffer-deallocation-pipeline`, with our canonicalization.
 const DEALLOCATE: &str = "expand-realloc{emit-deallocs=false},matrix-canonicalize,\
     ownership-based-buffer-deallocation,matrix-canonicalize,buffer-deallocation-simplification,\
-    bufferization-lower-deallocations,cse,matrix-canonicalize";
+    bufferization-lower-deallocations,matrix-cse,matrix-canonicalize";
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let has_tensors = |op: &Op| {
@@ -55,7 +55,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         "matrix-canonicalize",
         // On a device, the runtime frees a call's temporaries.
         match options.flag("device-memory").map_err(|e| module.error(e))? {
-            true => "cse",
+            true => "matrix-cse",
             false => &with_deallocation,
         },
         "convert-bufferization-to-memref",

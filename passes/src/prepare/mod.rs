@@ -95,14 +95,14 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     // A reshape becomes a view, which the analysis of aliases can follow.
     steps.extend(fuses.then(|| "memref-expand".into()));
     steps.extend([
-        format!("matrix-canonicalize,cse,{}", DECOMPOSE.name),
+        format!("matrix-canonicalize,matrix-cse,{}", DECOMPOSE.name),
         for_memory(&RAISE_VECTORS),
-        format!("matrix-canonicalize,cse,{}", ABSORB_PRODUCERS.name),
+        format!("matrix-canonicalize,matrix-cse,{}", ABSORB_PRODUCERS.name),
         format!(
             "{}{{leave-one-row={device_memory}}}",
             SPLIT_CONTRACTIONS.name
         ),
-        format!("{},matrix-canonicalize,cse", SEPARATE_FACTORS.name),
+        format!("{},matrix-canonicalize,matrix-cse", SEPARATE_FACTORS.name),
     ]);
     Ok(steps.join(","))
 }

@@ -22,11 +22,11 @@ pub static PREPARE_TILES: Pass = Pass {
 };
 
 const UPSTREAM_PIPELINE: &[&str] = &[
-    "arm-sme-vector-legalization,matrix-canonicalize,cse",
+    "arm-sme-vector-legalization,matrix-canonicalize,matrix-cse",
     "convert-arith-to-arm-sme,convert-vector-to-arm-sme",
     "func.func(arm-sme-outer-product-fusion),convert-arm-sme-to-scf",
     "convert-vector-to-scf{full-unroll lower-scalable},scf-forall-to-for,lower-affine,convert-scf-to-cf",
-    "func.func(convert-arm-sme-to-llvm),matrix-canonicalize,cse",
+    "func.func(convert-arm-sme-to-llvm),matrix-canonicalize,matrix-cse",
 ];
 
 fn pipeline(root: Op, _: &Options) -> Result<String, Failed> {

@@ -20,6 +20,14 @@ fn give_the_right_values(machine: &Machine) {
     assert_eq!(results(&program, "added_to_maximum"), [7, 10, 15, 20]);
     assert_eq!(results(&program, "yielded_twice"), YIELDED_TWICE);
     assert_eq!(results(&program, "map_of_first_elements"), [2, 8]);
+    assert_eq!(
+        results(&program, "masked_after_unmasked"),
+        [8, 12, 18, 26, 2, 4, 6, 10]
+    );
+    assert_eq!(
+        results(&program, "masked_reduction_after_unmasked"),
+        [2, 4, 2, 4]
+    );
 }
 
 #[test]

@@ -53,3 +53,25 @@ func.func @map_of_first_elements() -> tensor<2xi32> {
   %doubled = arith.addi %first, %first : tensor<2xi32>
   return %doubled : tensor<2xi32>
 }
+
+func.func @masked_after_unmasked() -> (!m, !m) {
+  %a = arith.constant dense<[[1, 2], [3, 4]]> : !v
+  %mask = vector.constant_mask [2, 2, 1] : vector<2x2x2xi1>
+  %whole = vector.contract #sum %a, %a, %a : !v, !v into !v
+  %part = vector.mask %mask { vector.contract #sum %a, %a, %a : !v, !v into !v } : vector<2x2x2xi1> -> !v
+  %first = func.call @in_tensor(%whole) : (!v) -> !m
+  %second = func.call @in_tensor(%part) : (!v) -> !m
+  return %first, %second : !m, !m
+}
+
+func.func @masked_reduction_after_unmasked() -> !m {
+  %a = arith.constant dense<[[1, 2], [3, 4]]> : !v
+  %start = arith.constant dense<10> : vector<2xi32>
+  %mask = vector.constant_mask [2, 1] : vector<2x2xi1>
+  %whole = vector.multi_reduction <add>, %a, %start [1] : !v to vector<2xi32>
+  %part = vector.mask %mask { vector.multi_reduction <add>, %a, %start [1] : !v to vector<2xi32> } : vector<2x2xi1> -> vector<2xi32>
+  %rest = arith.subi %whole, %part : vector<2xi32>
+  %rows = vector.broadcast %rest : vector<2xi32> to !v
+  %result = func.call @in_tensor(%rows) : (!v) -> !m
+  return %result : !m
+}
