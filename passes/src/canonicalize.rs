@@ -3,7 +3,7 @@
 //! Upstream turns `contract(a, b, 0) + c` into `contract(a, b, c)`. But it also puts `c` for a factor that
 //! is the same zero, and takes a contraction of any kind for a sum.
 
-use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 use std::collections::HashMap;
 
 pub static CANONICALIZE: Pass = Pass {
@@ -31,17 +31,10 @@ const WITHOUT_ADDENDS: &str = "canonicalize{disable-patterns=\
 const ACCUMULATOR: usize = 2;
 
 fn fold_addends<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    let is_zero = |it: Attribute| {
-        let element = it.splat().unwrap_or(it);
-        element.integer() == Some(0) || element.float() == Some(0.0)
-    };
     let is_sum_from_zero = |contract: &Op<'c>| {
         let kind = contract.attribute("kind");
         kind.is_none_or(|it| it == b.dialect_attr("#vector.kind<add>"))
-            && contract
-                .operand(ACCUMULATOR)
-                .constant()
-                .is_some_and(is_zero)
+            && contract.operand(ACCUMULATOR).is_zero()
     };
     let is_addition = |op: &Op| matches!(op.name(), "arith.addf" | "arith.addi");
     for op in root.walk().into_iter().filter(is_addition) {

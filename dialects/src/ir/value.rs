@@ -31,6 +31,12 @@ impl<'c> Value<'c> {
             .for_each(|it| it.op.set_operand(it.operand, converted));
     }
 
+    /// Whether it is a constant zero of either sign, or a splat of one.
+    pub fn is_zero(self) -> bool {
+        let element = self.constant().map(|it| it.splat().unwrap_or(it));
+        element.is_some_and(|it| it.integer() == Some(0) || it.float() == Some(0.0))
+    }
+
     /// The op whose result it is.
     pub fn definition(self) -> Option<Op<'c>> {
         capi!(mlirValueIsAOpResult(self.raw))

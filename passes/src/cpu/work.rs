@@ -66,7 +66,7 @@ impl<'a, 'c> Work<'a, 'c> {
             dimensions: &contraction.dimensions,
             factors: contraction.factors().map(|factor| operand(&factor.view)),
             initial: match &contraction.start {
-                Start::Fill(value) if is_zero(*value) => Initial::Zero,
+                Start::Fill(value) if value.is_zero() => Initial::Zero,
                 Start::Fill(value) => Initial::Fill(*value),
                 Start::Read(view) if *view == contraction.sum => Initial::Sum,
                 Start::Read(view) => Initial::Read(operand(view)),
@@ -100,8 +100,4 @@ impl<'a, 'c> Work<'a, 'c> {
         results.extend(self.inputs.iter().chain(&self.outputs));
         results
     }
-}
-
-fn is_zero(value: Value) -> bool {
-    (value.constant()).is_some_and(|it| it.integer() == Some(0) || it.float() == Some(0.0))
 }

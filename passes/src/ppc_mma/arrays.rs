@@ -1,7 +1,7 @@
 //! Power's back end passes each narrow part of an array in a doubleword, but reserves only the part's own size.
 //! The last arguments then overwrite the caller's stack. It passes a struct the same way, and counts that right.
 
-use matrix_dialects::{Builder, Failed, LlvmType, Op, Options, Pass, PassBody, Point, Type, Value};
+use matrix_dialects::{Builder, Failed, LlvmType, Op, Options, Pass, PassBody, Point, Type};
 
 pub static WRAP_ARRAYS: Pass = Pass {
     name: "matrix-ppc-wrap-arrays",
@@ -21,7 +21,9 @@ fn wrap_arrays<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fail
     for op in root.walk() {
         let (signature, arguments) = match op.name() {
             "llvm.func" => ("function_type", op.body().map(|it| it.arguments())),
-            "llvm.call" | "llvm.invoke" => ("var_callee_type", Some(passed(op))),
+            "llvm.call" | "llvm.invoke" => {
+                ("var_callee_type", op.operand_groups().into_iter().next())
+            }
             _ => continue,
         };
         if let Some(ty) = op.attribute(signature).and_then(|it| it.ty()) {
@@ -49,16 +51,6 @@ fn wrap_arrays<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fail
         }
     }
     Ok(())
-}
-
-/// A call's other operands go to its successors and its bundles.
-fn passed(call: Op) -> Vec<Value> {
-    let groups = call
-        .attribute("operandSegmentSizes")
-        .and_then(|it| it.integers());
-    let mut operands = call.operands();
-    operands.truncate(groups.expect("a call has groups of operands")[0] as usize);
-    operands
 }
 
 /// Floats, doubles and whole vector registers are counted right, and C's own arrays of them keep their convention.

@@ -5,7 +5,7 @@
 //! vectors of lower rank. From indices that they can't compare, they conclude nothing.
 
 use super::masks::TransferOperands;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
 
 pub static HIDE_INDICES: Pass = Pass {
     name: "matrix-hide-indices",
@@ -50,11 +50,10 @@ fn hide<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Faile
 /// Upstream is right about such a write, and saves a copy of the old elements.
 fn replaces_every_element(op: Op, transfer: &TransferOperands) -> bool {
     let subscripts = (op.attribute("permutation_map")).and_then(|map| map.map()?.linear_forms());
-    let is_zero = |index: &Value| index.constant().and_then(|it| it.integer()) == Some(0);
     op.is("vector.transfer_write")
         && transfer.mask.is_none()
         && transfer.vector.ty().shape() == transfer.array.ty().shape()
-        && transfer.indices.iter().all(is_zero)
+        && transfer.indices.iter().all(|it| it.is_zero())
         && subscripts.is_some_and(|all| (0..).zip(all).all(|(i, at)| at.as_input() == Some(i)))
 }
 

@@ -92,11 +92,8 @@ impl<'a, 'c> Output<'a, 'c> {
 
     /// The start, unless it is a constant zero.
     fn start(&self) -> Option<&'a Start<'c>> {
-        let is_zero = |value: Value| {
-            (value.constant()).is_some_and(|it| it.integer() == Some(0) || it.float() == Some(0.0))
-        };
         let start = self.contraction.map(|it| &it.start);
-        start.filter(|start| !matches!(start, Start::Fill(value) if is_zero(*value)))
+        start.filter(|start| !matches!(start, Start::Fill(value) if value.is_zero()))
     }
 
     fn position(&self, view: &View<'c>, place: Place<'c>) -> Index<'c> {

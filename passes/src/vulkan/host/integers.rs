@@ -31,14 +31,8 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
     };
     // An index that overflows is a size gone wrong, and the host refuses the call.
     let wraps = bits == 64 && !ty.is_index();
-    let quotient = |x: &Expr, y: &Expr| match bits {
-        64 => Expr::binary(UnsignedDiv, x, y),
-        _ => unsigned(x) / unsigned(y),
-    };
-    let remainder = |x: &Expr, y: &Expr| match bits {
-        64 => Expr::binary(UnsignedRem, x, y),
-        _ => unsigned(x) % unsigned(y),
-    };
+    let quotient = |x, y| Expr::binary(UnsignedDiv, unsigned(x), unsigned(y));
+    let remainder = |x, y| Expr::binary(UnsignedRem, unsigned(x), unsigned(y));
     let unwrapped = match (name, operands) {
         ("constant", []) => return Some(op.attribute("value")?.integer()?.into()),
         ("select", [condition, x, y]) => return Some(condition.clone().select(x, y)),
@@ -85,8 +79,7 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
         ("minui", [x, y]) => less_unsigned(x, y).select(x, y),
         ("maxui", [x, y]) => less_unsigned(x, y).select(y, x),
         ("shli", [x, y]) => x * power_of_two(y)?,
-        ("shrui", [x, y]) if bits == 64 => quotient(x, &power_of_two(y)?.into()),
-        ("shrui", [x, y]) => unsigned(x) / power_of_two(y)?,
+        ("shrui", [x, y]) => Expr::binary(UnsignedDiv, unsigned(x), power_of_two(y)?),
         _ => return None,
     };
     wrap(unwrapped, bits)
