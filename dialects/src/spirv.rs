@@ -137,6 +137,11 @@ impl<'c> Attribute<'c> {
         let storage = capi!(matrixDenseStorage(self.raw));
         (!storage.data.is_null()).then(|| bytes(storage).to_vec())
     }
+
+    /// Whether it has [`dense_storage`](Self::dense_storage).
+    pub fn has_storage(self) -> bool {
+        !capi!(matrixDenseStorage(self.raw)).data.is_null()
+    }
 }
 
 impl Op<'_> {

@@ -1,11 +1,11 @@
 //! Finds the multiply and add in a loop nest's body.
 
-use super::{Number, Reason, Role};
+use super::{Number, Reason, Role, decoder::Decoding};
 use crate::{
     element::element_type,
     memory::{Access, LoopNest, Operand},
 };
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Builder, Op, Value};
 use matrix_runtime::ElementType;
 use std::collections::HashSet;
 
@@ -20,11 +20,13 @@ pub struct Product<'c> {
     pub scale: Option<Value<'c>>,
 }
 
-/// A product whose factors are elements of two operands, at most extended.
+/// A product whose factors are elements of two operands, at most extended or decoded.
 #[derive(Clone)]
 pub struct Recognised<'c> {
     pub nest: LoopNest<'c>,
     pub factors: [(Access<'c>, Number); 2],
+    /// The side that has a decoder, if one has.
+    pub decoding: Option<(usize, Decoding<'c>)>,
     pub sum: Access<'c>,
     pub sum_type: ElementType,
 }
@@ -215,7 +217,19 @@ impl<'c> Product<'c> {
         !self.negated && self.scale.is_none()
     }
 
-    pub fn recognise(self) -> Result<Recognised<'c>, Reason> {
+    /// The side whose factor is decoded from constants, if the other is plain.
+    pub fn decoding(&self, b: Builder<'c>) -> Option<(usize, Decoding<'c>)> {
+        (0..2).find_map(|side| {
+            self.operand(self.factors[1 - side])
+                .filter(|_| self.is_bare())?;
+            Some((side, Decoding::of(b, self, side)?))
+        })
+    }
+
+    pub fn recognise(
+        self,
+        decoding: Option<(usize, Decoding<'c>)>,
+    ) -> Result<Recognised<'c>, Reason> {
         let narrow = self.factors.map(unextended);
         let sum = self.sum.memref.ty().element();
         let unsupported = || Reason::Types {
@@ -225,7 +239,10 @@ impl<'c> Product<'c> {
         };
         let arithmetic = |ty| element_type(ty).filter(|&element| element != ElementType::Index);
         let factor = |i: usize| {
-            let access = self.operand(self.factors[i]).filter(|_| self.is_bare());
+            let access = match &decoding {
+                Some((side, it)) if *side == i => Some(&it.stored),
+                _ => self.operand(self.factors[i]).filter(|_| self.is_bare()),
+            };
             let number = Number {
                 element: arithmetic(narrow[i].0.ty()).ok_or_else(unsupported)?,
                 signed: narrow[i].1,
@@ -243,6 +260,7 @@ impl<'c> Product<'c> {
         Ok(Recognised {
             factors: [factor(0)?, factor(1)?],
             sum_type: (arithmetic(sum).filter(|sum| sum.bits() >= 8)).ok_or_else(unsupported)?,
+            decoding,
             nest: self.nest,
             sum: self.sum,
         })

@@ -1,6 +1,6 @@
 //! Turns a group of ops into a [`Contraction`] with as few dimensions as its strides allow.
 
-use super::{Contraction, Dimension, Epilogue, Factor, Role, Start, fuse::Group};
+use super::{Contraction, Dimension, Epilogue, Factor, Groups, Role, Start, fuse::Group};
 use crate::memory::{Access, Operand, is_only_used_by};
 use matrix_dialects::{Builder, Index};
 
@@ -8,10 +8,26 @@ use matrix_dialects::{Builder, Index};
 pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
     let core = &group.core;
     let view = |access: &Access<'c>| access.view(b, core.nest.loops);
-    let [lhs, rhs] = core.factors.each_ref().map(|(access, number)| Factor {
-        view: view(access),
-        number: *number,
+    let decoding = |side| core.decoding.as_ref().filter(|it| it.0 == side);
+    let [lhs, rhs] = [0, 1].map(|side| Factor {
+        view: view(&core.factors[side].0),
+        number: core.factors[side].1,
+        decoder: decoding(side).map(|(_, it)| {
+            let mut decoder = it.decoder.clone();
+            decoder.formula.inputs = it.scales.iter().map(view).collect();
+            decoder
+        }),
     });
+    let groups = group.groups.as_ref().map(|(_, inner)| Groups {
+        sum_type: inner.core.sum_type,
+        total_type: core.sum_type,
+        term: Epilogue {
+            inputs: inner.inputs.iter().map(view).collect(),
+            ..Epilogue::of_stages(inner.stages.clone())
+        },
+    });
+    let group_loop =
+        (group.groups.as_ref().map(|it| it.0)).or_else(|| core.decoding.as_ref()?.1.group);
     let sum = view(&core.sum);
     let view = |access: &Access<'c>| match *access == core.sum {
         true => sum.clone(),
@@ -30,6 +46,8 @@ pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
             .collect(),
         lhs,
         rhs,
+        has_groups: group_loop.is_some(),
+        groups,
         start: match &group.start {
             Some((_, Operand::Scalar(value))) => Start::Fill(*value),
             Some((_, Operand::Memory(access))) => Start::Read(view(access)),
@@ -44,14 +62,20 @@ pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
             results,
         },
     };
-    contraction.sort_dimensions(b, &core.factors[0].0, &group.written[last].0);
+    contraction.sort_dimensions(b, &core.factors[0].0, &group.written[last].0, group_loop);
     contraction.merge_dimensions();
     contraction
 }
 
 impl<'c> Contraction<'c> {
     /// Orders the dimensions as the result, or for K the left factor, has them in memory.
-    fn sort_dimensions(&mut self, b: Builder<'c>, lhs: &Access<'c>, result: &Access<'c>) {
+    fn sort_dimensions(
+        &mut self,
+        b: Builder<'c>,
+        lhs: &Access<'c>,
+        result: &Access<'c>,
+        group: Option<usize>,
+    ) {
         let result_strides = self.epilogue.outputs[self.epilogue.outputs.len() - 1]
             .strides
             .clone();
@@ -69,7 +93,7 @@ impl<'c> Contraction<'c> {
             (stride.map(|stride| -stride.abs()), subscript)
         };
         let mut order: Vec<_> = (0..self.dimensions.len()).collect();
-        order.retain(|&i| !self.dimensions[i].size.is(1));
+        order.retain(|&i| !self.dimensions[i].size.is(1) || Some(i) == group);
 
         let innermost = |role| {
             let of_role = order.iter().filter(|&&i| self.dimensions[i].role == role);
@@ -81,6 +105,7 @@ impl<'c> Contraction<'c> {
         order.sort_by_key(|&i| {
             (
                 self.dimensions[i].role,
+                Some(i) != group,
                 innerness(i, self.dimensions[i].role),
             )
         });
@@ -89,7 +114,10 @@ impl<'c> Contraction<'c> {
             .map(|i| (self.dimensions[i].role, Some(i)))
             .collect();
         for role in [Role::M, Role::N, Role::K] {
-            if !order.iter().any(|&(present, _)| present == role) {
+            if !order
+                .iter()
+                .any(|&(present, i)| present == role && i != group)
+            {
                 order.push((role, None));
             }
         }
@@ -128,6 +156,7 @@ impl<'c> Contraction<'c> {
             let continues =
                 |strides: &[Index<'c>]| is_product(strides[outer], size, strides[inner]);
             if self.dimensions[outer].role == role
+                && !(self.has_groups && outer == self.positions(Role::K)[0])
                 && self.views_mut().iter().all(|view| continues(&view.strides))
             {
                 self.dimensions[inner].size = self.dimensions[outer].size * size;

@@ -1,7 +1,7 @@
 //! The element-wise work that follows a sum in the same kernel.
 
 use crate::memory::View;
-use matrix_dialects::{Block, Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value};
 use std::collections::HashMap;
 
 /// Where a value inside the epilogue comes from.
@@ -12,15 +12,17 @@ pub(super) enum Source<'c> {
     Stage(usize),
     Input(usize),
     Scalar(Value<'c>),
-    /// A body argument that nothing uses.
-    Unused,
+    /// What the groups before this one have added up to. It follows the inputs.
+    Total,
 }
 
-/// The body of one fused op, with the source of each of its arguments.
+/// Ops from the body of one fused op, with the source of each value that they start from.
 #[derive(Clone, Debug)]
 pub(super) struct Stage<'c> {
-    pub body: Block<'c>,
-    pub arguments: Vec<Source<'c>>,
+    pub op: Op<'c>,
+    pub computation: Vec<Op<'c>>,
+    pub arguments: Vec<(Value<'c>, Source<'c>)>,
+    pub result: Value<'c>,
 }
 
 /// A function from a sum and an element of each input to an element of each output.
@@ -34,6 +36,15 @@ pub struct Epilogue<'c> {
 }
 
 impl<'c> Epilogue<'c> {
+    /// One whose only result is that of its last stage.
+    pub(super) fn of_stages(stages: Vec<Stage<'c>>) -> Self {
+        Self {
+            results: vec![Source::Stage(stages.len() - 1)],
+            stages,
+            ..Self::default()
+        }
+    }
+
     /// Whether nothing is fused.
     pub fn is_identity(&self) -> bool {
         self.stages.is_empty()
@@ -41,8 +52,8 @@ impl<'c> Epilogue<'c> {
 
     /// The scalar ops that it computes.
     pub fn ops(&self) -> Vec<Op<'c>> {
-        let ops = self.stages.iter().flat_map(|stage| stage.body.ops());
-        ops.filter(|op| !op.is("linalg.yield")).collect()
+        let ops = self.stages.iter().flat_map(|stage| &stage.computation);
+        ops.copied().collect()
     }
 
     /// Emits it on scalars, or on vectors of one shape if all its [`ops`](Self::ops) are
@@ -51,37 +62,31 @@ impl<'c> Epilogue<'c> {
         let spread = |scalar| b.broadcast(scalar, sum.ty());
         let mut staged: Vec<Value> = Vec::new();
         let fetch = |source: Source<'c>, staged: &[Value<'c>]| match source {
-            Source::Sum => Some(sum),
-            Source::Stage(i) => Some(staged[i]),
-            Source::Input(i) => Some(inputs[i]),
-            Source::Scalar(scalar) => Some(spread(scalar)),
-            Source::Unused => None,
+            Source::Sum => sum,
+            Source::Stage(i) => staged[i],
+            Source::Input(i) => inputs[i],
+            Source::Scalar(scalar) => spread(scalar),
+            Source::Total => inputs[inputs.len() - 1],
         };
         for stage in &self.stages {
-            let arguments = stage.body.arguments().into_iter().zip(&stage.arguments);
-            let mut values: HashMap<_, _> = arguments
-                .filter_map(|(argument, &source)| Some((argument, fetch(source, &staged)?)))
-                .collect();
-            let captured = stage.body.parent().captures();
+            let arguments = stage.arguments.iter();
+            let mut values: HashMap<_, _> =
+                (arguments.map(|&(argument, source)| (argument, fetch(source, &staged)))).collect();
+            let captured = stage.op.captures();
             values.extend(captured.into_iter().map(|scalar| (scalar, spread(scalar))));
-            for op in stage.body.ops() {
-                match op.name() {
-                    "linalg.yield" => staged.push(values[&op.operand(0)]),
-                    "arith.constant" => {
-                        let scalar = b.clone_op(op, &mut values).result();
-                        values.insert(op.result(), spread(scalar));
-                    }
-                    _ => {
-                        for result in b.clone_op(op, &mut values).results() {
-                            result.set_type(sum.ty().with_element(result.ty()));
-                        }
-                    }
+            for &op in &stage.computation {
+                if op.is("arith.constant") {
+                    let scalar = b.clone_op(op, &mut values).result();
+                    values.insert(op.result(), spread(scalar));
+                    continue;
+                }
+                for result in b.clone_op(op, &mut values).results() {
+                    result.set_type(sum.ty().with_element(result.ty()));
                 }
             }
+            staged.push(values[&stage.result]);
         }
         let results = self.results.iter();
-        results
-            .filter_map(|&source| fetch(source, &staged))
-            .collect()
+        results.map(|&source| fetch(source, &staged)).collect()
     }
 }

@@ -2,14 +2,18 @@
 //! at the place of the last of them would do the same.
 
 use super::{
+    Role,
     body::Recognised,
+    decoder::is_decodable,
     epilogue::{Source, Stage},
 };
 use crate::{
     element::element_type,
-    memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects},
+    memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects, is_only_used_by},
+    structured::Structured,
 };
 use matrix_dialects::{Op, Value};
+use matrix_runtime::ElementType;
 
 /// How many ops the search for the next op to fuse passes over. It bounds the compile time.
 const REACH: usize = 64;
@@ -18,6 +22,9 @@ const REACH: usize = 64;
 #[derive(Clone)]
 pub struct Group<'c> {
     pub core: Recognised<'c>,
+    /// If the core's sum adds up the scaled sums of groups: the loop that numbers them, and the
+    /// ops from their start to that addition.
+    pub groups: Option<(usize, Box<Self>)>,
     pub start: Option<(Op<'c>, Operand<'c>)>,
     pub stages: Vec<Stage<'c>>,
     pub inputs: Vec<Access<'c>>,
@@ -28,6 +35,7 @@ pub struct Group<'c> {
 impl<'c> Group<'c> {
     pub fn alone(core: Recognised<'c>) -> Self {
         Self {
+            groups: None,
             start: None,
             stages: Vec::new(),
             inputs: Vec::new(),
@@ -37,7 +45,11 @@ impl<'c> Group<'c> {
     }
 
     pub fn fused(core: Recognised<'c>, aliasing: Aliasing) -> Self {
-        let mut group = Self::alone(core);
+        Self::alone(core).grown(aliasing)
+    }
+
+    fn grown(self, aliasing: Aliasing) -> Self {
+        let mut group = self;
         if let Some(larger) = group
             .with_start(aliasing)
             .filter(|it| it.is_sound(aliasing))
@@ -53,19 +65,84 @@ impl<'c> Group<'c> {
         group
     }
 
+    /// The larger group in which the next op adds these results up along a batch loop.
+    pub fn summed_over_batch(&self, aliasing: Aliasing) -> Option<Self> {
+        let nest = LoopNest::of(self.next_user(aliasing)?).filter(is_simple)?;
+        let addition = Structured::of(nest.op)?.combiner()?;
+        let (inner, total) = self.with_stage(&nest, Some(Source::Total))?;
+        let mut summed = (0..self.core.nest.loops)
+            .filter(|&i| self.core.sum.varies_with(i) && !total.varies_with(i));
+        let (index, roles) = (summed.next()?, self.core.roles());
+        let has = |access: &Access, role| {
+            (0..roles.len()).any(|i| roles[i] == role && access.varies_with(i))
+        };
+        let is_scale = |it: &Access| {
+            !(has(it, Role::M) && has(it, Role::N))
+                && it.memref.ty().element().bits().is_some_and(|it| it <= 32)
+        };
+        let (total_type, ops) = (element_type(total.memref.ty())?, inner.ops());
+        let is_word = |it| matches!(it, ElementType::I32 | ElementType::F32);
+        let holds = summed.next().is_none()
+            && roles[index] == Role::Batch
+            && matches!(addition.name(), "arith.addf" | "arith.addi")
+            && matches!(self.start, Some((_, Operand::Scalar(it))) if it.is_zero())
+            && is_word(total_type)
+            && is_word(self.core.sum_type)
+            && self.core.decoding.is_none()
+            && total.plain_loops().is_some()
+            && !total.memref.ty().layout()?.strides.contains(&Some(0))
+            && inner.inputs.iter().all(is_scale)
+            && (inner.stages.iter()).all(|it| it.computation.iter().all(|&op| is_decodable(op)))
+            && (self.written.iter()).all(|(it, _)| is_only_used_by(it.memref, &ops))
+            && (self.written.iter()).all(|(it, _)| {
+                let others = inner.inputs.iter().chain([&total]);
+                (others.map(|other| aliasing.overlap(it.memref, other.memref)))
+                    .all(|it| it == Overlap::Never)
+            });
+        let core = Recognised {
+            sum: total,
+            sum_type: total_type,
+            ..self.core.clone()
+        };
+        let outer = Self {
+            groups: Some((index, Box::new(inner))),
+            ..Self::alone(core)
+        };
+        (holds && outer.is_sound(aliasing)).then(|| outer.grown(aliasing))
+    }
+
     /// The ops that the kernel replaces, in order.
     pub fn ops(&self) -> Vec<Op<'c>> {
         let start = self.start.iter().map(|(op, _)| *op);
-        let stages = self.stages.iter().map(|stage| stage.body.parent());
-        start.chain([self.core.nest.op]).chain(stages).collect()
+        let stages = self.stages.iter().map(|stage| stage.op);
+        let sum = (self.groups.as_ref()).map_or(vec![self.core.nest.op], |(_, it)| it.ops());
+        let mut ops = Vec::from_iter(start.chain(sum).chain(stages));
+        ops.sort_by(|x, y| y.is_before(*x).cmp(&x.is_before(*y)));
+        ops
+    }
+
+    /// The op that writes the core's sum.
+    fn summing_op(&self) -> Op<'c> {
+        (self.groups.as_ref()).map_or(self.core.nest.op, |(_, it)| it.last_op())
+    }
+
+    /// What the first of the ops that multiply and add computes.
+    pub fn product(&self) -> &Recognised<'c> {
+        self.groups.as_ref().map_or(&self.core, |(_, it)| &it.core)
     }
 
     pub fn last_op(&self) -> Op<'c> {
-        (self.stages.last()).map_or(self.core.nest.op, |stage| stage.body.parent())
+        (self.stages.last()).map_or(self.summing_op(), |stage| stage.op)
+    }
+
+    /// What is read again after a partial sum is written.
+    fn read_throughout(&self) -> Vec<&Access<'c>> {
+        let factors = self.core.factors.iter().map(|(access, _)| access);
+        (factors.chain(self.groups.iter().flat_map(|(_, it)| &it.inputs))).collect()
     }
 
     fn read(&self) -> Vec<&Access<'c>> {
-        let factors = self.core.factors.iter().map(|(access, _)| access);
+        let factors = self.read_throughout().into_iter();
         let start = self.start.iter().filter_map(|(_, start)| start.access());
         factors.chain(start).chain(&self.inputs).collect()
     }
@@ -76,14 +153,14 @@ impl<'c> Group<'c> {
         let mut hazards = Vec::new();
         for (i, &write) in written.iter().enumerate() {
             // The contraction itself means nothing if its sum overlaps its factors.
-            let exempt = if *write == self.core.sum { 2 } else { 0 };
+            let exempt = if *write == self.product().sum { 2 } else { 0 };
             for (j, other) in self
                 .read()
                 .into_iter()
                 .chain(written[..i].to_vec())
                 .enumerate()
             {
-                let same_element = other == write && j >= 2;
+                let same_element = other == write && j >= self.read_throughout().len();
                 let pair = [write.memref, other.memref];
                 if j >= exempt
                     && !same_element
@@ -99,7 +176,8 @@ impl<'c> Group<'c> {
     fn is_sound(&self, aliasing: Aliasing) -> bool {
         let hazards = self.hazards(aliasing);
         // A check at run time doubles the code, which saving a copy isn't worth.
-        let computes = self.stages.iter().any(|stage| stage.body.ops().len() > 1);
+        let computes =
+            self.groups.is_some() || self.stages.iter().any(|it| !it.computation.is_empty());
         hazards.is_empty()
             || aliasing == Aliasing::CheckedAtRunTime
                 && computes
@@ -126,7 +204,7 @@ impl<'c> Group<'c> {
     }
 
     fn with_start(&self, aliasing: Aliasing) -> Option<Self> {
-        let (op, sum) = (self.core.nest.op, &self.core.sum);
+        let (op, sum) = (self.summing_op(), &self.core.sum);
         let candidates = sum.memref.uses().into_iter().map(|at| at.op);
         let setter = (candidates.filter(|user| user.is_before(op) && !user.effects().is_empty()))
             .reduce(|latest, user| if latest.is_before(user) { user } else { latest })?;
@@ -162,7 +240,8 @@ impl<'c> Group<'c> {
         })
     }
 
-    fn with_next_stage(&self, aliasing: Aliasing) -> Option<Self> {
+    /// The first op that the kernel can't be put off beyond.
+    fn next_user(&self, aliasing: Aliasing) -> Option<Op<'c>> {
         let conflicts = |op: &Op<'c>| {
             (self.written.iter()).any(|(at, _)| aliasing.touches(*op, at.memref, true))
                 || self
@@ -170,8 +249,23 @@ impl<'c> Group<'c> {
                     .iter()
                     .any(|at| aliasing.may_write(*op, at.memref))
         };
-        let next = self.last_op().following().take(REACH).find(conflicts)?;
-        let nest = LoopNest::of(next).filter(is_pointwise)?;
+        self.last_op().following().take(REACH).find(conflicts)
+    }
+
+    fn with_next_stage(&self, aliasing: Aliasing) -> Option<Self> {
+        let nest = LoopNest::of(self.next_user(aliasing)?).filter(is_pointwise)?;
+        let (mut larger, output) = self.with_stage(&nest, None)?;
+        larger.written.retain(|(access, _)| *access != output);
+        (larger.written).push((output, Source::Stage(self.stages.len())));
+        Some(larger)
+    }
+
+    /// Gives the nest's output too. `old` stands for what that held, in place of its memory.
+    fn with_stage(
+        &self,
+        nest: &LoopNest<'c>,
+        old: Option<Source<'c>>,
+    ) -> Option<(Self, Access<'c>)> {
         let arguments = nest.body.arguments();
         let used = |&(argument, _): &(Value, &Operand)| argument.is_used();
         let operands = || arguments.iter().copied().zip(&nest.operands);
@@ -181,22 +275,25 @@ impl<'c> Group<'c> {
                 .written
                 .iter()
                 .find(|(at, _)| at.memref == theirs.memref)?;
-            self.translator(&nest, theirs, ours)
+            self.translator(nest, theirs, ours)
         })?;
 
         let mut larger = self.clone();
-        let sources = operands().map(|(argument, operand)| match operand {
-            _ if !argument.is_used() => Source::Unused,
-            Operand::Scalar(scalar) => Source::Scalar(*scalar),
-            Operand::Memory(access) => larger.source_of(translate(access)),
-        });
-        let (arguments, body) = (sources.collect(), nest.body);
-        let output = translate(nest.only_output()?);
-        let result = Source::Stage(self.stages.len());
-        larger.stages.push(Stage { body, arguments });
-        larger.written.retain(|(access, _)| *access != output);
-        larger.written.push((output, result));
-        Some(larger)
+        let sources = operands()
+            .filter(used)
+            .map(|(argument, operand)| match (operand, old) {
+                (_, Some(old)) if argument.position() == nest.input_count() => (argument, old),
+                (Operand::Scalar(scalar), _) => (argument, Source::Scalar(*scalar)),
+                (Operand::Memory(access), _) => (argument, larger.source_of(translate(access))),
+            });
+        let stage = Stage {
+            op: nest.op,
+            computation: nest.computation(),
+            arguments: sources.collect(),
+            result: nest.body.yielded()[0],
+        };
+        larger.stages.push(stage);
+        Some((larger, translate(nest.only_output()?)))
     }
 
     fn source_of(&mut self, access: Access<'c>) -> Source<'c> {
@@ -218,13 +315,15 @@ fn is_pointwise(nest: &LoopNest) -> bool {
             .plain_loops()
             .is_some_and(|it| it.len() == nest.loops)
     };
+    nest.only_output().is_some_and(covers) && is_simple(nest)
+}
+
+fn is_simple(nest: &LoopNest) -> bool {
     let is_number = |value: &Value| !value.ty().is_shaped() && element_type(value.ty()).is_some();
     let is_simple = |op: &Op| {
         (op.is_elementwise() || op.is("arith.constant"))
             && op.effects().is_empty()
             && op.operands().iter().chain(&op.results()).all(is_number)
     };
-    nest.only_output().is_some_and(covers)
-        && nest.body.arguments().iter().all(is_number)
-        && nest.computation().iter().all(is_simple)
+    nest.body.arguments().iter().all(is_number) && nest.computation().iter().all(is_simple)
 }

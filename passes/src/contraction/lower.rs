@@ -23,6 +23,14 @@ pub trait Lowering {
     /// Whether products of a matrix and one row are left as they are, for a kernel of their own.
     const LEAVES_ONE_ROW: bool = false;
 
+    /// Whether its kernels take a factor with a decoder.
+    const DECODES: bool = false;
+
+    /// Whether one kernel should also scale the sums of groups and add them up.
+    fn takes_groups(&self, _: &Problem) -> bool {
+        false
+    }
+
     /// What remarks call the engine.
     fn engine(&self) -> String;
 
@@ -97,7 +105,12 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
         let b = self.b;
         let one_row = Structured::of(op).filter(|_| L::LEAVES_ONE_ROW);
         let one_row = one_row.and_then(|it| Some((it.matrix_of_one_row()?, it)));
-        let group = match (product.and_then(Product::recognise), &one_row) {
+        b.move_before(op);
+        let core = product.and_then(|it| {
+            let decoding = L::DECODES.then(|| it.decoding(b)).flatten();
+            it.recognise(decoding)
+        });
+        let group = match (core, &one_row) {
             (Ok(core), _) => Group::fused(core, L::ALIASING),
             (Err(_), Some((matrix, it))) => {
                 let thin = Reason::Thin(if *matrix == 0 { "N" } else { "M" });
@@ -105,9 +118,14 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
             }
             (Err(reason), None) => return self.record(op, Err(&reason), None),
         };
-        b.move_before(group.last_op());
-        b.set_location(op.location());
-        let contraction = describe(b, &group);
+        let described = |group: Group<'c>| {
+            b.move_before(group.last_op());
+            b.set_location(op.location());
+            (describe(b, &group), group)
+        };
+        let (contraction, group) = (group.summed_over_batch(L::ALIASING).map(described))
+            .filter(|(it, _)| self.lowering.takes_groups(&it.problem()))
+            .unwrap_or_else(|| described(group));
         let problem = contraction.problem();
         let plan = self.lowering.plan(&problem);
         self.record(op, plan.as_ref(), problem.k)?;
@@ -134,7 +152,7 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
         let (b, lowering) = (self.b, self.lowering);
         for op in group.ops() {
             if op == group.core.nest.op {
-                let contraction = describe(b, &Group::alone(group.core.clone()));
+                let contraction = describe(b, &Group::alone(group.product().clone()));
                 let problem = contraction.problem();
                 let plan = lowering.plan(&problem).ok();
                 if let Some(plan) = plan.or_else(|| lowering.plan_without_engine(&problem)) {

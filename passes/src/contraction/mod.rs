@@ -2,6 +2,7 @@
 
 mod absorb;
 mod body;
+mod decoder;
 mod describe;
 mod epilogue;
 mod fuse;
@@ -13,6 +14,7 @@ mod split;
 
 pub use absorb::ABSORB_PRODUCERS;
 pub use body::unextended;
+pub use decoder::{Decoder, is_decodable};
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};
@@ -46,7 +48,18 @@ pub struct Dimension<'c> {
 #[derive(Clone, Debug)]
 pub struct Factor<'c> {
     pub view: View<'c>,
+    /// What the products take. With a decoder, the view's elements have another type.
     pub number: Number,
+    pub decoder: Option<Decoder<'c>>,
+}
+
+/// Products that are summed a group at a time: `Σ term(Σ lhs·rhs, inputs)`.
+#[derive(Clone, Debug)]
+pub struct Groups<'c> {
+    pub sum_type: ElementType,
+    pub total_type: ElementType,
+    /// Gives the new total. None of its inputs varies along both M and N.
+    pub term: Epilogue<'c>,
 }
 
 /// The value to which the products are added.
@@ -68,6 +81,9 @@ pub struct Contraction<'c> {
     pub dimensions: Vec<Dimension<'c>>,
     pub lhs: Factor<'c>,
     pub rhs: Factor<'c>,
+    /// Whether the first K numbers groups, for a decoder's scales or for `groups`. Their size is static.
+    pub has_groups: bool,
+    pub groups: Option<Groups<'c>>,
     pub start: Start<'c>,
     /// Room for partial sums. Only the epilogue's outputs have to be written.
     pub sum: View<'c>,
@@ -103,26 +119,38 @@ impl<'c> Contraction<'c> {
         views
     }
 
+    fn extent(&self, positions: &[usize]) -> Option<i64> {
+        let mut sizes = positions.iter().map(|&i| self.dimensions[i].size.known());
+        sizes.try_fold(1_i64, |product, size| product.checked_mul(size?))
+    }
+
+    /// The elements along K in a group.
+    pub fn group_depth(&self) -> Option<i64> {
+        (self.extent(&self.positions(Role::K)[1..])).filter(|_| self.has_groups)
+    }
+
     pub fn problem(&self) -> Problem {
-        let extent = |role| {
-            let sizes = self.positions(role).into_iter();
-            let mut sizes = sizes.map(|i| self.dimensions[i].size.known());
-            sizes.try_fold(1_i64, |product, size| product.checked_mul(size?))
-        };
+        let extent = |role| self.extent(&self.positions(role));
         Problem {
             lhs: self.lhs.number,
             rhs: self.rhs.number,
-            sum: self.sum_type,
+            sum: self.groups.as_ref().map_or(self.sum_type, |it| it.sum_type),
             batch: extent(Role::Batch),
             m: extent(Role::M),
             n: extent(Role::N),
             k: extent(Role::K),
+            group_depth: self.groups.as_ref().and(self.group_depth()),
             is_constant: self.factors().map(|it| it.view.is_constant()),
         }
     }
 
     fn views_mut(&mut self) -> Vec<&mut View<'c>> {
-        let mut views = vec![&mut self.lhs.view, &mut self.rhs.view, &mut self.sum];
+        let mut views = vec![&mut self.sum];
+        for Factor { view, decoder, .. } in [&mut self.lhs, &mut self.rhs] {
+            views.push(view);
+            views.extend(decoder.iter_mut().flat_map(|it| &mut it.formula.inputs));
+        }
+        views.extend(self.groups.iter_mut().flat_map(|it| &mut it.term.inputs));
         if let Start::Read(view) = &mut self.start {
             views.push(view);
         }

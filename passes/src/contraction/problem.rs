@@ -21,6 +21,8 @@ pub struct Problem {
     pub m: Option<i64>,
     pub n: Option<i64>,
     pub k: Option<i64>,
+    /// How many products are summed before each sum is scaled, if that is not all of them.
+    pub group_depth: Option<i64>,
     /// For each factor, whether its elements are known before a call, so that it can be packed once.
     pub is_constant: [bool; 2],
 }

@@ -16,6 +16,7 @@ pub static SPLIT_CONTRACTIONS: Pass = Pass {
 };
 
 /// With `leave-one-row`, a matrix that is read once is not first written out decoded.
+/// Without it, the target's kernels have decoders for constant weights.
 fn split_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
     let leaves_one_row = options.flag("leave-one-row").map_err(|e| root.error(e))?;
     let is_one_row = |op| Structured::of(op).is_some_and(|it| it.matrix_of_one_row().is_some());
@@ -24,7 +25,9 @@ fn split_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), 
             && !(leaves_one_row && is_one_row(op))
         {
             b.move_before(op);
-            Splitter::split(b, &product);
+            if leaves_one_row || product.decoding(b).is_none() {
+                Splitter::split(b, &product);
+            }
         }
     }
     Ok(())

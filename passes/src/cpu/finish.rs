@@ -1,6 +1,7 @@
 //! Takes a tile of sums to memory: adds the start, applies the epilogue, and minds the edges.
 
 use super::{
+    groups::GroupSums,
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
     pointer::{Cache, Matrix, Pointer, convert},
@@ -45,6 +46,8 @@ pub struct Finish<'a, 'c> {
     /// Whether these are the first and the last of the products along K.
     ends: [Condition<'c>; 2],
     spill: Pointer<'c>,
+    /// Takes the sums in place of all that, if they are those of one group.
+    pub group: Option<GroupSums<'a, 'c>>,
 }
 
 impl<'a, 'c> Finish<'a, 'c> {
@@ -71,7 +74,27 @@ impl<'a, 'c> Finish<'a, 'c> {
             outputs: work.outputs.iter().map(&tile_of).collect(),
             ends,
             spill: spill.cast(mlir_type(b, plan.choice.instruction.accumulator)),
+            group: None,
         }
+    }
+
+    /// The way out for one group's sums.
+    pub fn of_group(&self, group: GroupSums<'a, 'c>, extent: [Index<'c>; 2]) -> Self {
+        Self {
+            group: Some(group),
+            extent,
+            ..self.clone()
+        }
+    }
+
+    /// Finishes sums that wait in memory, in a type that needn't be the instruction's.
+    pub fn store_totals(&self, totals: Matrix<'c>, unroll: i64) {
+        let spill = self.spill.cast(totals.origin.element);
+        Self {
+            spill,
+            ..self.clone()
+        }
+        .store_from(totals, unroll);
     }
 
     pub fn accumulator(&self) -> Type<'c> {
@@ -90,7 +113,7 @@ impl<'a, 'c> Finish<'a, 'c> {
     /// Asks for the sums' memory, a vector at a time.
     pub fn prefetch(&self) {
         let [rows, columns] = self.held();
-        for row in 0..rows {
+        for row in (0..rows).filter(|_| self.group.is_none()) {
             for column in (0..columns).step_by(self.plan.lanes as usize) {
                 self.sum.at(row, column).prefetch(Cache::Second);
             }
@@ -191,6 +214,9 @@ impl<'a, 'c> Finish<'a, 'c> {
 
     /// Finishes a tile that is held in vector registers, given row by row.
     pub fn store_registers(&self, rows: Vec<Vec<Value<'c>>>) {
+        if let Some(group) = &self.group {
+            return group.add_registers(&rows);
+        }
         let (b, [height, width]) = (self.b, self.extent);
         let vectors = rows[0].len() as i64;
         let static_limit = (self.plan.has_masks && width.known().is_some()).then_some(width);
@@ -223,6 +249,9 @@ impl<'a, 'c> Finish<'a, 'c> {
     /// Finishes sums that wait in memory, `unroll` rows at a time.
     pub fn store_from(&self, sums: Matrix<'c>, unroll: i64) {
         let (plan, [height, width]) = (self.plan, self.extent);
+        if let Some(group) = &self.group {
+            return group.add_from(sums, height, self.held()[1] / plan.lanes);
+        }
         for_each_run(
             plan,
             plan.lanes,

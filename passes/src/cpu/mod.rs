@@ -1,7 +1,9 @@
 //! What the CPU targets share: one loop nest, its packing and its edges. They differ in [`Engine`].
 
 mod axis;
+mod decode;
 mod finish;
+mod groups;
 mod isa;
 mod lanes;
 mod nest;
@@ -33,6 +35,7 @@ pub use threads::PARALLEL_FOR;
 pub use weights::PACKED_SUFFIX;
 pub(crate) use workspace::PLAN_WORKSPACE;
 
+use crate::contraction::Decoder;
 use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};
 use matrix_dialects::{Builder, Index, Op};
@@ -51,7 +54,7 @@ pub(crate) fn is_kernel(function: Op) -> bool {
 }
 
 /// The part of a factor that one tile needs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Panel<'c> {
     /// Indexed by step along K, then by row or column.
     cells: Matrix<'c>,
@@ -59,6 +62,9 @@ pub(crate) struct Panel<'c> {
     notes: Pointer<'c>,
     /// Its place among the panels of a block.
     slot: Index<'c>,
+    /// What its decoder or its groups' term reads, indexed by group, then by row or column.
+    scales: Vec<Matrix<'c>>,
+    decoder: Option<Decoder<'c>>,
 }
 
 /// A machine's operations on one tile.

@@ -13,14 +13,16 @@ use super::{
     Panel,
     axis::{Axis, Span},
     call_outlined,
+    decode::Reader,
     finish::Finish,
+    groups,
     pack::Packing,
     plan::{Placement, Plan},
     pointer::{Matrix, Pointer},
-    scratch::Scratch,
+    scratch::{SCALE_BYTES, Scratch},
     stage::Strip,
     threads::Part,
-    work::{Operand, Work},
+    work::{Operand, Scale, Work},
 };
 use crate::{
     contraction::{Dimension, Epilogue, Role},
@@ -83,25 +85,65 @@ impl<'a, 'c> Axes<'a, 'c> {
         }
     }
 
-    /// Where one tile's steps lie in a factor that was packed whole. Panels are as wide as the
-    /// widest tile, so the layout is the same at every vector length.
-    pub fn stored(
+    /// Where a tile starts in something that was packed whole, in panels of so many rows. Panels
+    /// are as wide as the widest tile, so the layout is the same at every vector length.
+    fn first_lane(
         &self,
         side: usize,
         packed: &Operand<'c>,
-        batch: &Span<'c>,
-        tile: Index<'c>,
-    ) -> Matrix<'c> {
+        (batch, tile): (&Span<'c>, Index<'c>),
+        rows: Index<'c>,
+    ) -> Index<'c> {
         let (axis, widest) = (&self.widths[side], self.b.index(self.plan.widest(side)));
         let (line, place) = axis.split(tile);
         let per_panel = widest / axis.tile;
         let panel = line * axis.tiles_per_line().div_ceil(per_panel) + place / per_panel;
         let batches = batch.start.iter();
-        let batch = batches.fold(self.b.index(0), |words, &(i, index)| {
-            words + packed.strides[i] * index
+        let panel = batches.fold(panel, |panel, &(i, index)| {
+            panel + packed.strides[i] * index
         });
-        let words = batch + panel * self.depth.tiles * widest + place % per_panel * axis.tile;
-        self.cells(side, packed.origin, words)
+        panel * rows * widest + place % per_panel * axis.tile
+    }
+
+    /// The same as a matrix with so many elements for each lane.
+    fn table(
+        &self,
+        side: usize,
+        packed: &Operand<'c>,
+        place: (&Span<'c>, Index<'c>),
+        rows: Index<'c>,
+        per_lane: i64,
+    ) -> Matrix<'c> {
+        Matrix {
+            origin: (packed.origin).at(self.first_lane(side, packed, place, rows) * per_lane),
+            strides: [self.plan.widest(side) * per_lane, per_lane].map(|it| self.b.index(it)),
+        }
+    }
+
+    /// Where one tile's cells lie in a factor that was packed whole, from some step on.
+    pub fn stored(
+        &self,
+        side: usize,
+        packed: &Operand<'c>,
+        place: (&Span<'c>, Index<'c>),
+        step: Index<'c>,
+    ) -> Matrix<'c> {
+        let Some(storage) = self.plan.storage[side] else {
+            let words = self.first_lane(side, packed, place, self.depth.tiles);
+            return self.cells(side, packed.origin, words).from(step, 0);
+        };
+        let rows = |steps| steps * self.plan.rows_per_step(side) / storage.rows_per_cell;
+        let mut packed = packed.clone();
+        if storage.number.element.is_float() {
+            packed.origin.element = mlir_type(self.b, storage.number.element);
+        }
+        let group = self.plan.choice.formats[side].group;
+        (self.table(side, &packed, place, rows(self.depth.tiles), group)).from(rows(step), 0)
+    }
+
+    /// How many whole groups some steps make.
+    fn groups(&self, steps: Index<'c>) -> Option<Index<'c>> {
+        self.plan.group_steps.map(|each| steps / each)
     }
 
     /// Packs one tile's share of a block, in a function that other kernels can share.
@@ -184,18 +226,20 @@ impl<'c> Nest<'_, 'c> {
         let [row_axis, column_axis] = &self.axes.widths;
         let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
         match (plan.placements[1], plan.band_steps) {
-            (Placement::Scratch, Some(band)) => self.pack_in_bands(block, columns.clone(), band),
+            (Placement::Scratch, Some(band)) if plan.storage[1].is_none() => {
+                self.pack_in_bands(block, columns.clone(), band)
+            }
             _ => column_axis.for_each(columns.clone(), |tile, span| {
-                self.fill(1, block, span, &rhs(tile, span));
+                self.fill(1, block, (tile, span), &rhs(tile, span));
             }),
         }
         let is_last = block.steps.end.equals(self.axes.depth.tiles);
         let ends = [block.steps.start.equals(0), is_last];
         row_axis.for_each(rows, |tile, row| {
             let lhs = self.panel(0, block, tile, row, b.index(0));
-            self.fill(0, block, row, &lhs);
+            self.fill(0, block, (tile, row), &lhs);
             let multiply = |steps, tile, column: &Span<'c>| {
-                let panels = [lhs, rhs(tile, column)];
+                let panels = [lhs.clone(), rhs(tile, column)];
                 self.multiply_tile(block.batch, steps, [row, column], panels, ends);
             };
             let (steps, mut rest) = (block.step_count(), columns.clone());
@@ -232,8 +276,19 @@ impl<'c> Nest<'_, 'c> {
     ) {
         let (b, plan, spill) = (self.axes.b, self.axes.plan, self.scratch.spill);
         let [row_axis, column_axis] = &self.axes.widths;
-        let multiply = |finish: &Finish<'_, 'c>| {
-            (plan.engine).multiply(b, plan, &panels, steps, finish);
+        let multiply = |finish: &Finish<'_, 'c>| match self.work.groups {
+            Some(it) => {
+                let sides = Vec::from_iter(self.work.scales.iter().map(|it| it.side));
+                groups::multiply(
+                    plan,
+                    (it, &sides),
+                    &panels,
+                    steps,
+                    self.scratch.totals,
+                    finish,
+                );
+            }
+            None => (plan.engine).multiply(b, plan, &panels, steps, finish),
         };
         let finish = |row: &Span<'c>, column: &Span<'c>| {
             let spans = [batch, row, column];
@@ -253,7 +308,9 @@ impl<'c> Nest<'_, 'c> {
         }
 
         // The tile covers several pieces of the result, so its sums wait in memory.
-        let accumulator = mlir_type(b, plan.choice.instruction.accumulator);
+        let accumulator =
+            (self.work.groups).map_or(plan.choice.instruction.accumulator, |it| it.total_type);
+        let accumulator = mlir_type(b, accumulator);
         let sums = Matrix {
             origin: self.scratch.staging.cast(accumulator),
             strides: [column_axis.tile, b.index(1)],
@@ -265,7 +322,7 @@ impl<'c> Nest<'_, 'c> {
             column_axis.for_each_piece(column, &results, |left, column| {
                 let finish = finish(row, column);
                 let unroll = if finish.is_light() { PIECE_UNROLL } else { 1 };
-                finish.store_from(sums.from(top, left), unroll);
+                finish.store_totals(sums.from(top, left), unroll);
             });
         });
     }
@@ -286,22 +343,114 @@ impl<'c> Nest<'_, 'c> {
                 let words = slot * axis.tile * self.scratch.blocks.steps;
                 axes.cells(side, self.scratch.packed[side], words)
             }
-            Placement::Stored => axes.stored(side, factor, block.batch, tile).from(first, 0),
+            Placement::Stored => axes.stored(side, factor, (block.batch, tile), first),
             Placement::InPlace => {
                 (factor.matrix(&[block.batch, span], [&axes.depth, axis])).from(first, 0)
             }
         };
-        let notes =
-            self.scratch.notes[side].at(slot * (plan.note_words * plan.choice.word_bytes()));
-        Panel { cells, notes, slot }
+        let (b, groups) = (axes.b, self.scratch.blocks.groups);
+        let mut copies = (0..).map(|i| {
+            let count = plan.copied_scales.map_or(0, |it| it[side]);
+            self.scratch.scales[side].at((slot * count + i) * groups * axis.tile * SCALE_BYTES)
+        });
+        let scale = |it: &Scale<'c>| match it.packed {
+            Some(repeats) => {
+                let all = axes.groups(axes.depth.tiles).unwrap_or(b.index(1));
+                let table = axes.table(side, &it.operand, (block.batch, tile), all, repeats);
+                table.from(axes.groups(first).unwrap_or(b.index(0)), 0)
+            }
+            None => Matrix {
+                origin: (copies.next().expect("they never end")).cast(it.operand.origin.element),
+                strides: [axis.tile, b.index(1)],
+            },
+        };
+        Panel {
+            cells,
+            notes: self.scratch.notes[side].at(slot * groups * plan.note_bytes()),
+            slot,
+            scales: self.scales(side).map(scale).collect(),
+            decoder: self.work.decoders[side].cloned(),
+        }
     }
 
-    fn fill(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
-        let (plan, factor) = (self.axes.plan, &self.work.factors[side]);
-        if plan.placements[side] == Placement::Scratch {
-            self.axes
-                .pack(side, factor, block, span, panel.cells, self.scratch.staging);
+    fn scales(&self, side: usize) -> impl Iterator<Item = &Scale<'c>> {
+        self.work.scales.iter().filter(move |it| it.side == side)
+    }
+
+    fn fill(
+        &self,
+        side: usize,
+        block: &Block<'_, 'c>,
+        (tile, span): (Index<'c>, &Span<'c>),
+        panel: &Panel<'c>,
+    ) {
+        let (axes, factor, steps) = (&self.axes, &self.work.factors[side], block.step_count());
+        let (b, plan) = (axes.b, axes.plan);
+        match (plan.placements[side], plan.storage[side]) {
+            (Placement::Scratch, Some(_)) => {
+                let cells = axes.stored(side, factor, (block.batch, tile), block.steps.start);
+                let stored = Panel {
+                    cells,
+                    ..panel.clone()
+                };
+                Reader::new(plan, side, &stored).expand(steps, panel.cells.origin);
+            }
+            (Placement::Scratch, None) => {
+                axes.pack(side, factor, block, span, panel.cells, self.scratch.staging);
+            }
+            _ => {}
         }
-        (plan.engine).take_notes(plan, side, panel, block.step_count());
+        let Some(each) = self.work.groups.and(plan.group_steps) else {
+            return (plan.engine).take_notes(plan, side, panel, steps);
+        };
+        b.for_each(0, steps / each, 1, |group| {
+            let part = Panel {
+                cells: panel.cells.from(plan.stored_rows(side, group * each), 0),
+                notes: panel.notes.at(group * plan.note_bytes()),
+                ..panel.clone()
+            };
+            (plan.engine).take_notes(plan, side, &part, b.index(each));
+        });
+        let copies = self.scales(side).zip(&panel.scales);
+        for (scale, &copy) in copies.filter(|(it, _)| it.packed.is_none()) {
+            self.copy_scales(scale, block, span, copy);
+        }
+    }
+
+    /// Lanes past the edge get zeros, since some CPUs are slow on subnormal numbers.
+    fn copy_scales(
+        &self,
+        scale: &Scale<'c>,
+        block: &Block<'_, 'c>,
+        span: &Span<'c>,
+        to: Matrix<'c>,
+    ) {
+        let (axes, source) = (&self.axes, &scale.operand);
+        let (b, axis) = (axes.b, &axes.widths[scale.side]);
+        let each = axes.plan.group_steps.expect("the plan has groups");
+        let groups = block.step_count() / each;
+        let position = self
+            .work
+            .dimensions
+            .iter()
+            .position(|it| it.role == Role::K);
+        let stride = source.strides[position.expect("K is present")];
+        axis.for_each_piece(span, &[source], |first, piece| {
+            let mut from = source.matrix(&[block.batch, piece], [axis, axis]);
+            from.strides[0] = stride;
+            b.for_each(0, piece.size, 1, |lane| {
+                let (from, to) = (
+                    from.from(block.steps.start / each, lane),
+                    to.from(0, first + lane),
+                );
+                b.for_each(0, groups, 1, |i| {
+                    to.at(i, 0).bits().store(from.at(i, 0).bits().load())
+                });
+            });
+        });
+        b.for_each(span.size, axis.tile, 1, |lane| {
+            let zero = b.zero(to.origin.bits().element);
+            b.for_each(0, groups, 1, |group| to.at(group, lane).store(zero));
+        });
     }
 }

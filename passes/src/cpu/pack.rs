@@ -103,7 +103,7 @@ impl<'c> Packing<'_, 'c> {
                 let low = b.binary("arith.andi", low, number(0xf));
                 b.binary("arith.ori", low, b.binary("arith.shli", high, number(4)))
             }
-            [only] if format.flipped => b.binary("arith.xori", only, number(-format.bias().abs())),
+            [only] if format.flipped => b.add(only, number(format.bias_bits())),
             _ => elements[0],
         }
     }
@@ -153,10 +153,7 @@ impl<'c> Packing<'_, 'c> {
             to.store(step, &words[..vectors as usize]);
         };
         let whole = self.depth / format.group;
-        let by_steps = Matrix {
-            strides: [self.source.strides[0] * format.group, b.index(1)],
-            ..self.source
-        };
+        let by_steps = self.source.every(b.index(format.group));
         let unroll = (COPY_UNROLL / format.group).max(1);
         for_rows(whole, unroll, &[by_steps, self.panel], |trip| {
             let origin = trip.matrices[0].origin;

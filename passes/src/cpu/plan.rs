@@ -4,6 +4,7 @@ use super::{Engine, Subtarget, lanes::Lanes};
 use crate::contraction::{Number, Problem, Role};
 use matrix_dialects::{Builder, Index, Value};
 use matrix_runtime::ElementType;
+use num_integer::{div_ceil, gcd, lcm};
 
 /// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
 #[derive(Debug)]
@@ -40,10 +41,18 @@ pub struct Choice {
 pub struct Format {
     pub source: Number,
     pub packed: Number,
-    /// The top bit is inverted, which trades signed for unsigned and adds [`Self::bias`].
+    /// [`Self::bias`] is added, which trades signed for unsigned.
     pub flipped: bool,
     /// How many elements along K lie side by side in one word.
     pub group: i64,
+}
+
+/// How weights are kept where that is narrower than their [`Format`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Storage {
+    pub number: Number,
+    /// How many rows of a panel have their nibbles in one row of cells.
+    pub rows_per_cell: i64,
 }
 
 /// Whether an engine can make up for operands of the wrong sign.
@@ -64,7 +73,7 @@ pub struct Caches {
 /// Where a tile finds a factor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// Packed on the way, a block at a time.
+    /// Packed, or expanded from its [`Storage`], a block at a time.
     Scratch,
     /// Packed beforehand, in panels of [`Plan::widest`].
     Stored,
@@ -81,6 +90,8 @@ pub struct Arrangement {
     pub along_depth: bool,
     /// One stride takes it through all of K.
     pub one_depth: bool,
+    /// It is a constant that is best read from a [`Storage`].
+    pub is_narrow: bool,
 }
 
 /// A kernel's shape. With a scalable engine, widths are per 128 bits of vector length.
@@ -111,8 +122,15 @@ pub struct Plan {
     pub joined: [bool; 3],
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
-    /// The words that the engine keeps beside each panel.
+    /// The words that the engine keeps beside each panel, for each group of its sums.
     pub note_words: i64,
+    /// Whether the engine reads a right factor from its [`Storage`].
+    pub decodes: bool,
+    pub storage: [Option<Storage>; 2],
+    /// The steps in a group, if the contraction has groups.
+    pub group_steps: Option<i64>,
+    /// If sums are taken a group at a time, how many scales of each side are copied beside its panels.
+    pub copied_scales: Option<[i64; 2]>,
 }
 
 /// The longest vector that Arm's architecture allows, in units of 128 bits.
@@ -126,6 +144,9 @@ const FEWEST_PACKED_STEPS: i64 = 16;
 
 /// Deeper blocks would leave the right factor's block too narrow to repay packing the left one.
 const MOST_BLOCK_STEPS: i64 = 512;
+
+/// Weights are expanded once whatever the block, so a larger one would only save packing the left factor.
+const MOST_EXPANDED_BYTES: i64 = 512 << 10;
 
 impl Instruction {
     pub const fn new(
@@ -249,12 +270,18 @@ impl Choice {
 impl Format {
     /// What packing adds to every element.
     pub fn bias(&self) -> i64 {
-        let half = 1 << (self.packed.element.bits() - 1);
+        let half = 1 << (self.source.element.bits() - 1);
         match (self.flipped, self.packed.signed) {
             (false, _) => 0,
             (true, true) => -half,
             (true, false) => half,
         }
+    }
+
+    /// The bias as a signed number of the packed width.
+    pub fn bias_bits(&self) -> i64 {
+        let unused = 64 - self.packed.element.bits();
+        self.bias() << unused >> unused
     }
 
     /// How many packed elements share the smallest piece of memory that can be addressed.
@@ -268,6 +295,12 @@ impl Format {
 
     pub fn cells_per_word(&self) -> i64 {
         self.group / self.per_cell()
+    }
+}
+
+impl Storage {
+    pub fn cell_bits(&self) -> u32 {
+        (self.number.element.bits() * self.rows_per_cell as u32).max(8)
     }
 }
 
@@ -297,6 +330,10 @@ impl Plan {
             joined: [false; 3],
             spill_rows: tile[0],
             note_words: 0,
+            decodes: false,
+            storage: [None; 2],
+            group_steps: None,
+            copied_scales: None,
         };
         plan.with_panel_of(caches.l1 / 2)
     }
@@ -324,6 +361,70 @@ impl Plan {
         let joins = |role: usize| inner_sizes[role].is_some_and(|it| it > 0 && is_narrow(role, it));
         let joined = [0, 1, 2].map(joins);
         Self { joined, ..self }
+    }
+
+    /// Makes blocks of whole groups. `sizes` are those of the K dimensions inside a group.
+    pub fn in_groups(mut self, sizes: &[i64]) -> Self {
+        let (inner, depth) = (sizes[sizes.len() - 1], sizes.iter().product::<i64>());
+        // No step may have elements of two groups.
+        self.joined[2] = depth % self.group() == 0;
+        let steps = match self.joined[2] {
+            true => depth / self.group(),
+            false => depth / inner * div_ceil(inner, self.group()),
+        };
+        Self {
+            group_steps: Some(steps),
+            band_steps: None,
+            peels_whole_tiles: false,
+            ..self
+        }
+    }
+
+    /// Keeps one side's weights as the numbers that they are. `steps` are all those along K.
+    pub fn storing(mut self, side: usize, number: Number, steps: i64) -> Self {
+        let rows = self.group_steps.unwrap_or(steps) * self.rows_per_step(side);
+        let nibbles = i64::from(self.choice.formats[side].cell_bits().min(32)) / 4;
+        let rows_per_cell = match number.element {
+            ElementType::I4 => gcd(rows, nibbles),
+            _ => 1,
+        };
+        self.storage[side] = Some(Storage {
+            number,
+            rows_per_cell,
+        });
+        self.placements[side] = match side == 1 && self.decodes {
+            true => Placement::Stored,
+            false => Placement::Scratch,
+        };
+        self.block_bytes = match (side, self.placements[side]) {
+            (0, _) => self.block_bytes,
+            (_, Placement::Stored) => i64::from(i32::MAX),
+            _ => self.block_bytes.min(MOST_EXPANDED_BYTES),
+        };
+        self
+    }
+
+    /// A block's steps are a multiple of this.
+    pub fn block_multiple(&self) -> i64 {
+        let sharing = self.storage.iter().flatten().map(|it| it.rows_per_cell);
+        self.group_steps.unwrap_or(sharing.fold(self.unroll, lcm))
+    }
+
+    /// Where the other factor's words are longer, a step is several rows of this side's panel.
+    pub fn rows_per_step(&self, side: usize) -> i64 {
+        self.group() / self.choice.formats[side].group
+    }
+
+    /// How far some steps take the engine down the cells of its panel.
+    pub fn stored_rows<'c>(&self, side: usize, steps: Index<'c>) -> Index<'c> {
+        match (self.placements[side], self.storage[side]) {
+            (Placement::Stored, Some(it)) => steps * self.rows_per_step(side) / it.rows_per_cell,
+            _ => steps,
+        }
+    }
+
+    pub fn note_bytes(&self) -> i64 {
+        self.note_words * self.choice.word_bytes()
     }
 
     pub fn joins(&self, role: Role) -> bool {
@@ -401,6 +502,7 @@ mod tests {
             m,
             n,
             k,
+            group_depth: None,
             is_constant: [false; 2],
         };
         let choice = Choice::first(TABLE, &problem, signs)?;
@@ -416,7 +518,7 @@ mod tests {
         );
         assert_eq!(
             choose(S8, S4, sum, Signs::Corrected),
-            Some(("bytes", [0, 128]))
+            Some(("bytes", [0, 8]))
         );
         assert_eq!(choose(U8, S8, sum, Signs::Exact), None);
     }

@@ -154,6 +154,14 @@ impl<'c> Matrix<'c> {
         (self.origin.at(self.strides[0] * i)).at(self.strides[1] * j)
     }
 
+    /// Every so many of its rows.
+    pub fn every(&self, rows: Index<'c>) -> Self {
+        Self {
+            strides: [self.strides[0] * rows, self.strides[1]],
+            ..*self
+        }
+    }
+
     pub fn transposed(&self) -> Self {
         Self {
             strides: [self.strides[1], self.strides[0]],

@@ -25,6 +25,8 @@ const LENT: &str = "matrix.lent_scratch";
 
 pub const CACHE_LINE: i64 = 64;
 
+pub const SCALE_BYTES: i64 = 4;
+
 /// Nothing here depends on the vector length, so memory can be had before streaming mode starts.
 #[derive(Clone, Copy)]
 pub struct Blocks<'c> {
@@ -32,6 +34,8 @@ pub struct Blocks<'c> {
     pub steps: Index<'c>,
     /// The columns in a block of the right factor.
     pub columns: Index<'c>,
+    /// The groups in a block whose sums are taken apart, or else 1.
+    pub groups: Index<'c>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +44,10 @@ pub struct Scratch<'c> {
     /// A panel of the left factor, and a block of the right one.
     pub packed: [Pointer<'c>; 2],
     pub notes: [Pointer<'c>; 2],
+    /// Room for [`Plan::copied_scales`], in words of [`SCALE_BYTES`].
+    pub scales: [Pointer<'c>; 2],
+    /// What a tile's groups add up to.
+    pub totals: Pointer<'c>,
     pub spill: Pointer<'c>,
     /// For joined axes: a strip before it is packed, and a tile's sums before they are finished.
     pub staging: Pointer<'c>,
@@ -51,7 +59,9 @@ impl<'c> Blocks<'c> {
         // Blocks of even size leave no sliver for the end.
         let even = |total: Index<'c>, most: Index<'c>| total.div_ceil(total.div_ceil(most));
         let steps = even(all_steps.max(1), b.index(plan.block_steps));
-        let steps = steps.round_up(plan.unroll).min(all_steps).max(1);
+        let steps = steps.round_up(plan.block_multiple()).min(all_steps).max(1);
+        let group_steps = plan.copied_scales.and(plan.group_steps);
+        let groups = group_steps.map_or(b.index(1), |each| steps.div_ceil(each));
 
         let widest = plan.widest(1);
         let all_panels = Axis::new(plan, dimensions, Role::N, b.index(widest))
@@ -60,7 +70,11 @@ impl<'c> Blocks<'c> {
         let panel_bytes = steps * (widest * plan.choice.word_bytes());
         let panels = even(all_panels, (b.index(plan.block_bytes) / panel_bytes).max(1));
         let columns = panels * widest;
-        Self { steps, columns }
+        Self {
+            steps,
+            columns,
+            groups,
+        }
     }
 }
 
@@ -78,10 +92,18 @@ pub fn with_scratch<'c>(
         Placement::Scratch => blocks.steps * width,
         _ => b.index(0),
     };
+    let scales = |side: usize, width: Index<'c>| {
+        let count = plan.copied_scales.map_or(0, |it| it[side]);
+        (blocks.groups * width * (count * SCALE_BYTES)).div_ceil(plan.choice.word_bytes())
+    };
+    let tile = plan.widest(0) * plan.widest(1);
     let words = [
         b.index(sums_as_words(plan, plan.spill_rows * plan.widest(1))),
-        b.index(plan.note_words),
-        blocks.columns / plan.tile[1] * plan.note_words,
+        blocks.groups * plan.note_words,
+        blocks.columns / plan.tile[1] * blocks.groups * plan.note_words,
+        scales(0, b.index(plan.widest(0))),
+        scales(1, blocks.columns),
+        b.index(plan.copied_scales.map_or(0, |_| sums_as_words(plan, tile))),
         packed(0, b.index(plan.widest(0))),
         packed(1, blocks.columns),
         staging_words(plan, blocks.steps),
@@ -93,12 +115,23 @@ pub fn with_scratch<'c>(
         start
     });
     with_bytes(bytes, lender, |memory| {
-        let [spill, lhs_notes, rhs_notes, lhs, rhs, staging] =
-            offsets.map(|offset| memory.at(offset));
+        let [
+            spill,
+            lhs_notes,
+            rhs_notes,
+            lhs_scales,
+            rhs_scales,
+            totals,
+            lhs,
+            rhs,
+            staging,
+        ] = offsets.map(|offset| memory.at(offset));
         body(&Scratch {
             blocks,
             packed: [lhs, rhs],
             notes: [lhs_notes, rhs_notes],
+            scales: [lhs_scales, rhs_scales],
+            totals,
             spill,
             staging,
         });
@@ -110,7 +143,10 @@ fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
         return steps.builder().index(0);
     }
     // A factor's own elements are no wider than its packed ones, but have a cell each.
-    let words = |side: usize| plan.widest(side) * plan.choice.formats[side].per_cell();
+    let words = |side: usize| match plan.storage[side] {
+        Some(_) => 0,
+        None => plan.widest(side) * plan.choice.formats[side].per_cell(),
+    };
     (steps * words(0).max(words(1))).max(sums_as_words(plan, plan.widest(0) * plan.widest(1)))
 }
 

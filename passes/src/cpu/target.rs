@@ -1,11 +1,13 @@
 //! A CPU as a target: chooses between its matrix engine and its vector unit, and calls the kernel.
 
 use super::{
-    KERNEL_STEM, call_outlined,
+    KERNEL_STEM,
+    axis::Axis,
+    call_outlined,
     isa::{CPUS, MatrixEngine},
     nest,
     overlap::check_apart,
-    plan::{Arrangement, Caches, Choice, Placement, Plan},
+    plan::{Arrangement, Caches, Choice, Format, Placement, Plan},
     release::release_early,
     rows,
     scratch::with_scratch,
@@ -13,15 +15,18 @@ use super::{
     subtarget::{NATIVE, Subtarget},
     threads,
     vector::VectorUnit,
-    weights::{PackedArguments, erase_unread_globals, pack_constant},
-    work::Work,
+    weights::{PackedArguments, erase_unread_globals, pack_constant, pack_scales},
+    work::{Work, scales},
 };
 use crate::{
-    contraction::{Contraction, Lowering, Problem, Reason, Role, lower_contractions},
-    memory::{Aliasing, View, is_marked_packed, underlying_buffer},
+    contraction::{
+        Contraction, Factor, Lowering, Number, Problem, Reason, Role, lower_contractions,
+    },
+    memory::{Aliasing, is_marked_packed, underlying_buffer},
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Value};
+use matrix_runtime::ElementType;
 use std::{
     collections::{BTreeSet, HashSet},
     num::NonZeroU32,
@@ -146,6 +151,15 @@ impl Lowering for Configured {
 
     const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
 
+    const DECODES: bool = true;
+
+    /// A matrix that multiplies one row would have to be packed on each call.
+    fn takes_groups(&self, problem: &Problem) -> bool {
+        let is_thin = problem.require_outer_product().is_err();
+        problem.group_depth > Some(1)
+            && (!is_thin || problem.is_constant[usize::from(problem.n != Some(1))])
+    }
+
     fn engine(&self) -> String {
         (self.matrix_engine.map_or("the vector unit", |it| it.name)).to_owned()
     }
@@ -175,6 +189,7 @@ impl Lowering for Configured {
             |it: &Value| it.ty().is_memref() && is_marked_packed(underlying_buffer(*it));
         self.has_row_kernels
             && problem.require_outer_product().is_err()
+            && problem.group_depth.is_none()
             && rows::is_sliding_window(op)
             && !op.operands().iter().any(is_packed)
     }
@@ -202,9 +217,7 @@ impl Lowering for Configured {
                         .choose(&contraction.problem(), &self.subtarget);
                     choice = turned.expect("a lone row takes what a lone column does");
                 }
-                let factors = [(&contraction.lhs, Role::M), (&contraction.rhs, Role::N)];
-                let arrangements =
-                    factors.map(|(it, role)| arrangement(&contraction, &it.view, role));
+                let arrangements = [0, 1].map(|side| arrangement(&contraction, &choice, side));
                 (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
             }
         };
@@ -213,9 +226,22 @@ impl Lowering for Configured {
             _ => None,
         };
         let mut plan = plan.joining([Role::M, Role::N, Role::K].map(inner_size));
+        let depths = contraction.positions(Role::K).into_iter().skip(1);
+        let group = depths.map(|i| contraction.dimensions[i].size.known());
+        if let Some(sizes) = group
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| contraction.has_groups)
+        {
+            plan = plan.in_groups(&sizes);
+        }
         PackedArguments::check(&contraction)?;
         let mut work = Work::of(b, &contraction);
         for (side, factor) in contraction.factors().into_iter().enumerate() {
+            let steps = Axis::new(&plan, work.dimensions, Role::K, b.index(plan.group())).tiles;
+            let narrow = (stored_number(factor, plan.choice.formats[side]).zip(steps.known()))
+                .map(|(number, steps)| plan.storing(side, number, steps));
+            let mut stored = plan;
+            stored.placements[side] = Placement::Stored;
             let packed = match plan.placements[side] {
                 _ if factor.view.is_marked_packed() => {
                     Some(
@@ -223,15 +249,39 @@ impl Lowering for Configured {
                             .reserve(b, &plan, &contraction, side)?,
                     )
                 }
-                Placement::Scratch => pack_constant(b, &plan, &contraction, side),
+                Placement::Scratch => {
+                    stored = narrow.unwrap_or(stored);
+                    pack_constant(b, &stored, &contraction, side)
+                }
                 _ => None,
             };
             if let Some(packed) = packed {
-                (work.factors[side], plan.placements[side]) = (packed, Placement::Stored);
-            } else if self.checks {
+                (work.factors[side], plan) = (packed, stored);
+                continue;
+            }
+            assert!(
+                factor.decoder.is_none(),
+                "weights with a decoder are packed"
+            );
+            if self.checks {
                 check_apart(b, &contraction, &factor.view);
             }
         }
+        for (scale, view) in work.scales.iter_mut().zip(scales(&contraction)) {
+            // A decoder works on a panel's elements, and a group's term on its sums.
+            let repeats = work
+                .groups
+                .map_or(plan.choice.formats[scale.side].group, |_| 1);
+            if let Some(packed) = pack_scales(b, &plan, &contraction, view, repeats) {
+                (scale.operand, scale.packed) = (packed, Some(repeats));
+            }
+        }
+        let copied = |side| {
+            (work.scales.iter())
+                .filter(|it| it.side == side && it.packed.is_none())
+                .count() as i64
+        };
+        plan.copied_scales = work.groups.map(|_| [0, 1].map(copied));
         self.call_kernel(b, &plan, &work);
         Ok(())
     }
@@ -266,13 +316,33 @@ impl Configured {
     }
 }
 
-fn arrangement(contraction: &Contraction, view: &View, width: Role) -> Arrangement {
-    let is_readable = !view.is_marked_packed();
+/// What a constant factor is kept as, if that is narrower than the instruction takes it.
+fn stored_number(factor: &Factor, format: Format) -> Option<Number> {
+    let is_narrow = (4..format.packed.element.bits()).contains(&format.source.element.bits());
+    let biased = Number {
+        signed: format.source.signed != format.flipped,
+        ..format.source
+    };
+    let decoded = factor.decoder.as_ref().map(|it| it.stored);
+    decoded.or((is_narrow && factor.view.constant_global().is_some()).then_some(biased))
+}
+
+fn arrangement(contraction: &Contraction, choice: &Choice, side: usize) -> Arrangement {
+    let (factor, width) = (contraction.factors()[side], [Role::M, Role::N][side]);
+    let (view, depths) = (&factor.view, contraction.positions(Role::K));
+    let stored = stored_number(factor, choice.formats[side]);
+    // Where it lies, a nibble takes a whole byte.
+    let is_nibbles = stored.is_some_and(|it| it.element == ElementType::I4);
+    let is_readable = !view.is_marked_packed() && factor.decoder.is_none() && !is_nibbles;
+    let continues = |pair: &[usize]| {
+        view.strides[pair[0]] == view.strides[pair[1]] * contraction.dimensions[pair[1]].size
+    };
     let is_contiguous = |role| is_readable && view.strides[contraction.innermost(role)].is(1);
     Arrangement {
         along_width: is_contiguous(width),
         along_depth: is_contiguous(Role::K),
-        one_depth: contraction.positions(Role::K).len() == 1,
+        one_depth: depths.len() == 1 || contraction.has_groups && depths.windows(2).all(continues),
+        is_narrow: stored.is_some(),
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     pointer::{Matrix, Pointer},
 };
 use crate::{
-    contraction::{Contraction, Dimension, Epilogue, Start},
+    contraction::{Contraction, Decoder, Dimension, Epilogue, Groups, Role, Start},
     memory::View,
 };
 use matrix_dialects::{Builder, Index, Value};
@@ -24,9 +24,22 @@ pub enum Initial<'c> {
     Sum,
 }
 
+/// An element for each group, and each row or column of one side.
+#[derive(Clone)]
+pub struct Scale<'c> {
+    pub side: usize,
+    pub operand: Operand<'c>,
+    /// How often each element is repeated, if it was packed while compiling.
+    pub packed: Option<i64>,
+}
+
 pub struct Work<'a, 'c> {
     pub dimensions: &'a [Dimension<'c>],
     pub factors: [Operand<'c>; 2],
+    pub decoders: [Option<&'a Decoder<'c>>; 2],
+    pub groups: Option<&'a Groups<'c>>,
+    /// The inputs of a decoder, or of the groups' term.
+    pub scales: Vec<Scale<'c>>,
     pub initial: Initial<'c>,
     pub sum: Operand<'c>,
     pub epilogue: &'a Epilogue<'c>,
@@ -54,6 +67,22 @@ impl<'c> Operand<'c> {
     }
 }
 
+/// The side and the view of each of [`Work::scales`].
+pub fn scales<'a, 'c>(
+    contraction: &'a Contraction<'c>,
+) -> impl Iterator<Item = (usize, &'a View<'c>)> {
+    let factors = contraction.factors().into_iter().enumerate();
+    let of_decoders = factors.flat_map(|(side, factor)| {
+        let inputs = factor.decoder.iter().flat_map(|it| &it.formula.inputs);
+        inputs.map(move |view| (side, view))
+    });
+    let of_groups = contraction.groups.iter().flat_map(|it| &it.term.inputs);
+    of_decoders.chain(of_groups.map(|view| {
+        let mut columns = contraction.positions(Role::N).into_iter();
+        (usize::from(columns.any(|i| !view.strides[i].is(0))), view)
+    }))
+}
+
 impl<'a, 'c> Work<'a, 'c> {
     pub fn of(b: Builder<'c>, contraction: &'a Contraction<'c>) -> Self {
         let sum = Operand::of(b, &contraction.sum);
@@ -65,6 +94,13 @@ impl<'a, 'c> Work<'a, 'c> {
         Self {
             dimensions: &contraction.dimensions,
             factors: contraction.factors().map(|factor| operand(&factor.view)),
+            decoders: contraction.factors().map(|it| it.decoder.as_ref()),
+            groups: contraction.groups.as_ref(),
+            scales: Vec::from_iter(scales(contraction).map(|(side, view)| Scale {
+                side,
+                operand: operand(view),
+                packed: None,
+            })),
             initial: match &contraction.start {
                 Start::Fill(value) if value.is_zero() => Initial::Zero,
                 Start::Fill(value) => Initial::Fill(*value),
@@ -83,6 +119,9 @@ impl<'a, 'c> Work<'a, 'c> {
         Self {
             dimensions: self.dimensions,
             factors: self.factors.clone(),
+            decoders: self.decoders,
+            groups: self.groups,
+            scales: self.scales.clone(),
             initial: Initial::Zero,
             sum: self.sum.clone(),
             epilogue,

@@ -36,7 +36,7 @@ type Pays<'a, 'c> = &'a dyn Fn(&Structured<'c>, &Element<'c>) -> bool;
 pub struct Inliner<'a, 'c> {
     pays: Pays<'a, 'c>,
     /// A CPU's vectors need subscripts that don't divide.
-    on_device: bool,
+    may_divide: bool,
     steps: Vec<Step<'c>>,
     numbers: HashMap<Element<'c>, usize>,
     /// The producers and reshapes that the fused op does without.
@@ -47,8 +47,24 @@ pub struct Inliner<'a, 'c> {
 impl<'a, 'c> Inliner<'a, 'c> {
     /// Replaces the consumer, if it `pays` to take any producer in.
     pub fn fuse(b: Builder<'c>, consumer: &Structured<'c>, on_device: bool, pays: Pays<'a, 'c>) {
+        if let Some((fused, bypassed)) = Self::attempt(b, consumer, on_device, pays) {
+            b.move_before(fused);
+            for &op in bypassed.iter().chain([&consumer.op]) {
+                require_agreement(b, op, on_device);
+            }
+            b.replace(consumer.op, &fused.results());
+        }
+    }
+
+    /// Puts the fused op before the consumer. Gives it, and the ops that it does without.
+    pub fn attempt(
+        b: Builder<'c>,
+        consumer: &Structured<'c>,
+        may_divide: bool,
+        pays: Pays<'a, 'c>,
+    ) -> Option<(Op<'c>, Vec<Op<'c>>)> {
         let mut this = Self {
-            on_device,
+            may_divide,
             pays,
             steps: Vec::new(),
             numbers: HashMap::new(),
@@ -56,9 +72,9 @@ impl<'a, 'c> Inliner<'a, 'c> {
             producers: 0,
         };
         let point: Vec<_> = (0..consumer.extents.len()).map(Subscript::Loop).collect();
-        let Some(inputs) = this.inputs(consumer, &point).filter(|_| this.producers > 0) else {
-            return;
-        };
+        let inputs = this
+            .inputs(consumer, &point)
+            .filter(|_| this.producers > 0)?;
         let reads = this.steps.iter().filter_map(|step| match step {
             Step::Read(it) => Some((it.tensor, it.subscripts.clone())),
             _ => None,
@@ -68,11 +84,12 @@ impl<'a, 'c> Inliner<'a, 'c> {
         let outermost = outermost_loop(consumer.op);
         let may_be_carried = |read @ (tensor, _): &(Value<'c>, _)| {
             tensor.ty().is_tensor()
+                && unviewed(*tensor).constant().is_none()
                 && !consumer.inputs().contains(read)
                 && outermost.is_some_and(|it| unviewed(*tensor).is_defined_inside(it))
         };
         if operands.iter().any(may_be_carried) {
-            return;
+            return None;
         }
         // Inputs that only give loops their sizes.
         let inputs_and_steps = consumer.inputs().iter().zip(&inputs);
@@ -80,7 +97,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
         operands.extend(unused.map(|(operand, _)| operand.clone()));
         operands.extend_from_slice(consumer.outputs());
         if (0..point.len()).any(|i| extents_of(&operands, i).is_empty()) {
-            return;
+            return None;
         }
         // A slice from zero leaves its subscripts as they are, and then the whole tensor would size their loops.
         let is_resized = |i| {
@@ -91,14 +108,10 @@ impl<'a, 'c> Inliner<'a, 'c> {
         if this.bypassed.iter().any(|it| it.is("tensor.extract_slice"))
             && (0..point.len()).any(is_resized)
         {
-            return;
+            return None;
         }
         b.move_before(consumer.op);
-        for &op in this.bypassed.iter().chain([&consumer.op]) {
-            require_agreement(b, op, on_device);
-        }
-        let fused = this.build(b, consumer, &operands, &inputs);
-        b.replace(consumer.op, &fused.results());
+        Some((this.build(b, consumer, &operands, &inputs), this.bypassed))
     }
 
     fn inputs(&mut self, op: &Structured<'c>, point: &[Subscript]) -> Option<Vec<Option<usize>>> {
@@ -144,7 +157,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
         self.producers += 1;
         let is_linear =
             element.subscripts.iter().all(Subscript::is_linear) && !op.is("tensor.concat");
-        if self.producers > MOST_PRODUCERS || !(is_linear || self.on_device) {
+        if self.producers > MOST_PRODUCERS || !(is_linear || self.may_divide) {
             return None;
         } else if op.is("tensor.concat") {
             return self.concatenated(op, &element.subscripts);
@@ -296,7 +309,7 @@ fn before_reshape<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c
     })
 }
 
-fn index<'c>(b: Builder<'c>, subscript: &Subscript) -> Index<'c> {
+pub fn index<'c>(b: Builder<'c>, subscript: &Subscript) -> Index<'c> {
     // MLIR joins a quotient and its remainder up again, where one reshape undoes another.
     let loops = subscript.loop_count();
     let simpler = b

@@ -4,6 +4,7 @@
 //! Upstream's fusion reshapes every other operand instead, which hides the ops round the consumer
 //! from each other, and it has no way through a concatenation.
 
+mod encode;
 mod inline;
 mod outputs;
 mod sizes;
@@ -37,6 +38,9 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     let spared = ops_of_contractions(module, on_device);
     outputs::detach(b, module, &spared);
     sizes::resolve_all(b, module);
+    if !on_device {
+        encode::encode_weights(b, module);
+    }
     // A consumer comes before its producers, so that each chain is copied once.
     for op in module.walk().into_iter().rev() {
         if !module.contains(op) || op.results().is_empty() {

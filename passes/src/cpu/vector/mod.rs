@@ -53,6 +53,12 @@ const MOST_ROWS: i64 = 12;
 const BY_LANE_TILE: [i64; 2] = [8, 3];
 const BY_LANE_TILES: i64 = 4;
 
+/// With so few rows, narrow weights are decoded in registers and not first expanded.
+const DECODED_ROWS: i64 = 4;
+
+/// The vectors across a lone row of that kind. Each also has its cells and its scales in registers.
+const DECODED_VECTORS: i64 = 4;
+
 /// How many rows of a matrix are streamed side by side when it multiplies a vector.
 const STREAMS: i64 = 8;
 
@@ -88,19 +94,26 @@ impl VectorUnit {
     pub fn choose(&self, problem: &Problem, subtarget: &Subtarget) -> Option<Choice> {
         let is_thin = problem.require_outer_product().is_err();
         let packs = !is_thin || problem.is_constant[usize::from(problem.n != Some(1))];
-        let is_usable =
-            |it: &&Instruction| packs && it.suits(subtarget) && (!is_thin || it.plan.is_none());
+        let fills_steps = |it: &Instruction| {
+            problem
+                .group_depth
+                .is_none_or(|depth| depth % it.groups[0] == 0)
+        };
+        let is_usable = |it: &&Instruction| {
+            packs && it.suits(subtarget) && (it.plan.is_none() || !is_thin && fills_steps(it))
+        };
         let table = self.grouped.iter().filter(is_usable).chain(INSTRUCTIONS);
         Choice::first(table, problem, Signs::RightCorrected)
     }
 
     /// The most accumulators that leave registers for a row of one factor and an element of the other.
-    fn tile(&self, lanes: i64, problem: &Problem) -> [i64; 2] {
+    fn tile(&self, lanes: i64, problem: &Problem, is_decoded: bool) -> [i64; 2] {
         let even = |total: Option<i64>, most: i64| match total {
             Some(total @ 1..) => ceiling(total, ceiling(total, most)),
             _ => most,
         };
         let most_vectors = match problem.m {
+            Some(1) if is_decoded => DECODED_VECTORS,
             Some(1) => self.registers / 4,
             _ => self.registers / 8,
         };
@@ -121,7 +134,13 @@ impl VectorUnit {
     ) -> Plan {
         let lanes = self.dots.vector_bytes / choice.word_bytes();
         let is_thin = problem.m == Some(1);
-        if is_thin && choice.group() == 1 && lhs.along_depth && rhs.along_depth && rhs.one_depth {
+        if is_thin
+            && choice.group() == 1
+            && problem.group_depth.is_none()
+            && lhs.along_depth
+            && rhs.along_depth
+            && rhs.one_depth
+        {
             return Plan {
                 has_masks: self.has_masks,
                 block_steps: i64::from(i32::MAX),
@@ -138,7 +157,7 @@ impl VectorUnit {
         let tile = if by_lane {
             [BY_LANE_TILE[0], BY_LANE_TILE[1] * lanes]
         } else {
-            self.tile(lanes, problem)
+            self.tile(lanes, problem, rhs.is_narrow)
         };
         let fits = |width: Option<i64>, bytes: i64| {
             let words = width.zip(problem.k).map(|(x, y)| x.saturating_mul(y));
@@ -149,11 +168,14 @@ impl VectorUnit {
             .formats
             .map(|it| it.source.element == it.packed.element);
         // Packing pays when it saves conversions or scattered reads that would be repeated.
-        let lhs_stays = is_thin || lhs_exact && (lhs.along_depth || fits_first_cache(problem.m));
+        let lhs_stays = is_thin && !lhs.is_narrow
+            || lhs_exact && !lhs.is_narrow && (lhs.along_depth || fits_first_cache(problem.m));
         let is_read_once = problem.m.is_some_and(|m| m <= tile[0]);
-        let rhs_stays =
-            rhs.along_width && (is_read_once || rhs_exact && fits_first_cache(problem.n));
-        let can_stay = lhs.one_depth && choice.group() == 1 && !by_lane;
+        let rhs_stays = rhs.one_depth
+            && rhs.along_width
+            && (is_read_once || rhs_exact && fits_first_cache(problem.n));
+        let can_stay =
+            lhs.one_depth && problem.group_depth.is_none() && choice.group() == 1 && !by_lane;
         let placements = [lhs_stays, rhs_stays].map(|stays| match stays && can_stay {
             true => Placement::InPlace,
             false => Placement::Scratch,
@@ -171,6 +193,7 @@ impl VectorUnit {
             },
             band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
+            decodes: problem.m.is_some_and(|m| m <= DECODED_ROWS),
             note_words: signs::note_words(choice, tile),
             ..Plan::blocked(
                 if by_lane { &tile::ByLane } else { &self.outer },

@@ -3,6 +3,7 @@
 use super::signs;
 use crate::cpu::{
     Engine, Panel,
+    decode::Reader,
     finish::Finish,
     lanes::{Run, SingleVectors},
     plan::{Instruction, Placement, Plan},
@@ -127,7 +128,7 @@ impl Engine for Outer {
             fold_rows(
                 steps,
                 unroll,
-                &panels.map(|it| it.cells),
+                &panels.each_ref().map(|it| it.cells),
                 zeros.clone(),
                 |trip, mut sums| {
                     for &row in ahead.iter().filter(|_| trip.rows > 1) {
@@ -147,6 +148,24 @@ impl Engine for Outer {
                 },
             )
         };
+        if plan.placements[1] == Placement::Stored && plan.storage[1].is_some() {
+            let (reader, words) = (Reader::new(plan, 1, &panels[1]), zeros[0].ty());
+            let sums = reader.fold(
+                steps,
+                vectors,
+                panels[0].cells,
+                zeros,
+                |lhs, row, mut sums| {
+                    let row =
+                        Vec::from_iter(row.iter().map(|&it| b.cast("vector.bitcast", it, words)));
+                    for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
+                        add_multiple(plan, sums, lhs.at(line), &row);
+                    }
+                    sums
+                },
+            );
+            return store(plan, &panels[0], finish, &sums, vectors);
+        }
         let sums = b.choose(
             b.known_condition(is_packed) | width.equals(vectors * plan.lanes),
             &vec![zeros[0].ty(); zeros.len()],
@@ -180,7 +199,7 @@ impl Engine for ByLane {
         let sums = fold_rows(
             steps,
             plan.unroll,
-            &panels.map(|it| it.cells),
+            &panels.each_ref().map(|it| it.cells),
             zeros,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {

@@ -121,7 +121,7 @@ impl PackedArguments {
         side: usize,
     ) -> Result<Operand<'c>, Failed> {
         let argument = contraction.factors()[side].view.buffer;
-        let weights = Weights::of(plan, contraction, side)
+        let weights = Weights::of(plan, contraction, side, &contraction.factors()[side].view)
             .ok_or_else(|| refusal(argument.block().parent(), argument))?;
         let mut all = self.0.borrow_mut();
         let copies = all.entry(key(argument)).or_default();
@@ -248,7 +248,7 @@ fn pack_one<'c>(
         axes.widths[side].for_each(axes.widths[side].all(), |tile, span| {
             b.for_each(0, steps, scratch.blocks.steps, |first| {
                 let steps = first..steps.min(first + scratch.blocks.steps);
-                let panel = axes.stored(side, to, batch, tile).from(first, 0);
+                let panel = axes.stored(side, to, (batch, tile), first);
                 axes.pack(
                     side,
                     from,

@@ -1,13 +1,16 @@
-//! Packs a constant factor while compiling.
+//! Packs a constant factor, and its scales, while compiling.
 
 use super::Weights;
 use crate::{
-    contraction::{Contraction, Role},
+    contraction::{Contraction, Number, Role},
     cpu::{
-        plan::{Format, Plan},
+        plan::Plan,
+        pointer::Pointer,
         scratch::{CACHE_LINE, start_of},
         work::Operand,
     },
+    element::element_type,
+    memory::View,
 };
 use matrix_dialects::{Builder, Op};
 use matrix_runtime::{Array, ElementType};
@@ -19,56 +22,91 @@ const SMALL_BYTES: i64 = 64 << 10;
 
 const PACKED_MARK: &str = "matrix.was_packed";
 
-/// The packed copy of a factor, if that is a constant.
+/// The packed copy of a factor, if that is a constant. It is stored as the plan has it.
 pub fn pack_constant<'c>(
     b: Builder<'c>,
     plan: &Plan,
     contraction: &Contraction<'c>,
     side: usize,
 ) -> Option<Operand<'c>> {
-    let (buffer, format) = (
-        contraction.factors()[side].view.buffer,
-        plan.choice.formats[side],
-    );
-    let global = contraction.factors()[side].view.constant_global()?;
-    let weights = Weights::of(plan, contraction, side)?;
-    let count: i64 = buffer.ty().shape().into_iter().product::<Option<i64>>()?;
-    let most_bytes = (count * MOST_GROWTH * i64::from(format.cell_bits() / 8)).max(SMALL_BYTES);
-    let is_row_major = buffer.ty() == buffer.ty().element().memref(&buffer.ty().shape());
-    // MLIR keeps eight i1 to a byte.
-    if !(1..=most_bytes).contains(&weights.bytes())
-        || !is_row_major
-        || format.source.element == ElementType::I1
-    {
+    let (factor, format) = (contraction.factors()[side], plan.choice.formats[side]);
+    let (source, view) = (elements(&factor.view)?, &factor.view);
+    let weights = Weights::of(plan, contraction, side, view).filter(|it| it.is_within(&source))?;
+    let bits = plan.storage[side].map_or(format.cell_bits(), |it| it.number.element.bits());
+    let most_bytes = (source.len() as i64 * MOST_GROWTH * i64::from(bits) / 8).max(SMALL_BYTES);
+    // Weights with a decoder can't be read in any other way.
+    if !(1..=most_bytes).contains(&weights.bytes()) && factor.decoder.is_none() {
         return None;
     }
-    let mut bytes = global.attribute("initial_value")?.dense_storage()?;
-    if bytes.len() == format.source.element.bytes() {
-        bytes = bytes.repeat(count as usize);
-    }
-    let source = Array::from_bytes(format.source.element, &[count as usize], &bytes).ok()?;
-    let cells = pack(&weights, &source)?;
+    let (cell_bits, cells) = pack(&weights, &source);
+    Some(weights.packed_at(replace(b, view, cell_bits, &cells)))
+}
 
-    global.set_attribute(PACKED_MARK, b.unit_attr());
-    let cell = b.int_type(format.cell_bits());
-    let ty = cell.memref(&[Some(weights.bytes() / i64::from(format.cell_bits() / 8))]);
+/// A constant with an element for each group, and each row or column of one side, in panels like
+/// that side's factor. Each element is there `repeats` times.
+pub fn pack_scales<'c>(
+    b: Builder<'c>,
+    plan: &Plan,
+    contraction: &Contraction<'c>,
+    (side, view): (usize, &View<'c>),
+    repeats: i64,
+) -> Option<Operand<'c>> {
+    let source = elements(view)?;
+    let weights = Weights::of(plan, contraction, side, view).filter(|it| it.is_within(&source))?;
+    let (groups, stride) = match contraction.has_groups {
+        true => weights.along(Role::K)[0],
+        false => (1, 0),
+    };
+    let (width, widest) = (source.element().bytes(), plan.widest(side));
+    let (lanes, mut bytes) = (offsets(&weights, weights.width_role(), widest), Vec::new());
+    for batch in offsets(&weights, Role::Batch, 1).into_iter().flatten() {
+        for panel in lanes.chunks(widest as usize) {
+            for first in (0..groups).map(|group| weights.offset + batch + group * stride) {
+                for lane in panel {
+                    let bits = lane.map_or(0, |it| source.get_bits((first + it) as usize));
+                    (0..repeats).for_each(|_| bytes.extend(&bits.to_le_bytes()[..width]));
+                }
+            }
+        }
+    }
+    let packed = (!bytes.is_empty()).then(|| replace(b, view, 8 * width as u32, &bytes))?;
+    Some(weights.packed_at(packed.cast(view.element())))
+}
+
+/// All the elements of the constant that a view shows.
+fn elements(view: &View) -> Option<Array> {
+    let (global, ty) = (view.constant_global()?, view.buffer.ty());
+    let count = ty.shape().into_iter().product::<Option<i64>>()? as usize;
+    // MLIR keeps eight i1 to a byte.
+    let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
+    (ty == ty.element().memref(&ty.shape())).then_some(())?;
+    let mut bytes = global.attribute("initial_value")?.dense_storage()?;
+    if bytes.len() == element.bytes() {
+        bytes = bytes.repeat(count);
+    }
+    Array::from_bytes(element, &[count], &bytes).ok()
+}
+
+/// A new constant that takes the place of the one that a view shows.
+fn replace<'c>(b: Builder<'c>, view: &View<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
+    let old = view.constant_global().expect("its elements were read");
+    old.set_attribute(PACKED_MARK, b.unit_attr());
+    let cell = b.int_type(cell_bits);
+    let ty = cell.memref(&[Some(8 * cells.len() as i64 / i64::from(cell_bits))]);
     let name = b.fresh_symbol("matrix_weights");
     b.at(b.end_of_module(), || {
         let attributes = [
             ("sym_name", b.string_attr(&name)),
             ("sym_visibility", b.string_attr("private")),
             ("type", ty.to_attribute()),
-            ("initial_value", b.dense_bytes_attr(cell, &cells)),
+            ("initial_value", b.dense_bytes_attr(cell, cells)),
             ("constant", b.unit_attr()),
             ("alignment", b.i64_attr(CACHE_LINE)),
         ];
         b.op("memref.global").attributes(&attributes).build()
     });
-    let packed = (b
-        .op("memref.get_global")
-        .attribute("name", b.symbol_attr(&name)))
-    .value(ty);
-    Some(weights.packed_at(start_of(b, packed)))
+    let packed = b.op("memref.get_global");
+    start_of(b, packed.attribute("name", b.symbol_attr(&name)).value(ty))
 }
 
 /// Drops the private constants that only their packed copies are needed of.
@@ -99,46 +137,59 @@ fn offsets(weights: &Weights, role: Role, tile: i64) -> Vec<Option<i64>> {
     (lines.flat_map(|line| line.iter().copied().map(Some).chain(padding.clone()))).collect()
 }
 
-/// The cells, in the host's byte order. `None` if the view leaves the constant.
-fn pack(weights: &Weights, source: &Array) -> Option<Vec<u8>> {
+/// The bits in a cell, and the cells in the host's byte order.
+fn pack(weights: &Weights, source: &Array) -> (u32, Vec<u8>) {
     let (plan, format) = (&weights.plan, weights.plan.choice.formats[weights.side]);
-    let widest = plan.widest(weights.side);
+    let (group, widest) = (format.group as usize, plan.widest(weights.side));
+    // For each cell of a word, where its nibbles lie among the rows that share it.
+    let (to, cell_bits, cells): (_, _, Vec<Vec<usize>>) = match plan.storage[weights.side] {
+        Some(it) => {
+            let cell = |i| (0..it.rows_per_cell as usize).map(move |row| i + row * group);
+            let cells = (0..group).map(|i| cell(i).collect());
+            (it.number, it.cell_bits(), cells.collect())
+        }
+        None => {
+            let places = Vec::from_iter(0..group);
+            let cells = places.chunks(format.per_cell() as usize).map(<[_]>::to_vec);
+            (format.packed, format.cell_bits(), cells.collect())
+        }
+    };
+    let encode = encoder(format.source, to, format.bias(), source);
     let lanes = offsets(weights, weights.width_role(), widest);
     let depths = offsets(weights, Role::K, plan.group());
     let mut bytes = Vec::with_capacity(weights.bytes() as usize);
     for batch in offsets(weights, Role::Batch, 1).into_iter().flatten() {
         for panel in lanes.chunks(widest as usize) {
-            for step in depths.chunks(format.group as usize) {
+            for rows in depths.chunks(cells.len() * cells[0].len()) {
                 for &lane in panel {
-                    for depths in step.chunks(format.per_cell() as usize) {
-                        let mut cell = 0;
-                        for (i, depth) in depths.iter().enumerate() {
-                            let at = lane
-                                .zip(*depth)
-                                .map(|(x, y)| (weights.offset + batch + x + y) as usize);
-                            if at.is_some_and(|at| at >= source.len()) {
-                                return None;
-                            }
-                            cell |= encode(format, source, at) << (4 * i);
-                        }
-                        bytes.extend(&cell.to_le_bytes()[..format.cell_bits() as usize / 8]);
+                    for places in &cells {
+                        let cell = places.iter().rfold(0, |cell, &place| {
+                            let at = lane.zip(rows[place]);
+                            cell << 4 | encode(at.map(|(x, y)| weights.offset + batch + x + y))
+                        });
+                        bytes.extend_from_slice(&cell.to_le_bytes()[..cell_bits as usize / 8]);
                     }
                 }
             }
         }
     }
-    Some(bytes)
+    (cell_bits, bytes)
 }
 
-/// The packed bits of an element, or of zero.
-fn encode(format: Format, source: &Array, at: Option<usize>) -> u64 {
-    let low_bits = |bits: u32| u64::MAX >> (64 - bits);
-    let bits = at.map_or(0, |at| match format.packed.element {
-        same if same == format.source.element => source.get_bits(at),
-        ElementType::F32 => (source.get_f64(at) as f32).to_bits().into(),
-        ElementType::F64 => source.get_f64(at).to_bits(),
-        _ if format.source.signed => source.get_i64(at) as u64,
-        _ => source.get_bits(at) & low_bits(format.source.element.bits()),
-    });
-    (bits ^ format.bias().unsigned_abs()) & low_bits(format.packed.element.bits())
+/// Gives the packed bits of an element, or of zero.
+fn encoder(from: Number, to: Number, bias: i64, source: &Array) -> impl Fn(Option<i64>) -> u64 {
+    let low_bits = |element: ElementType| u64::MAX >> (64 - element.bits());
+    let (is_same, mask) = (to.element == source.element(), low_bits(to.element));
+    let (is_byte, bytes) = (source.element().bytes() == 1, source.bytes());
+    move |at| {
+        let bits = at.map_or(0, |at| match (to.element, at as usize) {
+            (_, at) if is_same && is_byte => bytes[at].into(),
+            (_, at) if is_same => source.get_bits(at),
+            (ElementType::F32, at) => (source.get_f64(at) as f32).to_bits().into(),
+            (ElementType::F64, at) => source.get_f64(at).to_bits(),
+            (_, at) if from.signed => source.get_i64(at) as u64,
+            (_, at) => source.get_bits(at) & low_bits(from.element),
+        });
+        bits.wrapping_add_signed(bias) & mask
+    }
 }

@@ -4,14 +4,18 @@ mod argument;
 mod constant;
 
 pub use argument::{PACKED_SUFFIX, PackedArguments};
-pub use constant::{erase_unread_globals, pack_constant};
+pub use constant::{erase_unread_globals, pack_constant, pack_scales};
 
 use super::{
     plan::{Placement, Plan},
     pointer::Pointer,
     work::Operand,
 };
-use crate::contraction::{Contraction, Dimension, Role};
+use crate::{
+    contraction::{Contraction, Dimension, Role},
+    memory::View,
+};
+use matrix_runtime::Array;
 use std::hash::{Hash, Hasher};
 
 /// A factor whose sizes and strides are all static.
@@ -26,8 +30,7 @@ struct Weights {
 }
 
 impl Weights {
-    fn of(plan: &Plan, contraction: &Contraction, side: usize) -> Option<Self> {
-        let view = &contraction.factors()[side].view;
+    fn of(plan: &Plan, contraction: &Contraction, side: usize, view: &View) -> Option<Self> {
         let size = |it: &Dimension| match it.role == [Role::N, Role::M][side] {
             true => Some((it.role, 1)),
             false => Some((it.role, it.size.known()?)),
@@ -55,6 +58,18 @@ impl Weights {
         format!("{:?}", (choice.formats, &self.dimensions)).hash(hasher);
         (choice.instruction.name, tile, lanes, joined).hash(hasher);
         (self.side, self.offset, &self.strides).hash(hasher);
+    }
+
+    /// Whether all its elements are among those of a constant.
+    fn is_within(&self, source: &Array) -> bool {
+        let reach = |end: fn(i64, i64) -> i64| {
+            let spans = self.dimensions.iter().zip(&self.strides);
+            self.offset
+                + spans
+                    .map(|(it, stride)| end((it.1 - 1) * stride, 0))
+                    .sum::<i64>()
+        };
+        reach(i64::min) >= 0 && reach(i64::max) < source.len() as i64
     }
 
     fn width_role(&self) -> Role {
@@ -87,23 +102,25 @@ impl Weights {
         lines * ((size + tile - 1) / tile * tile)
     }
 
-    fn words_per_batch(&self) -> i64 {
-        let (widest, group) = (self.plan.widest(self.side), self.plan.group());
-        self.padded(self.width_role(), widest) * (self.padded(Role::K, group) / group)
-    }
-
     fn bytes(&self) -> i64 {
-        self.padded(Role::Batch, 1) * self.words_per_batch() * self.plan.choice.word_bytes()
+        let (plan, side) = (&self.plan, self.side);
+        let lanes = self.padded(Role::Batch, 1) * self.padded(self.width_role(), plan.widest(side));
+        let (bits, sharing) = match plan.storage[side] {
+            Some(it) => (it.cell_bits(), it.rows_per_cell),
+            None => (plan.choice.formats[side].packed.element.bits(), 1),
+        };
+        lanes * self.padded(Role::K, plan.group()) / sharing * i64::from(bits) / 8
     }
 
-    /// The packed factor, as `Axes::stored` takes it: its batch strides count words.
+    /// The packed factor, as `Axes::stored` takes it: its batch strides count panels.
     fn packed_at<'c>(&self, origin: Pointer<'c>) -> Operand<'c> {
         let mut strides = vec![origin.b.index(0); self.dimensions.len()];
-        let mut words = self.words_per_batch();
+        let widest = self.plan.widest(self.side);
+        let mut panels = self.padded(self.width_role(), widest) / widest;
         for (stride, &(role, size)) in strides.iter_mut().zip(&self.dimensions).rev() {
             if role == Role::Batch {
-                *stride = origin.b.index(words);
-                words *= size;
+                *stride = origin.b.index(panels);
+                panels *= size;
             }
         }
         Operand { origin, strides }

@@ -39,6 +39,7 @@ impl Plan {
         let (axes, factor) = (&attention.axes, Number::signed(attention.element));
         let (depth, width) = (axes.sizes[axes.depth]?, axes.sizes[axes.value]?);
         let problem = Problem {
+            group_depth: None,
             is_constant: [false; 2],
             lhs: factor,
             rhs: factor,

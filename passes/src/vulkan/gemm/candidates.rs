@@ -19,6 +19,7 @@ pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<Prefer
     let [m, n, k] = used.size.map(|size| Some(size? as i64));
     let (sum, batch) = (sum.element, Some(1));
     let problem = Problem {
+        group_depth: None,
         is_constant: [false; 2],
         lhs,
         rhs,

@@ -303,6 +303,7 @@ mod tests {
     fn problem(lhs: Number, rhs: Number, sum: ElementType, [m, n, k]: [Option<i64>; 3]) -> Problem {
         let batch = Some(1);
         Problem {
+            group_depth: None,
             is_constant: [false; 2],
             lhs,
             rhs,

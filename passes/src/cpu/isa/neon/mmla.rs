@@ -39,7 +39,7 @@ impl Engine for Mmla {
         let sums = fold_rows(
             steps,
             plan.unroll,
-            &panels.map(|it| it.cells),
+            &panels.each_ref().map(|it| it.cells),
             zeros,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {

@@ -14,8 +14,7 @@ pub fn take_notes<'c>(ger: Ger<'_, 'c>, side: usize, panel: &Panel<'c>, steps: I
     if biases[other] == 0 {
         return;
     }
-    // Either bias is the top bit alone.
-    let bias = b.int(ger.vector(other), -biases[other].abs());
+    let bias = b.int(ger.vector(other), plan.choice.formats[other].bias_bits());
     let mut counts = [1; 2];
     counts[side] = plan.tile[side] / ger.width(side);
     let rows = ger.sum_products(counts, steps, &[panel.cells], |step| {

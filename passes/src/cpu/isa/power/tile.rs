@@ -27,9 +27,12 @@ impl Engine for Mma {
         let ger = Ger { b, plan };
         let held = finish.held();
         let counts = [0, 1].map(|side| (held[side] + ger.width(side) - 1) / ger.width(side));
-        let mut rows = ger.sum_products(counts, steps, &panels.map(|it| it.cells), |steps| {
-            [0, 1].map(|side| ger.load(side, steps[side], counts[side]))
-        });
+        let mut rows = ger.sum_products(
+            counts,
+            steps,
+            &panels.each_ref().map(|it| it.cells),
+            |steps| [0, 1].map(|side| ger.load(side, steps[side], counts[side])),
+        );
         signs::correct(b, plan, panels, &mut rows);
         rows.truncate(held[0] as usize);
         finish.store_registers(rows);

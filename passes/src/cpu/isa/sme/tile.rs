@@ -75,6 +75,27 @@ impl Sme {
     fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, finish: &Finish<'_, 'c>) {
         let za = Za::new(b, finish.accumulator(), self.has_groups);
         let [down, across] = plan.tile.map(|width| width / plan.lanes);
+        if let Some(group) = &finish.group {
+            let (scales, run) = (
+                group.column_scales(across),
+                self.run(b, finish.lanes(), across, None),
+            );
+            for band in 0..down {
+                let top = za.side() * band;
+                let by_rows = Vec::from_iter(group.by_rows().iter().map(|it| it.from(top, 0)));
+                // A tile has whole groups of slices, and the totals have room for them all.
+                let rows = za.slices(top, finish.extent[0]).round_up(SLICE_GROUP);
+                for_rows(rows, SLICE_GROUP, &by_rows, |trip| {
+                    let sums = za.read(
+                        Direction::Horizontal,
+                        band * across..(band + 1) * across,
+                        trip,
+                    );
+                    group.add(&*run, &trip.matrices, &scales, &sums);
+                });
+            }
+            return;
+        }
         let for_rows = |unroll, store: &dyn Fn(&Finish<'_, 'c>, &[Vec<Value<'c>>])| {
             for band in 0..down {
                 let top = za.side() * band;
@@ -116,7 +137,7 @@ impl Engine for Sme {
         Za::new(b, finish.accumulator(), self.has_groups).zero();
         let together = LARGEST_GROUP * plan.lanes / plan.tile[0];
         let offsets = |step| {
-            let offsets = panels.map(|it| it.cells.strides[0] * step);
+            let offsets = panels.each_ref().map(|it| it.cells.strides[0] * step);
             // LLVM folds no immediate offset into a load of a group, but it does fold a register.
             match (
                 self.has_groups,
@@ -131,16 +152,21 @@ impl Engine for Sme {
             .step_by(together as usize)
             .map(offsets)
             .collect();
-        for_rows(steps, plan.unroll, &panels.map(|it| it.cells), |trip| {
-            let together = together.min(trip.rows);
-            for offsets in &offsets[..(trip.rows / together) as usize] {
-                let panel = |side: usize| Matrix {
-                    origin: trip.matrices[side].origin.at(offsets[side]),
-                    ..trip.matrices[side]
-                };
-                self.accumulate(plan, [0, 1].map(panel), together);
-            }
-        });
+        for_rows(
+            steps,
+            plan.unroll,
+            &panels.each_ref().map(|it| it.cells),
+            |trip| {
+                let together = together.min(trip.rows);
+                for offsets in &offsets[..(trip.rows / together) as usize] {
+                    let panel = |side: usize| Matrix {
+                        origin: trip.matrices[side].origin.at(offsets[side]),
+                        ..trip.matrices[side]
+                    };
+                    self.accumulate(plan, [0, 1].map(panel), together);
+                }
+            },
+        );
         self.finish(b, plan, finish);
     }
 

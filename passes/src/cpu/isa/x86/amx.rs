@@ -71,7 +71,7 @@ impl Engine for Amx {
         let grid = || (0..counts[0]).flat_map(|i| (0..counts[1]).map(move |j| (2 * i + j, [i, j])));
         grid().for_each(|(sums, _)| _ = b.intrinsic("llvm.x86.tilezero", &[tile(b, sums)], &[]));
         let strides = [b.index(ROW_BYTES), plan.panel_width(b, 1) * 4];
-        for_rows(steps, 1, &panels.map(|it| it.cells), |trip| {
+        for_rows(steps, 1, &panels.each_ref().map(|it| it.cells), |trip| {
             for (sums, place) in grid() {
                 // Each tile is loaded just before its first use.
                 for side in (0..2).filter(|&side| place[1 - side] == 0) {

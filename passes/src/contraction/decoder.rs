@@ -1,0 +1,126 @@
+//! A factor that the body computes from quantised constant weights, so that a kernel can keep
+//! them as they are stored.
+
+use super::{
+    Number,
+    body::{Product, loops_of, slice, unextended},
+    epilogue::{Epilogue, Source, Stage},
+};
+use crate::{element::element_type, memory::Access};
+use matrix_dialects::{Builder, Op, Type, Value};
+
+/// Makes a factor's element from the stored one.
+#[derive(Clone, Debug)]
+pub struct Decoder<'c> {
+    pub stored: Number,
+    /// What the stored number is first converted to.
+    pub converted: Type<'c>,
+    /// The rest. Its inputs are constants that stay the same throughout a group, such as scales.
+    pub formula: Epilogue<'c>,
+}
+
+/// A decoder in the loops of its contraction.
+#[derive(Clone)]
+pub struct Decoding<'c> {
+    pub stored: Access<'c>,
+    pub scales: Vec<Access<'c>>,
+    pub decoder: Decoder<'c>,
+    /// The loop along K with which the scales vary.
+    pub group: Option<usize>,
+}
+
+/// Whether an op is plain arithmetic, which works on any vector whatever its lanes hold.
+pub fn is_decodable(op: Op) -> bool {
+    let is_number = |it: &Value| !it.ty().is_shaped() && element_type(it.ty()).is_some();
+    let divides = op.name().contains("div") || op.name().contains("rem");
+    op.dialect() == "arith"
+        && (!divides || op.is("arith.divf"))
+        && op.operands().iter().chain(&op.results()).all(is_number)
+}
+
+/// Whether it shows a whole constant whose elements can be read while compiling.
+fn is_known(b: Builder, access: &Access) -> bool {
+    let ty = access.memref.ty();
+    let global = (access.memref.defined_by("memref.get_global"))
+        .and_then(|it| b.symbol(&it.attribute("name")?.string()?))
+        .filter(|it| it.has_attribute("constant"));
+    global.is_some_and(|it| (it.attribute("initial_value")).is_some_and(|it| it.has_storage()))
+        && ty == ty.element().memref(&ty.shape())
+        && !ty.shape().contains(&Some(0))
+        && ty.element().bits() > Some(1)
+        && access.plain_loops().is_some()
+}
+
+impl<'c> Decoding<'c> {
+    pub fn of(b: Builder<'c>, product: &Product<'c>, side: usize) -> Option<Self> {
+        let (nest, decoded) = (&product.nest, unextended(product.factors[side]).0);
+        let (ops, mut arguments) = slice(nest, decoded);
+        if !decoded.ty().is_float() || ops.is_empty() || !ops.iter().all(|&it| is_decodable(it)) {
+            return None;
+        }
+        let access = |it: &Value<'c>| nest.operand_of(*it)?.access().filter(|it| is_known(b, it));
+        let [own, others] = [side, 1 - side].map(|side| loops_of(nest, product.factors[side]));
+        let is_stored =
+            |it: &Value<'c>| access(it).is_some_and(|at| own.iter().all(|&i| at.varies_with(i)));
+        let argument = arguments.remove(arguments.iter().position(is_stored)?);
+        let scales = arguments.iter().map(|it| access(it).cloned());
+        let scales: Vec<_> = scales.collect::<Option<_>>()?;
+
+        let sizes = nest.sizes(b);
+        let mut depths = Vec::from_iter(0..nest.loops);
+        depths.retain(|&i| !product.sum.varies_with(i) && !sizes[i].is(1));
+        let (grouped, within): (Vec<_>, Vec<_>) =
+            (depths.iter()).partition(|&&i| scales.iter().any(|it| it.varies_with(i)));
+        let is_sized = |i: usize| {
+            own.contains(&i) || sizes[i].is(1) || others.contains(&i) && !depths.contains(&i)
+        };
+        let element = element_type(argument.ty())?;
+        if grouped.len() > 1
+            || within.is_empty()
+            || !(0..nest.loops).all(is_sized)
+            || element.bits() > 16
+        {
+            return None;
+        }
+
+        let (entry, signed) = first_conversion(argument, decoded);
+        let mut bound = vec![(entry, Source::Sum)];
+        bound.extend((0..).zip(arguments).map(|(i, it)| (it, Source::Input(i))));
+        let converting = slice(nest, entry).0;
+        let stage = Stage {
+            op: nest.op,
+            computation: Vec::from_iter(ops.into_iter().filter(|it| !converting.contains(it))),
+            arguments: bound,
+            result: decoded,
+        };
+        Some(Self {
+            stored: access(&argument)?.clone(),
+            scales,
+            decoder: Decoder {
+                stored: Number { element, signed },
+                converted: entry.ty(),
+                formula: Epilogue::of_stages(vec![stage]),
+            },
+            group: grouped.first().copied(),
+        })
+    }
+}
+
+/// The last value up to `decoded` that is just the stored number, and whether that is signed.
+fn first_conversion<'c>(stored: Value<'c>, decoded: Value<'c>) -> (Value<'c>, bool) {
+    let (mut value, mut signed) = (stored, true);
+    while let Some(op) = value
+        .only_use()
+        .map(|it| it.op)
+        .filter(|_| value != decoded)
+    {
+        match op.name() {
+            "arith.extui" | "arith.uitofp" if value == stored => signed = false,
+            "arith.extui" | "arith.uitofp" if !signed => {}
+            "arith.extsi" | "arith.sitofp" => {}
+            _ => break,
+        }
+        value = op.result();
+    }
+    (value, signed)
+}
