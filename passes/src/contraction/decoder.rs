@@ -51,6 +51,15 @@ fn is_known(b: Builder, access: &Access) -> bool {
         && access.plain_loops().is_some()
 }
 
+impl Decoder<'_> {
+    /// Whether it only multiplies the converted number by something that the scales give.
+    pub fn only_scales(&self) -> bool {
+        let stage = &self.formula.stages[0];
+        let product = stage.arguments[0].0.only_use().map(|it| it.op);
+        product.is_some_and(|it| it.is("arith.mulf") && it.result() == stage.result)
+    }
+}
+
 impl<'c> Decoding<'c> {
     pub fn of(b: Builder<'c>, product: &Product<'c>, side: usize) -> Option<Self> {
         let (nest, decoded) = (&product.nest, unextended(product.factors[side]).0);

@@ -5,16 +5,26 @@
 
 use super::{
     Panel,
+    groups::fused,
     lanes::{Lanes, Run, SingleVectors},
-    plan::{Plan, Storage},
+    plan::{
+        Plan, Storage,
+        numbers::{S4, S8},
+    },
     pointer::{Matrix, Pointer, convert},
     walk::fold_rows,
 };
-use crate::element::mlir_type;
+use crate::{contraction::Decoder, element::mlir_type};
 use matrix_dialects::{Builder, Index, Value};
 
 /// The rows in one trip of the loop.
 const UNROLL: i64 = 8;
+
+/// The vectors of sums for which every vector unit has registers to spare.
+const MOST_SUMS: usize = 16;
+
+/// Sums of this many products of bytes can't wrap.
+const SHIFTED_DEPTH: i64 = 1 << 15;
 
 /// A stored panel on its way to registers.
 pub struct Reader<'a, 'c> {
@@ -24,6 +34,16 @@ pub struct Reader<'a, 'c> {
     storage: Storage,
     panel: &'a Panel<'c>,
     lanes: Lanes,
+    deferred: Deferred,
+}
+
+/// A part of decoding that is done to a group's sums, and not to each of its weights.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Deferred {
+    Nothing,
+    /// Signed nibbles stay in the top of their bytes, which saves extending them.
+    Shift,
+    Scale,
 }
 
 impl<'a, 'c> Reader<'a, 'c> {
@@ -38,6 +58,47 @@ impl<'a, 'c> Reader<'a, 'c> {
             storage: plan.storage[side].expect("the panel is stored narrow"),
             panel,
             lanes: Lanes::new(if row % vector == 0 { vector } else { row }, plan.scalable),
+            deferred: Deferred::Nothing,
+        }
+    }
+
+    /// Sums products with the rows of some steps: `add` is as the body of [`fold`](Self::fold).
+    pub fn sum_products(
+        mut self,
+        steps: Index<'c>,
+        vectors: i64,
+        left: Matrix<'c>,
+        starts: Vec<Value<'c>>,
+        add: impl Fn(Pointer<'c>, Vec<Value<'c>>, Vec<Value<'c>>) -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[self.side]);
+        let (words, depth) = (
+            starts[0].ty(),
+            plan.block_steps.max(plan.block_multiple()) * plan.group(),
+        );
+        let is_scaled = |it: &Decoder| it.only_scales() && it.converted == words.element();
+        self.deferred = match &self.panel.decoder {
+            Some(it) if is_scaled(it) && 2 * starts.len() <= MOST_SUMS => Deferred::Scale,
+            None if self.storage.number == S4 && format.packed == S8 && depth <= SHIFTED_DEPTH => {
+                Deferred::Shift
+            }
+            _ => Deferred::Nothing,
+        };
+        let sums = self.fold(steps, vectors, left, starts, |left, row, sums| {
+            add(
+                left,
+                row.iter()
+                    .map(|&it| b.cast("vector.bitcast", it, words))
+                    .collect(),
+                sums,
+            )
+        });
+        match self.deferred {
+            Deferred::Shift => sums
+                .iter()
+                .map(|&it| b.with_int("arith.shrsi", it, 4))
+                .collect(),
+            _ => sums,
         }
     }
 
@@ -60,7 +121,7 @@ impl<'a, 'c> Reader<'a, 'c> {
     }
 
     /// Gives `body` the first vectors of each row in some steps, with the same row of `beside`.
-    pub fn fold(
+    fn fold(
         &self,
         steps: Index<'c>,
         vectors: i64,
@@ -88,21 +149,26 @@ impl<'a, 'c> Reader<'a, 'c> {
             for (matrix, moved) in matrices.iter_mut().zip(&group.matrices) {
                 matrix.origin = moved.origin;
             }
-            fold_rows(
+            let scales_of =
+                |j: usize| Vec::from_iter(scales.iter().map(|it| it[j % vectors as usize]));
+            let scaling =
+                (self.panel.decoder.as_ref()).filter(|_| self.deferred == Deferred::Scale);
+            let starts = Vec::from_iter(
+                values
+                    .iter()
+                    .map(|&it| scaling.map_or(it, |_| b.zero(it.ty()))),
+            );
+            let sums = fold_rows(
                 cells,
                 UNROLL / per_cell,
                 &matrices,
-                values,
+                starts,
                 |trip, values| {
                     (0..trip.rows).fold(values, |values, i| {
                         let cells = run.load(trip.matrices[0].at(i, 0));
                         (0..per_cell).fold(values, |values, field| {
                             let decode = |(j, &cell): (usize, &Value<'c>)| {
-                                self.decode(
-                                    cell,
-                                    field,
-                                    &Vec::from_iter(scales.iter().map(|it| it[j])),
-                                )
+                                self.decode(cell, field, &scales_of(j))
                             };
                             let row = cells.iter().enumerate().map(decode).collect();
                             let at = trip.matrices[1].at(i, 0).at(beside.strides[0] * field);
@@ -110,7 +176,16 @@ impl<'a, 'c> Reader<'a, 'c> {
                         })
                     })
                 },
-            )
+            );
+            let total = |(j, sum): (usize, Value<'c>)| {
+                scaling.map_or(sum, |it| {
+                    fused(
+                        b,
+                        b.add(values[j], it.formula.apply(b, sum, &scales_of(j))[0]),
+                    )
+                })
+            };
+            sums.into_iter().enumerate().map(total).collect()
         })
     }
 
@@ -132,6 +207,9 @@ impl<'a, 'c> Reader<'a, 'c> {
             true => b.cast("arith.sitofp", numbers, to),
             false => convert(b, numbers, decoder.converted, stored.signed),
         };
+        if self.deferred == Deferred::Scale {
+            return converted;
+        }
         let decoded = decoder.formula.apply(b, converted, scales)[0];
         convert(b, decoded, packed, true)
     }
@@ -146,7 +224,10 @@ impl<'a, 'c> Reader<'a, 'c> {
             (8.., _) => wide,
             (_, true) => {
                 let top = b.with_int("arith.shli", wide, width - bits * (field + 1));
-                b.with_int("arith.shrsi", top, width - bits)
+                match self.deferred {
+                    Deferred::Shift => b.with_int("arith.andi", top, -1 << bits),
+                    _ => b.with_int("arith.shrsi", top, width - bits),
+                }
             }
             (_, false) => {
                 let bottom = b.with_int("arith.shrui", wide, bits * field);

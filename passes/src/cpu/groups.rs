@@ -7,10 +7,13 @@ use super::{
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
     pointer::{Matrix, Pointer, convert},
-    walk::{fold_rows, for_rows},
+    walk::{fold_rows, for_rows, hidden},
 };
 use crate::{contraction::Groups, element::mlir_type};
 use matrix_dialects::{Builder, Index, Value};
+
+/// LLVM keeps the totals in registers if it can see their address, and spills any more than these.
+const HELD_TOTALS: i64 = 8;
 
 /// Where one group's sums go.
 #[derive(Clone)]
@@ -58,26 +61,39 @@ pub fn multiply<'a, 'c>(
         [&[panel.cells.every(rows), notes(panel)], &panel.scales[..]].concat()
     };
     let matrices = [moving(0), moving(1)].concat();
-    fold_rows(steps / each, 1, &matrices, Vec::new(), |trip, nothing| {
-        let (mut moved, mut panels) = (trip.matrices.iter(), panels.clone());
-        for panel in &mut panels {
-            let scales = panel.scales.iter_mut().map(|it| &mut it.origin);
-            let origins = [&mut panel.cells.origin, &mut panel.notes].into_iter();
-            (origins.chain(scales).zip(moved.by_ref())).for_each(|(it, to)| *it = to.origin);
-        }
-        let mut scales = panels.each_ref().map(|it| it.scales.iter());
-        let scale = |&side: &usize| Some((side, scales[side].next()?.origin));
-        let sums = GroupSums {
-            b,
-            groups,
-            scales: sides.iter().filter_map(scale).collect(),
-            totals,
-            lanes,
-        };
-        let finish = finish.of_group(sums, [rows, lanes.count(b) * vectors]);
-        (plan.engine).multiply(b, plan, &panels, b.index(each), &finish);
-        nothing
-    });
+    let is_held = rows
+        .known()
+        .is_some_and(|rows| rows * vectors <= HELD_TOTALS);
+    fold_rows(
+        steps / each,
+        1,
+        &matrices,
+        vec![totals.origin.address],
+        |trip, address| {
+            let mut totals = totals;
+            if !is_held {
+                totals.origin.address = hidden(b, address[0]);
+            }
+            let (mut moved, mut panels) = (trip.matrices.iter(), panels.clone());
+            for panel in &mut panels {
+                let scales = panel.scales.iter_mut().map(|it| &mut it.origin);
+                let origins = [&mut panel.cells.origin, &mut panel.notes].into_iter();
+                (origins.chain(scales).zip(moved.by_ref())).for_each(|(it, to)| *it = to.origin);
+            }
+            let mut scales = panels.each_ref().map(|it| it.scales.iter());
+            let scale = |&side: &usize| Some((side, scales[side].next()?.origin));
+            let sums = GroupSums {
+                b,
+                groups,
+                scales: sides.iter().filter_map(scale).collect(),
+                totals,
+                lanes,
+            };
+            let finish = finish.of_group(sums, [rows, lanes.count(b) * vectors]);
+            (plan.engine).multiply(b, plan, &panels, b.index(each), &finish);
+            vec![totals.origin.address]
+        },
+    );
     finish.store_totals(totals, 1);
 }
 
@@ -146,7 +162,7 @@ impl<'c> GroupSums<'_, 'c> {
 }
 
 /// Lets the addition of a term be one instruction with the term's last multiplication.
-fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
+pub fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
     if let Some(addition) = sum.defined_by("arith.addf") {
         let terms = addition.operands().into_iter();
         let products = terms.filter_map(|it| it.defined_by("arith.mulf"));

@@ -148,6 +148,9 @@ const MOST_BLOCK_STEPS: i64 = 512;
 /// Weights are expanded once whatever the block, so a larger one would only save packing the left factor.
 const MOST_EXPANDED_BYTES: i64 = 512 << 10;
 
+/// The usual group of 32 bytes then needs no loop.
+const GROUP_UNROLL: i64 = 8;
+
 impl Instruction {
     pub const fn new(
         name: &'static str,
@@ -376,6 +379,20 @@ impl Plan {
             group_steps: Some(steps),
             band_steps: None,
             peels_whole_tiles: false,
+            ..self
+        }
+    }
+
+    /// Takes the sums a group at a time, with so many scales of each side to copy.
+    pub fn summing_groups(self, copied_scales: [i64; 2]) -> Self {
+        let steps = self.group_steps.expect("the plan has groups");
+        Self {
+            copied_scales: Some(copied_scales),
+            unroll: if self.unroll > 1 {
+                gcd(steps, GROUP_UNROLL)
+            } else {
+                1
+            },
             ..self
         }
     }

@@ -281,7 +281,9 @@ impl Lowering for Configured {
                 .filter(|it| it.side == side && it.packed.is_none())
                 .count() as i64
         };
-        plan.copied_scales = work.groups.map(|_| [0, 1].map(copied));
+        if work.groups.is_some() {
+            plan = plan.summing_groups([0, 1].map(copied));
+        }
         self.call_kernel(b, &plan, &work);
         Ok(())
     }

@@ -5,12 +5,14 @@
 
 mod arrays;
 mod carry;
+mod conversions;
 mod export;
 mod import;
 mod legalize;
 
 pub(crate) use arrays::WRAP_ARRAYS;
 pub(crate) use carry::CARRY_IN_VECTORS;
+pub(crate) use conversions::KEEP_CONVERSIONS_IN_VECTORS;
 pub use export::EXPORT;
 pub use import::{IMPORT, RENAMED_INTRINSICS};
 pub(crate) use legalize::LEGALIZE;
@@ -20,8 +22,14 @@ use matrix_dialects::{
     ppc_mma::{Mask, Slot},
 };
 
-pub(crate) static PASSES: &[&Pass] =
-    &[&CARRY_IN_VECTORS, &EXPORT, &IMPORT, &LEGALIZE, &WRAP_ARRAYS];
+pub(crate) static PASSES: &[&Pass] = &[
+    &CARRY_IN_VECTORS,
+    &EXPORT,
+    &IMPORT,
+    &KEEP_CONVERSIONS_IN_VECTORS,
+    &LEGALIZE,
+    &WRAP_ARRAYS,
+];
 
 const CAST: &str = "builtin.unrealized_conversion_cast";
 

@@ -4,6 +4,7 @@ mod chains;
 mod check;
 mod dialect_docs;
 mod embedding;
+mod encoded;
 mod lit;
 mod machine;
 mod numbers;

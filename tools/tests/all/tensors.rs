@@ -88,6 +88,30 @@ impl Function {
         self.arguments[self.arguments.len() - 1].clone()
     }
 
+    /// Its type hides no size.
+    pub fn constant(
+        &mut self,
+        element: ElementType,
+        shape: &[(usize, bool)],
+        draw: impl FnMut() -> f64,
+    ) -> Tensor {
+        let shape = Vec::from_iter(shape.iter().map(|it| (it.0, false)));
+        let mut tensor = self.argument(element, &shape, draw);
+        self.arguments.pop();
+        let array = tensor.array();
+        let mask = if element == ElementType::I4 {
+            0xf
+        } else {
+            0xff
+        };
+        let bytes = String::from_iter(array.bytes().iter().map(|it| format!("{:02X}", it & mask)));
+        tensor.name = self.line(format!(
+            "arith.constant dense<\"0x{bytes}\"> : {}",
+            tensor.ty()
+        ));
+        tensor
+    }
+
     fn line(&mut self, text: String) -> String {
         let name = format!("%v{}", self.lines.len());
         self.lines.push(format!("{name} = {text}"));

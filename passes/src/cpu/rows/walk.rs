@@ -310,9 +310,12 @@ impl<'a, 'c> Walk<'a, 'c> {
             Vec::from_iter((0..count).map(|i| vector(start + width * i, None)))
         };
         let (in_trips, in_vectors) = (length.round_down(width * most), length.round_down(width));
-        let carried = b.fold(0, in_trips, width * most, carried, |start, it| {
-            body(&whole(start, most), it)
-        });
+        let trip = |start, carried| body(&whole(start, most), carried);
+        let carried = match (in_trips / (width * most)).known() {
+            // Such as a group that is quantised. The loop would cost as much as its work.
+            Some(2) if length == in_trips => trip(width * most, trip(b.index(0), carried)),
+            _ => b.fold(0, in_trips, width * most, carried, trip),
+        };
         match ((in_vectors - in_trips) / width).known() {
             Some(count) => {
                 let last = (self.has_masks && length != in_vectors)
@@ -368,9 +371,37 @@ impl<'a, 'c> Walk<'a, 'c> {
                 self.write(last, points, registers, results);
             }
         }
+        let Range { start, end } = self.sweep.after;
+        let narrowing = (start..end)
+            .last()
+            .filter(|&it| self.can_store_together(it, vectors));
+        let mut narrowed = Vec::new();
         for (points, registers) in vectors.iter().zip(&mut registers) {
-            self.run_maps(self.sweep.after.clone(), points, registers);
+            self.run_maps(start..narrowing.unwrap_or(end), points, registers);
+            narrowed.extend(narrowing.map(|i| self.compute(i, points, registers, None)[0]));
         }
+        if let Some(i) = narrowing {
+            let touch = self.members[i].outputs().next().expect("it has one");
+            let (at, _) = self.locate(i, touch, &vectors[0]).expect("it has memory");
+            let ty = self.lanes.of(at.element);
+            at.store(joined(
+                self.b,
+                narrowed.iter().map(|&it| spread(self.b, it, ty)).collect(),
+            ));
+        }
+    }
+
+    /// Whether a map gives integers so narrow that a trip's vectors of them are best stored as one.
+    fn can_store_together(&self, i: usize, vectors: &[Points<'c>]) -> bool {
+        let [touch] = Vec::from_iter(self.members[i].outputs())[..] else {
+            return false;
+        };
+        let is_narrow = |it: matrix_dialects::Type| it.is_integer() && it.bits() == Some(8);
+        matches!(vectors[0].lanes, Lanes::Fixed(..=16))
+            && [2, 4].contains(&vectors.len())
+            && vectors.iter().all(|it| it.limit.is_none())
+            && is_narrow(touch.buffer.ty().element())
+            && (self.locate(i, touch, &vectors[0])).is_some_and(|(_, stride)| stride.is(1))
     }
 
     /// Gives each vector's results in turn.
@@ -591,6 +622,15 @@ impl<'a, 'c> Walk<'a, 'c> {
             }
         }
     }
+}
+
+/// A power of two of vectors, end to end.
+fn joined<'c>(b: Builder<'c>, mut vectors: Vec<Value<'c>>) -> Value<'c> {
+    while vectors.len() > 1 {
+        let lanes = Vec::from_iter(0..2 * vectors[0].ty().vector_shape()[0]);
+        vectors = Vec::from_iter(vectors.chunks(2).map(|it| b.shuffle(it[0], it[1], &lanes)));
+    }
+    vectors[0]
 }
 
 fn load<'c>(at: Pointer<'c>, stride: Index<'c>, points: &Points<'c>) -> Value<'c> {

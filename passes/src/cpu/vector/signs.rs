@@ -1,7 +1,7 @@
 //! Makes up for a right factor whose sign the instruction doesn't take.
 //!
 //! Packing adds a bias to it, `b′ = b + β`, so `Σ ab = Σ ab′ − β Σ a`. The last term is worked out
-//! once for each panel of the left factor.
+//! once for each panel of the left factor, and the sums start from it.
 
 use super::add_in_groups;
 use crate::cpu::{
@@ -9,6 +9,7 @@ use crate::cpu::{
     plan::{Choice, Plan},
     walk::fold_rows,
 };
+use crate::element::mlir_type;
 use matrix_dialects::{Index, Value};
 
 pub fn note_words(choice: Choice, tile: [i64; 2]) -> i64 {
@@ -45,16 +46,18 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     panel
         .notes
         .cast(word)
-        .store(b.with_int("arith.muli", rows, right.bias()));
+        .store(b.with_int("arith.muli", rows, -right.bias()));
 }
 
-pub fn correct<'c>(plan: &Plan, left: &Panel<'c>, rows: &mut [Vec<Value<'c>>]) {
+/// The sums before their first product, row by row.
+pub fn starts<'c>(plan: &Plan, left: &Panel<'c>, [rows, vectors]: [i64; 2]) -> Vec<Value<'c>> {
     let b = left.notes.b;
-    for (i, row) in (0_i64..)
-        .zip(rows)
-        .filter(|_| plan.choice.formats[1].flipped)
-    {
-        let excess = b.broadcast(left.notes.cast(b.int_type(32)).at(i).load(), row[0].ty());
-        row.iter_mut().for_each(|sums| *sums = b.sub(*sums, excess));
-    }
+    let ty = mlir_type(b, plan.choice.instruction.accumulator).vector(&[plan.lanes]);
+    let start = |row: i64| match plan.choice.formats[1].flipped {
+        true => b.broadcast(left.notes.cast(ty.element()).at(row).load(), ty),
+        false => b.zero(ty),
+    };
+    (0..rows)
+        .flat_map(|row| vec![start(row); vectors as usize])
+        .collect()
 }

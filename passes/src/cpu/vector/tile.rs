@@ -107,8 +107,7 @@ impl Engine for Outer {
         let [height, width] = finish.extent;
         let [rows, columns] = finish.held();
         let vectors = (columns + plan.lanes - 1) / plan.lanes;
-        let zeros =
-            vec![b.zero(finish.lanes().of(finish.accumulator())); (rows * vectors) as usize];
+        let starts = signs::starts(plan, &panels[0], [rows, vectors]);
         // Rows past the edge repeat the last one.
         let line = |row| match plan.placements[0] {
             Placement::InPlace => panels[0].cells.strides[1] * (height - 1).min(row),
@@ -129,7 +128,7 @@ impl Engine for Outer {
                 steps,
                 unroll,
                 &panels.each_ref().map(|it| it.cells),
-                zeros.clone(),
+                starts.clone(),
                 |trip, mut sums| {
                     for &row in ahead.iter().filter(|_| trip.rows > 1) {
                         trip.matrices[0].origin.at(row).prefetch(Cache::Second);
@@ -149,30 +148,23 @@ impl Engine for Outer {
             )
         };
         if plan.placements[1] == Placement::Stored && plan.storage[1].is_some() {
-            let (reader, words) = (Reader::new(plan, 1, &panels[1]), zeros[0].ty());
-            let sums = reader.fold(
-                steps,
-                vectors,
-                panels[0].cells,
-                zeros,
-                |lhs, row, mut sums| {
-                    let row =
-                        Vec::from_iter(row.iter().map(|&it| b.cast("vector.bitcast", it, words)));
-                    for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
-                        add_multiple(plan, sums, lhs.at(line), &row);
-                    }
-                    sums
-                },
-            );
-            return store(plan, &panels[0], finish, &sums, vectors);
+            let add = |lhs: Pointer<'c>, row: Vec<Value<'c>>, mut sums: Vec<Value<'c>>| {
+                for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
+                    add_multiple(plan, sums, lhs.at(line), &row);
+                }
+                sums
+            };
+            let reader = Reader::new(plan, 1, &panels[1]);
+            let sums = reader.sum_products(steps, vectors, panels[0].cells, starts, add);
+            return store(finish, &sums, vectors);
         }
         let sums = b.choose(
             b.known_condition(is_packed) | width.equals(vectors * plan.lanes),
-            &vec![zeros[0].ty(); zeros.len()],
+            &vec![starts[0].ty(); starts.len()],
             || sum_products(None, plan.unroll),
             || sum_products(Some(width), 1),
         );
-        store(plan, &panels[0], finish, &sums, vectors);
+        store(finish, &sums, vectors);
     }
 
     fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
@@ -194,13 +186,12 @@ impl Engine for ByLane {
     ) {
         let (held, lanes) = (finish.held(), plan.lanes);
         let counts = held.map(|it| (it + lanes - 1) / lanes);
-        let zeros =
-            vec![b.zero(finish.lanes().of(finish.accumulator())); (held[0] * counts[1]) as usize];
+        let starts = signs::starts(plan, &panels[0], [held[0], counts[1]]);
         let sums = fold_rows(
             steps,
             plan.unroll,
             &panels.each_ref().map(|it| it.cells),
-            zeros,
+            starts,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {
                     let [column, row] = [0, 1].map(|side| {
@@ -220,7 +211,7 @@ impl Engine for ByLane {
                 })
             },
         );
-        store(plan, &panels[0], finish, &sums, counts[1]);
+        store(finish, &sums, counts[1]);
     }
 
     fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
@@ -228,16 +219,8 @@ impl Engine for ByLane {
     }
 }
 
-fn store<'c>(
-    plan: &Plan,
-    left: &Panel<'c>,
-    finish: &Finish<'_, 'c>,
-    sums: &[Value<'c>],
-    across: i64,
-) {
-    let mut rows = Vec::from_iter(sums.chunks(across as usize).map(<[_]>::to_vec));
-    signs::correct(plan, left, &mut rows);
-    finish.store_registers(rows);
+fn store<'c>(finish: &Finish<'_, 'c>, sums: &[Value<'c>], across: i64) {
+    finish.store_registers(sums.chunks(across as usize).map(<[_]>::to_vec).collect());
 }
 
 /// `sums += *element · row`.

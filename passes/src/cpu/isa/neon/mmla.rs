@@ -35,12 +35,15 @@ impl Engine for Mmla {
         let [height, width] = finish.held();
         let (down, across) = ((height + 1) / 2, (width + LANES - 1) / LANES * 2);
         let (words, sum) = (b.int_type(32), finish.lanes().of(finish.accumulator()));
-        let zeros = vec![b.zero(sum); (down * across) as usize];
+        let of_rows = signs::starts(plan, &panels[0], [2 * down, 1]);
+        let block =
+            |rows: &[Value<'c>]| vec![b.shuffle(rows[0], rows[1], &[0, 1, 4, 5]); across as usize];
+        let starts = of_rows.chunks(2).flat_map(block).collect();
         let sums = fold_rows(
             steps,
             plan.unroll,
             &panels.each_ref().map(|it| it.cells),
-            zeros,
+            starts,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {
                     let pair = |side: usize, i: i64| {
@@ -65,12 +68,11 @@ impl Engine for Mmla {
             Vec::from_iter(blocks.chunks(2).map(join))
         };
         let both_rows = |blocks| [row(blocks, 0), row(blocks, 2)];
-        let mut rows = Vec::from_iter(
+        let rows = Vec::from_iter(
             sums.chunks(across as usize)
                 .flat_map(both_rows)
                 .take(height as usize),
         );
-        signs::correct(plan, &panels[0], &mut rows);
         finish.store_registers(rows);
     }
 

@@ -7,10 +7,11 @@ use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
 use crate::{
     cpu::{
         plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
-        vector::VectorUnit,
+        vector::{VectorUnit, as_elements},
     },
-    ppc_mma::{EXPORT, IMPORT, LEGALIZE, WRAP_ARRAYS},
+    ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},
 };
+use matrix_dialects::{Builder, Value};
 use matrix_runtime::{ElementType as Sum, machine::POWER};
 
 pub static PPC_MMA: Cpu = Cpu {
@@ -25,13 +26,14 @@ pub static PPC_MMA: Cpu = Cpu {
         signs: Signs::Corrected,
         plan,
     }),
-    vector_units: &[&VectorUnit::new("vsx", VECTOR_BYTES, 32, [32, 1024])],
+    vector_units: &[&VSX],
     caches: None,
     to_llvm: ToLlvm {
         early: |big_endian| {
             vec![
                 format!("{}{{big-endian={big_endian}}}", IMPORT.name),
                 LEGALIZE.name.into(),
+                KEEP_CONVERSIONS_IN_VECTORS.name.into(),
             ]
         },
         late: |big_endian| vec![format!("{}{{big-endian={big_endian}}}", EXPORT.name)],
@@ -40,6 +42,33 @@ pub static PPC_MMA: Cpu = Cpu {
         ..ToLlvm::PLAIN
     },
 };
+
+static VSX: VectorUnit = VectorUnit {
+    grouped: &[
+        Instruction::new("vmsummbm", "llvm.ppc.altivec.vmsummbm", [S8, U8], Sum::I32)
+            .emitted_by(call),
+        Instruction::new("vmsumubm", "llvm.ppc.altivec.vmsumubm", [U8, U8], Sum::I32)
+            .emitted_by(call),
+        Instruction::new(
+            "vmsumshm",
+            "llvm.ppc.altivec.vmsumshm",
+            [S16, S16],
+            Sum::I32,
+        )
+        .emitted_by(call),
+    ],
+    ..VectorUnit::new("vsx", VECTOR_BYTES, 32, [32, 1024])
+};
+
+fn call<'c>(
+    b: Builder<'c>,
+    instruction: &Instruction,
+    sum: Value<'c>,
+    words: [Value<'c>; 2],
+) -> Value<'c> {
+    let [x, y] = words.map(|it| as_elements(b, instruction, it));
+    b.intrinsic(instruction.op, &[x, y, sum], &[sum.ty()])[0]
+}
 
 #[rustfmt::skip]
 static INSTRUCTIONS: &[Instruction] = &[

@@ -28,7 +28,8 @@ impl Engine for Mma {
         let held = finish.held();
         let counts = [0, 1].map(|side| (held[side] + ger.width(side) - 1) / ger.width(side));
         let mut rows = ger.sum_products(
-            counts,
+            signs::starts(ger, &panels[0], counts),
+            counts[1],
             steps,
             &panels.each_ref().map(|it| it.cells),
             |steps| [0, 1].map(|side| ger.load(side, steps[side], counts[side])),
@@ -90,33 +91,30 @@ impl<'c> Ger<'_, 'c> {
         halves.take(count as usize).collect()
     }
 
+    pub fn zeros(self, count: i64) -> Vec<Value<'c>> {
+        let ty = self.b.dialect_type("!ppc_mma.acc");
+        Vec::from_iter((0..count).map(|_| self.b.op("ppc_mma.xxsetaccz").value(ty)))
+    }
+
     /// The sums over some steps of each left operand times each right one, as rows of vectors.
     pub fn sum_products(
         self,
-        [down, across]: [i64; 2],
+        starts: Vec<Value<'c>>,
+        across: i64,
         steps: Index<'c>,
         panels: &[Matrix<'c>],
         operands: impl Fn(Vec<Pointer<'c>>) -> [Vec<Value<'c>>; 2],
     ) -> Vec<Vec<Value<'c>>> {
         let (b, instruction) = (self.b, self.plan.choice.instruction);
         let ty = b.dialect_type("!ppc_mma.acc");
-        let zeros = (0..down * across).map(|_| b.op("ppc_mma.xxsetaccz").value(ty));
-        let sums = fold_rows(
-            steps,
-            self.plan.unroll,
-            panels,
-            zeros.collect(),
-            |trip, sums| {
-                (0..trip.rows).fold(sums, |sums, step| {
-                    let [lhs, rhs] =
-                        operands(trip.matrices.iter().map(|it| it.at(step, 0)).collect());
-                    let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
-                    let update =
-                        |(sum, (x, y))| b.op(instruction.op).operands(&[sum, x, y]).value(ty);
-                    sums.into_iter().zip(pairs).map(update).collect()
-                })
-            },
-        );
+        let sums = fold_rows(steps, self.plan.unroll, panels, starts, |trip, sums| {
+            (0..trip.rows).fold(sums, |sums, step| {
+                let [lhs, rhs] = operands(trip.matrices.iter().map(|it| it.at(step, 0)).collect());
+                let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
+                let update = |(sum, (x, y))| b.op(instruction.op).operands(&[sum, x, y]).value(ty);
+                sums.into_iter().zip(pairs).map(update).collect()
+            })
+        });
 
         let row = mlir_type(b, instruction.accumulator).vector(&[self.plan.lanes]);
         let disassemble = |&sum: &Value<'c>| {

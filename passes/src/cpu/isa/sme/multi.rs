@@ -1,4 +1,4 @@
-//! SME2's loads and stores of two or four vectors.
+//! SME2's loads, stores and conversions of two or four vectors.
 
 use super::za::full_lanes;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     },
     element::element_bytes,
 };
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Point, Value};
 
 pub struct VectorGroups<'c> {
     lanes: Lanes,
@@ -62,6 +62,23 @@ impl<'c> VectorGroups<'c> {
     fn fills_lanes(&self, memory: Pointer<'c>) -> bool {
         let bits = memory.element.bits().map(i64::from);
         full_lanes(memory.element) == self.lanes && bits == Some(8 * element_bytes(memory.element))
+    }
+}
+
+/// Makes one instruction of the conversions to `f32` of four vectors that were read together.
+pub fn convert_together<'c>(b: Builder<'c>, vectors: &[Value<'c>]) {
+    let conversion = |it: &Value<'c>| {
+        let op = it.only_use()?.op;
+        (op.is("arith.sitofp") && op.result().ty().element().is_f32()).then_some(op)
+    };
+    let conversions: Option<Vec<_>> = vectors.iter().map(conversion).collect();
+    let is_group = vectors.len() == 4 && vectors[0].ty().element().bits() == Some(32);
+    if let Some(conversions) = conversions.filter(|_| is_group) {
+        let types = [conversions[0].result().ty(); 4];
+        let floats = b.at(Point::after_definition(vectors[3]), || {
+            b.intrinsic("llvm.aarch64.sve.scvtf.x4", vectors, &types)
+        });
+        (conversions.into_iter().zip(floats)).for_each(|(op, it)| b.replace(op, &[it]));
     }
 }
 

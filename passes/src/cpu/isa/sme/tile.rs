@@ -2,13 +2,14 @@
 
 use super::{
     caller,
-    multi::VectorGroups,
+    multi::{VectorGroups, convert_together},
     za::{Direction, SLICE_GROUP, Za, all_lanes, full_lanes},
 };
 use crate::{
     cpu::{
         Engine, Panel, call_outlined,
         finish::Finish,
+        groups::GroupSums,
         lanes::{Lanes, Run, SingleVectors},
         pack::Packing,
         plan::{Placement, Plan},
@@ -72,29 +73,42 @@ impl Sme {
         }
     }
 
+    /// Adds so many tiles down and across to their totals.
+    fn add_group<'c>(
+        &self,
+        za: Za<'c>,
+        group: &GroupSums<'_, 'c>,
+        finish: &Finish<'_, 'c>,
+        [down, across]: [i64; 2],
+    ) {
+        let (b, scales) = (za.side().builder(), group.column_scales(across));
+        let run = SingleVectors::new(b, finish.lanes(), across, None);
+        let by_rows = group.by_rows();
+        let bands =
+            (0..down).flat_map(|band| by_rows.iter().map(move |it| it.from(za.side() * band, 0)));
+        // A tile has whole groups of slices, and the totals have room for them all.
+        let rows = finish.extent[0].min(za.side()).round_up(SLICE_GROUP);
+        for_rows(rows, SLICE_GROUP, &Vec::from_iter(bands), |trip| {
+            for (band, by_rows) in (0..).zip(trip.matrices.chunks(by_rows.len())) {
+                let sums = za.read(
+                    Direction::Horizontal,
+                    band * across..(band + 1) * across,
+                    trip,
+                );
+                group.add(&run, by_rows, &scales, &sums);
+                for tile in (0..across as usize).filter(|_| self.has_groups) {
+                    convert_together(b, &Vec::from_iter(sums.iter().map(|row| row[tile])));
+                }
+            }
+        });
+    }
+
     fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, finish: &Finish<'_, 'c>) {
         let za = Za::new(b, finish.accumulator(), self.has_groups);
         let [down, across] = plan.tile.map(|width| width / plan.lanes);
         if let Some(group) = &finish.group {
-            let (scales, run) = (
-                group.column_scales(across),
-                self.run(b, finish.lanes(), across, None),
-            );
-            for band in 0..down {
-                let top = za.side() * band;
-                let by_rows = Vec::from_iter(group.by_rows().iter().map(|it| it.from(top, 0)));
-                // A tile has whole groups of slices, and the totals have room for them all.
-                let rows = za.slices(top, finish.extent[0]).round_up(SLICE_GROUP);
-                for_rows(rows, SLICE_GROUP, &by_rows, |trip| {
-                    let sums = za.read(
-                        Direction::Horizontal,
-                        band * across..(band + 1) * across,
-                        trip,
-                    );
-                    group.add(&*run, &trip.matrices, &scales, &sums);
-                });
-            }
-            return;
+            let add = |bands| self.add_group(za, group, finish, [bands, across]);
+            return b.if_else(finish.extent[0].at_most(za.side()), || add(1), || add(down));
         }
         let for_rows = |unroll, store: &dyn Fn(&Finish<'_, 'c>, &[Vec<Value<'c>>])| {
             for band in 0..down {
