@@ -99,6 +99,26 @@ impl Problem {
         }
     }
 
+    /// For a matrix times a vector, whether the matrix is constant.
+    pub fn has_constant_matrix(&self) -> bool {
+        self.is_constant[usize::from(self.n != Some(1))]
+    }
+
+    /// The same with its factors exchanged, if that makes a lone column a lone row.
+    pub fn with_lone_row(&self) -> Self {
+        match self.n {
+            Some(1) => Self {
+                lhs: self.rhs,
+                rhs: self.lhs,
+                m: self.n,
+                n: self.m,
+                is_constant: [self.is_constant[1], self.is_constant[0]],
+                ..*self
+            },
+            _ => *self,
+        }
+    }
+
     /// Whether sums kept in `accumulator` give the IR's result: wrapped alike, or no less precise.
     pub fn can_accumulate_in(&self, accumulator: ElementType) -> bool {
         Number::signed(accumulator).holds(Number::signed(self.sum))

@@ -1,30 +1,55 @@
 //! Reads weights that are stored narrower than the instruction takes them.
 //!
 //! They lie in the order of a packed panel. Nibbles from the same place in several rows share a
-//! cell, so a vector of cells gives a vector of each row by shifts alone.
+//! cell, so a vector of cells gives a vector of each row by shifts alone. An engine that looks
+//! nibbles up in a table has them side by side instead.
 
 use super::{
     Panel,
     groups::fused,
     lanes::{Lanes, Run, SingleVectors},
     plan::{
-        Plan, Storage,
+        Placement, Plan, Storage,
         numbers::{S4, S8},
     },
     pointer::{Matrix, Pointer, convert},
     walk::fold_rows,
 };
 use crate::{contraction::Decoder, element::mlir_type};
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Type, Value};
 
 /// The rows in one trip of the loop.
 const UNROLL: i64 = 8;
 
 /// The vectors of sums for which every vector unit has registers to spare.
-const MOST_SUMS: usize = 16;
+const MOST_SUMS: i64 = 16;
 
 /// Sums of this many products of bytes can't wrap.
 const SHIFTED_DEPTH: i64 = 1 << 15;
+
+/// What takes the rows of a panel. Its state is the values that a loop has to carry.
+pub trait Consumer<'c> {
+    fn start(&self) -> Vec<Value<'c>>;
+
+    fn take(&self, place: Place<'c>, row: &[Value<'c>], state: Vec<Value<'c>>) -> Vec<Value<'c>>;
+
+    /// The sums of the products so far, if it multiplies.
+    fn sums(&self, state: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        state
+    }
+}
+
+/// A row of the matrix that is walked beside the panel.
+#[derive(Clone, Copy)]
+pub struct Place<'c> {
+    pub start: Pointer<'c>,
+    /// Its number in the loop's trip, and the rows in that trip.
+    pub number: i64,
+    pub rows: i64,
+}
+
+/// Gives so many vectors of an element type from the nibbles at an address.
+pub type LookUp<'c> = Box<dyn Fn(Pointer<'c>, i64) -> Vec<Value<'c>> + 'c>;
 
 /// A stored panel on its way to registers.
 pub struct Reader<'a, 'c> {
@@ -34,6 +59,7 @@ pub struct Reader<'a, 'c> {
     storage: Storage,
     panel: &'a Panel<'c>,
     lanes: Lanes,
+    vectors: i64,
     deferred: Deferred,
 }
 
@@ -46,193 +72,262 @@ enum Deferred {
     Scale,
 }
 
+struct Writer<'c>(Box<dyn Run<'c> + 'c>);
+
+impl<'c> Consumer<'c> for Writer<'c> {
+    fn start(&self) -> Vec<Value<'c>> {
+        Vec::new()
+    }
+
+    fn take(&self, to: Place<'c>, row: &[Value<'c>], nothing: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        self.0.store(to.start, row);
+        nothing
+    }
+}
+
+/// Writes some steps of a stored panel out as the instruction takes them.
+pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>, to: Pointer<'c>) {
+    let (b, format) = (to.b, plan.choice.formats[side]);
+    let reader = Reader::new(plan, side, panel);
+    let to = Matrix {
+        origin: to.cast(mlir_type(b, format.packed.element)),
+        strides: [plan.tile_width(b, side) * format.group, b.index(1)],
+    };
+    let writer = Writer(plan.engine.run(b, reader.lanes, reader.vectors, None));
+    reader.read(steps, to, &writer);
+}
+
+/// The sums of products for so many rows and vectors, if the right factor is decoded in registers.
+pub fn sum_products<'c>(
+    plan: &Plan,
+    [left, right]: &[Panel<'c>; 2],
+    steps: Index<'c>,
+    [rows, vectors]: [i64; 2],
+    products: &dyn Consumer<'c>,
+) -> Option<Vec<Value<'c>>> {
+    let storage = plan.storage[1].filter(|_| plan.placements[1] == Placement::Stored)?;
+    let (b, depth) = (
+        steps.builder(),
+        plan.block_steps.max(plan.block_multiple()) * plan.group(),
+    );
+    let sum = mlir_type(b, plan.choice.instruction.accumulator);
+    let packed = mlir_type(b, plan.choice.formats[1].packed.element);
+    let is_scaled = |it: &Decoder| it.only_scales() && it.converted == sum && packed == sum;
+    let is_shifted = storage.number == S4 && plan.choice.formats[1].packed == S8;
+    let deferred = match &right.decoder {
+        Some(it) if is_scaled(it) && 2 * rows * vectors <= MOST_SUMS => Deferred::Scale,
+        None if is_shifted && !storage.is_looked_up && depth <= SHIFTED_DEPTH => Deferred::Shift,
+        _ => Deferred::Nothing,
+    };
+    let reader = Reader {
+        vectors,
+        deferred,
+        ..Reader::new(plan, 1, right)
+    };
+    let mut sums = match deferred {
+        Deferred::Scale => {
+            let zeros = vec![b.zero(reader.lanes.of(sum)); (rows * vectors) as usize];
+            reader.read_scaling_sums(steps, left.cells, zeros, products)
+        }
+        _ => reader.read(steps, left.cells, products),
+    };
+    for sum in sums.iter_mut().filter(|_| deferred == Deferred::Shift) {
+        *sum = b.with_int("arith.shrsi", *sum, 4);
+    }
+    Some(sums)
+}
+
+/// One group's part of the panel and of the matrix beside it.
+struct Group<'c> {
+    matrices: [Matrix<'c>; 2],
+    cell_rows: Index<'c>,
+    /// For each vector of a row, its scales.
+    scales: Vec<Vec<Value<'c>>>,
+}
+
 impl<'a, 'c> Reader<'a, 'c> {
-    pub fn new(plan: &'a Plan, side: usize, panel: &'a Panel<'c>) -> Self {
+    fn new(plan: &'a Plan, side: usize, panel: &'a Panel<'c>) -> Self {
         let format = plan.choice.formats[side];
         let row = plan.tile[side] * format.group;
         let vector = 8 * plan.lanes * plan.choice.sum_bytes() / i64::from(format.cell_bits());
+        let lanes = if row % vector == 0 { vector } else { row };
         Self {
             b: panel.cells.origin.b,
             plan,
             side,
             storage: plan.storage[side].expect("the panel is stored narrow"),
             panel,
-            lanes: Lanes::new(if row % vector == 0 { vector } else { row }, plan.scalable),
+            lanes: Lanes::new(lanes, plan.is_scalable(side)),
+            vectors: row / lanes,
             deferred: Deferred::Nothing,
         }
     }
 
-    /// Sums products with the rows of some steps: `add` is as the body of [`fold`](Self::fold).
-    pub fn sum_products(
-        mut self,
-        steps: Index<'c>,
-        vectors: i64,
-        left: Matrix<'c>,
-        starts: Vec<Value<'c>>,
-        add: impl Fn(Pointer<'c>, Vec<Value<'c>>, Vec<Value<'c>>) -> Vec<Value<'c>>,
-    ) -> Vec<Value<'c>> {
-        let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[self.side]);
-        let (words, depth) = (
-            starts[0].ty(),
-            plan.block_steps.max(plan.block_multiple()) * plan.group(),
-        );
-        let is_scaled = |it: &Decoder| it.only_scales() && it.converted == words.element();
-        self.deferred = match &self.panel.decoder {
-            Some(it) if is_scaled(it) && 2 * starts.len() <= MOST_SUMS => Deferred::Scale,
-            None if self.storage.number == S4 && format.packed == S8 && depth <= SHIFTED_DEPTH => {
-                Deferred::Shift
-            }
-            _ => Deferred::Nothing,
-        };
-        let sums = self.fold(steps, vectors, left, starts, |left, row, sums| {
-            add(
-                left,
-                row.iter()
-                    .map(|&it| b.cast("vector.bitcast", it, words))
-                    .collect(),
-                sums,
-            )
-        });
-        match self.deferred {
-            Deferred::Shift => sums
-                .iter()
-                .map(|&it| b.with_int("arith.shrsi", it, 4))
-                .collect(),
-            _ => sums,
-        }
+    fn read(&self, steps: Index<'c>, beside: Matrix<'c>, to: &dyn Consumer<'c>) -> Vec<Value<'c>> {
+        let look_up = self.look_up();
+        to.sums(self.fold_groups(steps, beside, to.start(), |group, state| {
+            self.read_group(group, look_up.as_ref(), to, state)
+        }))
     }
 
-    /// Writes some steps out as the instruction takes them.
-    pub fn expand(&self, steps: Index<'c>, to: Pointer<'c>) {
-        let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[self.side]);
-        let (Lanes::Fixed(lanes) | Lanes::Scalable(lanes)) = self.lanes else {
-            unreachable!("a row is made of vectors")
-        };
-        let vectors = plan.tile[self.side] * format.group / lanes;
-        let run = plan.engine.run(b, self.lanes, vectors, None);
-        let to = Matrix {
-            origin: to.cast(mlir_type(b, format.packed.element)),
-            strides: [plan.tile_width(b, self.side) * format.group, b.index(1)],
-        };
-        self.fold(steps, vectors, to, Vec::new(), |to, row, nothing| {
-            run.store(to, &row);
-            nothing
-        });
-    }
-
-    /// Gives `body` the first vectors of each row in some steps, with the same row of `beside`.
-    fn fold(
+    fn read_scaling_sums(
         &self,
         steps: Index<'c>,
-        vectors: i64,
         beside: Matrix<'c>,
-        initial: Vec<Value<'c>>,
-        body: impl Fn(Pointer<'c>, Vec<Value<'c>>, Vec<Value<'c>>) -> Vec<Value<'c>>,
+        zeros: Vec<Value<'c>>,
+        to: &dyn Consumer<'c>,
     ) -> Vec<Value<'c>> {
-        let (b, per_cell) = (self.b, self.storage.rows_per_cell);
-        let run = SingleVectors::new(b, self.lanes, vectors, None);
-        let is_grouped = self.panel.decoder.is_some() && !self.panel.scales.is_empty();
-        let (groups, steps) = match self.plan.group_steps.filter(|_| is_grouped) {
-            Some(each) => (steps / each, b.index(each)),
-            None => (b.index(1), steps),
-        };
-        let cells = steps * self.plan.rows_per_step(self.side) / per_cell;
-        let mut matrices = vec![
-            self.panel.cells.every(cells),
-            beside.every(cells * per_cell),
-        ];
-        matrices.extend(self.panel.scales.iter().filter(|_| is_grouped));
-        fold_rows(groups, 1, &matrices, initial, |group, values| {
-            let scales = group.matrices[2..].iter().map(|it| run.load(it.origin));
-            let scales = Vec::from_iter(scales);
-            let mut matrices = [self.panel.cells, beside.every(b.index(per_cell))];
-            for (matrix, moved) in matrices.iter_mut().zip(&group.matrices) {
-                matrix.origin = moved.origin;
-            }
-            let scales_of =
-                |j: usize| Vec::from_iter(scales.iter().map(|it| it[j % vectors as usize]));
-            let scaling =
-                (self.panel.decoder.as_ref()).filter(|_| self.deferred == Deferred::Scale);
-            let starts = Vec::from_iter(
-                values
-                    .iter()
-                    .map(|&it| scaling.map_or(it, |_| b.zero(it.ty()))),
-            );
-            let sums = fold_rows(
-                cells,
-                UNROLL / per_cell,
-                &matrices,
-                starts,
-                |trip, values| {
-                    (0..trip.rows).fold(values, |values, i| {
-                        let cells = run.load(trip.matrices[0].at(i, 0));
-                        (0..per_cell).fold(values, |values, field| {
-                            let decode = |(j, &cell): (usize, &Value<'c>)| {
-                                self.decode(cell, field, &scales_of(j))
-                            };
-                            let row = cells.iter().enumerate().map(decode).collect();
-                            let at = trip.matrices[1].at(i, 0).at(beside.strides[0] * field);
-                            body(at, row, values)
-                        })
-                    })
-                },
-            );
-            let total = |(j, sum): (usize, Value<'c>)| {
-                scaling.map_or(sum, |it| {
-                    fused(
-                        b,
-                        b.add(values[j], it.formula.apply(b, sum, &scales_of(j))[0]),
-                    )
-                })
-            };
-            sums.into_iter().enumerate().map(total).collect()
+        let (b, look_up) = (self.b, self.look_up());
+        let formula = &self.panel.decoder.as_ref().expect("it scales").formula;
+        self.fold_groups(steps, beside, zeros, |group, totals| {
+            let sums = to.sums(self.read_group(group, look_up.as_ref(), to, to.start()));
+            let terms = sums.into_iter().zip(group.scales.iter().cycle());
+            let terms = terms.map(|(sum, scales)| formula.apply(b, sum, scales)[0]);
+            terms
+                .zip(totals)
+                .map(|(term, total)| fused(b, b.add(total, term)))
+                .collect()
         })
     }
 
-    fn decode(&self, cells: Value<'c>, field: i64, scales: &[Value<'c>]) -> Value<'c> {
+    fn fold_groups(
+        &self,
+        steps: Index<'c>,
+        beside: Matrix<'c>,
+        initial: Vec<Value<'c>>,
+        body: impl Fn(&Group<'c>, Vec<Value<'c>>) -> Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        let (b, panel, per_cell) = (self.b, self.panel, self.storage.rows_per_cell);
+        let scales = panel.decoder.as_ref().map_or(&[][..], |_| &panel.scales);
+        let (groups, steps) = match self.plan.group_steps.filter(|_| !scales.is_empty()) {
+            Some(each) => (steps / each, b.index(each)),
+            None => (b.index(1), steps),
+        };
+        let cell_rows = steps * self.plan.rows_per_step(self.side) / per_cell;
+        let whole = [
+            panel.cells.every(cell_rows),
+            beside.every(cell_rows * per_cell),
+        ];
+        let run = SingleVectors::new(b, self.lanes, self.vectors, None);
+        fold_rows(
+            groups,
+            1,
+            &[&whole, scales].concat(),
+            initial,
+            |trip, values| {
+                let rows = Vec::from_iter(trip.matrices[2..].iter().map(|it| run.load(it.origin)));
+                let of_vector = |i| rows.iter().map(|row| row[i]).collect();
+                let mut matrices = [panel.cells, beside];
+                (0..2).for_each(|i| matrices[i].origin = trip.matrices[i].origin);
+                let group = Group {
+                    matrices,
+                    cell_rows,
+                    scales: (0..self.vectors as usize).map(of_vector).collect(),
+                };
+                body(&group, values)
+            },
+        )
+    }
+
+    fn read_group(
+        &self,
+        group: &Group<'c>,
+        look_up: Option<&LookUp<'c>>,
+        to: &dyn Consumer<'c>,
+        state: Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        let (b, per_cell, [cells, beside]) = (self.b, self.storage.rows_per_cell, group.matrices);
+        let run = SingleVectors::new(b, self.lanes, self.vectors, None);
+        let matrices = [cells, beside.every(b.index(per_cell))];
+        fold_rows(
+            group.cell_rows,
+            UNROLL / per_cell,
+            &matrices,
+            state,
+            |trip, mut state| {
+                let (rows, mut cells) = (trip.rows * per_cell, Vec::new());
+                for number in 0..rows {
+                    let (from, field) =
+                        (trip.matrices[0].at(number / per_cell, 0), number % per_cell);
+                    let row = match look_up {
+                        Some(look_up) => look_up(from, self.vectors),
+                        None => {
+                            cells = if field == 0 { run.load(from) } else { cells };
+                            cells.iter().map(|&it| self.extract(it, field)).collect()
+                        }
+                    };
+                    let row = row.into_iter().zip(&group.scales);
+                    let row = Vec::from_iter(row.map(|(it, scales)| self.decode(it, scales)));
+                    let start = trip.matrices[1].origin.at(beside.strides[0] * number);
+                    state = to.take(
+                        Place {
+                            start,
+                            number,
+                            rows,
+                        },
+                        &row,
+                        state,
+                    );
+                }
+                state
+            },
+        )
+    }
+
+    /// An integer as wide as a packed element.
+    fn cell(&self) -> Type<'c> {
+        (self.b).int_type(self.plan.choice.formats[self.side].cell_bits())
+    }
+
+    fn look_up(&self) -> Option<LookUp<'c>> {
+        let converted = self.panel.decoder.as_ref().map(|it| it.converted);
+        let element = converted.filter(|it| it.is_f32() && it.bits() == self.cell().bits());
+        let (element, signed) = (element.unwrap_or(self.cell()), self.storage.number.signed);
+        (self.storage.is_looked_up).then(|| self.plan.engine.look_up(self.b, element, signed))
+    }
+
+    /// One number from each cell. An integer is extended to the width of a packed element.
+    fn extract(&self, cells: Value<'c>, field: i64) -> Value<'c> {
+        let (b, stored) = (self.b, self.storage.number);
+        if stored.element.is_float() {
+            return cells;
+        }
+        let wide = b.resize(cells, self.cell(), stored.signed);
+        let width = i64::from(self.plan.choice.formats[self.side].cell_bits());
+        let top = || b.with_int("arith.shli", wide, width - 4 * (field + 1));
+        match (stored.element.bits(), stored.signed, self.deferred) {
+            (8.., ..) => wide,
+            (_, true, Deferred::Shift) => b.with_int("arith.andi", top(), -16),
+            (_, true, _) => b.with_int("arith.shrsi", top(), width - 4),
+            _ => b.with_int("arith.andi", b.with_int("arith.shrui", wide, 4 * field), 15),
+        }
+    }
+
+    fn decode(&self, numbers: Value<'c>, scales: &[Value<'c>]) -> Value<'c> {
         let (b, stored) = (self.b, self.storage.number);
         let packed = mlir_type(b, self.plan.choice.formats[self.side].packed.element);
-        let numbers = match stored.element.is_float() {
-            true => cells,
-            false => self.extract(cells, field),
-        };
         let Some(decoder) = &self.panel.decoder else {
             return convert(b, numbers, packed, stored.signed);
         };
-        let to = numbers.ty().with_element(decoder.converted);
+        let (from, to) = (
+            numbers.ty().element(),
+            numbers.ty().with_element(decoder.converted),
+        );
         // Only the signed conversion is a single instruction on every CPU.
-        let fills_lanes = numbers.ty().element().bits() == Some(stored.element.bits());
-        let converted = match decoder.converted.is_float() && !stored.element.is_float() {
+        let fills_lanes = from.bits() == Some(stored.element.bits());
+        let converted = match decoder.converted.is_float() && !from.is_float() {
             true if fills_lanes && !stored.signed => b.cast("arith.uitofp", numbers, to),
             true => b.cast("arith.sitofp", numbers, to),
             false => convert(b, numbers, decoder.converted, stored.signed),
         };
-        if self.deferred == Deferred::Scale {
-            return converted;
-        }
-        let decoded = decoder.formula.apply(b, converted, scales)[0];
-        convert(b, decoded, packed, true)
-    }
-
-    /// One integer from each cell, extended to the width of a packed element.
-    fn extract(&self, cells: Value<'c>, field: i64) -> Value<'c> {
-        let (b, stored) = (self.b, self.storage.number);
-        let width = self.plan.choice.formats[self.side].cell_bits();
-        let wide = b.resize(cells, b.int_type(width), stored.signed);
-        let (bits, width) = (i64::from(stored.element.bits()), i64::from(width));
-        match (bits, stored.signed) {
-            (8.., _) => wide,
-            (_, true) => {
-                let top = b.with_int("arith.shli", wide, width - bits * (field + 1));
-                match self.deferred {
-                    Deferred::Shift => b.with_int("arith.andi", top, -1 << bits),
-                    _ => b.with_int("arith.shrsi", top, width - bits),
-                }
-            }
-            (_, false) => {
-                let bottom = b.with_int("arith.shrui", wide, bits * field);
-                b.with_int("arith.andi", bottom, (1 << bits) - 1)
-            }
+        match self.deferred {
+            Deferred::Scale => converted,
+            _ => convert(
+                b,
+                decoder.formula.apply(b, converted, scales)[0],
+                packed,
+                true,
+            ),
         }
     }
 }

@@ -36,9 +36,10 @@ pub use weights::PACKED_SUFFIX;
 pub(crate) use workspace::PLAN_WORKSPACE;
 
 use crate::contraction::Decoder;
+use decode::LookUp;
 use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};
-use matrix_dialects::{Builder, Index, Op};
+use matrix_dialects::{Builder, Index, Op, Type};
 use pack::Packing;
 use plan::Plan;
 use pointer::{Matrix, Pointer};
@@ -86,6 +87,11 @@ pub(crate) trait Engine: Sync {
 
     /// Works out, once for each panel, whatever `multiply` wants to know about it.
     fn take_notes<'c>(&self, _: &Plan, _side: usize, _: &Panel<'c>, _steps: Index<'c>) {}
+
+    /// Gets ready to turn nibbles into vectors of an element type, for a plan that [`looks_up`](Plan::looks_up).
+    fn look_up<'c>(&self, _: Builder<'c>, _element: Type<'c>, _signed: bool) -> LookUp<'c> {
+        unreachable!("its plans look nothing up")
+    }
 
     /// The cheapest way to load and store some vectors, of which `limit` elements exist.
     fn run<'c>(

@@ -12,8 +12,7 @@
 use super::{
     Panel,
     axis::{Axis, Span},
-    call_outlined,
-    decode::Reader,
+    call_outlined, decode,
     finish::Finish,
     groups,
     pack::Packing,
@@ -105,18 +104,19 @@ impl<'a, 'c> Axes<'a, 'c> {
         panel * rows * widest + place % per_panel * axis.tile
     }
 
-    /// The same as a matrix with so many elements for each lane.
+    /// The same as a matrix, where so many cells hold so many lanes.
     fn table(
         &self,
         side: usize,
         packed: &Operand<'c>,
         place: (&Span<'c>, Index<'c>),
         rows: Index<'c>,
-        per_lane: i64,
+        [cells, lanes]: [i64; 2],
     ) -> Matrix<'c> {
+        let first = self.first_lane(side, packed, place, rows);
         Matrix {
-            origin: (packed.origin).at(self.first_lane(side, packed, place, rows) * per_lane),
-            strides: [self.plan.widest(side) * per_lane, per_lane].map(|it| self.b.index(it)),
+            origin: packed.origin.at(first * cells / lanes),
+            strides: [self.plan.widest(side) * cells / lanes, cells].map(|it| self.b.index(it)),
         }
     }
 
@@ -137,8 +137,8 @@ impl<'a, 'c> Axes<'a, 'c> {
         if storage.number.element.is_float() {
             packed.origin.element = mlir_type(self.b, storage.number.element);
         }
-        let group = self.plan.choice.formats[side].group;
-        (self.table(side, &packed, place, rows(self.depth.tiles), group)).from(rows(step), 0)
+        let sharing = [self.plan.choice.formats[side].group, storage.per_cell()];
+        (self.table(side, &packed, place, rows(self.depth.tiles), sharing)).from(rows(step), 0)
     }
 
     /// How many whole groups some steps make.
@@ -356,7 +356,7 @@ impl<'c> Nest<'_, 'c> {
         let scale = |it: &Scale<'c>| match it.packed {
             Some(repeats) => {
                 let all = axes.groups(axes.depth.tiles).unwrap_or(b.index(1));
-                let table = axes.table(side, &it.operand, (block.batch, tile), all, repeats);
+                let table = axes.table(side, &it.operand, (block.batch, tile), all, [repeats, 1]);
                 table.from(axes.groups(first).unwrap_or(b.index(0)), 0)
             }
             None => Matrix {
@@ -393,7 +393,7 @@ impl<'c> Nest<'_, 'c> {
                     cells,
                     ..panel.clone()
                 };
-                Reader::new(plan, side, &stored).expand(steps, panel.cells.origin);
+                decode::expand(plan, side, &stored, steps, panel.cells.origin);
             }
             (Placement::Scratch, None) => {
                 axes.pack(side, factor, block, span, panel.cells, self.scratch.staging);

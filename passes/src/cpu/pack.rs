@@ -31,7 +31,9 @@ impl<'c> Packing<'_, 'c> {
     pub fn emit(&self) {
         let (b, plan) = (self.b, self.plan);
         let [along_depth, along_width] = self.source.strides.map(|stride| stride.equals(1));
-        if self.words_per_vector() == 1 {
+        if plan.scalable && !plan.is_scalable(self.side) {
+            return b.if_else(along_depth, || self.copy_row(), || self.gather(b.index(0)));
+        } else if self.words_per_vector() == 1 {
             return b.if_else(along_depth, || self.copy_words(), || self.gather_words());
         }
         let is_whole = b.known_condition(plan.has_masks) | self.width.equals(plan.tile[self.side]);
@@ -193,6 +195,21 @@ impl<'c> Packing<'_, 'c> {
                     word.at(i as i64).store(cell[0]);
                 }
             });
+        });
+    }
+
+    /// For a lone row that is contiguous along K.
+    fn copy_row(&self) {
+        let (b, group) = (self.b, self.format().group);
+        let (lanes, end) = (
+            Lanes::Scalable(self.plan.lanes * group),
+            self.depth.round_up(group),
+        );
+        b.for_each(0, end, lanes.count(b), |k| {
+            let [from, to] =
+                [self.depth, end].map(|it| SingleVectors::new(b, lanes, 1, Some(it - k)));
+            let cells = self.cell(&self.load(&from, self.source.at(k, 0)));
+            to.store(self.panel.origin.at(k), &[cells]);
         });
     }
 

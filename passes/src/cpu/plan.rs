@@ -53,6 +53,8 @@ pub struct Storage {
     pub number: Number,
     /// How many rows of a panel have their nibbles in one row of cells.
     pub rows_per_cell: i64,
+    /// Whether nibbles lie side by side instead, for the engine's table.
+    pub is_looked_up: bool,
 }
 
 /// Whether an engine can make up for operands of the wrong sign.
@@ -126,6 +128,8 @@ pub struct Plan {
     pub note_words: i64,
     /// Whether the engine reads a right factor from its [`Storage`].
     pub decodes: bool,
+    /// Whether the engine can look nibbles up in a table.
+    pub looks_up: bool,
     pub storage: [Option<Storage>; 2],
     /// The steps in a group, if the contraction has groups.
     pub group_steps: Option<i64>,
@@ -305,6 +309,11 @@ impl Storage {
     pub fn cell_bits(&self) -> u32 {
         (self.number.element.bits() * self.rows_per_cell as u32).max(8)
     }
+
+    /// How many of a row's elements share a cell.
+    pub fn per_cell(&self) -> i64 {
+        if self.is_looked_up { 2 } else { 1 }
+    }
 }
 
 impl Plan {
@@ -334,6 +343,7 @@ impl Plan {
             spill_rows: tile[0],
             note_words: 0,
             decodes: false,
+            looks_up: false,
             storage: [None; 2],
             group_steps: None,
             copied_scales: None,
@@ -356,7 +366,12 @@ impl Plan {
         let is_packed = self.placements.map(|it| it != Placement::InPlace);
         let is_narrow = |role: usize, size: i64| match self.tile.get(role) {
             Some(tile) => {
-                let tile = tile * if self.scalable { USUAL_SCALE } else { 1 };
+                let tile = tile
+                    * if self.is_scalable(role) {
+                        USUAL_SCALE
+                    } else {
+                        1
+                    };
                 is_packed[role] && size <= 2 * (-size).rem_euclid(tile)
             }
             None => is_packed == [true; 2] && size < FEWEST_PACKED_STEPS * self.group(),
@@ -400,14 +415,19 @@ impl Plan {
     /// Keeps one side's weights as the numbers that they are. `steps` are all those along K.
     pub fn storing(mut self, side: usize, number: Number, steps: i64) -> Self {
         let rows = self.group_steps.unwrap_or(steps) * self.rows_per_step(side);
-        let nibbles = i64::from(self.choice.formats[side].cell_bits().min(32)) / 4;
-        let rows_per_cell = match number.element {
-            ElementType::I4 => gcd(rows, nibbles),
-            _ => 1,
+        let (bits, is_nibble) = (
+            self.choice.formats[side].cell_bits(),
+            number.element == ElementType::I4,
+        );
+        let is_looked_up = is_nibble && self.looks_up && bits <= 32 && self.is_scalable(side);
+        let rows_per_cell = match is_nibble && !is_looked_up {
+            true => gcd(rows, i64::from(bits.min(32)) / 4),
+            false => 1,
         };
         self.storage[side] = Some(Storage {
             number,
             rows_per_cell,
+            is_looked_up,
         });
         self.placements[side] = match side == 1 && self.decodes {
             true => Placement::Stored,
@@ -453,13 +473,23 @@ impl Plan {
         }
     }
 
+    /// A lone row stays one at any vector length.
+    pub fn is_scalable(&self, side: usize) -> bool {
+        self.scalable && self.tile[side] > 1
+    }
+
     /// A tile's rows (side 0) or columns (side 1) at the longest vector length.
     pub fn widest(&self, side: usize) -> i64 {
-        self.tile[side] * if self.scalable { LARGEST_SCALE } else { 1 }
+        self.tile[side]
+            * if self.is_scalable(side) {
+                LARGEST_SCALE
+            } else {
+                1
+            }
     }
 
     pub fn tile_width<'c>(&self, b: Builder<'c>, side: usize) -> Index<'c> {
-        Lanes::new(self.tile[side], self.scalable).count(b)
+        Lanes::new(self.tile[side], self.is_scalable(side)).count(b)
     }
 
     /// The words in one step of a packed panel.

@@ -52,6 +52,8 @@ struct Configured {
     packed_arguments: PackedArguments,
 }
 
+const MOST_PADDING: i64 = 4;
+
 enum Unit {
     Matrix(Plan),
     Vector(Choice),
@@ -156,8 +158,7 @@ impl Lowering for Configured {
     /// A matrix that multiplies one row would have to be packed on each call.
     fn takes_groups(&self, problem: &Problem) -> bool {
         let is_thin = problem.require_outer_product().is_err();
-        problem.group_depth > Some(1)
-            && (!is_thin || problem.is_constant[usize::from(problem.n != Some(1))])
+        problem.group_depth > Some(1) && (!is_thin || problem.has_constant_matrix())
     }
 
     fn engine(&self) -> String {
@@ -165,19 +166,22 @@ impl Lowering for Configured {
     }
 
     fn plan(&self, problem: &Problem) -> Result<Unit, Reason> {
-        let Some(engine) = self.matrix_engine else {
-            return (self.plan_without_engine(problem)).ok_or_else(|| problem.unsupported_types());
+        let is_thin = problem.require_outer_product().is_err();
+        let Some(engine) = self.matrix_engine.filter(|_| !is_thin) else {
+            let unit = self
+                .one_row(problem)
+                .or_else(|| self.plan_without_engine(problem));
+            return unit.ok_or_else(|| problem.unsupported_types());
         };
         let table = engine.instructions.iter().copied().flatten();
         let table = table.filter(|it| it.suits(&self.subtarget));
         let choice = Choice::first(table, problem, engine.signs);
         let choice = choice.ok_or_else(|| problem.unsupported_types())?;
-        problem.require_outer_product()?;
         Ok(Unit::Matrix((engine.plan)(choice, self.caches)))
     }
 
     fn plan_without_engine(&self, problem: &Problem) -> Option<Unit> {
-        let choice = self.vector_unit.choose(problem, &self.subtarget)?;
+        let choice = (self.vector_unit).choose(&problem.with_lone_row(), &self.subtarget)?;
         Some(match choice.instruction.plan {
             Some(plan) => Unit::Matrix(plan(choice, self.caches)),
             None => Unit::Vector(choice),
@@ -206,17 +210,13 @@ impl Lowering for Configured {
         unit: &Unit,
     ) -> Result<(), Failed> {
         let mut contraction = contraction.clone();
+        // Vectors run along N, so a lone column was planned as a lone row.
+        if contraction.problem().n == Some(1) {
+            contraction.transpose();
+        }
         let plan = match *unit {
             Unit::Matrix(plan) => plan,
-            Unit::Vector(mut choice) => {
-                // Vectors run along N, so a lone column is better taken as a lone row.
-                if contraction.problem().n == Some(1) {
-                    contraction.transpose();
-                    let turned = self
-                        .vector_unit
-                        .choose(&contraction.problem(), &self.subtarget);
-                    choice = turned.expect("a lone row takes what a lone column does");
-                }
+            Unit::Vector(choice) => {
                 let arrangements = [0, 1].map(|side| arrangement(&contraction, &choice, side));
                 (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
             }
@@ -290,6 +290,17 @@ impl Lowering for Configured {
 }
 
 impl Configured {
+    /// The engine's kernel for a matrix times a vector, if it has one that pays.
+    fn one_row(&self, problem: &Problem) -> Option<Unit> {
+        let (engine, problem) = (self.matrix_engine?, problem.with_lone_row());
+        let kernel = engine.one_row.as_ref().filter(|_| problem.is_constant[1])?;
+        let choice = Choice::first(kernel.instructions, &problem, engine.signs)?;
+        let plan = (kernel.plan)(choice, self.caches);
+        // Its panels are padded to the width that the longest vectors need.
+        let is_wide = problem.n? * MOST_PADDING >= plan.widest(1) && problem.k.is_some();
+        is_wide.then_some(Unit::Matrix(plan))
+    }
+
     fn call_kernel<'c>(&self, b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>) {
         plan.engine.prepare(b);
         let most_parts = (self.products_per_part)

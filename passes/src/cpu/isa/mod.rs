@@ -51,6 +51,13 @@ pub struct MatrixEngine {
     pub instructions: &'static [&'static [Instruction]],
     pub signs: Signs,
     pub plan: fn(Choice, Caches) -> Plan,
+    pub one_row: Option<OneRow>,
+}
+
+/// An engine's kernel for one row times weights that are packed beforehand.
+pub struct OneRow {
+    pub instructions: &'static [Instruction],
+    pub plan: fn(Choice, Caches) -> Plan,
 }
 
 /// A target's own part of the way to the LLVM dialect.

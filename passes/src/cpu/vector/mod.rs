@@ -76,6 +76,7 @@ impl VectorUnit {
                 packed_unroll: UNROLL,
                 prefetched_rows: 2,
                 prefetches_panel: true,
+                load_pair: None,
             },
             band_steps: None,
             block_growth: 1,
@@ -93,7 +94,7 @@ impl VectorUnit {
     /// A matrix that multiplies a vector is read only once, so packing it pays only beforehand.
     pub fn choose(&self, problem: &Problem, subtarget: &Subtarget) -> Option<Choice> {
         let is_thin = problem.require_outer_product().is_err();
-        let packs = !is_thin || problem.is_constant[usize::from(problem.n != Some(1))];
+        let packs = !is_thin || problem.has_constant_matrix();
         let fills_steps = |it: &Instruction| {
             problem
                 .group_depth
@@ -129,11 +130,15 @@ impl VectorUnit {
         &'static self,
         choice: Choice,
         problem: &Problem,
-        [lhs, rhs]: [Arrangement; 2],
+        [lhs, mut rhs]: [Arrangement; 2],
         caches: Caches,
     ) -> Plan {
         let lanes = self.dots.vector_bytes / choice.word_bytes();
         let is_thin = problem.m == Some(1);
+        // Only a packed factor is loaded in pairs.
+        if is_thin && problem.is_constant[1] && self.outer.load_pair.is_some() {
+            (rhs.along_depth, rhs.along_width) = (false, false);
+        }
         if is_thin
             && choice.group() == 1
             && problem.group_depth.is_none()

@@ -3,7 +3,7 @@
 use super::signs;
 use crate::cpu::{
     Engine, Panel,
-    decode::Reader,
+    decode::{self, Consumer, Place},
     finish::Finish,
     lanes::{Run, SingleVectors},
     plan::{Instruction, Placement, Plan},
@@ -12,7 +12,7 @@ use crate::cpu::{
     walk::fold_rows,
 };
 use crate::element::mlir_type;
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Type, Value};
 
 const PREFETCHED_BYTES: i64 = 1024;
 
@@ -23,7 +23,11 @@ pub struct Outer {
     pub prefetched_rows: i64,
     /// Whether the packed right factor is read too fast for the hardware's own prefetch.
     pub prefetches_panel: bool,
+    /// Loads two vectors with one instruction, where LLVM wouldn't by itself.
+    pub load_pair: Option<LoadPair>,
 }
+
+type LoadPair = for<'c> fn(Pointer<'c>, Type<'c>) -> [Value<'c>; 2];
 
 pub fn fused<'c>(
     b: Builder<'c>,
@@ -95,6 +99,61 @@ pub fn load_widened<'c>(
     loaded.into_iter().map(widen).collect()
 }
 
+/// Each of some rows' elements times a row of the right factor.
+struct Products<'a, 'c> {
+    plan: &'a Plan,
+    /// Each row's offset in the left factor.
+    lines: Vec<Index<'c>>,
+    starts: Vec<Value<'c>>,
+}
+
+impl<'c> Products<'_, 'c> {
+    fn add(
+        &self,
+        left: Pointer<'c>,
+        row: &[Value<'c>],
+        mut sums: Vec<Value<'c>>,
+    ) -> Vec<Value<'c>> {
+        for (&line, sums) in self.lines.iter().zip(sums.chunks_mut(row.len())) {
+            add_multiple(self.plan, sums, left.at(line), row);
+        }
+        sums
+    }
+}
+
+impl<'c> Consumer<'c> for Products<'_, 'c> {
+    fn start(&self) -> Vec<Value<'c>> {
+        self.starts.clone()
+    }
+
+    fn take(&self, left: Place<'c>, row: &[Value<'c>], sums: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        let words = |&it| left.start.b.cast("vector.bitcast", it, sums[0].ty());
+        self.add(left.start, &Vec::from_iter(row.iter().map(words)), sums)
+    }
+}
+
+impl Outer {
+    fn load_row<'c>(
+        &self,
+        run: &dyn Run<'c>,
+        from: Pointer<'c>,
+        plan: &Plan,
+        vectors: i64,
+    ) -> Vec<Value<'c>> {
+        let is_packed = plan.placements[1] != Placement::InPlace;
+        let Some(load) = self.load_pair.filter(|_| is_packed && vectors % 2 == 0) else {
+            return run.load(from);
+        };
+        let pair = |i| {
+            load(
+                from.at(2 * i * plan.lanes),
+                from.element.vector(&[plan.lanes]),
+            )
+        };
+        (0..vectors / 2).flat_map(pair).collect()
+    }
+}
+
 impl Engine for Outer {
     fn multiply<'c>(
         &self,
@@ -113,7 +172,11 @@ impl Engine for Outer {
             Placement::InPlace => panels[0].cells.strides[1] * (height - 1).min(row),
             _ => panels[0].cells.strides[1] * row,
         };
-        let lines: Vec<_> = (0..rows).map(line).collect();
+        let products = Products {
+            plan,
+            lines: (0..rows).map(line).collect(),
+            starts: starts.clone(),
+        };
         let (is_packed, ahead) = (
             plan.placements[1] != Placement::InPlace,
             rows_ahead(plan, panels, self.prefetched_rows),
@@ -138,24 +201,15 @@ impl Engine for Outer {
                         if is_packed && self.prefetches_panel {
                             prefetch_panel(plan, rhs, step);
                         }
-                        let row = load_widened(plan, 1, rhs, |it| run.load(it));
-                        for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
-                            add_multiple(plan, sums, lhs.at(line), &row);
-                        }
+                        let row =
+                            load_widened(plan, 1, rhs, |it| self.load_row(&run, it, plan, vectors));
+                        sums = products.add(lhs, &row, sums);
                     }
                     sums
                 },
             )
         };
-        if plan.placements[1] == Placement::Stored && plan.storage[1].is_some() {
-            let add = |lhs: Pointer<'c>, row: Vec<Value<'c>>, mut sums: Vec<Value<'c>>| {
-                for (&line, sums) in lines.iter().zip(sums.chunks_mut(row.len())) {
-                    add_multiple(plan, sums, lhs.at(line), &row);
-                }
-                sums
-            };
-            let reader = Reader::new(plan, 1, &panels[1]);
-            let sums = reader.sum_products(steps, vectors, panels[0].cells, starts, add);
+        if let Some(sums) = decode::sum_products(plan, panels, steps, [rows, vectors], &products) {
             return store(finish, &sums, vectors);
         }
         let sums = b.choose(

@@ -91,6 +91,11 @@ fn elements(view: &View) -> Option<Array> {
 fn replace<'c>(b: Builder<'c>, view: &View<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
     let old = view.constant_global().expect("its elements were read");
     old.set_attribute(PACKED_MARK, b.unit_attr());
+    new_constant(b, cell_bits, cells)
+}
+
+/// Integers in the host's byte order.
+pub fn new_constant<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
     let cell = b.int_type(cell_bits);
     let ty = cell.memref(&[Some(8 * cells.len() as i64 / i64::from(cell_bits))]);
     let name = b.fresh_symbol("matrix_weights");
@@ -141,33 +146,35 @@ fn offsets(weights: &Weights, role: Role, tile: i64) -> Vec<Option<i64>> {
 fn pack(weights: &Weights, source: &Array) -> (u32, Vec<u8>) {
     let (plan, format) = (&weights.plan, weights.plan.choice.formats[weights.side]);
     let (group, widest) = (format.group as usize, plan.widest(weights.side));
-    // For each cell of a word, where its nibbles lie among the rows that share it.
-    let (to, cell_bits, cells): (_, _, Vec<Vec<usize>>) = match plan.storage[weights.side] {
-        Some(it) => {
-            let cell = |i| (0..it.rows_per_cell as usize).map(move |row| i + row * group);
-            let cells = (0..group).map(|i| cell(i).collect());
-            (it.number, it.cell_bits(), cells.collect())
-        }
-        None => {
-            let places = Vec::from_iter(0..group);
-            let cells = places.chunks(format.per_cell() as usize).map(<[_]>::to_vec);
-            (format.packed, format.cell_bits(), cells.collect())
-        }
+    let (to, cell_bits, rows_per_cell, shares_bytes) = match plan.storage[weights.side] {
+        Some(it) => (
+            it.number,
+            it.cell_bits(),
+            it.rows_per_cell as usize,
+            it.rows_per_cell * it.per_cell() > 1,
+        ),
+        None => (format.packed, format.cell_bits(), 1, format.per_cell() > 1),
     };
+    let places = (0..group).flat_map(|i| (0..rows_per_cell).map(move |row| i + row * group));
+    let (places, width) = (Vec::from_iter(places), to.element.bytes());
     let encode = encoder(format.source, to, format.bias(), source);
     let lanes = offsets(weights, weights.width_role(), widest);
     let depths = offsets(weights, Role::K, plan.group());
-    let mut bytes = Vec::with_capacity(weights.bytes() as usize);
+    let (mut bytes, mut low_nibble) = (Vec::with_capacity(weights.bytes() as usize), None);
     for batch in offsets(weights, Role::Batch, 1).into_iter().flatten() {
         for panel in lanes.chunks(widest as usize) {
-            for rows in depths.chunks(cells.len() * cells[0].len()) {
+            for rows in depths.chunks(places.len()) {
                 for &lane in panel {
-                    for places in &cells {
-                        let cell = places.iter().rfold(0, |cell, &place| {
-                            let at = lane.zip(rows[place]);
-                            cell << 4 | encode(at.map(|(x, y)| weights.offset + batch + x + y))
-                        });
-                        bytes.extend_from_slice(&cell.to_le_bytes()[..cell_bits as usize / 8]);
+                    for &place in &places {
+                        let bits = match (lane, rows[place]) {
+                            (Some(x), Some(y)) => encode(Some(weights.offset + batch + x + y)),
+                            _ => encode(None),
+                        };
+                        match low_nibble.take() {
+                            Some(low) => bytes.push(low | (bits as u8) << 4),
+                            None if shares_bytes => low_nibble = Some(bits as u8),
+                            None => bytes.extend_from_slice(&bits.to_le_bytes()[..width]),
+                        }
                     }
                 }
             }

@@ -4,7 +4,7 @@ mod argument;
 mod constant;
 
 pub use argument::{PACKED_SUFFIX, PackedArguments};
-pub use constant::{erase_unread_globals, pack_constant, pack_scales};
+pub use constant::{erase_unread_globals, new_constant, pack_constant, pack_scales};
 
 use super::{
     plan::{Placement, Plan},
@@ -106,7 +106,7 @@ impl Weights {
         let (plan, side) = (&self.plan, self.side);
         let lanes = self.padded(Role::Batch, 1) * self.padded(self.width_role(), plan.widest(side));
         let (bits, sharing) = match plan.storage[side] {
-            Some(it) => (it.cell_bits(), it.rows_per_cell),
+            Some(it) => (it.cell_bits(), it.rows_per_cell * it.per_cell()),
             None => (plan.choice.formats[side].packed.element.bits(), 1),
         };
         lanes * self.padded(Role::K, plan.group()) / sharing * i64::from(bits) / 8

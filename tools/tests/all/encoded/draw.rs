@@ -46,6 +46,10 @@ impl Draw {
     pub fn of_constants(seed: u64) -> Self {
         let mut draw = Self::new(seed);
         draw.shape.iter_mut().for_each(|it| it.1 = false);
+        // SME takes one row only if the weights are wide.
+        if draw.rng.random_bool(0.3) && draw.shape[draw.along].0 <= 256 {
+            draw.shape[draw.letters.find('n').unwrap()].0 = draw.pick(&[128, 150, 530]);
+        }
         Self {
             is_constant: true,
             ..draw

@@ -31,7 +31,8 @@ impl Draw {
         let size = |letter| own.find(letter).map_or(rows, |i| shape[i]);
 
         let given = format!("{batch}{}", self.pick(&["mgk", "mgk", "gmk", "gkm"]));
-        let is_unsigned = [0.3, 0.3].map(|it| self.rng.random_bool(it));
+        let is_unsigned =
+            [I8, weights.element].map(|it| it.bits() <= 8 && self.rng.random_bool(0.3));
         // Few activations are large, so that the totals stay exact in f32.
         let (rng, least) = (&mut self.rng, if is_unsigned[0] { 0 } else { -2 });
         let large = (4.0 / self.shape[self.along].0 as f64).min(1.0);
@@ -54,7 +55,7 @@ impl Draw {
             extend("%b", weights.element, 1)
         );
         let bits = [8, weights.element.bits() as i32];
-        let read = |x: &[f64], side: usize| match is_unsigned[side] && bits[side] < 32 {
+        let read = |x: &[f64], side: usize| match is_unsigned[side] {
             true => x[side].rem_euclid(2_f64.powi(bits[side])),
             false => x[side],
         };

@@ -22,7 +22,7 @@ const TARGETS: [Target; 7] = [
 const BATCH: u64 = 6;
 
 /// Runs drawn functions on each machine in turn. Gives the share that have no temporary but in their kernel.
-fn check(batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 {
+fn check(name: &str, batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 {
     let (mut fused, mut all) = (0, 0);
     for batch in seeds(batches) {
         let (target, round) = (
@@ -35,11 +35,7 @@ fn check(batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 {
             draw.f.source(&[result]).replace("@f(", &format!("@f{i}(")) + "\n"
         };
         let module = String::from_iter(drawn.iter().enumerate().map(source));
-        let path = format!(
-            "{}/encoded-{}.mlir",
-            env!("CARGO_TARGET_TMPDIR"),
-            std::process::id()
-        );
+        let path = format!("{}/{name}-{batch}.mlir", env!("CARGO_TARGET_TMPDIR"),);
         std::fs::write(&path, &module).unwrap();
         eprintln!("batch {batch}: {path} {}", machine.flags);
         let (artifact, program) = machine
@@ -62,7 +58,7 @@ fn check(batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 {
 
 #[test]
 fn drawn_constant_weights_are_decoded_in_the_kernel() {
-    let share = check(14, |seed| {
+    let share = check("weights", 14, |seed| {
         let mut draw = Draw::of_constants(seed);
         let result = match draw.rng.random_bool(0.5) {
             true => draw.product(),
@@ -75,7 +71,7 @@ fn drawn_constant_weights_are_decoded_in_the_kernel() {
 
 #[test]
 fn drawn_groups_are_scaled_in_the_kernel() {
-    let share = check(14, |seed| {
+    let share = check("groups", 14, |seed| {
         let mut draw = if seed % 4 == 0 {
             Draw::new(seed)
         } else {

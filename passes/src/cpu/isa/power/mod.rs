@@ -7,7 +7,7 @@ use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
 use crate::{
     cpu::{
         plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
-        vector::{VectorUnit, as_elements},
+        vector::{Outer, VectorUnit, as_elements},
     },
     ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},
 };
@@ -25,6 +25,7 @@ pub static PPC_MMA: Cpu = Cpu {
         instructions: &[INSTRUCTIONS],
         signs: Signs::Corrected,
         plan,
+        one_row: None,
     }),
     vector_units: &[&VSX],
     caches: None,
@@ -57,6 +58,12 @@ static VSX: VectorUnit = VectorUnit {
         )
         .emitted_by(call),
     ],
+    outer: Outer {
+        packed_unroll: 8,
+        prefetched_rows: 1,
+        prefetches_panel: false,
+        load_pair: Some(tile::load_pair),
+    },
     ..VectorUnit::new("vsx", VECTOR_BYTES, 32, [32, 1024])
 };
 

@@ -66,27 +66,11 @@ impl<'c> Ger<'_, 'c> {
 
     /// Loads a step's first operands in pairs. For `f64`, each of the left ones is a whole pair.
     pub fn load(self, side: usize, step: Pointer<'c>, count: i64) -> Vec<Value<'c>> {
-        let (b, bytes) = (self.b, step.cast(self.b.int_type(8)));
-        let pair = |i: i64| {
-            let from = bytes.at(i * 2 * VECTOR_BYTES).address;
-            (b.op("ppc_mma.lxvp").operands(&[from])).value(b.dialect_type("!ppc_mma.pair"))
-        };
+        let pair = |i: i64| step.cast(self.b.int_type(8)).at(i * 2 * VECTOR_BYTES);
         if self.width(side) > self.plan.lanes {
-            return (0..count).map(pair).collect();
+            return (0..count).map(|i| whole_pair(pair(i))).collect();
         }
-        let halves = |i| {
-            let halves = b.op("ppc_mma.disassemble_pair").operands(&[pair(i)]);
-            // A pair has no halves of `i4`.
-            let ty = self.vector(side);
-            let is_bytes = ty.element().bits() < Some(8);
-            let half = if is_bytes {
-                b.int_type(8).vector(&[VECTOR_BYTES])
-            } else {
-                ty
-            };
-            let halves = halves.results(&[half; 2]).build().results().into_iter();
-            halves.map(move |half| b.cast("vector.bitcast", half, ty))
-        };
+        let halves = |i| load_pair(pair(i), self.vector(side));
         let halves = (0..(count + 1) / 2).flat_map(halves);
         halves.take(count as usize).collect()
     }
@@ -129,4 +113,27 @@ impl<'c> Ger<'_, 'c> {
         };
         sums.chunks(across as usize).flat_map(band_rows).collect()
     }
+}
+
+fn whole_pair(from: Pointer<'_>) -> Value<'_> {
+    let pair = from.b.dialect_type("!ppc_mma.pair");
+    from.b
+        .op("ppc_mma.lxvp")
+        .operands(&[from.address])
+        .value(pair)
+}
+
+/// Two vectors with one instruction.
+pub fn load_pair<'c>(from: Pointer<'c>, ty: Type<'c>) -> [Value<'c>; 2] {
+    let b = from.b;
+    // A pair has no halves of `i4`.
+    let half = match ty.element().bits() < Some(8) {
+        true => b.int_type(8).vector(&[VECTOR_BYTES]),
+        false => ty,
+    };
+    let halves = b
+        .op("ppc_mma.disassemble_pair")
+        .operands(&[whole_pair(from)]);
+    let halves = halves.results(&[half; 2]).build().results();
+    [0, 1].map(|i| b.cast("vector.bitcast", halves[i], ty))
 }

@@ -2,16 +2,19 @@
 
 mod caller;
 mod multi;
+mod row;
+mod table;
 mod tile;
 mod za;
 
-use super::{Cpu, MatrixEngine, ToLlvm, neon::NEON};
+use super::{Cpu, MatrixEngine, OneRow, ToLlvm, neon::NEON};
 use crate::{
     cpu::plan::{Caches, Choice, Instruction, Plan, Signs, USUAL_SCALE, numbers::*},
     sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
     to_llvm::FINISH_WRAPPERS,
 };
 use matrix_runtime::{ElementType as Sum, machine::AARCH64};
+use row::Row;
 use tile::Sme;
 
 /// Those of Apple's M4. Its SME unit shares the second level with a cluster of cores.
@@ -33,6 +36,10 @@ pub static ARM_SME: Cpu = Cpu {
         instructions: &[WORDS, DOUBLE_WORDS],
         signs: Signs::Exact,
         plan: |choice, caches| plan(&Sme { has_groups: false }, choice, caches),
+        one_row: Some(OneRow {
+            instructions: WORDS,
+            plan: |choice, caches| row::plan(&Row(Sme { has_groups: false }), choice, caches),
+        }),
     }),
     ..SME2
 };
@@ -61,6 +68,10 @@ const SME2: Cpu = Cpu {
         instructions: &[WORDS, SME2_WORDS, DOUBLE_WORDS],
         signs: Signs::Exact,
         plan: |choice, caches| plan(&Sme { has_groups: true }, choice, caches),
+        one_row: Some(OneRow {
+            instructions: row::VECTOR_GROUPS,
+            plan: |choice, caches| row::plan(&Row(Sme { has_groups: true }), choice, caches),
+        }),
     }),
     vector_units: &[&NEON],
     caches: Some(CACHES),
@@ -142,6 +153,7 @@ fn plan(engine: &'static Sme, choice: Choice, caches: Caches) -> Plan {
         // As far as a load's immediate offset reaches.
         unroll: 32 / (tile[1] / lanes),
         spill_rows: 1,
+        looks_up: engine.has_groups,
         ..Plan::blocked(engine, choice, tile, lanes, Caches { l1, ..caches })
     }
 }

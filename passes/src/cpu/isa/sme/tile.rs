@@ -3,11 +3,13 @@
 use super::{
     caller,
     multi::{VectorGroups, convert_together},
+    table,
     za::{Direction, SLICE_GROUP, Za, all_lanes, full_lanes},
 };
 use crate::{
     cpu::{
         Engine, Panel, call_outlined,
+        decode::LookUp,
         finish::Finish,
         groups::GroupSums,
         lanes::{Lanes, Run, SingleVectors},
@@ -19,7 +21,7 @@ use crate::{
     element::mlir_type,
     sme::{mark_kernel, mark_owner},
 };
-use matrix_dialects::{Builder, Index, Op, Value};
+use matrix_dialects::{Builder, Index, Op, Type, Value};
 
 /// The vectors in SME2's widest load.
 const LARGEST_GROUP: i64 = 4;
@@ -216,6 +218,10 @@ impl Engine for Sme {
                 za.store_columns(i * bands..(i + 1) * bands, za.slices(left, steps), words);
             }
         });
+    }
+
+    fn look_up<'c>(&self, b: Builder<'c>, element: Type<'c>, signed: bool) -> LookUp<'c> {
+        table::look_up(b, element, signed)
     }
 
     fn run<'c>(

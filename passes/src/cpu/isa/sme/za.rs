@@ -47,7 +47,7 @@ impl<'c> Za<'c> {
         }
     }
 
-    fn vector(self) -> Type<'c> {
+    pub fn vector(self) -> Type<'c> {
         full_lanes(self.element).of(self.element)
     }
 

@@ -47,6 +47,7 @@ static AVX2: VectorUnit = VectorUnit {
         packed_unroll: 8,
         prefetched_rows: 1,
         prefetches_panel: false,
+        load_pair: None,
     },
     band_steps: Some(8),
     block_growth: 8,
