@@ -19,6 +19,7 @@ pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
     }
     if machine.is_power() {
         hide_constant_pair_addresses(module);
+        hide_lanes_from_conversions(module);
         copy_rows_that_outlive_calls(module);
     }
     if machine.has("avx512f") {
@@ -50,6 +51,47 @@ fn hide_constant_store_masks(module: &LlvmModule) {
                     LLVMBuildSelect(builder.0, yes, mask, none, c"".as_ptr()),
                 );
             }
+        }
+    }
+}
+
+/// A byte that goes from a vector's lane to `float` or `half` loses its sign. The back end looks
+/// through extensions to find one, so every such conversion gets an integer that it can't see into.
+fn hide_lanes_from_conversions(module: &LlvmModule) {
+    for it in module
+        .functions()
+        .into_iter()
+        .flat_map(|it| it.instructions())
+    {
+        // SAFETY: the instruction is live, and a conversion has one operand of its own shape.
+        unsafe {
+            if LLVMIsASIToFPInst(it).is_null() {
+                continue;
+            }
+            let (number, word) = (
+                LLVMGetOperand(it, 0),
+                LLVMInt32TypeInContext(module.context),
+            );
+            let is_vector = LLVMGetTypeKind(LLVMTypeOf(it)) == LLVMTypeKind::LLVMVectorTypeKind;
+            let element = |value| match is_vector {
+                true => LLVMGetElementType(LLVMTypeOf(value)),
+                false => LLVMTypeOf(value),
+            };
+            let (builder, bits) = (IrBuilder::before(it), LLVMGetIntTypeWidth(element(number)));
+            if LLVMGetTypeKind(element(it)) == LLVMTypeKind::LLVMDoubleTypeKind || bits > 64 {
+                continue;
+            }
+            let ty = match (bits, is_vector) {
+                (32.., _) => LLVMTypeOf(number),
+                (_, true) => LLVMVectorType(word, LLVMGetVectorSize(LLVMTypeOf(it))),
+                (_, false) => word,
+            };
+            let wide = LLVMBuildSExtOrBitCast(builder.0, number, ty, c"".as_ptr());
+            let hidden = match is_vector {
+                true => LLVMBuildFreeze(builder.0, wide, c"".as_ptr()),
+                false => builder.assembly("", "=r,0", ty, &mut [wide]),
+            };
+            LLVMSetOperand(it, 0, hidden);
         }
     }
 }

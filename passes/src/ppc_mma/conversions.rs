@@ -1,4 +1,4 @@
-//! Conversions of vectors that LLVM's Power back end would do a lane at a time.
+//! Conversions of vectors, and arithmetic on halves, that LLVM's Power back end would do a lane at a time.
 
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 
@@ -14,7 +14,7 @@ const LANES: i64 = 4;
 
 fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
-        let ([from], [to]) = (&op.operands()[..], &op.results()[..]) else {
+        let ([from, ..], [to]) = (&op.operands()[..], &op.results()[..]) else {
             continue;
         };
         let (from, to) = (*from, to.ty());
@@ -22,9 +22,30 @@ fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
             continue;
         }
         b.move_before(op);
+        let is_whole = to.vector_shape()[0] % LANES == 0;
         let new = match op.name() {
-            "arith.extf" if from.ty().element().is_f16() && to.vector_shape()[0] % LANES == 0 => {
+            "arith.extf" if from.ty().element().is_f16() && is_whole => {
                 b.resize(widen_halves(b, from), to.element(), true)
+            }
+            "arith.truncf"
+                if is_whole
+                    && from.ty().element().is_f32()
+                    && to.element().is_f16()
+                    && op.attribute("roundingmode").is_none() =>
+            {
+                narrow_floats(b, from)
+            }
+            "arith.sitofp" | "arith.uitofp"
+                if is_whole && to.element().is_f16() && from.ty().element().bits() <= Some(16) =>
+            {
+                narrow_floats(b, b.cast(op.name(), from, to.with_element(b.f32_type())))
+            }
+            // `f32` has enough digits that rounding twice gives the same.
+            "arith.addf" | "arith.subf" | "arith.mulf" | "arith.divf"
+                if is_whole && to.element().is_f16() =>
+            {
+                let [x, y] = [0, 1].map(|i| widen_halves(b, op.operand(i)));
+                narrow_floats(b, b.binary(op.name(), x, y))
             }
             // The calling convention leaves the rounding mode at nearest.
             "math.roundeven" => b.unary("llvm.intr.nearbyint", from),
@@ -46,21 +67,46 @@ fn unseen<'c>(b: Builder<'c>, words: Value<'c>) -> Value<'c> {
 
 /// `xvcvhpsp` converts one half of each word, so each number fills both.
 fn widen_halves<'c>(b: Builder<'c>, halves: Value<'c>) -> Value<'c> {
-    let (count, bits) = (halves.ty().vector_shape()[0], b.int_type(16));
-    let bits = b.cast("arith.bitcast", halves, halves.ty().with_element(bits));
+    let bits = b.cast(
+        "arith.bitcast",
+        halves,
+        halves.ty().with_element(b.int_type(16)),
+    );
+    by_registers(b, "llvm.ppc.vsx.xvcvhpsp", bits, 2)
+}
+
+fn narrow_floats<'c>(b: Builder<'c>, floats: Value<'c>) -> Value<'c> {
+    let words = by_registers(b, "llvm.ppc.vsx.xvcvsphp", floats, 1);
+    let words = b.cast(
+        "arith.bitcast",
+        words,
+        floats.ty().with_element(b.int_type(32)),
+    );
+    let bits = b.resize(words, b.int_type(16), false);
+    b.cast(
+        "arith.bitcast",
+        bits,
+        floats.ty().with_element(b.f16_type()),
+    )
+}
+
+/// Calls an intrinsic that gives floats on each four lanes, which it takes so many times each.
+fn by_registers<'c>(b: Builder<'c>, intrinsic: &str, vector: Value<'c>, repeats: i64) -> Value<'c> {
     let convert = |first| {
-        let twice = Vec::from_iter((0..2 * LANES).map(|i| first + i / 2));
+        let lanes = Vec::from_iter((0..repeats * LANES).map(|i| first + i / repeats));
         let floats = b.f32_type().vector(&[LANES]);
-        b.intrinsic(
-            "llvm.ppc.vsx.xvcvhpsp",
-            &[b.shuffle(bits, bits, &twice)],
-            &[floats],
-        )[0]
+        b.intrinsic(intrinsic, &[b.shuffle(vector, vector, &lanes)], &[floats])[0]
     };
-    let pieces = (0..count).step_by(LANES as usize).map(convert);
-    (pieces.reduce(|all, next| {
-        let lanes = all.ty().vector_shape()[0] + LANES;
-        b.shuffle(all, next, &Vec::from_iter(0..lanes))
-    }))
-    .expect("a vector has lanes")
+    let firsts = (0..vector.ty().vector_shape()[0]).step_by(LANES as usize);
+    let join = |all: Value<'c>, next| {
+        b.shuffle(
+            all,
+            next,
+            &Vec::from_iter(0..all.ty().vector_shape()[0] + LANES),
+        )
+    };
+    firsts
+        .map(convert)
+        .reduce(join)
+        .expect("a vector has lanes")
 }

@@ -257,8 +257,9 @@ impl Draw {
         if kind < 2 {
             let (ty, extra) = (self.pick(&[F16, BF16, F32, F64]), self.pick(&[0, 0, 1, 2]));
             self.shape[self.along].0 += extra;
+            // A CPU's partial sums in 16 bits wouldn't be exact.
             let weights = self.parameter(ty, &self.shape.clone(), [-9, 9]);
-            return match ty.bits() == 16 && self.rng.random_bool(0.6) {
+            return match ty.bits() == 16 && (self.is_constant || self.rng.random_bool(0.6)) {
                 true => self.map(
                     &weights,
                     F32,

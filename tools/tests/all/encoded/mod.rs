@@ -21,7 +21,7 @@ const TARGETS: [Target; 7] = [
 /// Functions that share one module and one process.
 const BATCH: u64 = 6;
 
-/// Runs drawn functions on each machine in turn. Gives the share that have no temporary but in their kernel.
+/// Runs drawn functions on each machine in turn. Gives the share that are a single kernel.
 fn check(name: &str, batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 {
     let (mut fused, mut all) = (0, 0);
     for batch in seeds(batches) {
@@ -48,7 +48,7 @@ fn check(name: &str, batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 
                 it.starts_with(&format!("internal @f{i}."))
                     || it.starts_with(&format!("internal @__matrix_f{i}("))
             });
-            fused += usize::from(body.unwrap().matches("llvm.call @malloc").count() <= 1);
+            fused += usize::from(body.unwrap().matches("llvm.call @matrix_kernel").count() == 1);
             all += 1;
         }
     }

@@ -1,6 +1,7 @@
 //! Runs every `ppc_mma` op under QEMU, and takes each through LLVM IR and back.
 
 mod arguments;
+mod conversions;
 mod model;
 mod program;
 
