@@ -4,29 +4,27 @@
 // RUN: %{check-each} %s --target ppc-mma --size 37
 
 // -----
+// A matrix times a vector has kernels of its own, so it gets no remark.
 func.func @matvec(%a: memref<?x?xf32>, %x: memref<?xf32>, %y: memref<?xf32>) {
-  // expected-remark @+1 {{contraction does not use Arm SME: N is statically 1}}
   linalg.matvec ins(%a, %x : memref<?x?xf32>, memref<?xf32>) outs(%y : memref<?xf32>)
   return
 }
 
 // -----
 func.func @vecmat(%x: memref<?xi8>, %a: memref<?x?xi8>, %y: memref<?xi32>) {
-  // expected-remark @+1 {{M is statically 1}}
   linalg.vecmat ins(%x, %a : memref<?xi8>, memref<?x?xi8>) outs(%y : memref<?xi32>)
   return
 }
 
 // -----
 func.func @dot(%x: memref<?xbf16>, %y: memref<?xbf16>, %sum: memref<f32>) {
-  // expected-remark @+1 {{M is statically 1}}
   linalg.dot ins(%x, %y : memref<?xbf16>, memref<?xbf16>) outs(%sum : memref<f32>)
   return
 }
 
 // -----
 func.func @words(%a: memref<?x?xi32>, %c: memref<?x?xi32>) {
-  // expected-remark @+1 {{no instruction takes s32 × s32 → i32}}
+  // expected-remark @+1 {{contraction does not use Arm SME: no instruction takes s32 × s32 → i32}}
   linalg.matmul ins(%a, %a : memref<?x?xi32>, memref<?x?xi32>) outs(%c : memref<?x?xi32>)
   return
 }

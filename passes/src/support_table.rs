@@ -160,6 +160,71 @@ fn spelling_rows() -> Vec<Row> {
     ]
 }
 
+/// Some rows of `x` times 128 rows of 64 constant weights. `decode` gives `%weight` from `%b` and `%scale`.
+fn encoded(name: &str, rows: usize, stored: &str, decode: &str, x: &str) -> Row {
+    let bytes = if stored == "f16" { 2 } else { 1 };
+    let data = String::from_iter((0..128 * 64 * bytes).map(|i| {
+        format!(
+            "{:02X}",
+            (i * 37 % 251) & if stored == "i4" { 15 } else { 255 }
+        )
+    }));
+    let (sum, kind, zero) = if x == "i8" {
+        ("i32", 'i', "0")
+    } else {
+        ("f32", 'f', "0.0")
+    };
+    let extend = if x == "i8" {
+        "arith.extsi %a : i8 to i32"
+    } else {
+        "arith.bitcast %a : f32 to f32"
+    };
+    let function = format!(
+        "(%x: tensor<{rows}x2x32x{x}>) -> tensor<{rows}x128x{sum}> {{
+          %w = arith.constant dense<\"0x{data}\"> : tensor<128x2x32x{stored}>
+          %scales = arith.constant dense<0.5> : tensor<128x2xf32>
+          %start = arith.constant dense<{zero}> : tensor<{rows}x128x{sum}>
+          %y = linalg.generic {{iterator_types = [\"parallel\", \"parallel\", \"reduction\", \"reduction\"], indexing_maps = [
+              affine_map<(m, n, g, k) -> (m, g, k)>, affine_map<(m, n, g, k) -> (n, g, k)>,
+              affine_map<(m, n, g, k) -> (n, g)>, affine_map<(m, n, g, k) -> (m, n)>]}}
+            ins(%x, %w, %scales : tensor<{rows}x2x32x{x}>, tensor<128x2x32x{stored}>, tensor<128x2xf32>)
+            outs(%start : tensor<{rows}x128x{sum}>) {{
+          ^bb0(%a: {x}, %b: {stored}, %scale: f32, %c: {sum}):
+            %wide = {extend}
+            {decode}
+            %p = arith.mul{kind} %wide, %weight : {sum}
+            %s = arith.add{kind} %c, %p : {sum}
+            linalg.yield %s : {sum}
+          }} -> tensor<{rows}x128x{sum}>
+          return %y : tensor<{rows}x128x{sum}>
+        }}"
+    );
+    let rows = if rows == 1 { "one row" } else { "many rows" };
+    (format!("{name}, {rows} of {x}"), function)
+}
+
+fn encoding_rows() -> Vec<Row> {
+    let extended = |ty| format!("%weight = arith.extsi %b : {ty} to i32");
+    let scaled =
+        |ty| format!("%q = arith.sitofp %b : {ty} to f32\n%weight = arith.mulf %q, %scale : f32");
+    let encodings = [
+        ("i4", "i4", extended("i4"), "i8"),
+        ("i8", "i8", extended("i8"), "i8"),
+        ("i4 and scales", "i4", scaled("i4"), "f32"),
+        ("i8 and scales", "i8", scaled("i8"), "f32"),
+        (
+            "f16",
+            "f16",
+            "%weight = arith.extf %b : f16 to f32".into(),
+            "f32",
+        ),
+    ];
+    let both = |(name, stored, decode, x): &(&str, &str, String, &str)| {
+        [16, 1].map(|rows| encoded(name, rows, stored, decode, x))
+    };
+    encodings.iter().flat_map(both).collect()
+}
+
 /// For each row, the instruction or the reason.
 fn column(rows: &[Row], options: &str) -> Vec<String> {
     let functions = rows
@@ -208,7 +273,7 @@ fn shortened(reason: String) -> &'static str {
         .1
 }
 
-fn tables(title: &str, rows: &[Row]) -> String {
+fn tables(title: &str, rows: &[Row], columns: &[(&str, &str)]) -> String {
     let table = |columns: &[(&str, &str)]| {
         let cells: Vec<_> = columns.iter().map(|it| column(rows, it.1)).collect();
         let names: String = columns.iter().map(|it| format!(" `{}` |", it.0)).collect();
@@ -222,7 +287,7 @@ fn tables(title: &str, rows: &[Row]) -> String {
         }
         text
     };
-    COLUMNS.chunks(4).map(table).collect()
+    columns.chunks(4).map(table).collect()
 }
 
 #[test]
@@ -231,11 +296,18 @@ fn the_support_page_says_what_the_targets_do() {
     register_passes();
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/support.md");
     let page = fs::read_to_string(&path).unwrap();
+    let cpus = Vec::from_iter(
+        COLUMNS
+            .iter()
+            .copied()
+            .filter(|it| !it.1.contains("vulkan")),
+    );
     let wanted = format!(
-        "{}{START}\n## By type\n{}\n## By spelling, for s8 × s8 → i32\n{}",
+        "{}{START}\n## By type\n{}\n## By spelling, for s8 × s8 → i32\n{}\n## By encoding, on a CPU\n{}",
         page.split(START).next().unwrap(),
-        tables("Types", &type_rows()),
-        tables("Spelling", &spelling_rows()),
+        tables("Types", &type_rows(), COLUMNS),
+        tables("Spelling", &spelling_rows(), COLUMNS),
+        tables("Constant weights", &encoding_rows(), &cpus),
     );
     if env::var_os("MATRIX_BLESS").is_some() {
         return fs::write(path, wanted).unwrap();

@@ -1,7 +1,10 @@
 //! Lets a contraction read a factor from where it came, if an earlier op only extended, transposed
 //! or broadcast it, or took a zero point from it. Left extended, the factor would no longer suit the engine.
 
-use super::body::{Product, find_product, slice, unextended};
+use super::{
+    body::{Product, find_product, slice, unextended},
+    decoder::unconverted,
+};
 use crate::memory::{
     Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
 };
@@ -11,19 +14,28 @@ use std::collections::HashMap;
 pub static ABSORB_PRODUCERS: Pass = Pass {
     name: "matrix-absorb-producers",
     summary: "Fold extensions and transpositions of factors into contractions",
-    options: &[],
+    options: &["conversions"],
     body: PassBody::Rewrite(absorb_all),
 };
 
 /// Arguments may overlap on some targets, so they are taken to on all.
 const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
 
-fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
+/// The value from which a kernel can make a factor as it reads it.
+type Origin = for<'c> fn(Value<'c>) -> Value<'c>;
+
+/// With `conversions`, kernels also make floats of narrow integers.
+fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
+    let origin: Origin = match options.flag("conversions").map_err(|e| root.error(e))? {
+        true => unconverted,
+        false => |it| unextended(it).0,
+    };
     for mut op in root.walk() {
         while let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
             && let Some(producer) = (product.factors.iter()).find_map(|&it| {
-                Producer::of(&product, it)
-                    .or_else(|| Producer::of(&product, it.defined_by("arith.subi")?.operand(0)))
+                Producer::of(&product, it, origin).or_else(|| {
+                    Producer::of(&product, it.defined_by("arith.subi")?.operand(0), origin)
+                })
             })
         {
             op = producer.absorb(b, &product);
@@ -46,8 +58,9 @@ struct Producer<'c> {
 }
 
 impl<'c> Producer<'c> {
-    fn of(product: &Product<'c>, factor: Value<'c>) -> Option<Self> {
-        let (op, access) = (product.nest.op, product.operand(factor)?);
+    fn of(product: &Product<'c>, factor: Value<'c>, origin: Origin) -> Option<Self> {
+        let (op, gives) = (product.nest.op, origin(factor));
+        let access = product.nest.operand_of(gives)?.access()?;
         // A producer's output is its last operand. Weights have too many readers to ask each what it does.
         let uses = access.memref.uses().into_iter();
         let users =
@@ -61,7 +74,7 @@ impl<'c> Producer<'c> {
         let is_centred =
             product.factors.contains(&factor) && given.ty() == product.sum.memref.ty().element();
         let difference = given.defined_by("arith.subi").filter(|_| is_centred);
-        let reads = unextended(difference.map_or(given, |it| it.operand(0))).0;
+        let reads = origin(difference.map_or(given, |it| it.operand(0)));
         let (input, output) = (nest.operand_of(reads)?.access()?, nest.only_output()?);
         let permutation = |it: &Access| it.plain_loops().filter(|loops| loops.len() == nest.loops);
         let (from, to) = (input.plain_loops()?, permutation(output)?);
@@ -71,10 +84,11 @@ impl<'c> Producer<'c> {
         };
         let subscript =
             |index| Some(access.subscripts[to.iter().position(|&it| it == index)?].clone());
-        let only_extends = nest
-            .computation()
-            .iter()
-            .all(|&op| op.name().starts_with("arith.ext") || Some(op) == difference);
+        let only_extends = nest.computation().iter().all(|&op| {
+            op.name().starts_with("arith.ext")
+                || op.name().ends_with("itofp")
+                || Some(op) == difference
+        });
         if output.memref != access.memref
             || !only_extends
             || !to.iter().zip(&access.subscripts).all(is_sized)
@@ -132,7 +146,6 @@ impl<'c> Producer<'c> {
         if between.any(changes) || overlaps(output) || overlaps(&product.sum) {
             return None;
         }
-        let gives = unextended(factor).0;
         let own_uses = [(writer, nest.input_count()), (op, gives.position())];
         let own_uses = own_uses.map(|(op, operand)| Use { op, operand });
         let is_private = is_only_used_at(access.memref, &own_uses);

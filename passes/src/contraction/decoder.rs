@@ -38,6 +38,26 @@ pub fn is_decodable(op: Op) -> bool {
         && op.operands().iter().chain(&op.results()).all(is_number)
 }
 
+/// Whether a float type holds every integer of so many bits.
+fn is_exact(bits: u32, float: Type) -> bool {
+    float
+        .bits()
+        .is_some_and(|width| (4..=width / 2).contains(&bits))
+}
+
+/// The value before its extensions, and before an exact conversion to a float.
+pub fn unconverted(value: Value) -> Value {
+    let value = unextended(value).0;
+    let conversion = value.definition().filter(|it| it.name().ends_with("itofp"));
+    let integer = conversion.map(|it| unextended(it.operand(0)).0);
+    let fits = |it: &Value| {
+        it.ty()
+            .bits()
+            .is_some_and(|bits| is_exact(bits, value.ty()))
+    };
+    integer.filter(fits).unwrap_or(value)
+}
+
 /// Whether it shows a whole constant whose elements can be read while compiling.
 fn is_known(b: Builder, access: &Access) -> bool {
     let ty = access.memref.ty();
@@ -52,6 +72,11 @@ fn is_known(b: Builder, access: &Access) -> bool {
 }
 
 impl Decoder<'_> {
+    /// Whether it gives the stored integer itself, as a float.
+    pub fn only_converts(&self) -> bool {
+        self.formula.ops().is_empty() && is_exact(self.stored.element.bits(), self.converted)
+    }
+
     /// Whether it only multiplies the converted number by something that the scales give.
     pub fn only_scales(&self) -> bool {
         let stage = &self.formula.stages[0];
@@ -67,7 +92,14 @@ impl<'c> Decoding<'c> {
         if !decoded.ty().is_float() || ops.is_empty() || !ops.iter().all(|&it| is_decodable(it)) {
             return None;
         }
-        let access = |it: &Value<'c>| nest.operand_of(*it)?.access().filter(|it| is_known(b, it));
+        // Integers that are only converted can be read as they are, so they needn't be constants.
+        let is_plain =
+            |it| it == unconverted(decoded) && first_conversion(it, decoded).0 == decoded;
+        let access = |&it: &Value<'c>| {
+            nest.operand_of(it)?
+                .access()
+                .filter(|at| is_plain(it) || is_known(b, at))
+        };
         let [own, others] = [side, 1 - side].map(|side| loops_of(nest, product.factors[side]));
         let is_stored =
             |it: &Value<'c>| access(it).is_some_and(|at| own.iter().all(|&i| at.varies_with(i)));
@@ -84,11 +116,9 @@ impl<'c> Decoding<'c> {
             own.contains(&i) || sizes[i].is(1) || others.contains(&i) && !depths.contains(&i)
         };
         let element = element_type(argument.ty())?;
-        if grouped.len() > 1
-            || within.is_empty()
-            || !(0..nest.loops).all(is_sized)
-            || element.bits() > 16
-        {
+        let can_be_packed =
+            grouped.len() <= 1 && !within.is_empty() && (0..nest.loops).all(is_sized);
+        if element.bits() > 16 || !can_be_packed && !is_plain(argument) {
             return None;
         }
 

@@ -1,8 +1,9 @@
 //! Turns a group of ops into a [`Contraction`] with as few dimensions as its strides allow.
 
-use super::{Contraction, Dimension, Epilogue, Factor, Groups, Role, Start, fuse::Group};
-use crate::memory::{Access, Operand, is_only_used_by};
+use super::{Contraction, Dimension, Epilogue, Factor, Groups, Number, Role, Start, fuse::Group};
+use crate::memory::{Access, Operand, View, is_only_used_by};
 use matrix_dialects::{Builder, Index};
+use matrix_runtime::ElementType;
 
 /// Emits nothing but index arithmetic.
 pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
@@ -12,6 +13,7 @@ pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
     let [lhs, rhs] = [0, 1].map(|side| Factor {
         view: view(&core.factors[side].0),
         number: core.factors[side].1,
+        value_bits: value_bits(&view(&core.factors[side].0), core.factors[side].1),
         decoder: decoding(side).map(|(_, it)| {
             let mut decoder = it.decoder.clone();
             decoder.formula.inputs = it.scales.iter().map(view).collect();
@@ -167,6 +169,15 @@ impl<'c> Contraction<'c> {
             }
         }
     }
+}
+
+/// Quantisers leave weights 7 bits for the instructions whose sums would saturate with 8.
+fn value_bits(view: &View, number: Number) -> Option<u32> {
+    let global = view
+        .constant_global()
+        .filter(|_| number == Number::signed(ElementType::I8))?;
+    let bytes = global.attribute("initial_value")?.dense_storage()?;
+    (bytes.iter().all(|it| (-64..64).contains(&it.cast_signed()))).then_some(7)
 }
 
 /// Whether `product` is known to be `x · y`.

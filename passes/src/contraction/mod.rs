@@ -50,6 +50,8 @@ pub struct Factor<'c> {
     pub view: View<'c>,
     /// What the products take. With a decoder, the view's elements have another type.
     pub number: Number,
+    /// As [`Problem::value_bits`].
+    pub value_bits: Option<u32>,
     pub decoder: Option<Decoder<'c>>,
 }
 
@@ -140,6 +142,7 @@ impl<'c> Contraction<'c> {
             n: extent(Role::N),
             k: extent(Role::K),
             group_depth: self.groups.as_ref().and(self.group_depth()),
+            value_bits: self.factors().map(|it| it.value_bits),
             is_constant: self.factors().map(|it| it.view.is_constant()),
         }
     }

@@ -23,6 +23,8 @@ pub struct Problem {
     pub k: Option<i64>,
     /// How many products are summed before each sum is scaled, if that is not all of them.
     pub group_depth: Option<i64>,
+    /// For each factor, the bits that its values need, if that is known to be less than its type has.
+    pub value_bits: [Option<u32>; 2],
     /// For each factor, whether its elements are known before a call, so that it can be packed once.
     pub is_constant: [bool; 2],
 }
@@ -112,11 +114,17 @@ impl Problem {
                 rhs: self.lhs,
                 m: self.n,
                 n: self.m,
+                value_bits: [self.value_bits[1], self.value_bits[0]],
                 is_constant: [self.is_constant[1], self.is_constant[0]],
                 ..*self
             },
             _ => *self,
         }
+    }
+
+    /// The bits that a factor's values need.
+    pub fn bits(&self, side: usize) -> u32 {
+        self.value_bits[side].unwrap_or([self.lhs, self.rhs][side].element.bits())
     }
 
     /// Whether sums kept in `accumulator` give the IR's result: wrapped alike, or no less precise.

@@ -97,6 +97,48 @@ pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>,
     reader.read(steps, to, &writer);
 }
 
+/// The reverse, for a panel of so many steps and lanes. It runs once, so an element at a time.
+pub fn compress<'c>(
+    plan: &Plan,
+    side: usize,
+    from: Pointer<'c>,
+    [steps, lanes]: [Index<'c>; 2],
+    to: Matrix<'c>,
+) {
+    let (b, format) = (from.b, plan.choice.formats[side]);
+    let storage = plan.storage[side].expect("the panel is stored narrow");
+    let (from, cell) = (
+        from.cast(mlir_type(b, format.packed.element)),
+        to.origin.element,
+    );
+    let row = plan.tile_width(b, side) * format.group;
+    let (down, across) = (storage.rows_per_cell, storage.per_cell());
+    b.for_each(0, steps * plan.rows_per_step(side) / down, 1, |i| {
+        b.for_each(0, (lanes * format.group).div_ceil(across), 1, |j| {
+            let first = from.at(i * down * row + j * across);
+            let element = |n: i64| {
+                let wide = first.at(row * (n % down) + n / down).load();
+                match wide.ty().is_float() && !cell.is_float() {
+                    true => b.resize(b.cast("arith.fptosi", wide, b.int_type(32)), cell, true),
+                    false => b.resize(wide, cell, true),
+                }
+            };
+            let nibble = |n| {
+                b.with_int(
+                    "arith.shli",
+                    b.with_int("arith.andi", element(n), 15),
+                    4 * n,
+                )
+            };
+            let cell = match down * across {
+                1 => element(0),
+                count => (1..count).fold(nibble(0), |all, n| b.add(all, nibble(n))),
+            };
+            to.at(i, 0).at(j).store(cell);
+        });
+    });
+}
+
 /// The sums of products for so many rows and vectors, if the right factor is decoded in registers.
 pub fn sum_products<'c>(
     plan: &Plan,
@@ -113,7 +155,9 @@ pub fn sum_products<'c>(
     let sum = mlir_type(b, plan.choice.instruction.accumulator);
     let packed = mlir_type(b, plan.choice.formats[1].packed.element);
     let is_scaled = |it: &Decoder| it.only_scales() && it.converted == sum && packed == sum;
-    let is_shifted = storage.number == S4 && plan.choice.formats[1].packed == S8;
+    let is_shifted = storage.number == S4
+        && plan.choice.formats[1].packed == S8
+        && plan.choice.instruction.rhs_bits.is_none();
     let deferred = match &right.decoder {
         Some(it) if is_scaled(it) && 2 * rows * vectors <= MOST_SUMS => Deferred::Scale,
         None if is_shifted && !storage.is_looked_up && depth <= SHIFTED_DEPTH => Deferred::Shift,
@@ -280,7 +324,13 @@ impl<'a, 'c> Reader<'a, 'c> {
     }
 
     fn look_up(&self) -> Option<LookUp<'c>> {
-        let converted = self.panel.decoder.as_ref().map(|it| it.converted);
+        let packed = mlir_type(self.b, self.plan.choice.formats[self.side].packed.element);
+        let converted = Some(
+            self.panel
+                .decoder
+                .as_ref()
+                .map_or(packed, |it| it.converted),
+        );
         let element = converted.filter(|it| it.is_f32() && it.bits() == self.cell().bits());
         let (element, signed) = (element.unwrap_or(self.cell()), self.storage.number.signed);
         (self.storage.is_looked_up).then(|| self.plan.engine.look_up(self.b, element, signed))
@@ -306,20 +356,12 @@ impl<'a, 'c> Reader<'a, 'c> {
     fn decode(&self, numbers: Value<'c>, scales: &[Value<'c>]) -> Value<'c> {
         let (b, stored) = (self.b, self.storage.number);
         let packed = mlir_type(b, self.plan.choice.formats[self.side].packed.element);
+        // An unsigned number that was extended is positive as a signed one.
+        let signed = stored.signed || numbers.ty().element().bits() > Some(stored.element.bits());
         let Some(decoder) = &self.panel.decoder else {
-            return convert(b, numbers, packed, stored.signed);
+            return convert(b, numbers, packed, signed);
         };
-        let (from, to) = (
-            numbers.ty().element(),
-            numbers.ty().with_element(decoder.converted),
-        );
-        // Only the signed conversion is a single instruction on every CPU.
-        let fills_lanes = from.bits() == Some(stored.element.bits());
-        let converted = match decoder.converted.is_float() && !from.is_float() {
-            true if fills_lanes && !stored.signed => b.cast("arith.uitofp", numbers, to),
-            true => b.cast("arith.sitofp", numbers, to),
-            false => convert(b, numbers, decoder.converted, stored.signed),
-        };
+        let converted = convert(b, numbers, decoder.converted, signed);
         match self.deferred {
             Deferred::Scale => converted,
             _ => convert(

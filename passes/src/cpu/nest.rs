@@ -51,7 +51,7 @@ pub struct Block<'a, 'c> {
 }
 
 impl<'c> Block<'_, 'c> {
-    fn step_count(&self) -> Index<'c> {
+    pub fn step_count(&self) -> Index<'c> {
         self.steps.end - self.steps.start
     }
 }
@@ -72,7 +72,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     }
 
     /// A panel that starts so many words into some memory.
-    fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
+    pub fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
         let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[side]);
         let width = plan.panel_width(b, side);
         let per_word = b.index(plan.group() / format.per_cell());
@@ -134,9 +134,10 @@ impl<'a, 'c> Axes<'a, 'c> {
         };
         let rows = |steps| steps * self.plan.rows_per_step(side) / storage.rows_per_cell;
         let mut packed = packed.clone();
-        if storage.number.element.is_float() {
-            packed.origin.element = mlir_type(self.b, storage.number.element);
-        }
+        packed.origin.element = match storage.number.element.is_float() {
+            true => mlir_type(self.b, storage.number.element),
+            false => self.b.int_type(storage.cell_bits()),
+        };
         let sharing = [self.plan.choice.formats[side].group, storage.per_cell()];
         (self.table(side, &packed, place, rows(self.depth.tiles), sharing)).from(rows(step), 0)
     }

@@ -20,6 +20,10 @@ pub struct Instruction {
     pub features: &'static [&'static str],
     /// For each factor, how many elements along K of one row or column lie side by side.
     pub groups: [i64; 2],
+    /// The most bits that the right factor's values may have, if more could saturate a sum.
+    pub rhs_bits: Option<u32>,
+    /// A faster way to take a few steps, in sums of 16 bits.
+    pub short: Option<ShortSums>,
     /// Emits it, where it works on vector registers.
     update: Option<Update>,
     /// Its own microkernel, where that is not its engine's or its vector unit's.
@@ -28,6 +32,13 @@ pub struct Instruction {
 
 /// Gives new sums from the old ones and a vector of each factor's words.
 pub type Update = for<'c> fn(Builder<'c>, &Instruction, Value<'c>, [Value<'c>; 2]) -> Value<'c>;
+
+#[derive(Debug)]
+pub struct ShortSums {
+    pub update: Update,
+    /// Adds the halves of each word.
+    pub widen: for<'c> fn(Builder<'c>, Value<'c>) -> Value<'c>,
+}
 
 /// An instruction, and how each factor has to be packed for it.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +54,8 @@ pub struct Format {
     pub packed: Number,
     /// [`Self::bias`] is added, which trades signed for unsigned.
     pub flipped: bool,
+    /// The bits that the source's values need.
+    pub bits: u32,
     /// How many elements along K lie side by side in one word.
     pub group: i64,
 }
@@ -170,6 +183,8 @@ impl Instruction {
             accumulator,
             features: &[],
             groups: [(accumulator.bits() / lhs.element.bits()) as i64; 2],
+            rhs_bits: None,
+            short: None,
             update: None,
             plan: None,
         }
@@ -191,6 +206,15 @@ impl Instruction {
         }
     }
 
+    /// For an instruction that adds pairs of products in 16 bits.
+    pub const fn saturating(self, rhs_bits: u32, short: ShortSums) -> Self {
+        Self {
+            rhs_bits: Some(rhs_bits),
+            short: Some(short),
+            ..self
+        }
+    }
+
     pub const fn planned_by(self, plan: fn(Choice, Caches) -> Plan) -> Self {
         Self {
             plan: Some(plan),
@@ -207,7 +231,10 @@ impl Instruction {
             .expect("a vector unit's instruction has an emitter")(b, self, sums, words)
     }
 
-    fn format(&self, side: usize, source: Number, signs: Signs) -> Option<Format> {
+    fn format(&self, side: usize, source: Number, bits: u32, signs: Signs) -> Option<Format> {
+        if side == 1 && self.rhs_bits.is_some_and(|most| bits > most) {
+            return None;
+        }
         let packed = [self.lhs, self.rhs][side];
         let flipped = !packed.holds(source);
         let opposite = Number {
@@ -225,6 +252,12 @@ impl Instruction {
                 source,
                 packed,
                 flipped,
+                // Only a signed number stays in range with a smaller bias.
+                bits: if source.signed || !flipped {
+                    bits
+                } else {
+                    source.element.bits()
+                },
                 group: self.groups[side],
             })
     }
@@ -240,8 +273,8 @@ impl Choice {
     ) -> Option<Self> {
         let choice = |instruction: &'static Instruction| {
             let formats = [
-                instruction.format(0, problem.lhs, signs)?,
-                instruction.format(1, problem.rhs, signs)?,
+                instruction.format(0, problem.lhs, problem.bits(0), signs)?,
+                instruction.format(1, problem.rhs, problem.bits(1), signs)?,
             ];
             (problem.can_accumulate_in(instruction.accumulator)).then_some(Self {
                 instruction,
@@ -257,6 +290,15 @@ impl Choice {
                 .find(|it| it.formats.iter().all(|it| !it.flipped))
                 .unwrap_or(first),
         )
+    }
+
+    /// The faster way to take so many steps, if the instruction has one and its sums can't wrap.
+    pub fn short_sums(&self, steps: Option<i64>) -> Option<&'static ShortSums> {
+        let most = |it: Format| 1_i64 << (it.bits - u32::from(it.source.signed && !it.flipped));
+        let short = self.instruction.short.as_ref()?;
+        let [x, y] = self.formats.map(most);
+        // One of the factors is unsigned, and so below its bound.
+        (2 * x * y * steps? <= 1 << 15).then_some(short)
     }
 
     /// The elements along K in one step.
@@ -277,7 +319,7 @@ impl Choice {
 impl Format {
     /// What packing adds to every element.
     pub fn bias(&self) -> i64 {
-        let half = 1 << (self.source.element.bits() - 1);
+        let half = 1 << (self.bits - 1);
         match (self.flipped, self.packed.signed) {
             (false, _) => 0,
             (true, true) => -half,
@@ -550,6 +592,7 @@ mod tests {
             n,
             k,
             group_depth: None,
+            value_bits: [None; 2],
             is_constant: [false; 2],
         };
         let choice = Choice::first(TABLE, &problem, signs)?;
@@ -588,7 +631,7 @@ mod tests {
     fn only_narrow_inner_dimensions_are_joined() {
         let choice = Choice {
             instruction: &TABLE[2],
-            formats: [TABLE[2].format(0, F16, Signs::Exact).unwrap(); 2],
+            formats: [TABLE[2].format(0, F16, 16, Signs::Exact).unwrap(); 2],
         };
         let caches = Caches { l1: 1, l2: 1 };
         let power = Subtarget::new("ppc-mma", Default::default()).unwrap();

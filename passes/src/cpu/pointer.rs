@@ -177,8 +177,20 @@ impl<'c> Matrix<'c> {
     }
 }
 
-/// Gives scalars or lanes another element type of the same kind.
+/// Gives scalars or lanes another element type: one of the same kind, or a float for an integer.
 pub fn convert<'c>(b: Builder<'c>, value: Value<'c>, to: Type<'c>, signed: bool) -> Value<'c> {
+    let from = value.ty().element();
+    if to.is_float() && !from.is_float() {
+        // Only the signed conversion of a whole lane is a single instruction on every CPU.
+        let bits = to.bits().max(from.bits()).expect("they are numbers");
+        let op = if signed || from.bits() < Some(bits) {
+            "arith.sitofp"
+        } else {
+            "arith.uitofp"
+        };
+        let wide = b.resize(value, b.int_type(bits), signed);
+        return b.cast(op, wide, value.ty().with_element(to));
+    }
     match value.ty().element().is_bf16() && !to.is_bf16() {
         true => b.resize(widen_bf16_by_shifting(b, value), to, signed),
         false => b.resize(value, to, signed),

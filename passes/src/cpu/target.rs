@@ -54,6 +54,7 @@ struct Configured {
 
 const MOST_PADDING: i64 = 4;
 
+#[derive(Clone, Copy)]
 enum Unit {
     Matrix(Plan),
     Vector(Choice),
@@ -214,7 +215,18 @@ impl Lowering for Configured {
         if contraction.problem().n == Some(1) {
             contraction.transpose();
         }
-        let plan = match *unit {
+        let mut unit = *unit;
+        let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = &mut unit;
+        for (factor, format) in [&mut contraction.lhs, &mut contraction.rhs]
+            .into_iter()
+            .zip(&mut choice.formats)
+        {
+            // Whatever reads a factor can convert its integers.
+            if let Some(decoder) = factor.decoder.take_if(|it| it.only_converts()) {
+                format.source = decoder.stored;
+            }
+        }
+        let plan = match unit {
             Unit::Matrix(plan) => plan,
             Unit::Vector(choice) => {
                 let arrangements = [0, 1].map(|side| arrangement(&contraction, &choice, side));
@@ -244,10 +256,8 @@ impl Lowering for Configured {
             stored.placements[side] = Placement::Stored;
             let packed = match plan.placements[side] {
                 _ if factor.view.is_marked_packed() => {
-                    Some(
-                        self.packed_arguments
-                            .reserve(b, &plan, &contraction, side)?,
-                    )
+                    stored = narrow.unwrap_or(stored);
+                    Some((self.packed_arguments).reserve(b, &stored, &contraction, side)?)
                 }
                 Placement::Scratch => {
                     stored = narrow.unwrap_or(stored);
@@ -337,7 +347,7 @@ fn stored_number(factor: &Factor, format: Format) -> Option<Number> {
         ..format.source
     };
     let decoded = factor.decoder.as_ref().map(|it| it.stored);
-    decoded.or((is_narrow && factor.view.constant_global().is_some()).then_some(biased))
+    decoded.or((is_narrow && factor.view.is_constant()).then_some(biased))
 }
 
 fn arrangement(contraction: &Contraction, choice: &Choice, side: usize) -> Arrangement {

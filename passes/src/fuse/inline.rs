@@ -147,10 +147,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
         let mut op = element.tensor.definition()?;
         while VIEWS.contains(&op.name()) {
             self.bypassed.push(op);
-            element = match op.is("tensor.extract_slice") {
-                true => before_slice(op, &element.subscripts)?,
-                false => before_reshape(op, &element.subscripts)?,
-            };
+            element = before_view(op, &element.subscripts)?;
             op = element.tensor.definition()?;
         }
         self.bypassed.push(op);
@@ -254,6 +251,14 @@ pub fn is_map(op: &Structured) -> bool {
         && op.computation().iter().all(|it| it.effects().is_empty())
         && !op.body.arguments()[op.input_count()].is_used()
         && !op.inputs().iter().any(shows_buffer)
+}
+
+/// The same element in the source of one of [`VIEWS`].
+pub fn before_view<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c>> {
+    match op.is("tensor.extract_slice") {
+        true => before_slice(op, subscripts),
+        false => before_reshape(op, subscripts),
+    }
 }
 
 /// The same element in the source of a static slice of the same rank.

@@ -48,7 +48,7 @@ fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
                 narrow_floats(b, b.binary(op.name(), x, y))
             }
             // The calling convention leaves the rounding mode at nearest.
-            "math.roundeven" => b.unary("llvm.intr.nearbyint", from),
+            "math.roundeven" if to.element().bits() >= Some(32) => b.unary("llvm.intr.rint", from),
             "arith.fptosi" | "arith.fptoui" if to.element().bits() < Some(32) => {
                 let words = b.cast("arith.fptosi", from, to.with_element(b.int_type(32)));
                 b.resize(unseen(b, words), to.element(), true)

@@ -97,7 +97,10 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     steps.extend([
         format!("matrix-canonicalize,matrix-cse,{}", DECOMPOSE.name),
         for_memory(&RAISE_VECTORS),
-        format!("matrix-canonicalize,matrix-cse,{}", ABSORB_PRODUCERS.name),
+        format!(
+            "matrix-canonicalize,matrix-cse,{}{{conversions={}}}",
+            ABSORB_PRODUCERS.name, !device_memory
+        ),
         format!(
             "{}{{leave-one-row={device_memory}}}",
             SPLIT_CONTRACTIONS.name

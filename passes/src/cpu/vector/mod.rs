@@ -108,7 +108,7 @@ impl VectorUnit {
     }
 
     /// The most accumulators that leave registers for a row of one factor and an element of the other.
-    fn tile(&self, lanes: i64, problem: &Problem, is_decoded: bool) -> [i64; 2] {
+    fn tile(&self, choice: &Choice, lanes: i64, problem: &Problem, is_decoded: bool) -> [i64; 2] {
         let even = |total: Option<i64>, most: i64| match total {
             Some(total @ 1..) => ceiling(total, ceiling(total, most)),
             _ => most,
@@ -119,7 +119,9 @@ impl VectorUnit {
             _ => self.registers / 8,
         };
         let vectors = even(problem.n.map(|n| ceiling(n, lanes)), most_vectors);
-        let rows = ((self.registers - vectors - 2) / vectors).min(MOST_ROWS);
+        // Sums of 16 bits are widened by a product with ones, unless a whole group comes first.
+        let ones = i64::from(choice.instruction.short.is_some() && problem.group_depth.is_none());
+        let rows = ((self.registers - vectors - 2 - ones) / vectors).min(MOST_ROWS);
         // A row less costs little, and a short last tile has too few sums to hide the latency.
         let divides = |rows: &i64| problem.m.is_some_and(|m| m >= *rows && m % rows == 0);
         let exact = [rows, rows - 1].into_iter().find(divides);
@@ -162,7 +164,7 @@ impl VectorUnit {
         let tile = if by_lane {
             [BY_LANE_TILE[0], BY_LANE_TILE[1] * lanes]
         } else {
-            self.tile(lanes, problem, rhs.is_narrow)
+            self.tile(&choice, lanes, problem, rhs.is_narrow)
         };
         let fits = |width: Option<i64>, bytes: i64| {
             let words = width.zip(problem.k).map(|(x, y)| x.saturating_mul(y));
@@ -192,7 +194,11 @@ impl VectorUnit {
             has_masks: self.has_masks,
             unroll: match placements[1] {
                 // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
-                _ if choice.instruction.op == "arith.muli" => 1,
+                _ if choice.instruction.op == "arith.muli"
+                    || choice.instruction.short.is_some() =>
+                {
+                    1
+                }
                 Placement::InPlace => UNROLL,
                 _ => self.outer.packed_unroll,
             },

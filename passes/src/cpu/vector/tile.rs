@@ -6,7 +6,7 @@ use crate::cpu::{
     decode::{self, Consumer, Place},
     finish::Finish,
     lanes::{Run, SingleVectors},
-    plan::{Instruction, Placement, Plan},
+    plan::{Instruction, Placement, Plan, ShortSums},
     pointer::{Cache, Pointer, convert},
     scratch::CACHE_LINE,
     walk::fold_rows,
@@ -105,6 +105,7 @@ struct Products<'a, 'c> {
     /// Each row's offset in the left factor.
     lines: Vec<Index<'c>>,
     starts: Vec<Value<'c>>,
+    short: Option<&'static ShortSums>,
 }
 
 impl<'c> Products<'_, 'c> {
@@ -115,7 +116,15 @@ impl<'c> Products<'_, 'c> {
         mut sums: Vec<Value<'c>>,
     ) -> Vec<Value<'c>> {
         for (&line, sums) in self.lines.iter().zip(sums.chunks_mut(row.len())) {
-            add_multiple(self.plan, sums, left.at(line), row);
+            let (b, instruction) = (left.b, self.plan.choice.instruction);
+            let x = load_widened(self.plan, 0, left.at(line), |it| vec![it.load()])[0];
+            let x = b.broadcast(x, row[0].ty());
+            for (sum, &y) in sums.iter_mut().zip(row) {
+                *sum = match self.short {
+                    Some(short) => (short.update)(b, instruction, *sum, [x, y]),
+                    None => instruction.update(b, *sum, [x, y]),
+                };
+            }
         }
         sums
     }
@@ -123,7 +132,21 @@ impl<'c> Products<'_, 'c> {
 
 impl<'c> Consumer<'c> for Products<'_, 'c> {
     fn start(&self) -> Vec<Value<'c>> {
-        self.starts.clone()
+        let zero = |it: &Value<'c>| self.lines[0].builder().zero(it.ty());
+        self.short.map_or(self.starts.clone(), |_| {
+            self.starts.iter().map(zero).collect()
+        })
+    }
+
+    fn sums(&self, sums: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        let (b, Some(short)) = (self.lines[0].builder(), self.short) else {
+            return sums;
+        };
+        let widened = sums.into_iter().map(|it| (short.widen)(b, it));
+        widened
+            .zip(&self.starts)
+            .map(|(sum, &start)| b.add(start, sum))
+            .collect()
     }
 
     fn take(&self, left: Place<'c>, row: &[Value<'c>], sums: Vec<Value<'c>>) -> Vec<Value<'c>> {
@@ -176,6 +199,7 @@ impl Engine for Outer {
             plan,
             lines: (0..rows).map(line).collect(),
             starts: starts.clone(),
+            short: plan.choice.short_sums(steps.known()),
         };
         let (is_packed, ahead) = (
             plan.placements[1] != Placement::InPlace,
@@ -191,7 +215,7 @@ impl Engine for Outer {
                 steps,
                 unroll,
                 &panels.each_ref().map(|it| it.cells),
-                starts.clone(),
+                products.start(),
                 |trip, mut sums| {
                     for &row in ahead.iter().filter(|_| trip.rows > 1) {
                         trip.matrices[0].origin.at(row).prefetch(Cache::Second);
@@ -218,7 +242,7 @@ impl Engine for Outer {
             || sum_products(None, plan.unroll),
             || sum_products(Some(width), 1),
         );
-        store(finish, &sums, vectors);
+        store(finish, &products.sums(sums), vectors);
     }
 
     fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
@@ -275,18 +299,6 @@ impl Engine for ByLane {
 
 fn store<'c>(finish: &Finish<'_, 'c>, sums: &[Value<'c>], across: i64) {
     finish.store_registers(sums.chunks(across as usize).map(<[_]>::to_vec).collect());
-}
-
-/// `sums += *element · row`.
-fn add_multiple<'c>(plan: &Plan, sums: &mut [Value<'c>], element: Pointer<'c>, row: &[Value<'c>]) {
-    let (b, x) = (
-        element.b,
-        load_widened(plan, 0, element, |it| vec![it.load()])[0],
-    );
-    let x = b.broadcast(x, row[0].ty());
-    for (sum, &y) in sums.iter_mut().zip(row) {
-        *sum = plan.choice.instruction.update(b, *sum, [x, y]);
-    }
 }
 
 fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {

@@ -7,8 +7,9 @@ use crate::{
     contraction::{Contraction, Dimension},
     cpu::{
         KERNEL_STEM, call_outlined,
+        decode::compress,
         nest::{Axes, Block},
-        plan::Plan,
+        plan::{Placement, Plan},
         pointer::Pointer,
         scratch::{CACHE_LINE, Scratch, aligned_bytes, start_of, with_scratch},
         work::Operand,
@@ -225,11 +226,17 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64)
             size: b.index(size),
         };
         let dimensions: Vec<_> = weights.dimensions.iter().map(dimension).collect();
+        // Narrow weights are first packed as the instruction takes them, a panel at a time.
+        let mut wide = weights.plan;
+        if wide.storage[weights.side].take().is_some() {
+            wide.placements[weights.side] = Placement::Scratch;
+            (wide.unroll, wide.block_bytes) = (weights.plan.block_multiple(), 1);
+        }
         call_outlined(b, KERNEL_STEM, || {
-            with_scratch(b, &weights.plan, &dimensions, None, |scratch| {
-                weights.plan.engine.enter(b, &|| {
-                    let axes = Axes::new(b, &weights.plan, &dimensions);
-                    pack_one(&axes, weights.side, [&from, &to], scratch);
+            with_scratch(b, &wide, &dimensions, None, |scratch| {
+                wide.engine.enter(b, &|| {
+                    let axes = [&wide, &weights.plan].map(|it| Axes::new(b, it, &dimensions));
+                    pack_one(weights, &axes, [&from, &to], scratch);
                 });
             });
         });
@@ -238,24 +245,31 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64)
 }
 
 fn pack_one<'c>(
-    axes: &Axes<'_, 'c>,
-    side: usize,
+    Weights { plan, side, .. }: &Weights,
+    [axes, stored]: &[Axes<'_, 'c>; 2],
     [from, to]: [&Operand<'c>; 2],
     scratch: &Scratch<'c>,
 ) {
-    let (b, steps) = (scratch.staging.b, axes.depth.tiles);
+    let (b, side, steps) = (scratch.staging.b, *side, axes.depth.tiles);
     axes.batch.for_each(axes.batch.all(), |_, batch| {
         axes.widths[side].for_each(axes.widths[side].all(), |tile, span| {
             b.for_each(0, steps, scratch.blocks.steps, |first| {
                 let steps = first..steps.min(first + scratch.blocks.steps);
-                let panel = axes.stored(side, to, (batch, tile), first);
-                axes.pack(
+                let (block, cells) = (
+                    Block { batch, steps },
+                    stored.stored(side, to, (batch, tile), first),
+                );
+                if plan.storage[side].is_none() {
+                    return axes.pack(side, from, &block, span, cells, scratch.staging);
+                }
+                let panel = axes.cells(side, scratch.packed[side], b.index(0));
+                axes.pack(side, from, &block, span, panel, scratch.staging);
+                compress(
+                    plan,
                     side,
-                    from,
-                    &Block { batch, steps },
-                    span,
-                    panel,
-                    scratch.staging,
+                    panel.origin,
+                    [block.step_count(), span.size],
+                    cells,
                 );
             });
         });

@@ -53,9 +53,14 @@ impl Weights {
             tile,
             lanes,
             joined,
+            storage,
             ..
         } = self.plan;
-        format!("{:?}", (choice.formats, &self.dimensions)).hash(hasher);
+        format!(
+            "{:?}",
+            (choice.formats, storage[self.side], &self.dimensions)
+        )
+        .hash(hasher);
         (choice.instruction.name, tile, lanes, joined).hash(hasher);
         (self.side, self.offset, &self.strides).hash(hasher);
     }

@@ -7,6 +7,10 @@ use super::{
 use crate::{
     contraction::{Number, is_decodable},
     element::{element_bytes, element_type},
+    fuse::{
+        VIEWS,
+        inline::{Element, before_view},
+    },
     structured::Structured,
 };
 use matrix_dialects::{Op, Subscript, Value};
@@ -62,7 +66,10 @@ impl<'c> Leaf<'c> {
                 is_uniform: false,
             });
         }
-        let (tensor, subscripts) = product.inputs().get(value.position())?;
+        let (mut tensor, mut subscripts) = product.inputs().get(value.position())?.clone();
+        while let Some(view) = tensor.definition().filter(|it| VIEWS.contains(&it.name())) {
+            Element { tensor, subscripts } = before_view(view, &subscripts)?;
+        }
         // MLIR keeps eight i1 to a byte.
         element_type(value.ty()).filter(|it| it.bits() > 1 && tensor.ty().is_plain_tensor())?;
         let bytes = tensor.constant()?.dense_storage()?;
@@ -126,10 +133,11 @@ pub fn slice<'c>(
 }
 
 impl<'a, 'c> ConstantFactor<'a, 'c> {
-    /// `None` too for a constant that is only extended, which a kernel takes as it is.
-    pub fn of(product: &'a Structured<'c>, value: Value<'c>) -> Option<Self> {
+    /// `None` too for a constant that is only extended, which a kernel takes as it is unless a
+    /// reshape `hides` it.
+    pub fn of(product: &'a Structured<'c>, value: Value<'c>, hides: bool) -> Option<Self> {
         let (ops, leaves) = slice(product, value, None);
-        if ops.iter().all(|it| it.name().starts_with("arith.ext")) {
+        if ops.iter().all(|it| it.name().starts_with("arith.ext")) && !hides {
             return None;
         }
         let results = ops.iter().flat_map(|it| it.results());

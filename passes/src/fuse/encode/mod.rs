@@ -55,8 +55,12 @@ fn encode<'c>(b: Builder<'c>, product: &Structured<'c>, of_constants: &HashSet<O
     let whole = inlined.and_then(Structured::of).unwrap_or(product.clone());
     let mut factors = whole.multiply_add().into_iter().flat_map(|it| it.factors);
     b.move_before(product.op);
+    let reshapes = bypassed
+        .iter()
+        .flatten()
+        .any(|it| VIEWS.contains(&it.name()));
     let encoded = factors.find_map(|value| {
-        let factor = ConstantFactor::of(&whole, value)?;
+        let factor = ConstantFactor::of(&whole, value, reshapes)?;
         rebuild(b, &factor, &factor.encoding()?)
     });
     if let Some(encoded) = encoded {

@@ -40,6 +40,7 @@ impl Plan {
         let (depth, width) = (axes.sizes[axes.depth]?, axes.sizes[axes.value]?);
         let problem = Problem {
             group_depth: None,
+            value_bits: [None; 2],
             is_constant: [false; 2],
             lhs: factor,
             rhs: factor,

@@ -20,6 +20,7 @@ pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<Prefer
     let (sum, batch) = (sum.element, Some(1));
     let problem = Problem {
         group_depth: None,
+        value_bits: [None; 2],
         is_constant: [false; 2],
         lhs,
         rhs,

@@ -304,6 +304,7 @@ mod tests {
         let batch = Some(1);
         Problem {
             group_depth: None,
+            value_bits: [None; 2],
             is_constant: [false; 2],
             lhs,
             rhs,

@@ -17,6 +17,8 @@ pub struct Draw {
     pub group: usize,
     /// Whether the weights and their scales are constants, and not arguments.
     pub is_constant: bool,
+    /// Whether the first argument is marked to be packed.
+    pub is_packed: bool,
 }
 
 impl Draw {
@@ -40,6 +42,7 @@ impl Draw {
             letters,
             group,
             is_constant: false,
+            is_packed: false,
         }
     }
 
@@ -206,7 +209,10 @@ impl Draw {
     pub fn integers(&mut self) -> Tensor {
         let mut weights = match self.rng.random_range(0..5) {
             0 => self.parameter(I4, &self.shape.clone(), [-8, 7]),
-            1 => self.parameter(I8, &self.shape.clone(), [-128, 127]),
+            1 => {
+                let limit = self.pick(&[128, 64]);
+                self.parameter(I8, &self.shape.clone(), [-limit, limit - 1])
+            }
             _ => self.unpacked(),
         };
         if weights.element != I32 && self.rng.random_bool(0.4) {
@@ -327,6 +333,66 @@ impl Draw {
         let (subscripts, output) = (
             format!("{batch}mk,{letters}->{batch}mn"),
             (sum, Start::Fill(0.0)),
+        );
+        (self.f).generic(&subscripts, &[&rows, &weights], output, &body, |x, _| {
+            x[2] + x[0] * x[1]
+        })
+    }
+
+    /// Some rows times the first argument, which is only widened, and perhaps transposed.
+    pub fn product_with_narrow_argument(&mut self) -> Tensor {
+        let (stored, ty) = self.pick(&[
+            (I4, I32),
+            (I4, F32),
+            (I8, I32),
+            (I8, F32),
+            (I8, F32),
+            (I16, F32),
+            (I8, F64),
+            (F16, F32),
+            (BF16, F32),
+        ]);
+        let mut weights = self.argument(stored, &self.shape.clone(), [-8, 7]);
+        weights = match (stored.is_float(), ty) {
+            (true, _) => self.map(
+                &weights,
+                ty,
+                &format!("%s = arith.extf %a : {stored} to {ty}"),
+                |x| x,
+            ),
+            (_, I32) => self.converted(&weights, ty, ["extsi", "extui"]),
+            _ => self.converted(&weights, ty, ["sitofp", "uitofp"]),
+        };
+        let (mut letters, batch) = (
+            self.letters.to_owned(),
+            &self.letters[..self.letters.len() - 2],
+        );
+        if self.rng.random_bool(0.4) {
+            let turned =
+                batch.to_owned() + &String::from_iter(letters[batch.len()..].chars().rev());
+            let (subscripts, body) = (
+                format!("{letters}->{turned}"),
+                format!("%s = arith.bitcast %a : {ty} to {ty}"),
+            );
+            weights = (self.f).generic(
+                &subscripts,
+                &[&weights],
+                (ty, Start::Empty),
+                &body,
+                |x, _| x[0],
+            );
+            letters = turned;
+        }
+        let rows = (self.pick(&[1, 1, 3, 19]), self.rng.random_bool(0.2));
+        let shape = [&self.shape[..batch.len()], &[rows, self.shape[self.along]]].concat();
+        let (rows, f) = (
+            self.argument(ty, &shape, [-2, 2]),
+            if ty.is_float() { 'f' } else { 'i' },
+        );
+        let body = format!("%p = arith.mul{f} %a, %b : {ty}; %s = arith.add{f} %out, %p : {ty}");
+        let (subscripts, output) = (
+            format!("{batch}mk,{letters}->{batch}mn"),
+            (ty, Start::Fill(0.0)),
         );
         (self.f).generic(&subscripts, &[&rows, &weights], output, &body, |x, _| {
             x[2] + x[0] * x[1]

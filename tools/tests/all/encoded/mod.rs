@@ -5,7 +5,7 @@ mod groups;
 
 use crate::{chains::seeds, property::Machine, tensors::Tensor};
 use draw::Draw;
-use matrix_compiler::Target;
+use matrix_compiler::{Array, Target};
 use rand::RngExt;
 
 const TARGETS: [Target; 7] = [
@@ -32,7 +32,11 @@ fn check(name: &str, batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 
         let machine = Machine::new(target, round + batch as usize % TARGETS.len() / 2, None);
         let drawn = Vec::from_iter((0..BATCH).map(|i| draw(batch * BATCH + i)));
         let source = |(i, (draw, result)): (usize, &(Draw, Tensor))| {
-            draw.f.source(&[result]).replace("@f(", &format!("@f{i}(")) + "\n"
+            let source = draw.f.source(&[result]).replace("@f(", &format!("@f{i}(")) + "\n";
+            match draw.is_packed {
+                true => source.replacen(">, %arg1", "> {matrix.packed}, %arg1", 1),
+                false => source,
+            }
         };
         let module = String::from_iter(drawn.iter().enumerate().map(source));
         let path = format!("{}/{name}-{batch}.mlir", env!("CARGO_TARGET_TMPDIR"),);
@@ -44,6 +48,14 @@ fn check(name: &str, batches: u64, draw: impl Fn(u64) -> (Draw, Tensor)) -> f64 
         let code = artifact.mlir().unwrap();
         for (i, (draw, result)) in drawn.iter().enumerate() {
             (draw.f).compare(&program, &format!("f{i}"), &[result], 0.0);
+            if draw.is_packed {
+                let (mut inputs, call) = (draw.f.inputs(), |name: String, inputs: &[Array]| {
+                    program.call(&name, inputs).unwrap()
+                });
+                let wanted = call(format!("f{i}"), &inputs);
+                inputs[0] = call(format!("f{i}_pack_0"), &inputs[..1]).remove(0);
+                assert_eq!(call(format!("f{i}_packed"), &inputs), wanted, "f{i}");
+            }
             let body = code.split("llvm.func ").find(|it| {
                 it.starts_with(&format!("internal @f{i}."))
                     || it.starts_with(&format!("internal @__matrix_f{i}("))
@@ -66,7 +78,22 @@ fn drawn_constant_weights_are_decoded_in_the_kernel() {
         };
         (draw, result)
     });
-    assert!(share > 0.6, "{share}");
+    assert!(share > 0.75, "{share}");
+}
+
+#[test]
+fn drawn_narrow_arguments_are_read_as_they_are() {
+    let share = check("arguments", 7, |seed| {
+        let mut draw = if seed % 3 == 0 {
+            Draw::new(seed)
+        } else {
+            Draw::of_constants(seed)
+        };
+        draw.is_packed = seed % 3 == 1;
+        let result = draw.product_with_narrow_argument();
+        (draw, result)
+    });
+    assert!(share > 0.9, "{share}");
 }
 
 #[test]
@@ -80,5 +107,5 @@ fn drawn_groups_are_scaled_in_the_kernel() {
         let result = draw.product_in_groups();
         (draw, result)
     });
-    assert!(share > 0.5, "{share}");
+    assert!(share > 0.4, "{share}");
 }

@@ -47,6 +47,8 @@ fn vectors_are_converted_lane_by_lane() {
     let cases = CASES
         .iter()
         .flat_map(|case| [1, 2, 4, 12, 16].map(|lanes| (case, lanes)));
+    // Any other length calls the C library, which big-endian code runs without.
+    let cases = cases.filter(|(case, lanes)| !case.2.starts_with("math") || lanes % 4 == 0);
     let cases = Vec::from_iter(cases.enumerate());
     let source = cases.iter().map(|(i, ((from, to, op, ..), lanes))| {
         format!(

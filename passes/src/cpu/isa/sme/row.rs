@@ -56,7 +56,7 @@ pub fn plan(engine: &'static Row, choice: Choice, caches: Caches) -> Plan {
     Plan {
         scalable: true,
         has_masks: true,
-        unroll: 8,
+        unroll: 12,
         decodes: true,
         looks_up: engine.0.has_groups,
         block_bytes: i64::from(i32::MAX),

@@ -6,11 +6,12 @@ mod model;
 pub use model::MODEL_X86;
 
 use super::{Bf16, Cpu, ToLlvm};
+use crate::contraction::Number;
 use crate::cpu::{
-    plan::{Instruction, numbers::*},
+    plan::{Instruction, ShortSums, numbers::*},
     vector::{Outer, VectorUnit, as_elements, sum_of_products},
 };
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, Type, Value};
 use matrix_runtime::{ElementType as Sum, machine::X86_64};
 
 pub static X86: Cpu = Cpu {
@@ -69,6 +70,8 @@ const PAIRS: Instruction = Instruction::new(
 .emitted_by(sum_of_products);
 
 const BYTE_DOT: &str = "llvm.x86.avx512.vpdpbusd";
+const BYTE_PAIRS: &str = "llvm.x86.avx512.pmaddubs.w.512";
+const WORD_PAIRS: &str = "llvm.x86.avx512.pmaddw.d.512";
 const BF16_DOT: &str = "llvm.x86.avx512bf16.dpbf16ps";
 
 const fn dot(instruction: Instruction, features: &'static [&'static str]) -> Instruction {
@@ -85,6 +88,8 @@ static AVX512_INSTRUCTIONS: &[Instruction] = &[
     dot(Instruction::new("vpdpbusd",  BYTE_DOT, [U8, S8],     Sum::I32), &["avx512vnni"]),
     dot(Instruction::new("vpdpbusd",  BYTE_DOT, [S8, U8],     Sum::I32), &["avx512vnni"]),
     dot(Instruction::new("vdpbf16ps", BF16_DOT, [BF16, BF16], Sum::F32), &["avx512bf16"]),
+    pairs_of_bytes([S8, U8]),
+    pairs_of_bytes([U8, S8]),
     PAIRS,
 ];
 
@@ -92,8 +97,71 @@ static AVX512_INSTRUCTIONS: &[Instruction] = &[
 static AVX2_INSTRUCTIONS: &[Instruction] = &[
     dot(Instruction::new("vpdpbusd", BYTE_DOT, [U8, S8], Sum::I32), &["avxvnni"]),
     dot(Instruction::new("vpdpbusd", BYTE_DOT, [S8, U8], Sum::I32), &["avxvnni"]),
+    pairs_of_bytes([S8, U8]),
+    pairs_of_bytes([U8, S8]),
     PAIRS,
 ];
+
+/// With 7 bits on the right, no pair of products reaches 2¹⁵.
+const fn pairs_of_bytes(factors: [Number; 2]) -> Instruction {
+    let short = ShortSums {
+        update: |b, instruction, sums, words| {
+            let pairs = multiply_pairs(b, instruction, words);
+            let halves = b.add(b.cast("vector.bitcast", sums, pairs.ty()), pairs);
+            b.cast("vector.bitcast", halves, sums.ty())
+        },
+        widen: |b, sums| add_halves(b, sums, sums.ty()),
+    };
+    Instruction::new("vpmaddubsw", BYTE_PAIRS, factors, Sum::I32)
+        .emitted_by(|b, instruction, sums, words| {
+            b.add(
+                sums,
+                add_halves(b, multiply_pairs(b, instruction, words), sums.ty()),
+            )
+        })
+        .saturating(7, short)
+}
+
+fn multiply_pairs<'c>(
+    b: Builder<'c>,
+    instruction: &Instruction,
+    words: [Value<'c>; 2],
+) -> Value<'c> {
+    let halves = b
+        .int_type(16)
+        .vector(&[2 * words[0].ty().vector_shape()[0]]);
+    let name = match halves.vector_shape()[0] {
+        16 => "llvm.x86.avx2.pmadd.ub.sw",
+        _ => instruction.op,
+    };
+    b.intrinsic(name, &unsigned_first(b, instruction, words), &[halves])[0]
+}
+
+fn add_halves<'c>(b: Builder<'c>, halves: Value<'c>, words: Type<'c>) -> Value<'c> {
+    let ty = b.int_type(16).vector(&[2 * words.vector_shape()[0]]);
+    let name = match words.vector_shape()[0] {
+        8 => "llvm.x86.avx2.pmadd.wd",
+        _ => WORD_PAIRS,
+    };
+    b.intrinsic(
+        name,
+        &[b.cast("vector.bitcast", halves, ty), b.int(ty, 1)],
+        &[words],
+    )[0]
+}
+
+fn unsigned_first<'c>(
+    b: Builder<'c>,
+    instruction: &Instruction,
+    words: [Value<'c>; 2],
+) -> [Value<'c>; 2] {
+    let [x, y] = words.map(|it| as_elements(b, instruction, it));
+    if instruction.rhs.signed {
+        [x, y]
+    } else {
+        [y, x]
+    }
+}
 
 fn call<'c>(
     b: Builder<'c>,
@@ -101,11 +169,7 @@ fn call<'c>(
     sum: Value<'c>,
     words: [Value<'c>; 2],
 ) -> Value<'c> {
-    let [mut x, mut y] = words.map(|it| as_elements(b, instruction, it));
-    // The unsigned bytes come first.
-    if !instruction.rhs.signed {
-        (x, y) = (y, x);
-    }
+    let [x, y] = unsigned_first(b, instruction, words);
     let name = format!("{}.{}", instruction.op, 32 * sum.ty().vector_shape()[0]);
     b.intrinsic(&name, &[sum, x, y], &[sum.ty()])[0]
 }

@@ -1,6 +1,6 @@
 //! Lets kernels for AVX-512, VNNI and AMX run on a CPU that lacks them, since QEMU has none of the three.
 
-use super::{BF16_DOT, BYTE_DOT, amx::SYSTEM_CALL};
+use super::{BF16_DOT, BYTE_DOT, BYTE_PAIRS, WORD_PAIRS, amx::SYSTEM_CALL};
 use crate::cpu::{pointer::reinterpret, vector::add_in_groups};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 
@@ -27,6 +27,19 @@ fn model<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> 
         if name.starts_with(BYTE_DOT) {
             let [x, y] = [1, 2].map(|i| b.resize(op.operand(i), b.int_type(32), i == 2));
             b.replace(op, &[add_in_groups(b, op.operand(0), b.mul(x, y))]);
+        } else if name == BYTE_PAIRS || name == WORD_PAIRS {
+            let (ty, word) = (op.result().ty(), b.int_type(32));
+            let [x, y] =
+                [0, 1].map(|i| b.resize(op.operand(i), word, i == 1 || name == WORD_PAIRS));
+            let mut sums = add_in_groups(b, b.zero(ty.with_element(word)), b.mul(x, y));
+            if name == BYTE_PAIRS {
+                sums = b.with_int(
+                    "arith.maxsi",
+                    b.with_int("arith.minsi", sums, 32767),
+                    -32768,
+                );
+            }
+            b.replace(op, &[b.resize(sums, ty.element(), true)]);
         } else if name.starts_with(BF16_DOT) {
             let [x, y] = [1, 2].map(|i| flushed(b, op.operand(i)));
             b.replace(op, &[add_in_groups(b, op.operand(0), b.mul(x, y))]);
