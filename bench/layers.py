@@ -4,6 +4,7 @@
 Fails if a count is over its budget. These are counts, not times.
 """
 
+import random
 import sys
 import tempfile
 from pathlib import Path
@@ -75,25 +76,82 @@ def depthwise() -> str:
     return function("1x96x56x56xf32", "1x96x56x56xf32", body)
 
 
+def drawn(tensor: str, size: int, mask: int = 0xFF) -> str:
+    """A constant of so many bytes that is no splat."""
+    data = bytes(it & mask for it in random.Random(0).randbytes(size))
+    return f'arith.constant dense<"0x{data.hex()}"> : {tensor}'
+
+
 def dense(name: str, rows: int) -> str:
     factor, total = TYPES[name].factor, TYPES[name].total
     weights = f"tensor<1024x1024x{factor}>"
     body = f"""{filled("zeros", "!y", total)}
-        %w = arith.constant dense<{"3" if total == "i32" else "3.0"}> : {weights}
+        %w = arith.constant dense<{"100" if total == "i32" else "3.0"}> : {weights}
         %y = linalg.matmul ins(%x, %w : !x, {weights}) outs(%zeros : !y) -> !y"""
     return function(f"{rows}x1024x{factor}", f"{rows}x1024x{total}", body)
 
 
-NEON = "arm-neon --cpu neoverse-v1"
+def einsum(name: str, subscripts: str, inputs: dict[str, str], output: str, body: str) -> str:
+    """A generic whose output starts as zeros if it is summed. The body sees %a, %b and so on, then %old, and gives %s."""
+    *sources, result = subscripts.replace("->", ",").split(",")
+    loops = list(dict.fromkeys(result + "".join(sources)))
+    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(it)})>" for it in [*sources, result])
+    kinds = ", ".join('"parallel"' if it in result else '"reduction"' for it in loops)
+    *elements, element = (it.rsplit("x", 1)[1] for it in [*inputs.values(), output])
+    tensor = f"tensor<{output}>"
+    start = filled(f"{name}_start", tensor, element) if len(loops) > len(result) else f"%{name}_start = tensor.empty() : {tensor}\n"
+    return f"""{start}%{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+        ins({", ".join(inputs)} : {", ".join(f"tensor<{it}>" for it in inputs.values())}) outs(%{name}_start : {tensor}) {{
+        ^bb0({"".join(f"%{a}: {it}, " for a, it in zip("abc", elements))}%old: {element}):
+        {body}
+        linalg.yield %s : {element}
+        }} -> {tensor}\n"""
+
+
+def four_bits(rows: int, rounds_rows: bool) -> str:
+    """GGUF's Q4_0 weights. The rows stay floats, or are rounded to 8 bits with a scale for each 32."""
+    weights, scales, x, groups, y = "1024x32x32xi8", "1024x32xf16", f"{rows}x32x32xf32", f"{rows}x32xf32", f"{rows}x1024xf32"
+    body = f"""%bytes = {drawn("tensor<1024x32x16xi8>", 1 << 19)}
+        %scales = {drawn(f"tensor<{scales}>", 1 << 16, 0x2F)}
+        %four = arith.constant 4 : i8  %eight = arith.constant 8 : i8  %mask = arith.constant 15 : i8
+        %most = arith.constant 127.0 : f32\n"""
+    unpack = """%h = linalg.index 2 : index  %i = arith.index_cast %h : index to i8  %by = arith.muli %i, %four : i8
+        %low = arith.shrui %a, %by : i8  %nibble = arith.andi %low, %mask : i8  %s = arith.subi %nibble, %eight : i8"""
+    body += einsum("halves", "ngj->nghj", {"%bytes": "1024x32x16xi8"}, "1024x32x2x16xi8", unpack)
+    body += f"%w = tensor.collapse_shape %halves [[0], [1], [2, 3]] : tensor<1024x32x2x16xi8> into tensor<{weights}>\n"
+    if not rounds_rows:
+        decode = "%q = arith.sitofp %a : i8 to f32  %d = arith.extf %b : f16 to f32  %s = arith.mulf %q, %d : f32"
+        body += einsum("floats", "ngk,ng->ngk", {"%w": weights, "%scales": scales}, "1024x32x32xf32", decode)
+        product = "%p = arith.mulf %a, %b : f32  %s = arith.addf %old, %p : f32"
+        return function(x, y, body + einsum("y", "mgk,ngk->mn", {"%x": x, "%floats": "1024x32x32xf32"}, y, product))
+    rounded, sums = f"{rows}x32x32xi8", f"{rows}x1024x32xi32"
+    body += einsum("top", "mgk->mg", {"%x": x}, groups, "%size = math.absf %a : f32  %s = arith.maximumf %old, %size : f32")
+    body += einsum("step", "mg->mg", {"%top": groups}, groups, "%s = arith.divf %a, %most : f32")
+    rounding = "%q = arith.divf %a, %b : f32  %r = math.roundeven %q : f32  %s = arith.fptosi %r : f32 to i8"
+    body += einsum("rounded", "mgk,mg->mgk", {"%x": x, "%step": groups}, rounded, rounding)
+    product = """%u = arith.extsi %a : i8 to i32  %v = arith.extsi %b : i8 to i32
+        %p = arith.muli %u, %v : i32  %s = arith.addi %old, %p : i32"""
+    body += einsum("sums", "mgk,ngk->mng", {"%rounded": rounded, "%w": weights}, sums, product)
+    term = """%u = arith.sitofp %a : i32 to f32  %d = arith.extf %c : f16 to f32
+        %both = arith.mulf %b, %d : f32  %p = arith.mulf %u, %both : f32  %s = arith.addf %old, %p : f32"""
+    return function(x, y, body + einsum("y", "mng,mg,ng->mn", {"%sums": sums, "%step": groups, "%scales": scales}, y, term))
+
+
+SME2, MMA, NEON = "arm-sme2", "ppc-mma", "arm-neon --cpu neoverse-v1"
 
 LAYERS = {
-    "Softmax, 512×512": (softmax(), {"arm-sme2": 2_200_000, "ppc-mma": 2_650_000}),
-    "Layer norm, 128×768": (layer_norm(), {"arm-sme2": 400_000, "ppc-mma": 400_000}),
-    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {"arm-sme2": 2_200_000, "ppc-mma": 2_450_000}),
-    "f32 128×1024×1024": (dense("f32", 128), {NEON: 41_000_000}),
-    "bf16 128×1024×1024": (dense("bf16", 128), {NEON: 11_900_000}),
-    "i8 128×1024×1024": (dense("i8", 128), {NEON: 5_930_000}),
-    "i8 1×1024×1024": (dense("i8", 1), {NEON: 146_000}),
+    "Softmax, 512×512": (softmax(), {SME2: 2_200_000, MMA: 2_650_000}),
+    "Layer norm, 128×768": (layer_norm(), {SME2: 400_000, MMA: 400_000}),
+    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {SME2: 2_200_000, MMA: 2_450_000}),
+    "f32, 128 rows": (dense("f32", 128), {SME2: 890_000, MMA: 12_800_000, NEON: 41_000_000}),
+    "f32, 1 row": (dense("f32", 1), {SME2: 42_000, MMA: 460_000, NEON: 1}),
+    "bf16, 128 rows": (dense("bf16", 128), {SME2: 1, MMA: 1, NEON: 11_900_000}),
+    "i8, 128 rows": (dense("i8", 128), {SME2: 1, MMA: 1, NEON: 5_930_000}),
+    "i8, 1 row": (dense("i8", 1), {SME2: 1, MMA: 1, NEON: 146_000}),
+    "4 bits by f32, 128 rows": (four_bits(128, False), {SME2: 1, MMA: 1, NEON: 1}),
+    "4 bits by f32, 1 row": (four_bits(1, False), {SME2: 1, MMA: 1, NEON: 1}),
+    "4 bits by 8, 128 rows": (four_bits(128, True), {SME2: 1, MMA: 1, NEON: 1}),
+    "4 bits by 8, 1 row": (four_bits(1, True), {SME2: 1, MMA: 1, NEON: 1}),
 }
 
 

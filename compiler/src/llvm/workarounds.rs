@@ -3,7 +3,7 @@
 use super::{
     Machine, builder::IrBuilder, module::LlvmModule, priming::copy_rows_that_outlive_calls,
 };
-use llvm_sys::{LLVMTypeKind, core::*, prelude::*};
+use llvm_sys::{LLVMOpcode, LLVMTypeKind, core::*, prelude::*};
 use matrix_dialects::ppc_mma::OPS;
 use std::collections::{HashMap, HashSet};
 
@@ -55,8 +55,9 @@ fn hide_constant_store_masks(module: &LlvmModule) {
     }
 }
 
-/// A byte that goes from a vector's lane to `float` or `half` loses its sign. The back end looks
-/// through extensions to find one, so every such conversion gets an integer that it can't see into.
+/// A byte that goes from a vector's lane to `float` or `half` loses its sign, or in big-endian code
+/// may come from the wrong lane. The back end looks through extensions to find one, so every such
+/// conversion gets an integer that it can't see into.
 fn hide_lanes_from_conversions(module: &LlvmModule) {
     for it in module
         .functions()
@@ -65,9 +66,11 @@ fn hide_lanes_from_conversions(module: &LlvmModule) {
     {
         // SAFETY: the instruction is live, and a conversion has one operand of its own shape.
         unsafe {
-            if LLVMIsASIToFPInst(it).is_null() {
-                continue;
-            }
+            let extension = match LLVMGetInstructionOpcode(it) {
+                LLVMOpcode::LLVMSIToFP => LLVMBuildSExtOrBitCast,
+                LLVMOpcode::LLVMUIToFP => LLVMBuildZExtOrBitCast,
+                _ => continue,
+            };
             let (number, word) = (
                 LLVMGetOperand(it, 0),
                 LLVMInt32TypeInContext(module.context),
@@ -86,7 +89,7 @@ fn hide_lanes_from_conversions(module: &LlvmModule) {
                 (_, true) => LLVMVectorType(word, LLVMGetVectorSize(LLVMTypeOf(it))),
                 (_, false) => word,
             };
-            let wide = LLVMBuildSExtOrBitCast(builder.0, number, ty, c"".as_ptr());
+            let wide = extension(builder.0, number, ty, c"".as_ptr());
             let hidden = match is_vector {
                 true => LLVMBuildFreeze(builder.0, wide, c"".as_ptr()),
                 false => builder.assembly("", "=r,0", ty, &mut [wide]),

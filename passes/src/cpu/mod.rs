@@ -5,6 +5,7 @@ mod decode;
 mod finish;
 mod groups;
 mod isa;
+mod kernel;
 mod lanes;
 mod nest;
 mod overlap;
@@ -79,6 +80,11 @@ pub(crate) trait Engine: Sync {
         steps: Index<'c>,
         finish: &Finish<'_, 'c>,
     );
+
+    /// The engine that takes a lone row from the same panels, and decodes them in its registers.
+    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+        None
+    }
 
     /// Packs a strip that is contiguous along K.
     fn transpose(&self, packing: &Packing) {

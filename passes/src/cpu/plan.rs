@@ -483,6 +483,16 @@ impl Plan {
         self
     }
 
+    /// A plan for a lone row that reads the same packed weights.
+    pub fn for_one_row(&self) -> Self {
+        let mut plan = *self;
+        if let Some(engine) = self.engine.for_one_row() {
+            (plan.engine, plan.tile[0], plan.placements[1]) = (engine, 1, Placement::Stored);
+            plan.block_bytes = i64::from(i32::MAX);
+        }
+        plan
+    }
+
     /// A block's steps are a multiple of this.
     pub fn block_multiple(&self) -> i64 {
         let sharing = self.storage.iter().flatten().map(|it| it.rows_per_cell);

@@ -1,32 +1,24 @@
 //! A CPU as a target: chooses between its matrix engine and its vector unit, and calls the kernel.
 
 use super::{
-    KERNEL_STEM,
-    axis::Axis,
-    call_outlined,
     isa::{CPUS, MatrixEngine},
-    nest,
+    kernel::{Kernel, arrangement, convert_as_read},
     overlap::check_apart,
-    plan::{Arrangement, Caches, Choice, Format, Placement, Plan},
+    plan::{Caches, Choice, Plan},
     release::release_early,
     rows,
-    scratch::with_scratch,
     share::share_kernels,
     subtarget::{NATIVE, Subtarget},
     threads,
     vector::VectorUnit,
-    weights::{PackedArguments, erase_unread_globals, pack_constant, pack_scales},
-    work::{Work, scales},
+    weights::{PackedArguments, erase_unread_globals},
 };
 use crate::{
-    contraction::{
-        Contraction, Factor, Lowering, Number, Problem, Reason, Role, lower_contractions,
-    },
+    contraction::{Contraction, Lowering, Problem, Reason, lower_contractions},
     memory::{Aliasing, is_marked_packed, underlying_buffer},
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Value};
-use matrix_runtime::ElementType;
 use std::{
     collections::{BTreeSet, HashSet},
     num::NonZeroU32,
@@ -217,15 +209,7 @@ impl Lowering for Configured {
         }
         let mut unit = *unit;
         let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = &mut unit;
-        for (factor, format) in [&mut contraction.lhs, &mut contraction.rhs]
-            .into_iter()
-            .zip(&mut choice.formats)
-        {
-            // Whatever reads a factor can convert its integers.
-            if let Some(decoder) = factor.decoder.take_if(|it| it.only_converts()) {
-                format.source = decoder.stored;
-            }
-        }
+        convert_as_read(&mut contraction, choice);
         let plan = match unit {
             Unit::Matrix(plan) => plan,
             Unit::Vector(choice) => {
@@ -233,68 +217,14 @@ impl Lowering for Configured {
                 (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
             }
         };
-        let inner_size = |role| match contraction.positions(role)[..] {
-            [_, .., inner] => contraction.dimensions[inner].size.known(),
-            _ => None,
-        };
-        let mut plan = plan.joining([Role::M, Role::N, Role::K].map(inner_size));
-        let depths = contraction.positions(Role::K).into_iter().skip(1);
-        let group = depths.map(|i| contraction.dimensions[i].size.known());
-        if let Some(sizes) = group
-            .collect::<Option<Vec<_>>>()
-            .filter(|_| contraction.has_groups)
-        {
-            plan = plan.in_groups(&sizes);
-        }
         PackedArguments::check(&contraction)?;
-        let mut work = Work::of(b, &contraction);
+        let mut kernel = Kernel::new(b, plan, &contraction);
         for (side, factor) in contraction.factors().into_iter().enumerate() {
-            let steps = Axis::new(&plan, work.dimensions, Role::K, b.index(plan.group())).tiles;
-            let narrow = (stored_number(factor, plan.choice.formats[side]).zip(steps.known()))
-                .map(|(number, steps)| plan.storing(side, number, steps));
-            let mut stored = plan;
-            stored.placements[side] = Placement::Stored;
-            let packed = match plan.placements[side] {
-                _ if factor.view.is_marked_packed() => {
-                    stored = narrow.unwrap_or(stored);
-                    Some((self.packed_arguments).reserve(b, &stored, &contraction, side)?)
-                }
-                Placement::Scratch => {
-                    stored = narrow.unwrap_or(stored);
-                    pack_constant(b, &stored, &contraction, side)
-                }
-                _ => None,
-            };
-            if let Some(packed) = packed {
-                (work.factors[side], plan) = (packed, stored);
-                continue;
-            }
-            assert!(
-                factor.decoder.is_none(),
-                "weights with a decoder are packed"
-            );
-            if self.checks {
+            if !kernel.pack_beforehand(side, &self.packed_arguments)? && self.checks {
                 check_apart(b, &contraction, &factor.view);
             }
         }
-        for (scale, view) in work.scales.iter_mut().zip(scales(&contraction)) {
-            // A decoder works on a panel's elements, and a group's term on its sums.
-            let repeats = work
-                .groups
-                .map_or(plan.choice.formats[scale.side].group, |_| 1);
-            if let Some(packed) = pack_scales(b, &plan, &contraction, view, repeats) {
-                (scale.operand, scale.packed) = (packed, Some(repeats));
-            }
-        }
-        let copied = |side| {
-            (work.scales.iter())
-                .filter(|it| it.side == side && it.packed.is_none())
-                .count() as i64
-        };
-        if work.groups.is_some() {
-            plan = plan.summing_groups([0, 1].map(copied));
-        }
-        self.call_kernel(b, &plan, &work);
+        kernel.call(self.products_per_part);
         Ok(())
     }
 }
@@ -309,63 +239,6 @@ impl Configured {
         // Its panels are padded to the width that the longest vectors need.
         let is_wide = problem.n? * MOST_PADDING >= plan.widest(1) && problem.k.is_some();
         is_wide.then_some(Unit::Matrix(plan))
-    }
-
-    fn call_kernel<'c>(&self, b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>) {
-        plan.engine.prepare(b);
-        let most_parts = (self.products_per_part)
-            .map(|per_part| threads::most_parts(b, work.dimensions, per_part));
-        let most_parts = most_parts.filter(|parts| !parts.is(1));
-        let borrows = most_parts.is_none() && plan.engine.borrow_from_caller(b);
-        let lender = borrows
-            .then(|| b.point().block().parent().enclosing_function())
-            .flatten();
-        let kernel = |part| {
-            with_scratch(b, plan, work.dimensions, lender, |scratch| {
-                let nest = || nest::emit(plan, work, scratch, part);
-                match borrows {
-                    true => nest(),
-                    false => plan.engine.enter(b, &nest),
-                }
-            });
-        };
-        let (function, _) = call_outlined(b, KERNEL_STEM, || match most_parts {
-            Some(most_parts) => threads::spread(b, most_parts, |part| kernel(Some(part))),
-            None => kernel(None),
-        });
-        if borrows {
-            plan.engine.mark_inner(b, function);
-        }
-    }
-}
-
-/// What a constant factor is kept as, if that is narrower than the instruction takes it.
-fn stored_number(factor: &Factor, format: Format) -> Option<Number> {
-    let is_narrow = (4..format.packed.element.bits()).contains(&format.source.element.bits());
-    let biased = Number {
-        signed: format.source.signed != format.flipped,
-        ..format.source
-    };
-    let decoded = factor.decoder.as_ref().map(|it| it.stored);
-    decoded.or((is_narrow && factor.view.is_constant()).then_some(biased))
-}
-
-fn arrangement(contraction: &Contraction, choice: &Choice, side: usize) -> Arrangement {
-    let (factor, width) = (contraction.factors()[side], [Role::M, Role::N][side]);
-    let (view, depths) = (&factor.view, contraction.positions(Role::K));
-    let stored = stored_number(factor, choice.formats[side]);
-    // Where it lies, a nibble takes a whole byte.
-    let is_nibbles = stored.is_some_and(|it| it.element == ElementType::I4);
-    let is_readable = !view.is_marked_packed() && factor.decoder.is_none() && !is_nibbles;
-    let continues = |pair: &[usize]| {
-        view.strides[pair[0]] == view.strides[pair[1]] * contraction.dimensions[pair[1]].size
-    };
-    let is_contiguous = |role| is_readable && view.strides[contraction.innermost(role)].is(1);
-    Arrangement {
-        along_width: is_contiguous(width),
-        along_depth: is_contiguous(Role::K),
-        one_depth: depths.len() == 1 || contraction.has_groups && depths.windows(2).all(continues),
-        is_narrow: stored.is_some(),
     }
 }
 

@@ -16,6 +16,7 @@ pub struct Operand<'c> {
     pub strides: Vec<Index<'c>>,
 }
 
+#[derive(Clone)]
 pub enum Initial<'c> {
     Zero,
     Fill(Value<'c>),
@@ -33,6 +34,7 @@ pub struct Scale<'c> {
     pub packed: Option<i64>,
 }
 
+#[derive(Clone)]
 pub struct Work<'a, 'c> {
     pub dimensions: &'a [Dimension<'c>],
     pub factors: [Operand<'c>; 2],
@@ -117,16 +119,11 @@ impl<'a, 'c> Work<'a, 'c> {
     /// The same products, with no start and an epilogue that the caller has left empty.
     pub fn bare(&self, epilogue: &'a Epilogue<'c>) -> Self {
         Self {
-            dimensions: self.dimensions,
-            factors: self.factors.clone(),
-            decoders: self.decoders,
-            groups: self.groups,
-            scales: self.scales.clone(),
             initial: Initial::Zero,
-            sum: self.sum.clone(),
             epilogue,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            ..self.clone()
         }
     }
 

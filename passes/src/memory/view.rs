@@ -58,8 +58,14 @@ impl<'c> View<'c> {
         is_marked_packed(self.buffer)
     }
 
+    /// Whether its elements are known before a call.
     pub fn is_constant(&self) -> bool {
-        self.is_marked_packed() || self.constant_global().is_some()
+        let is_static = self
+            .strides
+            .iter()
+            .chain([&self.offset])
+            .all(|it| it.known().is_some());
+        self.is_marked_packed() || is_static && self.constant_global().is_some()
     }
 
     /// The position of one element.

@@ -72,12 +72,7 @@ impl VectorUnit {
             name,
             features: &[],
             dots: dots::Dots { vector_bytes },
-            outer: Outer {
-                packed_unroll: UNROLL,
-                prefetched_rows: 2,
-                prefetches_panel: true,
-                load_pair: None,
-            },
+            outer: Outer::PLAIN,
             band_steps: None,
             block_growth: 1,
             registers,

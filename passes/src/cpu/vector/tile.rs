@@ -156,6 +156,13 @@ impl<'c> Consumer<'c> for Products<'_, 'c> {
 }
 
 impl Outer {
+    pub const PLAIN: Self = Self {
+        packed_unroll: super::UNROLL,
+        prefetched_rows: 2,
+        prefetches_panel: true,
+        load_pair: None,
+    };
+
     fn load_row<'c>(
         &self,
         run: &dyn Run<'c>,
@@ -178,6 +185,10 @@ impl Outer {
 }
 
 impl Engine for Outer {
+    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+        Some(self)
+    }
+
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
@@ -254,6 +265,10 @@ impl Engine for Outer {
 pub struct ByLane;
 
 impl Engine for ByLane {
+    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+        Some(&Outer::PLAIN)
+    }
+
     fn multiply<'c>(
         &self,
         b: Builder<'c>,

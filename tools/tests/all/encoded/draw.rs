@@ -319,7 +319,15 @@ impl Draw {
             }
         };
         let (ty, batch) = (weights.element, &letters[..letters.len() - 2]);
-        let rows = (self.pick(&[2, 3, 16, 40]), self.rng.random_bool(0.2));
+        let rows = self.pick(&[
+            (2, false),
+            (3, false),
+            (16, false),
+            (40, false),
+            (1, true),
+            (2, true),
+            (40, true),
+        ]);
         let rows = self.argument(
             ty,
             &[&self.shape[..batch.len()], &[rows, self.shape[self.along]]].concat(),

@@ -14,6 +14,11 @@ type Case = (ElementType, ElementType, &'static str, f64, fn(f64) -> f64);
 const CASES: &[Case] = &[
     (I8, F16, "arith.sitofp %x : !X to !Y", -127.0, |x| x),
     (I8, F32, "arith.sitofp %x : !X to !Y", -127.0, |x| x),
+    (I8, F64, "arith.sitofp %x : !X to !Y", -127.0, |x| x),
+    (I8, F32, "arith.uitofp %x : !X to !Y", 0.0, |x| x),
+    (I8, F64, "arith.uitofp %x : !X to !Y", 0.0, |x| x),
+    (I16, F32, "arith.uitofp %x : !X to !Y", 0.0, |x| x),
+    (I16, F64, "arith.sitofp %x : !X to !Y", -127.0, |x| x),
     (I16, F16, "arith.sitofp %x : !X to !Y", -127.0, |x| x),
     (I8, F16, "arith.uitofp %x : !X to !Y", -127.0, |x| {
         x.rem_euclid(256.0)

@@ -48,7 +48,7 @@ static AVX2: VectorUnit = VectorUnit {
         packed_unroll: 8,
         prefetched_rows: 1,
         prefetches_panel: false,
-        load_pair: None,
+        ..Outer::PLAIN
     },
     band_steps: Some(8),
     block_growth: 8,
