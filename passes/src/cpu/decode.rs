@@ -72,16 +72,24 @@ enum Deferred {
     Scale,
 }
 
-struct Writer<'c>(Box<dyn Run<'c> + 'c>);
+/// Stores a row, or two if the second run is given.
+struct Writer<'c> {
+    runs: (Box<dyn Run<'c> + 'c>, Option<Box<dyn Run<'c> + 'c>>),
+    row_length: Index<'c>,
+}
 
 impl<'c> Consumer<'c> for Writer<'c> {
     fn start(&self) -> Vec<Value<'c>> {
         Vec::new()
     }
 
-    fn take(&self, to: Place<'c>, row: &[Value<'c>], nothing: Vec<Value<'c>>) -> Vec<Value<'c>> {
-        self.0.store(to.start, row);
-        nothing
+    fn take(&self, to: Place<'c>, row: &[Value<'c>], above: Vec<Value<'c>>) -> Vec<Value<'c>> {
+        match self.runs.1.as_ref().filter(|_| to.rows % 2 == 0) {
+            Some(_) if above.is_empty() => return row.to_vec(),
+            Some(run) => run.store(to.start.at(self.row_length * -1), &[&above, row].concat()),
+            None => self.runs.0.store(to.start, row),
+        }
+        Vec::new()
     }
 }
 
@@ -93,7 +101,14 @@ pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>,
         origin: to.cast(mlir_type(b, format.packed.element)),
         strides: [plan.tile_width(b, side) * format.group, b.index(1)],
     };
-    let writer = Writer(plan.engine.run(b, reader.lanes, reader.vectors, None));
+    let run = |rows| {
+        plan.engine
+            .run(b, reader.lanes, rows * reader.vectors, None)
+    };
+    let writer = Writer {
+        runs: (run(1), plan.is_scalable(side).then(|| run(2))),
+        row_length: to.strides[0],
+    };
     reader.read(steps, to, &writer);
 }
 

@@ -37,6 +37,12 @@ impl<'a, 'c> Kernel<'a, 'c> {
             plan = plan.in_groups(&sizes.collect::<Option<Vec<_>>>().expect("they are static"));
         }
         let work = Work::of(b, contraction);
+        let (factors, results) = (Vec::from_iter(&work.factors), work.results());
+        let operands = [Role::M, Role::N].map(|role| (role, [&factors[..], &results].concat()));
+        plan.has_seams =
+            (operands.into_iter().chain([(Role::K, factors)])).any(|(role, operands)| {
+                !Axis::new(&plan, work.dimensions, role, b.index(1)).is_seamless(&operands)
+            });
         Self {
             b,
             contraction,

@@ -21,6 +21,7 @@ use super::{
     scratch::{SCALE_BYTES, Scratch},
     stage::Strip,
     threads::Part,
+    walk::for_rows,
     work::{Operand, Scale, Work},
 };
 use crate::{
@@ -32,6 +33,9 @@ use std::ops::Range;
 
 /// The rows that are finished at a time where a tile comes apart.
 const PIECE_UNROLL: i64 = 4;
+
+/// The scales that are copied at a time.
+const COPY_UNROLL: i64 = 8;
 
 /// A contraction's dimensions, cut as a plan has them.
 pub struct Axes<'a, 'c> {
@@ -206,11 +210,13 @@ pub fn emit<'c>(plan: &Plan, work: &Work<'_, 'c>, scratch: &Scratch<'c>, part: O
     let (panels, steps) = (blocks.columns / axes.widths[1].tile, axes.depth.tiles);
     axes.batch.for_each(batches, |_, batch| {
         b.for_each(columns.start, columns.end, panels, |first_panel| {
+            let packs_left =
+                b.known_condition(blocks.whole_left.is_none()) | first_panel.equals(columns.start);
             let columns = first_panel..columns.end.min(first_panel + panels);
             // With no products at all, the start and the epilogue still have to be applied.
             b.for_each(0, steps.max(1), blocks.steps, |first_step| {
                 let steps = first_step..steps.min(first_step + blocks.steps);
-                nest.multiply_block(&Block { batch, steps }, rows.clone(), columns);
+                nest.multiply_block(&Block { batch, steps }, rows.clone(), columns, packs_left);
             });
         });
     });
@@ -222,6 +228,7 @@ impl<'c> Nest<'_, 'c> {
         block: &Block<'_, 'c>,
         rows: Range<Index<'c>>,
         columns: Range<Index<'c>>,
+        packs_left: Condition<'c>,
     ) {
         let (b, plan) = (self.axes.b, self.axes.plan);
         let [row_axis, column_axis] = &self.axes.widths;
@@ -231,14 +238,17 @@ impl<'c> Nest<'_, 'c> {
                 self.pack_in_bands(block, columns.clone(), band)
             }
             _ => column_axis.for_each(columns.clone(), |tile, span| {
-                self.fill(1, block, (tile, span), &rhs(tile, span));
+                let panel = rhs(tile, span);
+                self.fill(1, block, (tile, span), &panel);
+                self.annotate(1, block, span, &panel);
             }),
         }
         let is_last = block.steps.end.equals(self.axes.depth.tiles);
         let ends = [block.steps.start.equals(0), is_last];
         row_axis.for_each(rows, |tile, row| {
             let lhs = self.panel(0, block, tile, row, b.index(0));
-            self.fill(0, block, (tile, row), &lhs);
+            b.when(packs_left, || self.fill(0, block, (tile, row), &lhs));
+            self.annotate(0, block, row, &lhs);
             let multiply = |steps, tile, column: &Span<'c>| {
                 let panels = [lhs.clone(), rhs(tile, column)];
                 self.multiply_tile(block.batch, steps, [row, column], panels, ends);
@@ -340,6 +350,10 @@ impl<'c> Nest<'_, 'c> {
         let (axes, factor) = (&self.axes, &self.work.factors[side]);
         let (plan, axis, first) = (axes.plan, &axes.widths[side], block.steps.start);
         let cells = match plan.placements[side] {
+            Placement::Scratch if side == 0 && self.scratch.blocks.whole_left.is_some() => {
+                let words = (tile * axes.depth.tiles + first) * axis.tile;
+                axes.cells(side, self.scratch.packed[side], words)
+            }
             Placement::Scratch => {
                 let words = slot * axis.tile * self.scratch.blocks.steps;
                 axes.cells(side, self.scratch.packed[side], words)
@@ -386,7 +400,7 @@ impl<'c> Nest<'_, 'c> {
         panel: &Panel<'c>,
     ) {
         let (axes, factor, steps) = (&self.axes, &self.work.factors[side], block.step_count());
-        let (b, plan) = (axes.b, axes.plan);
+        let plan = axes.plan;
         match (plan.placements[side], plan.storage[side]) {
             (Placement::Scratch, Some(_)) => {
                 let cells = axes.stored(side, factor, (block.batch, tile), block.steps.start);
@@ -401,6 +415,11 @@ impl<'c> Nest<'_, 'c> {
             }
             _ => {}
         }
+    }
+
+    /// Gives a panel its engine's notes, and its scales.
+    fn annotate(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
+        let (b, plan, steps) = (self.axes.b, self.axes.plan, block.step_count());
         let Some(each) = self.work.groups.and(plan.group_steps) else {
             return (plan.engine).take_notes(plan, side, panel, steps);
         };
@@ -444,8 +463,11 @@ impl<'c> Nest<'_, 'c> {
                     from.from(block.steps.start / each, lane),
                     to.from(0, first + lane),
                 );
-                b.for_each(0, groups, 1, |i| {
-                    to.at(i, 0).bits().store(from.at(i, 0).bits().load())
+                for_rows(groups, COPY_UNROLL, &[from, to], |trip| {
+                    for i in 0..trip.rows {
+                        let [from, to] = [0, 1].map(|end| trip.matrices[end].at(i, 0).bits());
+                        to.store(from.load());
+                    }
                 });
             });
         });

@@ -135,6 +135,8 @@ pub struct Plan {
     pub placements: [Placement; 2],
     /// For M, N and K, whether tiles run on from one line of the innermost dimension into the next.
     pub joined: [bool; 3],
+    /// Whether an operand isn't contiguous across the lines that are joined.
+    pub has_seams: bool,
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel, for each group of its sums.
@@ -382,6 +384,7 @@ impl Plan {
             peels_whole_tiles: false,
             placements: [Placement::Scratch; 2],
             joined: [false; 3],
+            has_seams: false,
             spill_rows: tile[0],
             note_words: 0,
             decodes: false,

@@ -21,6 +21,9 @@ const LENT_BYTES: i64 = 64 << 10;
 /// It has more for a kernel whose need is static.
 const MOST_LENT_BYTES: i64 = 4 << 20;
 
+/// A left factor that takes no more than this when packed is packed only once.
+const KEPT_BYTES: i64 = 512 << 10;
+
 const LENT: &str = "matrix.lent_scratch";
 
 pub const CACHE_LINE: i64 = 64;
@@ -36,6 +39,8 @@ pub struct Blocks<'c> {
     pub columns: Index<'c>,
     /// The groups in a block whose sums are taken apart, or else 1.
     pub groups: Index<'c>,
+    /// The words of the whole left factor, if it stays packed from one block of columns to the next.
+    pub whole_left: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,10 +75,16 @@ impl<'c> Blocks<'c> {
         let panel_bytes = steps * (widest * plan.choice.word_bytes());
         let panels = even(all_panels, (b.index(plan.block_bytes) / panel_bytes).max(1));
         let columns = panels * widest;
+        let rows = Axis::new(plan, dimensions, Role::M, b.index(plan.widest(0))).tiles;
+        let is_small = |&words: &i64| words <= KEPT_BYTES / plan.choice.word_bytes();
+        let is_repacked = panels.less_than(all_panels).known() == Some(true);
+        let whole_left = (rows * plan.widest(0) * all_steps).known().filter(is_small);
         Self {
             steps,
             columns,
             groups,
+            whole_left: whole_left
+                .filter(|_| is_repacked && plan.placements[0] == Placement::Scratch),
         }
     }
 }
@@ -104,7 +115,9 @@ pub fn with_scratch<'c>(
         scales(0, b.index(plan.widest(0))),
         scales(1, blocks.columns),
         b.index(plan.copied_scales.map_or(0, |_| sums_as_words(plan, tile))),
-        packed(0, b.index(plan.widest(0))),
+        blocks
+            .whole_left
+            .map_or(packed(0, b.index(plan.widest(0))), |it| b.index(it)),
         packed(1, blocks.columns),
         staging_words(plan, blocks.steps),
     ];
@@ -139,14 +152,11 @@ pub fn with_scratch<'c>(
 }
 
 fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
-    if plan.joined == [false; 3] {
+    if !plan.has_seams {
         return steps.builder().index(0);
     }
     // A factor's own elements are no wider than its packed ones, but have a cell each.
-    let words = |side: usize| match plan.storage[side] {
-        Some(_) => 0,
-        None => plan.widest(side) * plan.choice.formats[side].per_cell(),
-    };
+    let words = |side: usize| plan.widest(side) * plan.choice.formats[side].per_cell();
     (steps * words(0).max(words(1))).max(sums_as_words(plan, plan.widest(0) * plan.widest(1)))
 }
 

@@ -7,10 +7,11 @@ use super::add_in_groups;
 use crate::cpu::{
     Panel,
     plan::{Choice, Plan},
-    walk::fold_rows,
 };
 use crate::element::mlir_type;
 use matrix_dialects::{Index, Value};
+
+const TOGETHER: i64 = 8;
 
 pub fn note_words(choice: Choice, tile: [i64; 2]) -> i64 {
     if choice.formats[1].flipped {
@@ -25,24 +26,41 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     if side != 0 || !right.flipped {
         return;
     }
-    let (word, per_row) = (b.int_type(32), left.group / 4);
-    let zero = b.zero(word.vector(&[plan.tile[0] * per_row]));
+    let (word, per_step) = (b.int_type(32), plan.tile[0] * left.group / 4);
     // Shifts keep each byte in its word's lane. LLVM would widen so few bytes one by one.
     let down = if left.packed.signed {
         "arith.shrsi"
     } else {
         "arith.shrui"
     };
-    let sums = fold_rows(steps, 1, &[panel.cells], vec![zero], |trip, sums| {
-        let words = trip.matrices[0]
-            .origin
-            .cast(word)
-            .load_like(zero.ty(), None);
-        let [w, x, y, z] =
-            [0, 8, 16, 24].map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
-        vec![b.add(sums[0], b.add(b.add(w, x), b.add(y, z)))]
-    });
-    let rows = add_in_groups(b, b.zero(word.vector(&[plan.tile[0]])), sums[0]);
+    let add_words = |start: Index<'c>, end, together: i64, sums: Value<'c>| {
+        b.fold(start, end, together, vec![sums], |step, sums| {
+            let words = panel
+                .cells
+                .at(step, 0)
+                .cast(word)
+                .load_like(sums[0].ty(), None);
+            let [w, x, y, z] =
+                [0, 8, 16, 24].map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
+            vec![b.add(sums[0], b.add(b.add(w, x), b.add(y, z)))]
+        })[0]
+    };
+    // A step is only a few words, so several are taken as one vector.
+    let whole = steps.round_down(TOGETHER);
+    let mut sums = add_words(
+        b.index(0),
+        whole,
+        TOGETHER,
+        b.zero(word.vector(&[per_step * TOGETHER])),
+    );
+    while let [lanes] = sums.ty().vector_shape()[..]
+        && lanes > per_step
+    {
+        let half = |first| b.shuffle(sums, sums, &Vec::from_iter(first..first + lanes / 2));
+        sums = b.add(half(0), half(lanes / 2));
+    }
+    let sums = add_words(whole, steps, 1, sums);
+    let rows = add_in_groups(b, b.zero(word.vector(&[plan.tile[0]])), sums);
     panel
         .notes
         .cast(word)
