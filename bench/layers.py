@@ -99,7 +99,9 @@ def einsum(name: str, subscripts: str, inputs: dict[str, str], output: str, body
     kinds = ", ".join('"parallel"' if it in result else '"reduction"' for it in loops)
     *elements, element = (it.rsplit("x", 1)[1] for it in [*inputs.values(), output])
     tensor = f"tensor<{output}>"
-    start = filled(f"{name}_start", tensor, element) if len(loops) > len(result) else f"%{name}_start = tensor.empty() : {tensor}\n"
+    start = (
+        filled(f"{name}_start", tensor, element) if len(loops) > len(result) else f"%{name}_start = tensor.empty() : {tensor}\n"
+    )
     return f"""{start}%{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
         ins({", ".join(inputs)} : {", ".join(f"tensor<{it}>" for it in inputs.values())}) outs(%{name}_start : {tensor}) {{
         ^bb0({"".join(f"%{a}: {it}, " for a, it in zip("abc", elements))}%old: {element}):
@@ -140,18 +142,18 @@ def four_bits(rows: int, rounds_rows: bool) -> str:
 SME2, MMA, NEON = "arm-sme2", "ppc-mma", "arm-neon --cpu neoverse-v1"
 
 LAYERS = {
-    "Softmax, 512×512": (softmax(), {SME2: 2_200_000, MMA: 2_650_000}),
-    "Layer norm, 128×768": (layer_norm(), {SME2: 400_000, MMA: 400_000}),
-    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {SME2: 2_200_000, MMA: 2_450_000}),
-    "f32, 128 rows": (dense("f32", 128), {SME2: 890_000, MMA: 12_800_000, NEON: 41_000_000}),
-    "f32, 1 row": (dense("f32", 1), {SME2: 42_000, MMA: 460_000, NEON: 1}),
-    "bf16, 128 rows": (dense("bf16", 128), {SME2: 1, MMA: 1, NEON: 11_900_000}),
-    "i8, 128 rows": (dense("i8", 128), {SME2: 1, MMA: 1, NEON: 5_930_000}),
-    "i8, 1 row": (dense("i8", 1), {SME2: 1, MMA: 1, NEON: 146_000}),
-    "4 bits by f32, 128 rows": (four_bits(128, False), {SME2: 1, MMA: 1, NEON: 1}),
-    "4 bits by f32, 1 row": (four_bits(1, False), {SME2: 1, MMA: 1, NEON: 1}),
-    "4 bits by 8, 128 rows": (four_bits(128, True), {SME2: 1, MMA: 1, NEON: 1}),
-    "4 bits by 8, 1 row": (four_bits(1, True), {SME2: 1, MMA: 1, NEON: 1}),
+    "Softmax, 512×512": (softmax(), {SME2: 2_230_000, MMA: 2_660_000}),
+    "Layer norm, 128×768": (layer_norm(), {SME2: 372_000, MMA: 394_000}),
+    "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {SME2: 2_230_000, MMA: 2_460_000}),
+    "f32, 128 rows": (dense("f32", 128), {SME2: 890_000, MMA: 12_500_000, NEON: 40_200_000}),
+    "f32, 1 row": (dense("f32", 1), {SME2: 42_000, MMA: 457_000, NEON: 740_000}),
+    "bf16, 128 rows": (dense("bf16", 128), {SME2: 435_000, MMA: 6_260_000, NEON: 11_500_000}),
+    "i8, 128 rows": (dense("i8", 128), {SME2: 231_000, MMA: 3_260_000, NEON: 5_810_000}),
+    "i8, 1 row": (dense("i8", 1), {SME2: 11_500, MMA: 116_000, NEON: 145_000}),
+    "4 bits by f32, 128 rows": (four_bits(128, False), {SME2: 1_020_000, MMA: 14_000_000, NEON: 41_400_000}),
+    "4 bits by f32, 1 row": (four_bits(1, False), {SME2: 62_600, MMA: 1_250_000, NEON: 1_200_000}),
+    "4 bits by 8, 128 rows": (four_bits(128, True), {SME2: 2_200_000, MMA: 11_400_000, NEON: 14_300_000}),
+    "4 bits by 8, 1 row": (four_bits(1, True), {SME2: 36_800, MMA: 268_000, NEON: 262_000}),
 }
 
 

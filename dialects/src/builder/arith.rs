@@ -134,6 +134,17 @@ impl<'c> Builder<'c> {
             .value(first.ty().element().vector(&[lanes.len() as i64]))
     }
 
+    /// Some 1-D vectors, end to end.
+    pub fn concatenate(self, vectors: &[Value<'c>]) -> Value<'c> {
+        if let [only] = *vectors {
+            return only;
+        }
+        let halves = <[_; 2]>::from(vectors.split_at(vectors.len().div_ceil(2)));
+        let [first, second] = halves.map(|it| self.concatenate(it));
+        let lanes = first.ty().vector_shape()[0] + second.ty().vector_shape()[0];
+        self.shuffle(first, second, &Vec::from_iter(0..lanes))
+    }
+
     /// Calls an LLVM intrinsic that has no op of its own.
     pub fn intrinsic(
         self,

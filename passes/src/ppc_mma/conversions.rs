@@ -98,15 +98,5 @@ fn by_registers<'c>(b: Builder<'c>, intrinsic: &str, vector: Value<'c>, repeats:
         b.intrinsic(intrinsic, &[b.shuffle(vector, vector, &lanes)], &[floats])[0]
     };
     let firsts = (0..vector.ty().vector_shape()[0]).step_by(LANES as usize);
-    let join = |all: Value<'c>, next| {
-        b.shuffle(
-            all,
-            next,
-            &Vec::from_iter(0..all.ty().vector_shape()[0] + LANES),
-        )
-    };
-    firsts
-        .map(convert)
-        .reduce(join)
-        .expect("a vector has lanes")
+    b.concatenate(&Vec::from_iter(firsts.map(convert)))
 }

@@ -384,10 +384,8 @@ impl<'a, 'c> Walk<'a, 'c> {
             let touch = self.members[i].outputs().next().expect("it has one");
             let (at, _) = self.locate(i, touch, &vectors[0]).expect("it has memory");
             let ty = self.lanes.of(at.element);
-            at.store(joined(
-                self.b,
-                narrowed.iter().map(|&it| spread(self.b, it, ty)).collect(),
-            ));
+            let narrowed = Vec::from_iter(narrowed.iter().map(|&it| spread(self.b, it, ty)));
+            at.store(self.b.concatenate(&narrowed));
         }
     }
 
@@ -622,15 +620,6 @@ impl<'a, 'c> Walk<'a, 'c> {
             }
         }
     }
-}
-
-/// A power of two of vectors, end to end.
-fn joined<'c>(b: Builder<'c>, mut vectors: Vec<Value<'c>>) -> Value<'c> {
-    while vectors.len() > 1 {
-        let lanes = Vec::from_iter(0..2 * vectors[0].ty().vector_shape()[0]);
-        vectors = Vec::from_iter(vectors.chunks(2).map(|it| b.shuffle(it[0], it[1], &lanes)));
-    }
-    vectors[0]
 }
 
 fn load<'c>(at: Pointer<'c>, stride: Index<'c>, points: &Points<'c>) -> Value<'c> {

@@ -33,33 +33,35 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     } else {
         "arith.shrui"
     };
-    let add_words = |start: Index<'c>, end, together: i64, sums: Value<'c>| {
-        b.fold(start, end, together, vec![sums], |step, sums| {
-            let words = panel
-                .cells
-                .at(step, 0)
-                .cast(word)
-                .load_like(sums[0].ty(), None);
-            let [w, x, y, z] =
-                [0, 8, 16, 24].map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
-            vec![b.add(sums[0], b.add(b.add(w, x), b.add(y, z)))]
-        })[0]
+    let add_words = |start: Index<'c>, end, together: i64, sums: Vec<Value<'c>>| {
+        b.fold(start, end, together, sums, |step, sums| {
+            let add = |(i, sum): (i64, Value<'c>)| {
+                let words = panel
+                    .cells
+                    .at(step, 0)
+                    .cast(word)
+                    .at(i * together)
+                    .load_like(sum.ty(), None);
+                let [w, x, y, z] = [0, 8, 16, 24]
+                    .map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
+                b.add(sum, b.add(b.add(w, x), b.add(y, z)))
+            };
+            (0..).zip(sums).map(add).collect()
+        })
     };
-    // A step is only a few words, so several are taken as one vector.
-    let whole = steps.round_down(TOGETHER);
-    let mut sums = add_words(
-        b.index(0),
-        whole,
-        TOGETHER,
-        b.zero(word.vector(&[per_step * TOGETHER])),
-    );
-    while let [lanes] = sums.ty().vector_shape()[..]
-        && lanes > per_step
-    {
-        let half = |first| b.shuffle(sums, sums, &Vec::from_iter(first..first + lanes / 2));
-        sums = b.add(half(0), half(lanes / 2));
-    }
-    let sums = add_words(whole, steps, 1, sums);
+    // A step is only a few words, so several steps are taken as whole vectors.
+    let (whole, zero) = (steps.round_down(TOGETHER), b.zero(word.vector(&[TOGETHER])));
+    let pieces = add_words(b.index(0), whole, TOGETHER, vec![zero; per_step as usize]);
+    let all = b.concatenate(&pieces);
+    let of_step = |step: i64| {
+        b.shuffle(
+            all,
+            all,
+            &Vec::from_iter(step * per_step..(step + 1) * per_step),
+        )
+    };
+    let sums = (1..TOGETHER).fold(of_step(0), |all, step| b.add(all, of_step(step)));
+    let sums = add_words(whole, steps, 1, vec![sums])[0];
     let rows = add_in_groups(b, b.zero(word.vector(&[plan.tile[0]])), sums);
     panel
         .notes
