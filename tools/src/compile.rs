@@ -37,7 +37,7 @@ pub struct CompileFlags {
     /// For vulkan, a built-in profile (nvidia, ampere, amd, rdna4, intel, alchemist, lavapipe) or a JSON file
     #[arg(long, value_name = "PROFILE")]
     pub device: Option<String>,
-    /// A safetensors file with the tensors that resources without data and external globals name
+    /// A safetensors or GGUF file with the tensors that resources without data and external globals name
     #[arg(long, value_name = "FILE")]
     pub weights: Option<PathBuf>,
     /// For vulkan, round the factors of f32 contractions to this type, to reach the matrix units

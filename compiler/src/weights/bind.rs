@@ -96,8 +96,7 @@ impl Weights {
         ty: Type<'c>,
     ) -> Result<Attribute<'c>, Failed> {
         let file = self.0.path.display();
-        let tensor = self.tensor(name);
-        let tensor = tensor.ok_or_else(|| op.error(format!("{file} has no tensor '{name}'")))?;
+        let tensor = self.tensor(name).map_err(|reason| op.error(reason))?;
         let shape = tensor.shape.iter().map(|&size| i64::try_from(size).ok());
         let spellings = spellings(tensor.dtype).iter();
         let mut elements = spellings.map(|spelling| b.dialect_type(spelling));
@@ -111,11 +110,12 @@ impl Weights {
                 tensor.dtype, tensor.shape
             )));
         }
+        let elements = tensor.elements(&self.0.bytes);
+        let elements = elements.map_err(|error| op.error(error))?;
         if tensor.dtype == Dtype::BOOL {
-            return Ok(b.dense_bools_attr(ty, tensor.elements.as_ref()));
+            return Ok(b.dense_bools_attr(ty, elements.as_ref()));
         }
-        let elements = tensor.aligned_elements();
-        Ok(b.resource_attr(ty, name, elements.map_err(|error| op.error(error))?))
+        Ok(b.resource_attr(ty, name, elements))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tensors of a safetensors file as a module's constants.
+//! Tensors of a safetensors or GGUF file as a module's constants.
 
 use std::path::Path;
 
@@ -213,5 +213,161 @@ fn a_weight_that_does_not_fit_is_a_located_error() {
             matches!(&error, Error::Runtime(it) if it.to_string().contains("not a safetensors file")),
             "{error}"
         );
+    }
+}
+
+/// A tensor's name, the number of its type in GGUF, its shape from the outermost size, and its bytes.
+type GgufTensor = (&'static str, u32, Vec<usize>, Vec<u8>);
+
+const Q4_0: u32 = 2;
+const Q8_0: u32 = 8;
+const Q5_0: u32 = 6;
+
+/// Written by hand, so that the reader is checked against the format and not against its own writer.
+fn gguf(tensors: &[GgufTensor], alignment: usize) -> Vec<u8> {
+    let long = |number: usize| (number as u64).to_le_bytes().to_vec();
+    let word = |number: u32| number.to_le_bytes().to_vec();
+    let text = |text: &str| [long(text.len()), text.into()].concat();
+    let mut header = vec![b"GGUF".to_vec(), word(3), long(tensors.len()), long(1)];
+    header.extend([text("general.alignment"), word(4), word(alignment as u32)]);
+    let mut data = Vec::new();
+    for (name, ty, shape, bytes) in tensors {
+        data.resize(data.len().next_multiple_of(alignment), 0);
+        header.extend([text(name), word(shape.len() as u32)]);
+        header.extend(shape.iter().rev().map(|&size| long(size)));
+        header.extend([word(*ty), long(data.len())]);
+        data.extend(bytes);
+    }
+    let mut file = header.concat();
+    file.resize(file.len().next_multiple_of(alignment), 0);
+    [file, data].concat()
+}
+
+/// Compiles a function that returns one weight, and calls it.
+fn bound(weights: &Weights, spelling: usize, name: &str, ty: &str) -> Result<Array, Error> {
+    let [global, read] = spell(spelling, name, ty);
+    let source = format!(
+        "{global}\nfunc.func @f() -> tensor<{ty}> {{ {read} return %{name} : tensor<{ty}> }}"
+    );
+    let artifact = compiler(Target::Native, weights).compile_named(source, "f.mlir")?;
+    let mut results = artifact.load()?.call("f", &mut Vec::<Array>::new())?;
+    Ok(results.remove(0))
+}
+
+#[test]
+fn gguf_tensors_bind_whole_or_as_quants_and_scales() {
+    use ElementType::*;
+    let mut rng = StdRng::seed_from_u64(0);
+    let mut draw =
+        |element, shape: &[usize]| Array::from_i64(element, shape, |_| rng.random_range(-128..128));
+    let (mut tensors, mut wanted) = (Vec::new(), Vec::new());
+    for (ty, element) in [
+        (24, I8),
+        (0, F32),
+        (1, F16),
+        (25, I16),
+        (26, I32),
+        (27, I64),
+        (28, F64),
+        (30, BF16),
+    ] {
+        let array = draw(element, &[3, 5]);
+        tensors.push((element.name(), ty, vec![3, 5], array.bytes().to_vec()));
+        wanted.push((element.name().to_owned(), array));
+    }
+    for (name, ty, rows, quant_bytes) in [
+        ("four", Q4_0, &[5][..], 16),
+        ("eight", Q8_0, &[5], 32),
+        ("row", Q4_0, &[], 16),
+        ("experts", Q8_0, &[2, 4], 32),
+    ] {
+        let scales = draw(F16, &[rows, &[3]].concat());
+        let quants = draw(I8, &[rows, &[3, quant_bytes]].concat());
+        let blocks = (scales.bytes().chunks(2)).zip(quants.bytes().chunks(quant_bytes));
+        let bytes = blocks.flat_map(|(scale, quants)| [scale, quants].concat());
+        tensors.push((name, ty, [rows, &[96]].concat(), bytes.collect()));
+        wanted.push((format!("{name}.quants"), quants));
+        wanted.push((format!("{name}.scales"), scales));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let files = [8, 32, 64].map(|alignment| {
+        // The name is no help in telling the format.
+        let path = folder.path().join(format!("{alignment}.safetensors"));
+        std::fs::write(&path, gguf(&tensors, alignment)).unwrap();
+        Weights::open(path).unwrap()
+    });
+    for (i, (name, array)) in wanted.into_iter().enumerate() {
+        let sizes: String = array.shape().iter().map(|it| format!("{it}x")).collect();
+        let ty = format!("{sizes}{}", array.element());
+        let found = bound(&files[i % 3], i / 2 % 3, &name, &ty);
+        assert_eq!(found.unwrap(), array, "{name}");
+    }
+}
+
+#[test]
+fn a_gguf_tensor_that_does_not_fit_is_a_located_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.gguf");
+    let tensors = [
+        ("plain", 0, vec![2, 3], vec![0; 24]),
+        ("four", Q4_0, vec![2, 32], vec![0; 36]),
+        ("five", Q5_0, vec![2, 32], vec![0; 44]),
+    ];
+    std::fs::write(&path, gguf(&tensors, 32)).unwrap();
+    let weights = Weights::open(&path).unwrap();
+    let unsupported = "model.gguf: it is Q5_0, and the quantised types that bind are Q4_0 and Q8_0";
+    for (name, ty, message) in [
+        ("other", "2x3xf32", "model.gguf has no tensor 'other'"),
+        ("plain.quants", "2x3xi8", "has no tensor 'plain.quants'"),
+        ("plain", "3x2xf32", "but F32 of shape [2, 3] in"),
+        ("four", "2x32xf32", "name 'four.quants' and 'four.scales'"),
+        ("four.quants", "2x1x32xi8", "but U8 of shape [2, 1, 16] in"),
+        ("four.scales", "2x1xf32", "but F16 of shape [2, 1] in"),
+        ("five", "2x32xf32", unsupported),
+        ("five.quants", "2x1x20xi8", unsupported),
+    ] {
+        let text = bound(&weights, 0, name, ty).unwrap_err().to_string();
+        assert!(
+            text.starts_with("f.mlir:2:") && text.contains(message),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_gguf_file_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.gguf");
+    let refusal = |bytes: &[u8]| {
+        std::fs::write(&path, bytes).unwrap();
+        Weights::open(&path).err().map(|error| error.to_string())
+    };
+    let assert_refused = |bytes: &[u8], message: &str| {
+        let text = refusal(bytes).expect(message);
+        assert!(
+            text.contains("model.gguf") && text.contains(message),
+            "{text}"
+        );
+    };
+    let whole = gguf(&[("w", Q8_0, vec![2, 32], vec![1; 68])], 32);
+    assert_eq!(refusal(&whole), None);
+    for length in 4..whole.len() {
+        assert_refused(&whole[..length], "the GGUF file is truncated");
+    }
+    assert_refused(&[b"GGUF\0\0\0\x03", &whole[8..]].concat(), "little-endian");
+    let invalid = "not a valid GGUF file";
+    assert_refused(&gguf(&[("w", Q8_0, vec![4, 16], vec![1; 68])], 32), invalid);
+    assert_refused(&gguf(&[("w", 999, vec![2], vec![1; 8])], 32), invalid);
+    // Whatever a changed byte means, it is an error or a tensor inside the file.
+    for at in 4..whole.len() - 68 {
+        let mut changed = whole.clone();
+        changed[at] = 0xFF;
+        if refusal(&changed).is_none() {
+            let found = bound(&Weights::open(&path).unwrap(), 0, "w.scales", "2x1xf16");
+            assert!(matches!(
+                found,
+                Ok(_) | Err(Error::Invalid(_) | Error::Unsupported(_))
+            ));
+        }
     }
 }
