@@ -26,6 +26,7 @@ bench: build
 check-example: setup
 	cargo build --all-targets
 	examples/minilm/check
+	examples/llm/check
 	scripts/with-tools scripts/with-python "torch-mlir onnx onnxruntime huggingface_hub" python examples/front_ends/from_onnx.py native vulkan
 
 check-front-ends: build
@@ -37,7 +38,7 @@ check-install: setup
 
 lint:
 	cargo fmt --check
-	cargo fmt --check --manifest-path examples/minilm/Cargo.toml
+	cargo fmt --check --manifest-path examples/Cargo.toml --package common --package llm --package minilm
 	cargo clippy --all-targets -- -D warnings
 	scripts/with-python ruff ruff check
 	scripts/with-python ruff ruff format --check

@@ -3,25 +3,23 @@
 //! The letters: `s` and `t` run over tokens, `e` over the embedding, `h` over heads, `d` within a head,
 //! and `f` over the feed-forward layer. `v`, `p` and `y` are words, positions and token types.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::{cell::RefCell, f64::consts::FRAC_1_SQRT_2};
 
+use common::{Graph, Mark, Size, Tensor};
 use matrix_compiler::{
     ElementType::{self, F32, I32, Index},
     melior::{
         Context,
-        ir::{Location, Module},
+        ir::{Module, Value},
     },
 };
 
-use crate::{
-    graph::{Graph, Tensor},
-    model::{Config, Weight},
-};
+use crate::model::{Config, Weight};
 
 pub const FUNCTION: &str = "encode";
 
 /// The factors of every matmul have the type `factors`, and all else is `f32`.
-/// A matmul's location has its name for a file, and its layer for a line.
+/// The weights follow the tokens among the function's arguments.
 pub fn build<'c>(
     context: &'c Context,
     config: &Config,
@@ -36,35 +34,56 @@ pub fn build<'c>(
         ('p', config.max_position_embeddings),
         ('y', 2),
     ];
+    let mut graph = Graph::new(context, sizes);
+    let tokens = graph.argument("s", I32, Mark::None);
+    let length = graph.length(tokens);
+    for axis in ['s', 't'] {
+        graph.set_size(axis, Size::Dynamic(length));
+    }
     let mut encoder = Encoder {
-        context,
-        graph: Graph::new(context, sizes.into()),
+        graph,
+        weights: RefCell::default(),
         config,
         factors,
         layer: 0,
     };
-    let mut x = encoder.embed();
+    let mut x = encoder.embed(tokens);
     for layer in 0..config.num_hidden_layers {
         encoder.layer = layer;
         x = encoder.feed_forward(encoder.attend(x));
     }
-    let mean = encoder.mean_over_tokens(x);
-    encoder.graph.finish(FUNCTION, mean)
+    let mean = encoder.mean_over_tokens(x, length);
+    encoder.graph.end_function(FUNCTION, &[mean]);
+    (encoder.graph.into_module(), encoder.weights.into_inner())
 }
 
 struct Encoder<'a, 'c> {
-    context: &'c Context,
     graph: Graph<'c>,
+    weights: RefCell<Vec<Weight>>,
     config: &'a Config,
     factors: ElementType,
     layer: usize,
 }
 
 impl<'c> Encoder<'_, 'c> {
-    fn embed(&self) -> Tensor<'c> {
+    /// A new argument. A factor is one that only a matmul reads.
+    fn weight(&self, name: String, axes: &'static str, is_factor: bool) -> Tensor<'c> {
+        let (element, mark) = match is_factor {
+            true => (self.factors, Mark::Packed),
+            false => (F32, Mark::None),
+        };
+        self.weights.borrow_mut().push(Weight {
+            name,
+            shape: self.graph.static_shape(axes),
+            element,
+            is_factor,
+        });
+        self.graph.argument(axes, element, mark)
+    }
+
+    fn embed(&self, tokens: Tensor<'c>) -> Tensor<'c> {
         let table = |name, axes| {
-            self.graph
-                .weight(format!("embeddings.{name}_embeddings.weight"), axes, F32)
+            self.weight(format!("embeddings.{name}_embeddings.weight"), axes, false)
                 .value
         };
         let tables = [
@@ -72,7 +91,7 @@ impl<'c> Encoder<'_, 'c> {
             table("position", "pe"),
             table("token_type", "ye"),
         ];
-        let x = self.graph.map(&[self.graph.tokens], "se", F32, |ops, x| {
+        let x = self.graph.map(&[tokens], "se", F32, |ops, x| {
             let rows = [
                 ops.convert("arith.index_cast", &x[..1], Index),
                 ops.counter(0),
@@ -101,7 +120,7 @@ impl<'c> Encoder<'_, 'c> {
         let shares = self.narrow(self.graph.softmax(scores));
         let mixed = self.contract("attention mix", shares, value.renamed("thd"), "shd");
         let output = self.dense("attention.output.dense", self.narrow(mixed), "ehd", "se");
-        self.normalize(self.add(output, x), &self.path("attention.output"))
+        self.normalize(self.graph.add(output, x), &self.path("attention.output"))
     }
 
     fn feed_forward(&self, x: Tensor<'c>) -> Tensor<'c> {
@@ -118,7 +137,7 @@ impl<'c> Encoder<'_, 'c> {
             )
         });
         let output = self.dense("output.dense", self.narrow(gelu), "ef", "se");
-        self.normalize(self.add(output, x), &self.path("output"))
+        self.normalize(self.graph.add(output, x), &self.path("output"))
     }
 
     fn path(&self, name: &str) -> String {
@@ -132,27 +151,14 @@ impl<'c> Encoder<'_, 'c> {
         weight_axes: &'static str,
         axes: &'static str,
     ) -> Tensor<'c> {
-        let weight = self
-            .graph
-            .factor(self.path(name) + ".weight", weight_axes, self.factors);
-        let bias = self
-            .graph
-            .weight(self.path(name) + ".bias", &axes[1..], F32);
-        self.add(self.contract(name, x, weight, axes), bias)
+        let weight = self.weight(self.path(name) + ".weight", weight_axes, true);
+        let bias = self.weight(self.path(name) + ".bias", &axes[1..], false);
+        self.graph.add(self.contract(name, x, weight, axes), bias)
     }
 
     fn contract(&self, name: &str, a: Tensor<'c>, b: Tensor<'c>, axes: &'static str) -> Tensor<'c> {
-        let location = Location::new(self.context, name, self.layer + 1, 1);
-        self.graph.sum(location, &[a, b], axes, |ops, x| {
-            let widen = |factor| {
-                if self.factors == F32 {
-                    factor
-                } else {
-                    ops.convert("arith.extf", &[factor], F32)
-                }
-            };
-            ops.apply("arith.mulf", &[widen(x[0]), widen(x[1])])
-        })
+        self.graph
+            .contract(self.graph.location(name, self.layer), [a, b], axes)
     }
 
     fn narrow(&self, x: Tensor<'c>) -> Tensor<'c> {
@@ -164,29 +170,18 @@ impl<'c> Encoder<'_, 'c> {
         }
     }
 
-    fn add(&self, x: Tensor<'c>, y: Tensor<'c>) -> Tensor<'c> {
-        self.graph.map(&[x, y], x.axes, F32, |ops, x| {
-            ops.apply("arith.addf", &x[..2])
-        })
-    }
-
     fn normalize(&self, x: Tensor<'c>, path: &str) -> Tensor<'c> {
-        let [scale, shift] = ["weight", "bias"].map(|name| {
-            self.graph
-                .weight(format!("{path}.LayerNorm.{name}"), "e", F32)
-        });
-        let (share, location) = (
-            1.0 / self.config.hidden_size as f64,
-            Location::unknown(self.context),
-        );
-        let total = self.graph.sum(location, &[x], "s", |_, x| x[0]);
+        let [scale, shift] = ["weight", "bias"]
+            .map(|name| self.weight(format!("{path}.LayerNorm.{name}"), "e", false));
+        let share = 1.0 / self.config.hidden_size as f64;
+        let total = self.graph.sum(&[x], "s", |_, x| x[0]);
         let centred = self.graph.map(&[x, total], "se", F32, |ops, x| {
             ops.apply(
                 "arith.subf",
                 &[x[0], ops.apply("arith.mulf", &[x[1], ops.float(share)])],
             )
         });
-        let squares = self.graph.sum(location, &[centred], "s", |ops, x| {
+        let squares = self.graph.sum(&[centred], "s", |ops, x| {
             ops.apply("arith.mulf", &[x[0], x[0]])
         });
         let factor = self.graph.map(&[squares], "s", F32, |ops, x| {
@@ -211,17 +206,10 @@ impl<'c> Encoder<'_, 'c> {
             })
     }
 
-    fn mean_over_tokens(&self, x: Tensor<'c>) -> Tensor<'c> {
-        let total = self
-            .graph
-            .sum(Location::unknown(self.context), &[x], "e", |_, x| x[0]);
+    fn mean_over_tokens(&self, x: Tensor<'c>, length: Value<'c, 'c>) -> Tensor<'c> {
+        let total = self.graph.sum(&[x], "e", |_, x| x[0]);
         self.graph.map(&[total], "e", F32, |ops, x| {
-            let count = ops.convert(
-                "arith.sitofp",
-                &[ops.convert("arith.index_cast", &[self.graph.length], I32)],
-                F32,
-            );
-            ops.apply("arith.divf", &[x[0], count])
+            ops.apply("arith.divf", &[x[0], ops.index_to_float(length)])
         })
     }
 }

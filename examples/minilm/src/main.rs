@@ -1,22 +1,15 @@
 //! Compiles all-MiniLM-L6-v2 for a matrix engine, and says how similar some sentences are.
 
 mod encoder;
-mod graph;
 mod model;
 
-use std::{collections::BTreeMap, iter, path::PathBuf, process::ExitCode, time::Instant};
+use std::{iter, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use matrix_compiler::{
-    Array, Artifact, Compiler, ElementType, Program, Target,
-    melior::{Context, dialect::DialectRegistry},
-    register_dialects,
-    runtime::{npy, vulkan::Device},
-};
+use common::{Result, step};
+use matrix_compiler::{Array, Artifact, ElementType, Program, Target, runtime::npy};
 
 use model::{Model, Weight};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Compiles a sentence encoder for a matrix engine, and prints the cosine of each pair of sentences.
 #[derive(Parser)]
@@ -41,11 +34,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run(&Cli::parse()) else {
-        return ExitCode::SUCCESS;
-    };
-    eprintln!("error: {error}");
-    ExitCode::FAILURE
+    common::exit_code(run(&Cli::parse()))
 }
 
 fn run(cli: &Cli) -> Result<()> {
@@ -66,7 +55,7 @@ fn run(cli: &Cli) -> Result<()> {
     let (artifact, program, weights) = step(&format!("Compiling for {}", cli.target), || {
         compile(cli, &model)
     })?;
-    print_instructions(&artifact);
+    print!("{}", common::instructions(&artifact, encoder::FUNCTION));
     let (function, weights) = step("Preparing the weights", || {
         let arrays = model.arrays(&weights)?;
         match cli.target {
@@ -109,29 +98,14 @@ fn run(cli: &Cli) -> Result<()> {
 }
 
 fn compile(cli: &Cli, model: &Model) -> Result<(Artifact, Program, Vec<Weight>)> {
-    let registry = DialectRegistry::new();
-    register_dialects(&registry);
-    let context = Context::new_with_registry(&registry, false);
-    for dialect in ["arith", "func", "linalg", "math", "tensor"] {
-        context.get_or_load_dialect(dialect);
-    }
-    let device = (cli.target == Target::Vulkan)
-        .then(Device::open)
-        .transpose()?;
     // No GPU's cooperative matrices take f32 factors.
-    let factors = if device.is_some() {
-        ElementType::F16
-    } else {
-        ElementType::F32
+    let factors = match cli.target {
+        Target::Vulkan => ElementType::F16,
+        _ => ElementType::F32,
     };
+    let context = common::new_context();
     let (module, weights) = encoder::build(&context, &model.config, factors);
-
-    let mut compiler = Compiler::new(cli.target).threads(cli.threads);
-    if let Some(device) = &device {
-        compiler = compiler.device(device.profile().clone());
-    }
-    let artifact = compiler.compile_module(&context, &module)?;
-    let program = device.map_or_else(|| artifact.load(), |device| artifact.load_on(&device))?;
+    let (artifact, program) = common::compile(&context, &module, cli.target, cli.threads, None)?;
     Ok((artifact, program, weights))
 }
 
@@ -150,35 +124,6 @@ fn pack(
         }
     }
     Ok((format!("{name}_packed"), arrays))
-}
-
-/// Says what is being done, and then how long it took.
-fn step<T>(doing: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    eprintln!("{doing} ...");
-    let start = Instant::now();
-    let result = work()?;
-    eprintln!("  {:.2} s", start.elapsed().as_secs_f64());
-    Ok(result)
-}
-
-fn print_instructions(artifact: &Artifact) {
-    let mut counts = BTreeMap::new();
-    let outcomes = artifact.outcomes().iter();
-    for outcome in outcomes.filter(|outcome| outcome.function == encoder::FUNCTION) {
-        let name = outcome
-            .position
-            .as_ref()
-            .map_or("other", |position| &position.file);
-        let instruction = outcome
-            .instruction
-            .clone()
-            .unwrap_or_else(|reason| format!("none: {reason}"));
-        *counts.entry((name, instruction)).or_insert(0) += 1;
-    }
-    println!("{:24} {:>5}  instruction", "contraction", "count");
-    for ((name, instruction), count) in counts {
-        println!("{name:24} {count:5}  {instruction}");
-    }
 }
 
 fn print_cosines(sentences: &[String], embeddings: &[Vec<f32>]) {

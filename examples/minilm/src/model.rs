@@ -5,12 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use common::Result;
 use matrix_compiler::{Array, ElementType};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use tokenizers::Tokenizer;
-
-use crate::Result;
 
 pub const REPOSITORY: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
