@@ -41,13 +41,9 @@ impl<'c> Graph<'c> {
         element: ElementType,
         body: impl Body<'c>,
     ) -> Tensor<'c> {
-        let unknown = Location::unknown(self.ops.context);
-        let empty = self.empty(inputs, axes, element);
-        let zeros = self.generic(unknown, &[], empty, |ops, _| match element {
-            F32 => ops.float(0.0),
-            integer => ops.integer(0, integer),
-        });
-        self.generic(location.unwrap_or(unknown), inputs, zeros, body)
+        let zeros = self.zeroed(self.empty(inputs, axes, element));
+        let location = location.unwrap_or(Location::unknown(self.ops.context));
+        self.generic(location, inputs, zeros, body)
     }
 
     /// Sums a term in `f32` over the dimensions of `inputs` that `axes` lacks.
@@ -93,6 +89,22 @@ impl<'c> Graph<'c> {
             axes,
             element,
         }
+    }
+
+    fn zeroed(&self, x: Tensor<'c>) -> Tensor<'c> {
+        let (ops, location) = (&self.ops, Location::unknown(self.ops.context));
+        let zero = match x.element {
+            F32 => ops.float(0.0),
+            integer => ops.integer(0, integer),
+        };
+        // A named op has a body too, which its printed form leaves out.
+        let inner = Ops::new(ops.context);
+        let [given, _] = [(); 2].map(|()| inner.block.add_argument(zero.r#type(), location));
+        let op = ops
+            .start_segmented("linalg.fill", location, &[&[zero], &[x.value]])
+            .add_regions([inner.into_region("linalg.yield", &[given])]);
+        let value = ops.finish(op, x.value.r#type());
+        Tensor { value, ..x }
     }
 
     /// The loops are the output's letters, and then the inputs' others.
