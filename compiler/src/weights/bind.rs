@@ -14,12 +14,16 @@ impl Weights {
     pub(crate) fn bind(&self, module: &mut Module) -> Result<(), Failed> {
         Builder::edit(module, |b, root| {
             self.bind_resources(b, root)?;
+            let mut reads = References::new(root, &["memref.get_global"], "name");
             let globals = root.find_all("memref.global").into_iter();
             for global in globals.filter(|it| !it.has_attribute("initial_value")) {
-                self.bind_memref(b, root, global)?;
+                self.bind_memref(b, global, &mut reads)?;
             }
+            let loads = ["ml_program.global_load_const", "ml_program.global_load"];
+            let mut loads = References::new(root, &loads, "global");
+            let mut stores = References::new(root, &["ml_program.global_store"], "global");
             let mut globals = root.find_all("ml_program.global").into_iter();
-            globals.try_for_each(|global| self.bind_tensor(b, root, global))
+            globals.try_for_each(|global| self.bind_tensor(b, global, &mut loads, &mut stores))
         })
     }
 
@@ -40,12 +44,17 @@ impl Weights {
         Ok(())
     }
 
-    fn bind_memref<'c>(&self, b: Builder<'c>, root: Op<'c>, global: Op<'c>) -> Result<(), Failed> {
+    fn bind_memref<'c>(
+        &self,
+        b: Builder<'c>,
+        global: Op<'c>,
+        reads: &mut References<'c>,
+    ) -> Result<(), Failed> {
         let (name, ty) = name_and_type(global);
         if ty != ty.element().memref(&ty.shape()) {
             return Err(global.error(format!("@{name} must be row-major to take weights")));
         }
-        for read in references(root, "memref.get_global", "name", &name) {
+        for read in reads.take(&name) {
             let may_change = |user: &Op<'c>| {
                 let hands_it_on = user.block().and_then(|it| it.terminator()) == Some(*user)
                     || user.results().iter().any(|it| it.ty().is_memref());
@@ -68,20 +77,24 @@ impl Weights {
         Ok(())
     }
 
-    fn bind_tensor<'c>(&self, b: Builder<'c>, root: Op<'c>, global: Op<'c>) -> Result<(), Failed> {
+    fn bind_tensor<'c>(
+        &self,
+        b: Builder<'c>,
+        global: Op<'c>,
+        loads: &mut References<'c>,
+        stores: &mut References<'c>,
+    ) -> Result<(), Failed> {
         let (name, ty) = name_and_type(global);
-        if let Some(store) = references(root, "ml_program.global_store", "global", &name).first() {
+        if let Some(store) = stores.take(&name).first() {
             return Err(store.error(format!("weights are constant, but this changes @{name}")));
         }
         let value = match global.attribute("value").filter(|it| it.is_elements()) {
             Some(given) => given,
             None => self.constant(b, global, &name, ty)?,
         };
-        for kind in ["ml_program.global_load_const", "ml_program.global_load"] {
-            for load in references(root, kind, "global", &name) {
-                b.move_before(load);
-                b.replace(load, &[b.cast("tensor.cast", b.constant(value), ty)]);
-            }
+        for load in loads.take(&name) {
+            b.move_before(load);
+            b.replace(load, &[b.cast("tensor.cast", b.constant(value), ty)]);
         }
         b.erase(global);
         Ok(())
@@ -124,15 +137,23 @@ fn name_and_type(global: Op<'_>) -> (String, Type<'_>) {
     (global.symbol_name().zip(ty)).expect("the IR is verified")
 }
 
-fn references<'c>(root: Op<'c>, kind: &str, attribute: &str, symbol: &str) -> Vec<Op<'c>> {
-    let mut ops = root.find_all(kind);
-    ops.retain(|op| {
-        op.attribute(attribute)
-            .and_then(|it| it.string())
-            .as_deref()
-            == Some(symbol)
-    });
-    ops
+/// The ops that name each symbol. They are found in one walk, since a model has thousands of weights.
+struct References<'c>(HashMap<String, Vec<Op<'c>>>);
+
+impl<'c> References<'c> {
+    fn new(root: Op<'c>, kinds: &[&str], attribute: &str) -> Self {
+        let mut by_symbol = HashMap::<_, Vec<_>>::new();
+        for op in kinds.iter().flat_map(|kind| root.find_all(kind)) {
+            if let Some(symbol) = op.attribute(attribute).and_then(|it| it.string()) {
+                by_symbol.entry(symbol).or_default().push(op);
+            }
+        }
+        Self(by_symbol)
+    }
+
+    fn take(&mut self, symbol: &str) -> Vec<Op<'c>> {
+        self.0.remove(symbol).unwrap_or_default()
+    }
 }
 
 /// The element types that a file's type can stand for.
