@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import safetensors.numpy
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -22,6 +22,8 @@ class Checkpoint:
     config: dict[str, Any]
     weights: dict[str, np.ndarray]
     tokenizer: Tokenizer
+    # What GGUF calls the tokenizer's way to split words.
+    splitting: str = "smollm"
 
     def write_folder(self, folder: Path) -> "Checkpoint":
         """Returns the model as stored, in bf16."""
@@ -73,10 +75,13 @@ class Checkpoint:
         ids, controls = range(self.config["vocab_size"]), self.tokenizer.get_added_tokens_decoder()
         merges = json.loads(self.tokenizer.to_str())["model"]["merges"]
         writer.add_string("tokenizer.ggml.model", "gpt2")
-        writer.add_string("tokenizer.ggml.pre", "smollm")
+        writer.add_string("tokenizer.ggml.pre", self.splitting)
         writer.add_array("tokenizer.ggml.tokens", [self.tokenizer.id_to_token(id) for id in ids])
         writer.add_array("tokenizer.ggml.token_type", [3 if id in controls else 1 for id in ids])
         writer.add_array("tokenizer.ggml.merges", [f"{left} {right}" for left, right in merges])
+        for start in self.tokenizer.encode("").ids:
+            writer.add_bool("tokenizer.ggml.add_bos_token", True)
+            writer.add_uint32("tokenizer.ggml.bos_token_id", start)
 
 
 def downloaded() -> Checkpoint:
@@ -101,8 +106,10 @@ def trained_tokenizer(text: str) -> Tokenizer:
 
 
 def drawn(text: str, tied: bool) -> Checkpoint:
-    """Two small layers, with a vocabulary learnt from `text`."""
+    """Two small layers, with a vocabulary learnt from `text`. One that isn't tied also has a token to start with."""
     rng, tokenizer = np.random.default_rng(0), trained_tokenizer(text)
+    if not tied:
+        tokenizer.post_processor = processors.TemplateProcessing("<|end|> $A", special_tokens=[("<|end|>", 0)])
     embedding, wide, keys, vocabulary = 96, 160, 32, tokenizer.get_vocab_size()
     config = {
         "model_type": "llama",

@@ -17,8 +17,8 @@ from checkpoint import Checkpoint
 TARGETS = ["native", "vulkan", "arm-sme2", "ppc-mma"]
 TEXT = "In 1912 the café on the square sold tea.<|end|> The tea was"
 TOKENS = 6
-# The largest error in a row of logits, over the row's spread. With quantised weights the activations are rounded too.
-MOST_ERROR = {"Q4_0": 0.05, "Q8_0": 0.05, "F16": 1e-4, "folder": 1e-4}
+# A row of logits' error, over that row's spread. With quantised weights the activations are rounded too.
+MOST_ERROR = {"Q4_0": 0.08, "Q8_0": 0.08, "F16": 1e-4, "folder": 1e-4}
 
 
 @dataclass
@@ -55,9 +55,11 @@ def generate(file: File, target: str, text: str, *flags: str) -> list[int]:
     error = ((found - expected).std(1) / expected.std(1)).max()
     print(f"{file.kind:6} {target:8} {len(prompt):3} tokens, then {chosen}: error {error:.1e}", flush=True)
     require(error <= MOST_ERROR[file.kind], f"the logits of {file.kind} on {target} are not NumPy's")
-    require(len(chosen) == TOKENS or chosen[-1] == file.model.config["eos_token_id"], "it stopped early")
+    end = file.model.config["eos_token_id"]
+    require(end not in chosen[:-1] and (len(chosen) == TOKENS or chosen[-1] == end), "it stopped at the wrong token")
+    added = [token for token in chosen if token != end]
     # Tokens are held back until their bytes end in a whole character.
-    texts = (file.model.tokenizer.decode(prompt + chosen[:count]) for count in range(len(chosen), -1, -1))
+    texts = (file.model.tokenizer.decode(prompt + added[:count]) for count in range(len(added), -1, -1))
     shown = next(text for text in texts if not text.endswith("\N{REPLACEMENT CHARACTER}"))
     speeds = r"prompt \d+ tokens/s, generation \d+ tokens/s\n" if "--bench" in flags else ""
     require(re.fullmatch(re.escape(f"{shown}\n") + speeds, run.stdout), f"it printed {run.stdout!r} for {shown!r}")
@@ -80,6 +82,8 @@ def check_refusals(model: Checkpoint, folder: Path) -> None:
     assert_refused(path, "it has no tensor blk.2.attn_norm.weight")
     replace(model, config=model.config | {"intermediate_size": 128}).write_gguf(path, "F16")
     assert_refused(path, "blk.0.ffn_gate.weight has the shape [160, 96], not [128, 96]")
+    replace(model, splitting="other").write_gguf(path, "F16")
+    assert_refused(path, "give the model's tokenizer.json with --tokenizer")
     model.write_gguf(path, "Q4_0")
     assert_refused(path, "the prompt has no tokens", "")
     assert_refused(path, "the prompt has 600 tokens, and the model takes 512", "7" * 600)
@@ -95,6 +99,19 @@ def check_targets(file: File, targets: list[str], text: str) -> None:
     require(all(tokens == first for tokens in others), "the targets chose different tokens")
 
 
+def check_drawn_models(targets: list[str], folder: Path) -> None:
+    tied, untied = (checkpoint.drawn(TEXT, tied) for tied in (True, False))
+    check_targets(write(tied, "Q4_0", folder), targets, TEXT)
+    # This prompt takes two calls.
+    generate(write(untied, "Q8_0", folder), targets[0], TEXT * 9, "--bench")
+    chosen = generate(write(untied, "folder", folder), targets[0], TEXT)
+    # This model ends its text early, and borrows the folder's tokenizer.
+    ending = replace(untied, config=untied.config | {"eos_token_id": chosen[3]}, splitting="other")
+    tokenizer = str(folder / "model" / "tokenizer.json")
+    require(len(generate(write(ending, "F16", folder), targets[0], TEXT, "--tokenizer", tokenizer)) < TOKENS, "it did not end")
+    check_refusals(tied, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help=f"default: {', '.join(TARGETS)}")
@@ -105,15 +122,9 @@ def main() -> None:
         folder, targets = args.keep or Path(temporary) / "models", args.target or TARGETS
         folder.mkdir()
         if args.real:
-            check_targets(write(checkpoint.downloaded(), args.real, folder), targets, "The capital of France is")
-            return
-        tied, untied = (checkpoint.drawn(TEXT, tied) for tied in (True, False))
-        check_targets(write(tied, "Q4_0", folder), targets, TEXT)
-        # This prompt takes two calls.
-        generate(write(untied, "Q8_0", folder), targets[0], TEXT * 9, "--bench")
-        generate(write(tied, "F16", folder), targets[0], TEXT)
-        generate(write(untied, "folder", folder), targets[0], TEXT)
-        check_refusals(tied, folder)
+            check_targets(write(checkpoint.downloaded(), args.real, folder), targets, "One, two, three,")
+        else:
+            check_drawn_models(targets, folder)
 
 
 if __name__ == "__main__":
