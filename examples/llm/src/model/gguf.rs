@@ -4,6 +4,7 @@ use std::{fs::File, io::BufReader, path::Path};
 
 use common::Result;
 use gguf_rs_lib::{
+    GGUFError,
     format::{GGUFTensorType, Metadata},
     reader::GGUFFileReader,
     tensor::TensorInfo,
@@ -14,8 +15,11 @@ use tokenizers::Tokenizer;
 use super::{Config, Encoding, Format, Model, Stored, vocabulary};
 
 pub fn read(path: &Path, tokenizer: Option<Tokenizer>) -> Result<Model> {
-    let file = GGUFFileReader::new(BufReader::new(File::open(path)?))
-        .map_err(|error| format!("not a whole GGUF file: {error}"))?;
+    let file = GGUFFileReader::new(BufReader::new(File::open(path)?));
+    let file = file.map_err(|error| match error {
+        GGUFError::InvalidMagic { .. } => "neither a GGUF file nor a model's folder".into(),
+        other => format!("not a whole GGUF file of version 3: {other}"),
+    })?;
     let embedding = file.get_tensor_info("token_embd.weight");
     let tokens = embedding.and_then(|it| it.shape().dim(1));
     let tokens = tokens.ok_or("it has no matrix token_embd.weight")?;
