@@ -33,9 +33,9 @@ pub fn tokenizer(metadata: &Metadata) -> Result<Tokenizer> {
         Some((left.to_owned(), right.to_owned()))
     })?;
     let ids: Vocab = tokens.iter().map(|&it| it.to_owned()).zip(0..).collect();
-    let whole = tokens.iter().zip(types).filter_map(|(&token, ty)| {
-        matches!(ty, CONTROL | USER_DEFINED).then(|| AddedToken::from(token, ty == CONTROL))
-    });
+    let whole = (tokens.iter().zip(types))
+        .filter(|(_, ty)| [CONTROL, USER_DEFINED].contains(ty))
+        .map(|(&token, ty)| AddedToken::from(token, ty == CONTROL));
 
     let mut tokenizer = Tokenizer::new(BPE::builder().vocab_and_merges(ids, merges).build()?);
     tokenizer.with_pre_tokenizer(Some(Sequence::new(splitters)));
