@@ -45,7 +45,7 @@ def require(condition: object, message: str) -> None:
 
 
 def generate(file: File, target: str, text: str, *flags: str) -> list[int]:
-    """Returns the chosen tokens, once all that was printed and saved has been checked."""
+    """Checks all that is printed and saved. Returns the chosen tokens up to the first near tie, which rounding decides."""
     with tempfile.NamedTemporaryFile(suffix=".npy") as saved:
         run = llm(file.path, "--target", target, "--tokens", str(TOKENS), "--logits", saved.name, *flags, text)
         require(run.returncode == 0, run.stderr)
@@ -64,7 +64,9 @@ def generate(file: File, target: str, text: str, *flags: str) -> list[int]:
     speeds = r"prompt \d+ tokens/s, generation \d+ tokens/s\n" if "--bench" in flags else ""
     require(re.fullmatch(re.escape(f"{shown}\n") + speeds, run.stdout), f"it printed {run.stdout!r} for {shown!r}")
     require(target == "vulkan" or "updated in place" in run.stderr, f"the KV cache is copied on {target}")
-    return chosen
+    second, best = np.sort(expected, axis=1)[:, -2:].T
+    ties = np.flatnonzero(best - second < 2 * MOST_ERROR[file.kind] * expected.std(1))
+    return chosen[: min(ties, default=len(chosen))]
 
 
 def check_refusals(model: Checkpoint, folder: Path) -> None:
@@ -96,7 +98,8 @@ def check_refusals(model: Checkpoint, folder: Path) -> None:
 def check_targets(file: File, targets: list[str], text: str) -> None:
     with ThreadPoolExecutor(2) as pool:
         first, *others = pool.map(lambda target: generate(file, target, text), targets)
-    require(all(tokens == first for tokens in others), "the targets chose different tokens")
+    print(f"The tokens before any near tie: {first}")
+    require(first and all(tokens == first for tokens in others), "the targets did not choose the same first tokens")
 
 
 def check_drawn_models(targets: list[str], folder: Path) -> None:
