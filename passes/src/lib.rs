@@ -71,6 +71,8 @@ static PASSES: &[&Pass] = &[
     &prepare::REVEAL_INDICES,
     &prepare::SEPARATE_RESULTS,
     &prepare::SPELL_RESULT_SIZES,
+    &cpu::BLOCK_ATTENTION,
+    &cpu::FIND_ATTENTION,
     &cpu::PLAN_WORKSPACE,
     &MODEL_X86,
     &NARROW_FACTORS,

@@ -101,9 +101,13 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
         ),
         false => "matrix-canonicalize,matrix-cse".into(),
     };
-    let lowering = format!(
-        "{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}},{activations}{emit}{{{options}}},{tidy}"
-    );
+    let mut prepare =
+        format!("{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}}");
+    if rows && !device_memory {
+        let [find, block] = [&cpu::FIND_ATTENTION, &cpu::BLOCK_ATTENTION].map(|it| it.name);
+        prepare = format!("convert-elementwise-to-linalg,{find},{prepare},{block}");
+    }
+    let lowering = format!("{prepare},{activations}{emit}{{{options}}},{tidy}");
     let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
     // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.
     if device_memory {

@@ -30,6 +30,12 @@ impl Digits {
         self.0.iter().any(|digit| digit.axis == axis)
     }
 
+    /// Whether it has an axis whole, if at all, so that it takes equal steps along it.
+    pub fn keeps_whole(&self, axis: usize, size: Option<i64>) -> bool {
+        let mut digits = self.0.iter().filter(|it| it.axis == axis);
+        digits.all(|it| it.divisor == 1 && it.size == size)
+    }
+
     /// Whether its digits end with all of the other's.
     pub fn ends_with(&self, other: &Self) -> bool {
         self.0.ends_with(&other.0)

@@ -10,7 +10,11 @@ mod trace;
 
 pub use digits::Digits;
 
-use crate::{element::element_type, memory::View};
+use crate::{
+    checks::require,
+    element::element_type,
+    memory::{View, is_marked_packed},
+};
 use matrix_dialects::{Builder, Index, Location, Op, Point, Type, Value};
 use matrix_runtime::ElementType;
 use recognise::Found;
@@ -21,6 +25,15 @@ use trace::Element;
 const DESCRIPTION: &str = "matrix.attention";
 const SCORE: &str = "matrix.score";
 const FIRST_PRODUCT: &str = "matrix.first_product";
+
+/// The ops that are monotonic in each operand.
+const MONOTONIC: &[&str] = &[
+    "arith.addf",
+    "arith.extf",
+    "arith.mulf",
+    "arith.subf",
+    "arith.truncf",
+];
 
 /// Every axis without a name here is a batch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +53,8 @@ pub struct Description {
     pub axes: Axes,
     /// The type of Q, K, V and the weights.
     pub element: ElementType,
+    /// Whether one of its tensors is an argument that is marked to be packed.
+    pub is_packed: bool,
     /// For the result, Q, K, V and the scores' other inputs.
     subscripts: Vec<Vec<Digits>>,
     indices: Vec<Digits>,
@@ -59,6 +74,7 @@ pub struct Attention<'c> {
 }
 
 pub struct Operand<'c> {
+    pub memref: Value<'c>,
     pub view: View<'c>,
     subscripts: Vec<Digits>,
 }
@@ -85,6 +101,7 @@ impl Description {
         let description = Self {
             axes: found.axes.clone(),
             element: element_type(found.factors[0].tensor.ty())?,
+            is_packed: elements.clone().any(|it| is_marked_packed(it.tensor)),
             subscripts: elements.map(|it| it.at.clone()).collect(),
             indices: found.score.indices.clone(),
         };
@@ -95,12 +112,37 @@ impl Description {
         (found.axes.sizes.iter().enumerate().all(has_size)).then_some(description)
     }
 
+    /// Whether each operand has one stride along each axis that isn't a batch.
+    pub fn has_strides(&self) -> bool {
+        let axes = &self.axes;
+        let is_whole = |it: &Digits| {
+            [axes.query, axes.key, axes.value, axes.depth]
+                .iter()
+                .all(|&axis| it.keeps_whole(axis, axes.sizes[axis]))
+        };
+        self.subscripts.iter().flatten().all(is_whole)
+    }
+
+    /// Whether the scores vary along an axis other than through their product.
+    pub fn mask_varies_with(&self, axis: usize) -> bool {
+        let mut subscripts = self.subscripts[4..].iter().flatten().chain(&self.indices);
+        subscripts.any(|it| it.varies_with(axis))
+    }
+
     /// An operand and a dimension of it that have an axis's size.
     fn dimension_of(&self, axis: usize) -> Option<(usize, usize)> {
         let whole = self.axes.subscript(axis);
         let mut operands = self.subscripts.iter().enumerate();
         operands.find_map(|(operand, at)| Some((operand, at.iter().position(|it| *it == whole)?)))
     }
+}
+
+/// Whether an op is the call that stands for an attention.
+pub fn is_call(b: Builder, op: Op) -> bool {
+    let callee = op
+        .attribute("callee")
+        .and_then(|it| b.symbol(&it.string()?));
+    callee.is_some_and(|it| it.has_attribute(DESCRIPTION))
 }
 
 /// Replaces each attention that a target accepts with a call.
@@ -163,8 +205,7 @@ fn outline<'c>(b: Builder<'c>, mut found: Found<'c>) {
     callee.set_attribute(SCORE, b.symbol_attr(&score));
     callee.set_attribute(FIRST_PRODUCT, first.location().to_attribute());
     b.call(callee, &operands);
-    let tensor = (b.op("bufferization.to_tensor").operands(&[result]))
-        .attributes(&[("restrict", b.unit_attr()), ("writable", b.unit_attr())]);
+    let tensor = b.op("bufferization.to_tensor").operands(&[result]);
     let shape = result.ty().shape();
     let tensor = tensor.value(result.ty().element().tensor_of(&shape));
     b.replace(last, &[b.cast("tensor.cast", tensor, last.result().ty())]);
@@ -208,11 +249,37 @@ impl<'c> Operand<'c> {
             .collect();
         self.view.position(&indices)
     }
+
+    pub fn varies_with(&self, axis: usize) -> bool {
+        self.subscripts.iter().any(|it| it.varies_with(axis))
+    }
+
+    /// Its elements from a point on, along some axes for which it [has strides](Description::has_strides).
+    pub fn window(&self, first: &[Index<'c>], axes: &[usize], sizes: &[Index<'c>]) -> View<'c> {
+        let b = self.view.offset.builder();
+        let from_start = Self {
+            view: View {
+                offset: b.index(0),
+                ..self.view.clone()
+            },
+            subscripts: self.subscripts.clone(),
+            ..*self
+        };
+        let stride = |&axis: &usize| {
+            let step = (0..sizes.len()).map(|it| b.index(i64::from(it == axis)));
+            from_start.position(&Vec::from_iter(step), sizes)
+        };
+        View {
+            buffer: self.view.buffer,
+            offset: self.position(first, sizes),
+            strides: axes.iter().map(stride).collect(),
+        }
+    }
 }
 
 impl<'c> Attention<'c> {
     /// The attention that a call stands for. Before the call, it checks the operands' sizes.
-    pub fn of(b: Builder<'c>, call: Op<'c>) -> Option<Self> {
+    pub fn of(b: Builder<'c>, call: Op<'c>, on_device: bool) -> Option<Self> {
         b.move_before(call);
         let callee = b.symbol(&call.attribute("callee")?.string()?)?;
         let description: Description =
@@ -228,6 +295,7 @@ impl<'c> Attention<'c> {
             .into_iter()
             .zip(description.subscripts.clone());
         let mut operands = operands.map(|(memref, subscripts)| Operand {
+            memref,
             view: View::of(b, memref),
             subscripts,
         });
@@ -240,11 +308,11 @@ impl<'c> Attention<'c> {
             inputs: operands.collect(),
             description,
         };
-        attention.require_agreement(b);
+        attention.require_agreement(b, on_device);
         Some(attention)
     }
 
-    fn require_agreement(&self, b: Builder<'c>) {
+    fn require_agreement(&self, b: Builder<'c>, on_device: bool) {
         let place = self
             .call
             .location()
@@ -262,7 +330,9 @@ impl<'c> Attention<'c> {
         {
             for (subscript, size) in subscripts.iter().zip(b.sizes(memref)) {
                 let agree = subscript.extent(b, &self.sizes).equals(size);
-                if agree.known() != Some(true) {
+                if agree.known() != Some(true) && !on_device {
+                    require(agree, "the operands of this attention must agree in size");
+                } else if agree.known() != Some(true) {
                     let check = b.op("cf.assert").operands(&[agree.value()]);
                     check.attribute("msg", b.string_attr(&message)).build();
                 }
@@ -310,6 +380,22 @@ impl<'c> Attention<'c> {
             b.clone_op(op, &mut renames);
         }
         renames[&body.yielded()[0]]
+    }
+
+    /// Whether a score only rises or only falls with its product, whatever its other operands are.
+    pub fn is_monotonic(&self) -> bool {
+        let body = self.score.body().expect("the function has a body");
+        let mut value = body.arguments()[0];
+        while let Some(at) = value.only_use() {
+            match (at.op.name(), at.operand) {
+                ("func.return", _) => return true,
+                ("arith.divf", 0) | ("arith.select", 1 | 2) => {}
+                (name, _) if MONOTONIC.contains(&name) => {}
+                _ => break,
+            }
+            value = at.op.result();
+        }
+        false
     }
 
     /// Takes the call and its functions out of the module.

@@ -1,5 +1,6 @@
 //! What the CPU targets share: one loop nest, its packing and its edges. They differ in [`Engine`].
 
+mod attention;
 mod axis;
 mod decode;
 mod finish;
@@ -26,6 +27,7 @@ mod weights;
 mod work;
 mod workspace;
 
+pub(crate) use attention::{BLOCK_ATTENTION, FIND_ATTENTION};
 pub(crate) use isa::Bf16;
 pub use isa::MODEL_X86;
 pub use subtarget::{Choices, Subtarget};

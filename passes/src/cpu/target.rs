@@ -1,6 +1,7 @@
 //! A CPU as a target: chooses between its matrix engine and its vector unit, and calls the kernel.
 
 use super::{
+    attention,
     isa::{CPUS, MatrixEngine},
     kernel::{Kernel, arrangement, convert_as_read},
     overlap::check_apart,
@@ -131,6 +132,7 @@ impl Target for AnyCpu {
                 },
             );
         }
+        attention::outline_loops(b, module, configured.products_per_part.is_some());
         let mut kernels = symbols();
         kernels.retain(|symbol| !distinct.contains(symbol));
         let names = kernels.iter().filter_map(|it| it.symbol_name()).collect();
@@ -224,7 +226,10 @@ impl Lowering for Configured {
                 check_apart(b, &contraction, &factor.view);
             }
         }
-        kernel.call(self.products_per_part);
+        kernel.call(
+            self.products_per_part
+                .filter(|_| !attention::is_in_block(b)),
+        );
         Ok(())
     }
 }

@@ -16,8 +16,8 @@ const CONTEXT_SLOT_BYTES: i64 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Part<'c> {
-    number: Index<'c>,
-    count: Index<'c>,
+    pub number: Index<'c>,
+    pub count: Index<'c>,
 }
 
 impl<'c> Part<'c> {

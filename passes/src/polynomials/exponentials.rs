@@ -9,8 +9,11 @@ const LN_2_PARTS: [f64; 2] = [0.693359375, LN_2 - 0.693359375];
 
 const MANTISSA_BITS: i64 = 23;
 
-/// `2ⁿ·exp(r)` with `|r| ≤ ln 2 / 2`, where the result is a normal number.
-fn normal_exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
+/// `exp` of anything less is not a normal number.
+const LEAST_NORMAL: f64 = -87.33654;
+
+/// `exp(r)`, and `n + bias` in the place of an exponent, where `x = n·ln 2 + r` and `|r| ≤ ln 2 / 2`.
+fn reduced_exp<'c>(f: Math<'c>, x: Value<'c>, bias: i32) -> (Value<'c>, Value<'c>) {
     const NEAR_ZERO: &[f64] = &[
         1.0,
         0.9999997,
@@ -20,14 +23,31 @@ fn normal_exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
         0.008290283,
     ];
     // Adding this rounds to a whole number, and leaves that in the low bits.
-    let (b, shifter) = (f.0, f.number(f64::from(3 << (MANTISSA_BITS - 1))));
+    let (b, shifter) = (f.0, f.number(f64::from((3 << (MANTISSA_BITS - 1)) + bias)));
     let shifted = f.multiply_add(x, f.number(LOG2_E), shifter);
     let n = b.sub(shifted, shifter);
     let r = LN_2_PARTS
         .iter()
         .fold(x, |r, part| f.multiply_add(n, f.number(-part), r));
     let exponent = b.with_int("arith.shli", f.bits(shifted), MANTISSA_BITS);
-    f.with_bits(b.add(f.bits(f.polynomial(r, NEAR_ZERO)), exponent))
+    (f.polynomial(r, NEAR_ZERO), exponent)
+}
+
+/// Where the result is a normal number.
+fn normal_exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
+    let (near_one, exponent) = reduced_exp(f, x, 0);
+    f.with_bits(f.0.add(f.bits(near_one), exponent))
+}
+
+/// The power of two can't overflow, so a product will do, and that keeps a NaN.
+pub fn exp_of_negative<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
+    let (near_one, exponent) = reduced_exp(f, x, 127);
+    f.below(
+        x,
+        LEAST_NORMAL,
+        f.number(0.0),
+        f.0.mul(near_one, f.with_bits(exponent)),
+    )
 }
 
 /// A result below the normal numbers is 0.
@@ -38,7 +58,7 @@ pub fn exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
         normal,
         b.add(x, f.number(f64::INFINITY)),
     );
-    b.select(b.is_less(x, f.number(-87.33654)), f.number(0.0), not_small)
+    f.below(x, LEAST_NORMAL, f.number(0.0), not_small)
 }
 
 /// `n` and `m` of a positive `2ⁿ·m`, with `√½ ≤ m < √2`.

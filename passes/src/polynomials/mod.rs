@@ -81,6 +81,11 @@ impl<'c> Math<'c> {
         fusable("arith.addf", fusable("arith.mulf", x, y), z)
     }
 
+    /// `exp` of a number that is not above 0, or NaN.
+    pub fn exp_of_negative(self, x: Value<'c>) -> Value<'c> {
+        exponentials::exp_of_negative(self, x)
+    }
+
     /// The coefficients start with the constant.
     pub fn polynomial(self, x: Value<'c>, coefficients: &[f64]) -> Value<'c> {
         let terms = coefficients

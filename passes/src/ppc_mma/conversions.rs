@@ -1,4 +1,4 @@
-//! Conversions of vectors, and arithmetic on halves, that LLVM's Power back end would do a lane at a time.
+//! Conversions of vectors, and arithmetic on them, that LLVM's Power back end would do a lane at a time.
 
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
 
@@ -46,6 +46,10 @@ fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
             {
                 let [x, y] = [0, 1].map(|i| widen_halves(b, op.operand(i)));
                 narrow_floats(b, b.binary(op.name(), x, y))
+            }
+            "arith.maxnumf" | "arith.minnumf" if to.element().bits() >= Some(32) => {
+                let name = op.name().replace("arith", "llvm.intr");
+                b.binary(name.trim_end_matches('f'), from, op.operand(1))
             }
             // The calling convention leaves the rounding mode at nearest.
             "math.roundeven" if to.element().bits() >= Some(32) => b.unary("llvm.intr.rint", from),

@@ -89,6 +89,7 @@ fn hand_to_tensor<'c>(b: Builder<'c>, alloc: Op<'c>) -> Option<()> {
     let [tensor] = tensors[..] else { return None };
     let accesses = |op: &Op| {
         op.dialect() == "linalg"
+            || crate::attention::is_call(b, *op)
             || matches!(op.name(), "memref.copy" | "memref.load" | "memref.store")
     };
     (!tensor.has_attribute("restrict")

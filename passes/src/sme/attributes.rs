@@ -194,3 +194,12 @@ pub(super) fn protect_from_export<'c>(b: Builder<'c>, function: Op<'c>) {
         function.remove_attribute(name);
     }
 }
+
+/// Whether a function has any attribute about streaming mode or ZA.
+pub fn has_own_state(function: Op) -> bool {
+    let is_of_sme = |name: &str| name.starts_with("arm_") || name.starts_with("aarch64_");
+    function
+        .attributes()
+        .iter()
+        .any(|(name, _)| is_of_sme(name))
+}

@@ -10,10 +10,10 @@ mod toggles;
 mod translate;
 
 pub use attributes::{LLVM_NAMES, UPGRADE_ATTRIBUTES};
+pub use attributes::{has_own_state, mark_kernel, mark_owner};
 pub(crate) use attributes::{
     keep_only_interface, remove_attributes, shares_za, streams_locally, take_from_passthrough,
 };
-pub use attributes::{mark_kernel, mark_owner};
 pub(crate) use ops::{has_scalable_rows, has_scalable_signature, is_scalable};
 pub(crate) use ownership::ASSIGN_STATE;
 pub use ownership::lends_za;

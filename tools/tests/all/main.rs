@@ -1,5 +1,6 @@
 //! The tools, tested as their users run them. It is one binary, since each links all of MLIR.
 
+mod attention;
 mod chains;
 mod check;
 mod dialect_docs;

@@ -10,14 +10,16 @@ use super::{
 use crate::{
     checks::check_allocation,
     cpu::{
-        KERNEL_STEM, call_outlined,
+        KERNEL_STEM,
+        attention::is_in_block,
+        call_outlined,
         pointer::Pointer,
         scratch::{CACHE_LINE, with_bytes},
         threads::{self, Part},
     },
     element::element_bytes,
     memory::{View, is_only_used_by},
-    sme::{lends_za, mark_kernel},
+    sme::{has_own_state, lends_za, mark_kernel},
 };
 use matrix_dialects::{Builder, Index, Op, Value};
 use std::{collections::HashMap, ops::Range};
@@ -30,12 +32,7 @@ const HUGE_BYTES: i64 = 1 << 50;
 
 /// A function with SME attributes of its own would have to change mode for a call.
 pub fn can_be_called_from(function: Op) -> bool {
-    let is_of_sme = |name: &str| name.starts_with("arm_") || name.starts_with("aarch64_");
-    lends_za(function)
-        || !function
-            .attributes()
-            .iter()
-            .any(|(name, _)| is_of_sme(name))
+    lends_za(function) || !has_own_state(function)
 }
 
 /// Where a temporary is kept that nothing outside the group sees.
@@ -191,8 +188,9 @@ impl<'c> Kernel<'_, 'c> {
     fn call(&self) {
         let b = self.b;
         let per_part = self.settings.products_per_part;
-        let per_part =
-            per_part.filter(|_| self.streaming.is_none() && !self.divisible().is_empty());
+        let per_part = per_part.filter(|_| {
+            self.streaming.is_none() && !self.divisible().is_empty() && !is_in_block(b)
+        });
         let work = |member: &super::Member<'c>| {
             let ops = (member.nest.computation().len() + member.touches.len()) as i64;
             member

@@ -31,7 +31,7 @@ pub static FIND_ATTENTION: Pass = Pass {
 pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, device: &Profile) -> Result<(), Failed> {
     let launcher = Launcher::new(device);
     for call in module.find_all("func.call") {
-        let Some(attention) = Attention::of(b, call) else {
+        let Some(attention) = Attention::of(b, call, true) else {
             continue;
         };
         let plan =

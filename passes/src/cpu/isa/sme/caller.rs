@@ -1,8 +1,8 @@
 //! Lets the function round a contraction hold ZA and streaming mode, so that a loop enters them once.
 
 use crate::{
-    cpu::{KERNEL_STEM, finish::calls_libm},
-    sme::{lends_za, mark_owner},
+    cpu::{KERNEL_STEM, attention::is_in_block, finish::calls_libm},
+    sme::{has_own_state, lends_za, mark_owner},
 };
 use matrix_dialects::{Builder, Op};
 
@@ -20,7 +20,9 @@ pub fn lends_state(b: Builder) -> bool {
     let Some(&function) = enclosing.iter().find(|op| op.is("func.func")) else {
         return false;
     };
-    if enclosing.iter().any(|op| LOOPS.contains(&op.name())) && can_stream(function) {
+    // A block of attention repays a change of mode, and its softmax is faster on NEON.
+    let mut loops = enclosing.iter().filter(|op| LOOPS.contains(&op.name()));
+    if loops.nth(is_in_block(b).into()).is_some() && can_stream(function) {
         mark_owner(b, function);
     }
     lends_za(function)
@@ -29,10 +31,6 @@ pub fn lends_state(b: Builder) -> bool {
 /// Whether a function says nothing of SME itself, and would never have to leave streaming mode
 /// for a call, which costs more than entering it for each contraction.
 fn can_stream(function: Op) -> bool {
-    let is_marked = function
-        .attributes()
-        .iter()
-        .any(|(name, _)| name.starts_with("arm_") || name.starts_with("aarch64_"));
     let stays = |op: &Op| match op.dialect() {
         "func" => op.is("func.func") || op.is("func.return") || is_kernel_call(*op),
         "math" => !calls_libm(*op),
@@ -40,7 +38,8 @@ fn can_stream(function: Op) -> bool {
         "llvm" => op.is("llvm.inttoptr") || op.is("llvm.getelementptr"),
         dialect => !dialect.starts_with("arm_"),
     };
-    !is_marked && (function.walk().iter()).all(|op| stays(op) && !has_bf16_vector(*op))
+    !has_own_state(function)
+        && (function.walk().iter()).all(|op| stays(op) && !has_bf16_vector(*op))
 }
 
 fn is_kernel_call(op: Op) -> bool {
