@@ -206,7 +206,11 @@ impl<'c> Node<'c> {
             Self::Inside(value, iteration) if value.definition().is_none() => {
                 iteration.operand(value.position())
             }
-            Self::Inside(..) | Self::Uniform(_) => None,
+            Self::Inside(value, iteration) => {
+                let same = value.defined_by("arith.bitcast")?.operand(0);
+                (same.ty() == value.ty()).then(|| iteration.node(same))
+            }
+            Self::Uniform(_) => None,
         }
     }
 

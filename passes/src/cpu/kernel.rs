@@ -8,6 +8,7 @@ use super::{
     scratch::with_scratch,
     threads,
     weights::{PackedArguments, pack_constant, pack_scales},
+    window,
     work::{Work, scales},
 };
 use crate::contraction::{Contraction, Dimension, Factor, Number, Role};
@@ -37,6 +38,20 @@ impl<'a, 'c> Kernel<'a, 'c> {
             plan = plan.in_groups(&sizes.collect::<Option<Vec<_>>>().expect("they are static"));
         }
         let work = Work::of(b, contraction);
+        if let Some(side) = (0..2).find(|&side| is_image(&plan, contraction, side)) {
+            let sizes = contraction
+                .positions(Role::K)
+                .into_iter()
+                .skip(1)
+                .filter_map(size);
+            plan = plan.in_groups(&Vec::from_iter([1].into_iter().chain(sizes)));
+            // Tiles run on into the next line, unless the result would then come apart.
+            let (role, mut joined) = ([Role::M, Role::N][side], plan);
+            joined.joined[side] = inner_size(role).is_some_and(|it| it % plan.widest(side) != 0);
+            let axis = Axis::new(&joined, work.dimensions, role, b.index(1));
+            plan.joined[side] |= joined.joined[side] && axis.is_seamless(&work.results());
+            plan.image = Some(side);
+        }
         let (factors, results) = (Vec::from_iter(&work.factors), work.results());
         let operands = [Role::M, Role::N].map(|role| (role, [&factors[..], &results].concat()));
         plan.has_seams =
@@ -151,6 +166,28 @@ fn call<'c>(b: Builder<'c>, plan: &Plan, work: &Work<'_, 'c>, products_per_part:
     if borrows {
         plan.engine.mark_inner(b, function);
     }
+}
+
+/// Whether a factor's rows along K are short runs of neighbours, or of every other element.
+fn is_image(plan: &Plan, contraction: &Contraction, side: usize) -> bool {
+    let (factor, format) = (contraction.factors()[side], plan.choice.formats[side]);
+    let (strides, depths) = (&factor.view.strides, contraction.positions(Role::K));
+    let mut window = depths[1..].iter().map(|&i| {
+        strides[i]
+            .known()
+            .and(contraction.dimensions[i].size.known())
+    });
+    let window = window.try_fold(1_i64, |all, size| all.checked_mul(size?));
+    let role = [Role::M, Role::N][side];
+    (depths.len() > 1 || contraction.positions(role).len() > 1)
+        && matches!(strides[contraction.innermost(role)].known(), Some(1 | 2))
+        && window.is_some_and(|it| (1..=window::LARGEST).contains(&it))
+        && plan.placements[side] == Placement::Scratch
+        && plan.group() == 1
+        && format.source == format.packed
+        && plan.tile[side] >= plan.lanes
+        && !contraction.has_groups
+        && !factor.view.is_constant()
 }
 
 /// Drops the decoders that only make floats of integers, since whatever reads a factor can do that.

@@ -24,6 +24,7 @@ mod threads;
 mod vector;
 mod walk;
 mod weights;
+mod window;
 mod work;
 mod workspace;
 

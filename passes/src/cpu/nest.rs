@@ -22,6 +22,7 @@ use super::{
     stage::Strip,
     threads::Part,
     walk::for_rows,
+    window::Pixels,
     work::{Operand, Scale, Work},
 };
 use crate::{
@@ -410,11 +411,44 @@ impl<'c> Nest<'_, 'c> {
                 };
                 decode::expand(plan, side, &stored, steps, panel.cells.origin);
             }
+            (Placement::Scratch, None) if plan.image == Some(side) => {
+                self.pack_image(side, block, span, panel.cells);
+            }
             (Placement::Scratch, None) => {
                 axes.pack(side, factor, block, span, panel.cells, self.scratch.staging);
             }
             _ => {}
         }
+    }
+
+    fn pack_image(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: Matrix<'c>) {
+        let (axes, image) = (&self.axes, &self.work.factors[side]);
+        let (b, plan, axis) = (axes.b, axes.plan, &axes.widths[side]);
+        let dimensions = self.work.dimensions.iter().zip(&image.strides);
+        let mut depths = dimensions.filter(|(it, _)| it.role == Role::K);
+        let (_, &channel) = depths.next().expect("K is present");
+        let window = depths.fold(vec![0], |starts, (it, stride)| {
+            let [size, stride] =
+                [it.size, *stride].map(|it| it.known().expect("a window is static"));
+            let line = |start| (0..size).map(move |i| start + i * stride);
+            starts.into_iter().flat_map(line).collect()
+        });
+        let size = window.len() as i64;
+        axis.for_each_piece(span, &[image], |first, piece| {
+            let mut source = image.matrix(&[block.batch, piece], [axis, axis]);
+            source.strides[0] = channel;
+            let pixels = Pixels {
+                plan,
+                side,
+                source: source.from(block.steps.start / size, 0),
+                window: &window,
+                channels: block.step_count() / size,
+                count: piece.size,
+                to: panel.at(0, first),
+            };
+            plan.engine
+                .mark_inner(b, call_outlined(b, "matrix_pack", || pixels.pack()).0);
+        });
     }
 
     /// Gives a panel its engine's notes, and its scales.

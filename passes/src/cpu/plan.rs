@@ -137,6 +137,8 @@ pub struct Plan {
     pub joined: [bool; 3],
     /// Whether an operand isn't contiguous across the lines that are joined.
     pub has_seams: bool,
+    /// The side whose factor is the image of a convolution, if it is packed a window at a time.
+    pub image: Option<usize>,
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel, for each group of its sums.
@@ -385,6 +387,7 @@ impl Plan {
             placements: [Placement::Scratch; 2],
             joined: [false; 3],
             has_seams: false,
+            image: None,
             spill_rows: tile[0],
             note_words: 0,
             decodes: false,

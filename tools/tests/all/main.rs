@@ -3,6 +3,7 @@
 mod attention;
 mod chains;
 mod check;
+mod convolutions;
 mod dialect_docs;
 mod embedding;
 mod encoded;
