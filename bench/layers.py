@@ -139,12 +139,44 @@ def four_bits(rows: int, rounds_rows: bool) -> str:
     return function(x, y, body + einsum("y", "mng,mg,ng->mn", {"%sums": sums, "%step": groups, "%scales": scales}, y, term))
 
 
+def convolution(channels: int, side: int, stride: int) -> str:
+    out = (side - 1) // stride + 1
+    padded, weights = f"tensor<1x{channels}x{side + 2}x{side + 2}xf32>", f"tensor<{channels}x{channels}x3x3xf32>"
+    body = f"""{filled("zeros", "!y")}
+        %w = arith.constant dense<3.0> : {weights}
+        %p = tensor.pad %x low[0, 0, 1, 1] high[0, 0, 1, 1] {{
+        ^bb0(%a: index, %b: index, %c: index, %d: index):
+          tensor.yield %zeros_zero : f32
+        }} : !x to {padded}
+        %s = linalg.conv_2d_nchw_fchw {{strides = dense<{stride}> : vector<2xi64>}}
+            ins(%p, %w : {padded}, {weights}) outs(%zeros : !y) -> !y
+        %floor = arith.constant dense<0.0> : !y
+        %y = arith.maximumf %s, %floor : !y"""
+    return function(f"1x{channels}x{side}x{side}xf32", f"1x{channels}x{out}x{out}xf32", body)
+
+
+def attention() -> str:
+    """Causal, with one tensor for Q, K and V."""
+    x, scores = "4x512x64xf32", "4x512x512xf32"
+    product = "%p = arith.mulf %a, %b : f32  %s = arith.addf %old, %p : f32"
+    body = "%never = arith.constant 0xFF800000 : f32  %scale = arith.constant 0.125 : f32\n%keys = tensor.cast %x : !x to !x\n"
+    body += einsum("products", "hqd,hkd->hqk", {"%x": x, "%keys": x}, scores, product)
+    mask = """%q = linalg.index 1 : index  %k = linalg.index 2 : index  %seen = arith.cmpi ule, %k, %q : index
+        %p = arith.mulf %a, %scale : f32  %s = arith.select %seen, %p, %never : f32"""
+    body += einsum("scores", "hqk->hqk", {"%products": scores}, scores, mask)
+    body += f"%weights = linalg.softmax dimension(2) ins(%scores : tensor<{scores}>) outs(%scores : tensor<{scores}>) -> tensor<{scores}>\n"
+    return function(x, x, body + einsum("y", "hqk,hkd->hqd", {"%weights": scores, "%x": x}, x, product))
+
+
 SME2, MMA, NEON = "arm-sme2", "ppc-mma", "arm-neon --cpu neoverse-v1"
 
 LAYERS = {
     "Softmax, 512×512": (softmax(), {SME2: 2_230_000, MMA: 2_660_000}),
     "Layer norm, 128×768": (layer_norm(), {SME2: 372_000, MMA: 394_000}),
     "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {SME2: 2_230_000, MMA: 2_460_000}),
+    "Convolution 3×3 and ReLU, 64×56×56": (convolution(64, 56, 1), {SME2: 1_520_000, MMA: 12_400_000}),
+    "The same with stride 2, 128×28×28": (convolution(128, 28, 2), {SME2: 454_000, MMA: 3_150_000}),
+    "Causal attention, 4 heads of 512×64": (attention(), {SME2: 7_500_000, MMA: 16_000_000}),
     "f32, 128 rows": (dense("f32", 128), {SME2: 890_000, MMA: 12_500_000, NEON: 40_200_000}),
     "f32, 1 row": (dense("f32", 1), {SME2: 42_000, MMA: 457_000, NEON: 740_000}),
     "bf16, 128 rows": (dense("bf16", 128), {SME2: 435_000, MMA: 6_260_000, NEON: 11_500_000}),

@@ -2,7 +2,7 @@
 
 use super::body::{Product, find_product, loops_of, slice, unextended};
 use crate::{
-    memory::{Access, LoopNest, Operand, fill, generic},
+    memory::{Access, LoopNest, Operand, View, constant, fill, generic},
     structured::Structured,
 };
 use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value};
@@ -186,15 +186,53 @@ impl<'a, 'c> Splitter<'a, 'c> {
     /// A factor's memory summed along K.
     fn total(&mut self, factor: &Split<'c>) -> Access<'c> {
         let (b, ty) = (self.b, self.sum_type());
-        let total = self.zeroed(
-            ty,
-            &self.loops(|i| !self.is_k(i) && factor.access.varies_with(i)),
-        );
+        let kept = self.loops(|i| !self.is_k(i) && factor.access.varies_with(i));
+        if let Some(total) = self.constant_total(factor, &kept) {
+            return total;
+        }
+        let total = self.zeroed(ty, &kept);
         let input = std::slice::from_ref(&factor.access);
         self.pointwise(&[], input, &total, |_, element, sum| {
             b.add(sum, b.resize(element[0], ty, factor.signed))
         });
         total
+    }
+
+    /// The same for constant bytes, worked out now.
+    fn constant_total(&self, factor: &Split<'c>, kept: &[usize]) -> Option<Access<'c>> {
+        let (b, memref, ty) = (self.b, factor.access.memref, self.sum_type());
+        let is_whole = memref.defined_by("memref.get_global").is_some();
+        (is_whole
+            && memref.ty() == b.int_type(8).memref(&memref.ty().shape())
+            && ty.bits() == Some(32))
+        .then_some(())?;
+        let (loops, shape) = (factor.access.plain_loops()?, memref.ty().vector_shape());
+        let bytes = View::of(b, memref)
+            .constant_global()?
+            .attribute("initial_value")?
+            .dense_storage()?;
+        let kept = Vec::from_iter(loops.iter().copied().filter(|it| kept.contains(it)));
+        let (mut places, mut sizes) = (vec![0], Vec::new());
+        for (index, size) in loops.iter().zip(shape) {
+            let is_kept = kept.contains(index);
+            let line =
+                |first| (0..size).map(move |i| if is_kept { first * size + i } else { first });
+            places = places.into_iter().flat_map(line).collect();
+            sizes.extend(is_kept.then_some(size));
+        }
+        let mut totals = vec![0_i32; sizes.iter().product::<i64>() as usize];
+        for (place, &byte) in places.into_iter().zip(bytes.iter().cycle()) {
+            let number = if factor.signed {
+                byte.cast_signed().into()
+            } else {
+                i32::from(byte)
+            };
+            totals[place as usize] = totals[place as usize].wrapping_add(number);
+        }
+        let bytes = Vec::from_iter(totals.into_iter().flat_map(i32::to_ne_bytes));
+        let totals =
+            (!bytes.is_empty()).then(|| constant(b, "matrix_totals", ty, &sizes, &bytes))?;
+        Some(Access::along(totals, self.nest.loops, &kept))
     }
 
     fn correct(&self, factors: &[Split<'c>; 2], totals: [Option<Access<'c>>; 2], sum: &Access<'c>) {

@@ -492,6 +492,7 @@ impl Plan {
     /// A plan for a lone row that reads the same packed weights.
     pub fn for_one_row(&self) -> Self {
         let mut plan = *self;
+        plan.joined[0] = false;
         if let Some(engine) = self.engine.for_one_row() {
             (plan.engine, plan.tile[0], plan.placements[1]) = (engine, 1, Placement::Stored);
             plan.block_bytes = i64::from(i32::MAX);

@@ -53,9 +53,10 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
             let rule = match consumer.matrix_of_one_row() {
                 Some(_) if on_device => decodes_matrix,
                 Some(_) => continue,
-                None if is_map(&consumer) && !spared.contains(&op) => saves_traffic,
                 // The maps before another reduction join its kernel once they are on buffers.
-                None => continue,
+                None if !is_map(&consumer) || spared.contains(&op) => continue,
+                None if feeds_product(op) => keeps_factor_narrow,
+                None => saves_traffic,
             };
             Inliner::fuse(b, &consumer, on_device, &|producer, element| {
                 !spared.contains(&producer.op) && rule(&consumer, producer, element)
@@ -88,6 +89,23 @@ fn saves_traffic(map: &Structured, producer: &Structured, element: &Element) -> 
         && producer.op.block() == map.op.block()
         && (!is_transposed || reads_one)
         && (!is_repeated || is_free)
+}
+
+fn feeds_product(map: Op) -> bool {
+    let mut readers = readers(map.result()).into_iter().filter_map(Structured::of);
+    readers.any(|it| it.multiply_add().is_some() && !it.reduced_loops().is_empty())
+}
+
+/// The same for a map that makes a factor. If it widens quantised integers, the contraction has to
+/// find them in memory, or it would miss the 8-bit instructions.
+fn keeps_factor_narrow(map: &Structured, producer: &Structured, element: &Element) -> bool {
+    let [narrow, wide] = [producer, map].map(|it| it.op.result().ty().element());
+    let is_whole = map.loops().iter().all(|&i| varies(&element.subscripts, i));
+    let is_quantised = narrow.is_integer()
+        && wide.is_integer()
+        && (4..=16).contains(&narrow.bits().unwrap_or(0))
+        && narrow.bits() < wide.bits();
+    !(is_whole && is_quantised && !only_converts(producer)) && saves_traffic(map, producer, element)
 }
 
 /// Whether a producer is better run in a one-row product. Work on the row is not: every

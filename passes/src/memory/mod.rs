@@ -11,5 +11,5 @@ pub use expand::{EXPAND_VIEWS, SPELL_SPLITS};
 pub use nest::{Access, LoopNest, Operand, copy, fill, generic};
 pub use uses::{final_users, is_only_used_at, is_only_used_by, is_read_from};
 pub use view::{
-    PACKED_MARK, View, descriptor_type, is_marked_packed, mixed_indices, reassociation,
+    PACKED_MARK, View, constant, descriptor_type, is_marked_packed, mixed_indices, reassociation,
 };

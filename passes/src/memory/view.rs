@@ -163,3 +163,31 @@ pub fn is_marked_packed(buffer: Value) -> bool {
         && (owner.argument_attribute(buffer.position(), PACKED_MARK))
             .is_some_and(|it| it.integer() != Some(0))
 }
+
+/// A new private constant of integers, from their bytes in the host's order.
+pub fn constant<'c>(
+    b: Builder<'c>,
+    stem: &str,
+    element: Type<'c>,
+    shape: &[i64],
+    bytes: &[u8],
+) -> Value<'c> {
+    let (name, sizes) = (
+        b.fresh_symbol(stem),
+        Vec::from_iter(shape.iter().copied().map(Some)),
+    );
+    let ty = element.memref(&sizes);
+    let attributes = [
+        ("sym_name", b.string_attr(&name)),
+        ("sym_visibility", b.string_attr("private")),
+        ("type", ty.to_attribute()),
+        ("initial_value", b.dense_attr(element.tensor(shape), bytes)),
+        ("constant", b.unit_attr()),
+    ];
+    b.at(b.end_of_module(), || {
+        b.op("memref.global").attributes(&attributes).build()
+    });
+    (b.op("memref.get_global")
+        .attribute("name", b.symbol_attr(&name)))
+    .value(ty)
+}

@@ -14,8 +14,9 @@ fn centred(rng: &mut StdRng, name: &str, shape: &str, last: Option<&str>) -> (St
     let [bytes, words] = ["i8", "i32"].map(|it| format!("tensor<{shape}x{it}>"));
     let body = format!(
         "%{name}_wide = arith.{extend} %{name} : {bytes} to {words}
+         %{name}_empty = tensor.empty() : {words}
          %{name}_less = linalg.generic {{indexing_maps = [#each, affine_map<(i, j) -> ({at})>, #each], iterator_types = [\"parallel\", \"parallel\"]}}
-             ins(%{name}_wide, %{name}_zero : {words}, {point}) outs(%{name}_wide : {words}) {{
+             ins(%{name}_wide, %{name}_zero : {words}, {point}) outs(%{name}_empty : {words}) {{
          ^bb0(%x: i32, %z: i8, %old: i32):
            %point = arith.{extend} %z : i8 to i32
            %less = arith.subi %x, %point : i32
@@ -27,9 +28,26 @@ fn centred(rng: &mut StdRng, name: &str, shape: &str, last: Option<&str>) -> (St
 
 fn drawn_matmul(rng: &mut StdRng) -> String {
     let [m, n, k] = [2..40, 2..40, 1..90].map(|it| rng.random_range(it).to_string());
-    let (a, centre_a) = centred(rng, "a", &format!("{m}x{k}"), None);
+    let (mut a, mut centre_a) = centred(rng, "a", &format!("{m}x{k}"), None);
+    // As when activations are quantised just before.
+    if rng.random_bool(0.5) {
+        a = a.replace("%a:", "%given:");
+        centre_a.insert_str(
+            0,
+            &format!("%a = arith.muli %given, %given : tensor<{m}x{k}xi8>\n"),
+        );
+    }
     let by_column = rng.random_bool(0.5).then_some(&*n);
-    let (b, centre_b) = centred(rng, "b", &format!("{k}x{n}"), by_column);
+    let (mut b, mut centre_b) = centred(rng, "b", &format!("{k}x{n}"), by_column);
+    if rng.random_bool(0.5) {
+        let count = k.parse::<usize>().unwrap() * n.parse::<usize>().unwrap();
+        let bytes = String::from_iter((0..count).map(|_| format!("{:02X}", rng.random::<u8>())));
+        b = b.replace("%b:", "%unused:");
+        centre_b.insert_str(
+            0,
+            &format!("%b = arith.constant dense<\"0x{bytes}\"> : tensor<{k}x{n}xi8>\n"),
+        );
+    }
     let (wide, kept) = (
         format!("tensor<{m}x{n}xi64>"),
         *["i32", "i16"].choose(rng).unwrap(),

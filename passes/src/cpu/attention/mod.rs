@@ -26,6 +26,8 @@ pub static FIND_ATTENTION: Pass = Pass {
     summary: "Replace each attention on tensors whose scores may outgrow the cache with a call",
     options: &[],
     body: PassBody::Rewrite(|b, module, _| {
+        // Nothing would free the result of an attention that isn't used.
+        b.erase_dead_ops(module);
         outline_all(b, module, pays);
         Ok(())
     }),
