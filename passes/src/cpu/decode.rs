@@ -6,13 +6,12 @@
 
 use super::{
     Panel,
-    groups::fused,
     lanes::{Lanes, Run, SingleVectors},
     plan::{
         Placement, Plan, Storage,
         numbers::{S4, S8},
     },
-    pointer::{Matrix, Pointer, convert},
+    pointer::{Matrix, Pointer, convert, fused},
     walk::fold_rows,
 };
 use crate::{contraction::Decoder, element::mlir_type};

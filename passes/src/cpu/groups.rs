@@ -6,7 +6,7 @@ use super::{
     finish::Finish,
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
-    pointer::{Matrix, Pointer, convert},
+    pointer::{Matrix, Pointer, convert, fused},
     walk::{fold_rows, for_rows, hidden},
 };
 use crate::{contraction::Groups, element::mlir_type};
@@ -159,16 +159,4 @@ impl<'c> GroupSums<'_, 'c> {
             self.add(&run, &trip.matrices[1..], &scales, &[row]);
         });
     }
-}
-
-/// Lets the addition of a term be one instruction with the term's last multiplication.
-pub fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
-    if let Some(addition) = sum.defined_by("arith.addf") {
-        let terms = addition.operands().into_iter();
-        let products = terms.filter_map(|it| it.defined_by("arith.mulf"));
-        for op in products.chain([addition]) {
-            op.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<contract>"));
-        }
-    }
-    sum
 }

@@ -208,3 +208,15 @@ fn widen_bf16_by_shifting<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
 pub fn reinterpret<'c>(b: Builder<'c>, value: Value<'c>, element: Type<'c>) -> Value<'c> {
     b.cast("arith.bitcast", value, value.ty().with_element(element))
 }
+
+/// Lets the addition of a term be one instruction with the term's last multiplication.
+pub fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
+    if let Some(addition) = sum.defined_by("arith.addf") {
+        let terms = addition.operands().into_iter();
+        let products = terms.filter_map(|it| it.defined_by("arith.mulf"));
+        for op in products.chain([addition]) {
+            op.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<contract>"));
+        }
+    }
+    sum
+}

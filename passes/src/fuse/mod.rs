@@ -8,6 +8,7 @@ mod encode;
 mod inline;
 mod outputs;
 mod sizes;
+mod widened;
 mod wrapping;
 
 use crate::structured::{Structured, varies};
@@ -35,6 +36,7 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
     wrapping::narrow_sums(b, module);
+    widened::narrow_weights(b, module);
     let spared = ops_of_contractions(module, on_device);
     outputs::detach(b, module, &spared);
     sizes::resolve_all(b, module);

@@ -9,19 +9,17 @@ const LN_2_PARTS: [f64; 2] = [0.693359375, LN_2 - 0.693359375];
 
 const MANTISSA_BITS: i64 = 23;
 
-/// `exp` of anything less is not a normal number.
-const LEAST_NORMAL: f64 = -87.33654;
+const NEAR_ZERO: &[f64] = &[
+    1.0,
+    0.9999997,
+    0.49999148,
+    0.16667637,
+    0.041898098,
+    0.008290283,
+];
 
-/// `exp(r)`, and `n + bias` in the place of an exponent, where `x = n·ln 2 + r` and `|r| ≤ ln 2 / 2`.
-fn reduced_exp<'c>(f: Math<'c>, x: Value<'c>, bias: i32) -> (Value<'c>, Value<'c>) {
-    const NEAR_ZERO: &[f64] = &[
-        1.0,
-        0.9999997,
-        0.49999148,
-        0.16667637,
-        0.041898098,
-        0.008290283,
-    ];
+/// `r`, and `n + bias` in the place of an exponent, where `x = n·ln 2 + r` and `|r| ≤ ln 2 / 2`.
+fn reduce<'c>(f: Math<'c>, x: Value<'c>, bias: i32) -> (Value<'c>, Value<'c>) {
     // Adding this rounds to a whole number, and leaves that in the low bits.
     let (b, shifter) = (f.0, f.number(f64::from((3 << (MANTISSA_BITS - 1)) + bias)));
     let shifted = f.multiply_add(x, f.number(LOG2_E), shifter);
@@ -30,24 +28,22 @@ fn reduced_exp<'c>(f: Math<'c>, x: Value<'c>, bias: i32) -> (Value<'c>, Value<'c
         .iter()
         .fold(x, |r, part| f.multiply_add(n, f.number(-part), r));
     let exponent = b.with_int("arith.shli", f.bits(shifted), MANTISSA_BITS);
-    (f.polynomial(r, NEAR_ZERO), exponent)
+    (r, exponent)
 }
 
 /// Where the result is a normal number.
 fn normal_exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
-    let (near_one, exponent) = reduced_exp(f, x, 0);
-    f.with_bits(f.0.add(f.bits(near_one), exponent))
+    let (r, exponent) = reduce(f, x, 0);
+    f.with_bits(f.0.add(f.bits(f.polynomial(r, NEAR_ZERO)), exponent))
 }
 
 /// The power of two can't overflow, so a product will do, and that keeps a NaN.
 pub fn exp_of_negative<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
-    let (near_one, exponent) = reduced_exp(f, x, 127);
-    f.below(
-        x,
-        LEAST_NORMAL,
-        f.number(0.0),
-        f.0.mul(near_one, f.with_bits(exponent)),
-    )
+    // From here down, the power's exponent is that of 0.
+    const ZERO: f64 = -88.0;
+    let (r, exponent) = reduce(f, f.below(x, ZERO, f.number(ZERO), x), 127);
+    let power = f.with_bits(exponent);
+    f.multiply_add(f.0.mul(r, power), f.polynomial(r, &NEAR_ZERO[1..]), power)
 }
 
 /// A result below the normal numbers is 0.
@@ -58,7 +54,7 @@ pub fn exp<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
         normal,
         b.add(x, f.number(f64::INFINITY)),
     );
-    f.below(x, LEAST_NORMAL, f.number(0.0), not_small)
+    f.below(x, -87.33654, f.number(0.0), not_small)
 }
 
 /// `n` and `m` of a positive `2ⁿ·m`, with `√½ ≤ m < √2`.

@@ -3,6 +3,7 @@
 mod exponentials;
 mod powers;
 mod sine;
+mod softmax;
 
 use exponentials::{erf, exp, log};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
@@ -39,6 +40,7 @@ fn spell<'c>(f: Math<'c>, op: Op<'c>) -> Option<Value<'c>> {
     Some(match op.name() {
         "math.cos" => f.cos(wide(0)),
         "math.erf" => erf(f, wide(0)),
+        "math.exp" if softmax::is_below_maximum(b, op.operand(0)) => f.exp_of_negative(wide(0)),
         "math.exp" => exp(f, wide(0)),
         "math.fpowi" if exponent.is_some() => f.integer_power(op.operand(0), op.operand(1)),
         "math.log" => log(f, wide(0)),

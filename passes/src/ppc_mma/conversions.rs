@@ -51,6 +51,12 @@ fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
                 let name = op.name().replace("arith", "llvm.intr");
                 b.binary(name.trim_end_matches('f'), from, op.operand(1))
             }
+            "arith.addf"
+                if to == b.f32_type().vector(&[LANES])
+                    && let Some(sum) = horner_step(b, op) =>
+            {
+                sum
+            }
             // The calling convention leaves the rounding mode at nearest.
             "math.roundeven" if to.element().bits() >= Some(32) => b.unary("llvm.intr.rint", from),
             "arith.fptosi" | "arith.fptoui" if to.element().bits() < Some(32) => {
@@ -62,6 +68,26 @@ fn rewrite<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
         b.replace(op, &[new]);
     }
     Ok(())
+}
+
+/// `p·x + constant`, written over `p`. LLVM has only the form that overwrites the constant, and so
+/// makes that again for each step of a polynomial.
+fn horner_step<'c>(b: Builder<'c>, sum: Op<'c>) -> Option<Value<'c>> {
+    let may_fuse = |op: &Op| op.fast_math().is_some_and(|it| it.allows_contraction());
+    let product = sum.operand(0).defined_by("arith.mulf").filter(may_fuse)?;
+    let (higher, constant) = (product.operand(0), sum.operand(1));
+    let is_splat = |it: Value| it.constant().is_some();
+    let is_last_use = product.result().only_use().and(higher.only_use()).is_some();
+    (may_fuse(&sum) && is_splat(constant) && is_last_use && !is_splat(higher)).then(|| {
+        (b.op("llvm.inline_asm")
+            .operands(&[higher, product.operand(1), constant]))
+        .attribute(
+            "asm_string",
+            b.string_attr("xvmaddmsp ${0:x}, ${2:x}, ${3:x}"),
+        )
+        .attribute("constraints", b.string_attr("=^wa,0,^wa,^wa"))
+        .value(higher.ty())
+    })
 }
 
 /// Keeps LLVM from joining the truncation to the conversion again.

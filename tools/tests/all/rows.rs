@@ -106,7 +106,7 @@ fn softmax_and_the_norms_are_one_kernel() {
 
 /// A padded image, a window that slides over each channel, and a map of the result and its position.
 fn drawn_window(rng: &mut StdRng) -> String {
-    let [channels, height, width] = [1..20, 1..9, 1..70].map(|it| rng.random_range(it));
+    let [channels, height, width] = [1..20, 1..13, 1..70].map(|it| rng.random_range(it));
     let [side, stride, dilation, padding] =
         [1..=4, 1..=3, 1..=2, 0..=2].map(|it| rng.random_range(it));
     let reach = (side - 1) * dilation + 1;

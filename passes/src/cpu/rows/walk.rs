@@ -10,7 +10,7 @@ use crate::{
     cpu::{
         finish::works_on_idle_lanes,
         lanes::{Lanes, Run, SingleVectors},
-        pointer::Pointer,
+        pointer::{Pointer, fused},
         vector::VectorUnit,
     },
     element::element_bytes,
@@ -246,29 +246,67 @@ impl<'a, 'c> Walk<'a, 'c> {
                 .copied()
                 .filter(|&it| Some(it) != self.along),
         );
-        b.for_each_point(
-            &Vec::from_iter(outer.iter().map(|&it| self.sizes[it])),
-            |indices| {
-                let mut point = Points {
-                    first: vec![b.index(0); self.sizes.len()],
-                    lanes: Lanes::Scalar,
-                    limit: None,
-                };
-                outer
-                    .iter()
-                    .zip(indices)
-                    .for_each(|(&axis, &i)| point.first[axis] = i);
-                match self.along.filter(|it| parallel.contains(it)) {
-                    Some(along) => {
-                        let visit =
-                            |vectors: &[Points<'c>], nothing| (self.visit(vectors), nothing).1;
-                        self.fold_vectors(&point, Vec::new(), &visit);
-                        self.fold_rest(&point, along, Vec::new(), &visit);
-                    }
-                    None => self.visit(&[point]),
-                }
-            },
+        let (lines, mut sizes) = (
+            self.lines(),
+            Vec::from_iter(outer.iter().map(|&it| self.sizes[it])),
         );
+        if let Some(last) = sizes.last_mut() {
+            *last = *last / lines;
+        }
+        b.for_each_point(&sizes, |indices| {
+            let mut point = Points {
+                first: vec![b.index(0); self.sizes.len()],
+                lanes: Lanes::Scalar,
+                limit: None,
+            };
+            outer
+                .iter()
+                .zip(indices)
+                .for_each(|(&axis, &i)| point.first[axis] = i);
+            match self.along.filter(|it| parallel.contains(it)) {
+                Some(along) => {
+                    let below = |line: i64, mut points: Points<'c>| {
+                        outer
+                            .last()
+                            .into_iter()
+                            .for_each(|&it| points.first[it] = points.first[it] * lines + line);
+                        points
+                    };
+                    let visit = |vectors: &[Points<'c>], nothing| {
+                        let all = (0..lines)
+                            .flat_map(|line| vectors.iter().map(move |it| below(line, it.clone())));
+                        self.visit(&Vec::from_iter(all));
+                        nothing
+                    };
+                    self.fold_vectors(&point, Vec::new(), &visit);
+                    self.fold_rest(&point, along, Vec::new(), &visit);
+                }
+                None => self.visit(&[point]),
+            }
+        });
+    }
+
+    /// How many lines a window slides along at once. They share most of their loads.
+    fn lines(&self) -> i64 {
+        let parallel = &self.sweep.parallel;
+        let down = parallel.iter().rfind(|&&it| Some(it) != self.along);
+        let Some((&down, along)) = down.zip(self.along.filter(|it| parallel.contains(it))) else {
+            return 1;
+        };
+        let slides = |(.., place): (_, _, &Place<'c>)| {
+            let overlaps =
+                |&it: &usize| place.strides[it] == place.strides[down] && !self.sizes[it].is(1);
+            !place.strides[down].is(0)
+                && place.strides[along].is(1)
+                && self.sweep.reduced.iter().any(overlaps)
+        };
+        let divides = |&lines: &i64| (self.sizes[down] % lines).is(0);
+        let is_window = self.unrolled_terms().is_some() && self.accesses().any(slides);
+        [MOST_VECTORS, 2]
+            .into_iter()
+            .find(divides)
+            .filter(|_| is_window)
+            .unwrap_or(1)
     }
 
     fn vectors_per_trip(&self) -> i64 {
@@ -281,7 +319,9 @@ impl<'a, 'c> Walk<'a, 'c> {
         };
         let all =
             terms * ops(&self.sweep.inside) + ops(&self.sweep.after) + self.accesses().count();
-        (MOST_OPS_IN_A_TRIP / all.max(1) as i64).clamp(1, MOST_VECTORS)
+        (MOST_OPS_IN_A_TRIP / all.max(1) as i64)
+            .clamp(1, MOST_VECTORS)
+            .min(2 * MOST_VECTORS / self.lines())
     }
 
     /// Goes along the vectors' axis, several vectors at a time and then singly, as far as vectors can.
@@ -396,6 +436,7 @@ impl<'a, 'c> Walk<'a, 'c> {
         };
         let is_narrow = |it: matrix_dialects::Type| it.is_integer() && it.bits() == Some(8);
         matches!(vectors[0].lanes, Lanes::Fixed(..=16))
+            && self.lines() == 1
             && [2, 4].contains(&vectors.len())
             && vectors.iter().all(|it| it.limit.is_none())
             && is_narrow(touch.buffer.ty().element())
@@ -433,7 +474,15 @@ impl<'a, 'c> Walk<'a, 'c> {
                     .filter(|_| is_across_lanes)
                     .and_then(|it| points.lanes.mask(b.index(0), it));
                 for (sum, new) in sums.iter_mut().zip(new) {
-                    let new = spread(b, new, sum.ty());
+                    let new = spread(
+                        b,
+                        if self.reduction().is_some() {
+                            fused(b, new)
+                        } else {
+                            new
+                        },
+                        sum.ty(),
+                    );
                     *sum = mask.map_or(new, |mask| b.select(mask, new, *sum));
                 }
             }

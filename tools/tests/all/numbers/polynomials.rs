@@ -6,6 +6,12 @@ use std::f64::consts::FRAC_PI_2;
 
 use crate::machine::Machine;
 
+mod powers_below_a_maximum_are_accurate {
+    crate::machine::on_every_target!(
+        powers_below_a_maximum_are_accurate: arm_neon ArmNeon, native Native, ppc_mma PpcMma, x86 X86
+    );
+}
+
 mod are_accurate {
     crate::machine::on_every_target!(
         are_accurate: arm_neon ArmNeon, arm_sme2 ArmSme2, native Native, ppc_mma PpcMma, x86 X86
@@ -135,6 +141,69 @@ fn are_accurate(machine: &Machine) {
                     "{name}({x:e}, {y:e}) is {wanted:e}, not {given:e}"
                 );
             }
+        }
+    }
+}
+
+/// `exp(x - top)`, where `top` combines each row in some way. Only for a maximum can't it overflow.
+fn shifted_powers(name: &str, combiner: &str, kept: &str) -> String {
+    format!(
+        "func.func @{name}(%x: !T) -> !T {{
+           %least = arith.constant dense<-1.0e30> : tensor<64xf32>
+           %top = linalg.reduce {{ arith.{combiner} }} ins(%x : !T) outs(%least : tensor<64xf32>) dimensions = [1]
+           %empty = tensor.empty() : !T
+           %y = linalg.generic {{iterator_types = [\"parallel\", \"parallel\"], indexing_maps = [
+               affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ({kept})>, affine_map<(i, j) -> (i, j)>]}}
+               ins(%x, %top : !T, tensor<64xf32>) outs(%empty : !T) {{
+           ^bb0(%a: f32, %b: f32, %old: f32):
+             %d = arith.subf %a, %b : f32
+             %e = math.exp %d : f32
+             linalg.yield %e : f32
+           }} -> !T
+           return %y : !T
+         }}\n"
+    )
+    .replace("!T", "tensor<64x64xf32>")
+}
+
+fn powers_below_a_maximum_are_accurate(machine: &Machine) {
+    let cases = [
+        ("own", "maxnumf", "i"),
+        ("other", "maxnumf", "j"),
+        ("least", "minnumf", "i"),
+    ];
+    let source = cases.map(|(name, combiner, kept)| shifted_powers(name, combiner, kept));
+    let (program, mut rng) = (
+        machine.load(&source.concat()).unwrap(),
+        StdRng::seed_from_u64(0),
+    );
+    let draw = |i: usize| match i {
+        1 => f32::from_bits(0x7fc0_01ff),
+        2 => f32::NEG_INFINITY,
+        _ => rng.random_range(-100.0..0.0) + (i / 64 % 2 * 150) as f32,
+    };
+    let x = Vec::from_iter((0..64 * 64).map(draw));
+    let given = Array::from_slice(&x, &[64, 64]).unwrap();
+    for (name, combiner, kept) in cases {
+        let combine = if combiner == "maxnumf" {
+            f32::max
+        } else {
+            f32::min
+        };
+        let tops = Vec::from_iter(
+            x.chunks(64)
+                .map(|row| row.iter().copied().fold(-1e30, combine)),
+        );
+        let powers = program.call(name, [&given]).unwrap().remove(0);
+        for (i, x) in x.iter().enumerate() {
+            let wanted = f64::from(x - tops[if kept == "i" { i / 64 } else { i % 64 }]).exp();
+            let (given, is_tiny) = (powers.get_f64(i), |it: f64| (0.0..1.2e-38).contains(&it));
+            let is_right =
+                units_off(given as f32, wanted) <= 5.0 || is_tiny(given) && is_tiny(wanted);
+            assert!(
+                is_right || given.is_nan() && wanted.is_nan(),
+                "{name}: {given:e}, not {wanted:e}"
+            );
         }
     }
 }
