@@ -92,6 +92,22 @@ impl fmt::Display for Number {
 }
 
 impl Problem {
+    /// With dynamic sizes, and nothing known of the factors' values.
+    pub fn of_types([lhs, rhs]: [Number; 2], sum: ElementType) -> Self {
+        Self {
+            lhs,
+            rhs,
+            sum,
+            batch: None,
+            m: None,
+            n: None,
+            k: None,
+            group_depth: None,
+            value_bits: [None; 2],
+            is_constant: [false; 2],
+        }
+    }
+
     /// Refuses the one kind of shape that a matrix engine isn't used for.
     pub fn require_outer_product(&self) -> Result<(), Reason> {
         match (self.m, self.n) {

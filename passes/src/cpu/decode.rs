@@ -6,11 +6,9 @@
 
 use super::{
     Panel,
+    instruction::numbers::{S4, S8},
     lanes::{Lanes, Run, SingleVectors},
-    plan::{
-        Placement, Plan, Storage,
-        numbers::{S4, S8},
-    },
+    plan::{Placement, Plan, Storage},
     pointer::{Matrix, Pointer, convert, fused},
     walk::fold_rows,
 };

@@ -3,8 +3,10 @@
 use super::{
     KERNEL_STEM,
     axis::Axis,
-    call_outlined, nest,
-    plan::{Arrangement, Choice, Format, Placement, Plan},
+    call_outlined,
+    instruction::{Choice, Format},
+    nest,
+    plan::{Arrangement, Placement, Plan},
     scratch::with_scratch,
     threads,
     weights::{PackedArguments, pack_constant, pack_scales},

@@ -5,6 +5,7 @@ mod axis;
 mod decode;
 mod finish;
 mod groups;
+mod instruction;
 mod isa;
 mod kernel;
 mod lanes;

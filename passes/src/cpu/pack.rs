@@ -1,8 +1,9 @@
 //! Copies a strip of a factor into a panel: for each step along K, a word for each row or column.
 
 use super::{
+    instruction::Format,
     lanes::{Lanes, Run, SingleVectors},
-    plan::{Format, Plan},
+    plan::Plan,
     pointer::{Matrix, Pointer, convert, reinterpret},
     walk::for_rows,
 };

@@ -1,66 +1,12 @@
 //! What a CPU target decides before any IR changes.
 
-use super::{Engine, Subtarget, lanes::Lanes};
-use crate::contraction::{Number, Problem, Role};
-use matrix_dialects::{Builder, Index, Value};
+use super::{Engine, instruction::Choice, lanes::Lanes};
+use crate::contraction::{Number, Role};
+use matrix_dialects::{Builder, Index};
 use matrix_runtime::ElementType;
 use num_integer::{div_ceil, gcd, lcm};
 
-/// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
-#[derive(Debug)]
-pub struct Instruction {
-    /// As the assembler spells it.
-    pub name: &'static str,
-    /// The MLIR op that stands for it.
-    pub op: &'static str,
-    pub lhs: Number,
-    pub rhs: Number,
-    pub accumulator: ElementType,
-    /// What the CPU must have, as LLVM names it.
-    pub features: &'static [&'static str],
-    /// For each factor, how many elements along K of one row or column lie side by side.
-    pub groups: [i64; 2],
-    /// The most bits that the right factor's values may have, if more could saturate a sum.
-    pub rhs_bits: Option<u32>,
-    /// A faster way to take a few steps, in sums of 16 bits.
-    pub short: Option<ShortSums>,
-    /// Emits it, where it works on vector registers.
-    update: Option<Update>,
-    /// Its own microkernel, where that is not its engine's or its vector unit's.
-    pub plan: Option<fn(Choice, Caches) -> Plan>,
-}
-
-/// Gives new sums from the old ones and a vector of each factor's words.
-pub type Update = for<'c> fn(Builder<'c>, &Instruction, Value<'c>, [Value<'c>; 2]) -> Value<'c>;
-
-#[derive(Debug)]
-pub struct ShortSums {
-    pub update: Update,
-    /// Adds the halves of each word.
-    pub widen: for<'c> fn(Builder<'c>, Value<'c>) -> Value<'c>,
-}
-
-/// An instruction, and how each factor has to be packed for it.
-#[derive(Clone, Copy, Debug)]
-pub struct Choice {
-    pub instruction: &'static Instruction,
-    pub formats: [Format; 2],
-}
-
-/// How a factor's elements become an instruction's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
-    pub source: Number,
-    pub packed: Number,
-    /// [`Self::bias`] is added, which trades signed for unsigned.
-    pub flipped: bool,
-    /// The bits that the source's values need.
-    pub bits: u32,
-    /// How many elements along K lie side by side in one word.
-    pub group: i64,
-}
-
-/// How weights are kept where that is narrower than their [`Format`].
+/// How weights are kept where that is narrower than their [`Format`](super::instruction::Format).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Storage {
     pub number: Number,
@@ -68,14 +14,6 @@ pub struct Storage {
     pub rows_per_cell: i64,
     /// Whether nibbles lie side by side instead, for the engine's table.
     pub is_looked_up: bool,
-}
-
-/// Whether an engine can make up for operands of the wrong sign.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signs {
-    Exact,
-    RightCorrected,
-    Corrected,
 }
 
 /// The sizes in bytes of one core's data caches.
@@ -171,185 +109,6 @@ const MOST_EXPANDED_BYTES: i64 = 512 << 10;
 
 /// The usual group of 32 bytes then needs no loop.
 const GROUP_UNROLL: i64 = 8;
-
-impl Instruction {
-    pub const fn new(
-        name: &'static str,
-        op: &'static str,
-        [lhs, rhs]: [Number; 2],
-        accumulator: ElementType,
-    ) -> Self {
-        Self {
-            name,
-            op,
-            lhs,
-            rhs,
-            accumulator,
-            features: &[],
-            groups: [(accumulator.bits() / lhs.element.bits()) as i64; 2],
-            rhs_bits: None,
-            short: None,
-            update: None,
-            plan: None,
-        }
-    }
-
-    pub const fn needing(self, features: &'static [&'static str]) -> Self {
-        Self { features, ..self }
-    }
-
-    /// For an instruction whose words are not of the accumulator's size.
-    pub const fn grouping(self, groups: [i64; 2]) -> Self {
-        Self { groups, ..self }
-    }
-
-    pub const fn emitted_by(self, update: Update) -> Self {
-        Self {
-            update: Some(update),
-            ..self
-        }
-    }
-
-    /// For an instruction that adds pairs of products in 16 bits.
-    pub const fn saturating(self, rhs_bits: u32, short: ShortSums) -> Self {
-        Self {
-            rhs_bits: Some(rhs_bits),
-            short: Some(short),
-            ..self
-        }
-    }
-
-    pub const fn planned_by(self, plan: fn(Choice, Caches) -> Plan) -> Self {
-        Self {
-            plan: Some(plan),
-            ..self
-        }
-    }
-
-    pub fn suits(&self, subtarget: &Subtarget) -> bool {
-        self.features.iter().all(|it| subtarget.can_use(it))
-    }
-
-    pub fn update<'c>(&self, b: Builder<'c>, sums: Value<'c>, words: [Value<'c>; 2]) -> Value<'c> {
-        self.update
-            .expect("a vector unit's instruction has an emitter")(b, self, sums, words)
-    }
-
-    fn format(&self, side: usize, source: Number, bits: u32, signs: Signs) -> Option<Format> {
-        if side == 1 && self.rhs_bits.is_some_and(|most| bits > most) {
-            return None;
-        }
-        let packed = [self.lhs, self.rhs][side];
-        let flipped = !packed.holds(source);
-        let opposite = Number {
-            signed: !packed.signed,
-            ..packed
-        };
-        let is_corrected = match signs {
-            Signs::Exact => false,
-            // A wider instruction takes either sign of narrower integers as it is.
-            Signs::RightCorrected => side == 1 && packed.element.bits() == 8,
-            Signs::Corrected => packed.element.bits() >= 8,
-        };
-        (!flipped || is_corrected && !packed.element.is_float() && opposite.holds(source))
-            .then_some(Format {
-                source,
-                packed,
-                flipped,
-                // Only a signed number stays in range with a smaller bias.
-                bits: if source.signed || !flipped {
-                    bits
-                } else {
-                    source.element.bits()
-                },
-                group: self.groups[side],
-            })
-    }
-}
-
-impl Choice {
-    /// The first instruction that computes a problem, or one just like it that needs no sign
-    /// corrected. Tables list their fastest first.
-    pub fn first(
-        table: impl IntoIterator<Item = &'static Instruction>,
-        problem: &Problem,
-        signs: Signs,
-    ) -> Option<Self> {
-        let choice = |instruction: &'static Instruction| {
-            let formats = [
-                instruction.format(0, problem.lhs, problem.bits(0), signs)?,
-                instruction.format(1, problem.rhs, problem.bits(1), signs)?,
-            ];
-            (problem.can_accumulate_in(instruction.accumulator)).then_some(Self {
-                instruction,
-                formats,
-            })
-        };
-        let mut choices = table.into_iter().filter_map(choice).peekable();
-        let first = *choices.peek()?;
-        let shape = |it: &Self| (it.instruction.groups, it.instruction.accumulator);
-        let mut alike = choices.take_while(|it| shape(it) == shape(&first));
-        Some(
-            alike
-                .find(|it| it.formats.iter().all(|it| !it.flipped))
-                .unwrap_or(first),
-        )
-    }
-
-    /// The faster way to take so many steps, if the instruction has one and its sums can't wrap.
-    pub fn short_sums(&self, steps: Option<i64>) -> Option<&'static ShortSums> {
-        let most = |it: Format| 1_i64 << (it.bits - u32::from(it.source.signed && !it.flipped));
-        let short = self.instruction.short.as_ref()?;
-        let [x, y] = self.formats.map(most);
-        // One of the factors is unsigned, and so below its bound.
-        (2 * x * y * steps? <= 1 << 15).then_some(short)
-    }
-
-    /// The elements along K in one step.
-    pub fn group(&self) -> i64 {
-        self.formats[0].group.max(self.formats[1].group)
-    }
-
-    /// What one step takes of a packed row or column.
-    pub fn word_bytes(&self) -> i64 {
-        self.group() * i64::from(self.formats[0].packed.element.bits()) / 8
-    }
-
-    pub fn sum_bytes(&self) -> i64 {
-        (self.instruction.accumulator.bits() / 8).into()
-    }
-}
-
-impl Format {
-    /// What packing adds to every element.
-    pub fn bias(&self) -> i64 {
-        let half = 1 << (self.bits - 1);
-        match (self.flipped, self.packed.signed) {
-            (false, _) => 0,
-            (true, true) => -half,
-            (true, false) => half,
-        }
-    }
-
-    /// The bias as a signed number of the packed width.
-    pub fn bias_bits(&self) -> i64 {
-        let unused = 64 - self.packed.element.bits();
-        self.bias() << unused >> unused
-    }
-
-    /// How many packed elements share the smallest piece of memory that can be addressed.
-    pub fn per_cell(&self) -> i64 {
-        (8 / i64::from(self.packed.element.bits())).max(1)
-    }
-
-    pub fn cell_bits(&self) -> u32 {
-        self.packed.element.bits().max(8)
-    }
-
-    pub fn cells_per_word(&self) -> i64 {
-        self.group / self.per_cell()
-    }
-}
 
 impl Storage {
     pub fn cell_bits(&self) -> u32 {
@@ -564,95 +323,21 @@ impl Plan {
     }
 }
 
-/// The numbers that the instruction tables are written in.
-pub mod numbers {
-    use super::{ElementType, Number};
-
-    pub const F16: Number = Number::signed(ElementType::F16);
-    pub const BF16: Number = Number::signed(ElementType::BF16);
-    pub const F32: Number = Number::signed(ElementType::F32);
-    pub const F64: Number = Number::signed(ElementType::F64);
-    pub const S4: Number = Number::signed(ElementType::I4);
-    pub const S8: Number = Number::signed(ElementType::I8);
-    pub const U8: Number = Number::unsigned(ElementType::I8);
-    pub const S16: Number = Number::signed(ElementType::I16);
-    pub const U16: Number = Number::unsigned(ElementType::I16);
-    pub const S32: Number = Number::signed(ElementType::I32);
-    pub const S64: Number = Number::signed(ElementType::I64);
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{numbers::*, *};
-
-    static TABLE: &[Instruction] = &[
-        Instruction::new("nibbles", "", [S4, S4], ElementType::I32),
-        Instruction::new("bytes", "", [S8, U8], ElementType::I32),
-        Instruction::new("halves", "", [F16, F16], ElementType::F32),
-        Instruction::new("floats", "", [F32, F32], ElementType::F32),
-    ];
-
-    /// The instruction, and the bias of each factor.
-    fn choose(
-        lhs: Number,
-        rhs: Number,
-        sum: ElementType,
-        signs: Signs,
-    ) -> Option<(&'static str, [i64; 2])> {
-        let (batch, m, n, k) = (None, None, None, None);
-        let problem = Problem {
-            lhs,
-            rhs,
-            sum,
-            batch,
-            m,
-            n,
-            k,
-            group_depth: None,
-            value_bits: [None; 2],
-            is_constant: [false; 2],
-        };
-        let choice = Choice::first(TABLE, &problem, signs)?;
-        Some((choice.instruction.name, choice.formats.map(|it| it.bias())))
-    }
-
-    #[test]
-    fn wrong_signs_are_biased_only_where_the_engine_corrects_for_it() {
-        let sum = ElementType::I32;
-        assert_eq!(
-            choose(U8, S8, sum, Signs::Corrected),
-            Some(("bytes", [-128, 128]))
-        );
-        assert_eq!(
-            choose(S8, S4, sum, Signs::Corrected),
-            Some(("bytes", [0, 8]))
-        );
-        assert_eq!(choose(U8, S8, sum, Signs::Exact), None);
-    }
-
-    #[test]
-    fn factors_are_widened_but_never_narrowed() {
-        let nibble = Number::unsigned(ElementType::I4);
-        assert_eq!(
-            choose(nibble, nibble, ElementType::I32, Signs::Corrected),
-            Some(("bytes", [0, 0]))
-        );
-        assert_eq!(
-            choose(F16, BF16, ElementType::F32, Signs::Exact),
-            Some(("floats", [0, 0]))
-        );
-        assert_eq!(choose(S16, S8, ElementType::I32, Signs::Corrected), None);
-    }
+    use super::*;
+    use crate::{
+        contraction::Problem,
+        cpu::{Subtarget, instruction::numbers::F16},
+    };
 
     #[test]
     fn only_narrow_inner_dimensions_are_joined() {
-        let choice = Choice {
-            instruction: &TABLE[2],
-            formats: [TABLE[2].format(0, F16, 16, Signs::Exact).unwrap(); 2],
-        };
-        let caches = Caches { l1: 1, l2: 1 };
         let power = Subtarget::new("ppc-mma", Default::default()).unwrap();
-        let plan = (power.description.matrix_engine.as_ref().unwrap().plan)(choice, caches);
+        let engine = power.description.matrix_engine.as_ref().unwrap();
+        let problem = Problem::of_types([F16; 2], ElementType::F32);
+        let choice = Choice::first(engine.instructions[0], &problem, engine.signs).unwrap();
+        let plan = (engine.plan)(choice, Caches { l1: 1, l2: 1 });
         assert_eq!(plan.tile, [8, 16]);
         let joined = |plan: Plan, size| plan.joining([size; 3]).joined;
         assert_eq!(joined(plan, Some(4)), [true; 3]);
@@ -668,15 +353,5 @@ mod tests {
             joined(Plan { placements, ..plan }, Some(4)),
             [false, true, false]
         );
-    }
-
-    #[test]
-    fn sums_are_never_kept_in_a_narrower_type() {
-        assert_eq!(
-            choose(F16, F16, ElementType::F16, Signs::Exact),
-            Some(("halves", [0, 0]))
-        );
-        assert_eq!(choose(F16, F16, ElementType::F64, Signs::Exact), None);
-        assert_eq!(choose(S8, U8, ElementType::I64, Signs::Exact), None);
     }
 }

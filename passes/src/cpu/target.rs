@@ -2,10 +2,11 @@
 
 use super::{
     attention,
+    instruction::Choice,
     isa::{CPUS, MatrixEngine},
     kernel::{Kernel, arrangement, convert_as_read},
     overlap::check_apart,
-    plan::{Caches, Choice, Plan},
+    plan::{Caches, Plan},
     release::release_early,
     rows,
     share::share_kernels,

@@ -8,7 +8,8 @@ mod x86;
 pub use x86::MODEL_X86;
 
 use super::{
-    plan::{Caches, Choice, Instruction, Plan, Signs},
+    instruction::{Choice, Instruction, Signs},
+    plan::{Caches, Plan},
     subtarget::Subtarget,
     vector::VectorUnit,
 };

@@ -8,7 +8,8 @@ pub use tile::{Outer, add_in_groups, as_elements, sum_of_products};
 
 use super::{
     Subtarget,
-    plan::{Arrangement, Caches, Choice, Instruction, Placement, Plan, Signs, numbers::*},
+    instruction::{Choice, Instruction, Signs, numbers::*},
+    plan::{Arrangement, Caches, Placement, Plan},
 };
 use crate::contraction::Problem;
 use matrix_runtime::ElementType as Sum;

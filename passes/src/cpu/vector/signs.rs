@@ -4,10 +4,7 @@
 //! once for each panel of the left factor, and the sums start from it.
 
 use super::add_in_groups;
-use crate::cpu::{
-    Panel,
-    plan::{Choice, Plan},
-};
+use crate::cpu::{Panel, instruction::Choice, plan::Plan};
 use crate::element::mlir_type;
 use matrix_dialects::{Index, Value};
 

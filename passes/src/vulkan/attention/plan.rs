@@ -39,16 +39,10 @@ impl Plan {
         let (axes, factor) = (&attention.axes, Number::signed(attention.element));
         let (depth, width) = (axes.sizes[axes.depth]?, axes.sizes[axes.value]?);
         let problem = Problem {
-            group_depth: None,
-            value_bits: [None; 2],
-            is_constant: [false; 2],
-            lhs: factor,
-            rhs: factor,
-            sum: ElementType::F32,
-            batch: None,
             m: axes.sizes[axes.query],
             n: axes.sizes[axes.key],
             k: Some(depth),
+            ..Problem::of_types([factor; 2], ElementType::F32)
         };
         // The weights are rounded as an accumulator of halves, and then read as a left factor.
         let suits = |instruction: &Instruction| {

@@ -19,16 +19,11 @@ pub fn candidate_tilings(used: &PreferredTiling, device: &Profile) -> Vec<Prefer
     let [m, n, k] = used.size.map(|size| Some(size? as i64));
     let (sum, batch) = (sum.element, Some(1));
     let problem = Problem {
-        group_depth: None,
-        value_bits: [None; 2],
-        is_constant: [false; 2],
-        lhs,
-        rhs,
-        sum,
         batch,
         m,
         n,
         k,
+        ..Problem::of_types([lhs, rhs], sum)
     };
     let cooperative = Instruction::all_for(&problem, device).first().copied();
     let Some(instruction) = cooperative.or(Instruction::scalar(&problem)) else {

@@ -303,16 +303,11 @@ mod tests {
     fn problem(lhs: Number, rhs: Number, sum: ElementType, [m, n, k]: [Option<i64>; 3]) -> Problem {
         let batch = Some(1);
         Problem {
-            group_depth: None,
-            value_bits: [None; 2],
-            is_constant: [false; 2],
-            lhs,
-            rhs,
-            sum,
             batch,
             m,
             n,
             k,
+            ..Problem::of_types([lhs, rhs], sum)
         }
     }
 

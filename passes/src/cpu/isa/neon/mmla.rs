@@ -3,7 +3,8 @@
 use crate::cpu::{
     Engine, Panel,
     finish::Finish,
-    plan::{Caches, Choice, Plan},
+    instruction::Choice,
+    plan::{Caches, Plan},
     vector::signs,
     walk::fold_rows,
 };

@@ -4,7 +4,7 @@ mod mmla;
 
 use super::{Cpu, ToLlvm};
 use crate::cpu::{
-    plan::{Instruction, numbers::*},
+    instruction::{Instruction, numbers::*},
     vector::{VectorUnit, as_elements},
 };
 use matrix_dialects::{Builder, Value};

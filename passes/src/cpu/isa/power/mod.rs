@@ -6,7 +6,8 @@ mod tile;
 use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
 use crate::{
     cpu::{
-        plan::{Caches, Choice, Instruction, Plan, Signs, numbers::*},
+        instruction::{Choice, Instruction, Signs, numbers::*},
+        plan::{Caches, Plan},
         vector::{Outer, VectorUnit, as_elements},
     },
     ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},

@@ -9,7 +9,10 @@ mod za;
 
 use super::{Cpu, MatrixEngine, OneRow, ToLlvm, neon::NEON};
 use crate::{
-    cpu::plan::{Caches, Choice, Instruction, Plan, Signs, USUAL_SCALE, numbers::*},
+    cpu::{
+        instruction::{Choice, Instruction, Signs, numbers::*},
+        plan::{Caches, Plan, USUAL_SCALE},
+    },
     sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
     to_llvm::FINISH_WRAPPERS,
 };

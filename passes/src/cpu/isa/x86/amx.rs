@@ -5,7 +5,8 @@ use crate::{
     cpu::{
         Engine, Panel,
         finish::Finish,
-        plan::{Caches, Choice, Instruction, Plan},
+        instruction::{Choice, Instruction},
+        plan::{Caches, Plan},
         pointer::Pointer,
         scratch::start_of,
         walk::for_rows,

@@ -8,7 +8,7 @@ pub use model::MODEL_X86;
 use super::{Bf16, Cpu, ToLlvm};
 use crate::contraction::Number;
 use crate::cpu::{
-    plan::{Instruction, ShortSums, numbers::*},
+    instruction::{Instruction, ShortSums, numbers::*},
     vector::{Outer, VectorUnit, as_elements, sum_of_products},
 };
 use matrix_dialects::{Builder, Type, Value};

@@ -1,0 +1,188 @@
+//! Finds each tile's panels, and fills them in whichever way the plan has for their factor.
+
+use super::{Block, Nest};
+use crate::{
+    contraction::Role,
+    cpu::{
+        Panel, axis::Span, call_outlined, decode, plan::Placement, pointer::Matrix,
+        scratch::SCALE_BYTES, walk::for_rows, window::Pixels, work::Scale,
+    },
+};
+use matrix_dialects::Index;
+
+/// The scales that are copied at a time.
+const COPY_UNROLL: i64 = 8;
+
+impl<'c> Nest<'_, 'c> {
+    /// Where a tile finds its factor. `slot` counts the panels in the scratch memory.
+    pub fn panel(
+        &self,
+        side: usize,
+        block: &Block<'_, 'c>,
+        tile: Index<'c>,
+        span: &Span<'c>,
+        slot: Index<'c>,
+    ) -> Panel<'c> {
+        let (axes, factor) = (&self.axes, &self.work.factors[side]);
+        let (plan, axis, first) = (axes.plan, &axes.widths[side], block.steps.start);
+        let cells = match plan.placements[side] {
+            Placement::Scratch if side == 0 && self.scratch.blocks.whole_left.is_some() => {
+                let words = (tile * axes.depth.tiles + first) * axis.tile;
+                axes.cells(side, self.scratch.packed[side], words)
+            }
+            Placement::Scratch => {
+                let words = slot * axis.tile * self.scratch.blocks.steps;
+                axes.cells(side, self.scratch.packed[side], words)
+            }
+            Placement::Stored => axes.stored(side, factor, (block.batch, tile), first),
+            Placement::InPlace => {
+                (factor.matrix(&[block.batch, span], [&axes.depth, axis])).from(first, 0)
+            }
+        };
+        let (b, groups) = (axes.b, self.scratch.blocks.groups);
+        let mut copies = (0..).map(|i| {
+            let count = plan.copied_scales.map_or(0, |it| it[side]);
+            self.scratch.scales[side].at((slot * count + i) * groups * axis.tile * SCALE_BYTES)
+        });
+        let scale = |it: &Scale<'c>| match it.packed {
+            Some(repeats) => {
+                let all = axes.groups(axes.depth.tiles).unwrap_or(b.index(1));
+                let table = axes.table(side, &it.operand, (block.batch, tile), all, [repeats, 1]);
+                table.from(axes.groups(first).unwrap_or(b.index(0)), 0)
+            }
+            None => Matrix {
+                origin: (copies.next().expect("they never end")).cast(it.operand.origin.element),
+                strides: [axis.tile, b.index(1)],
+            },
+        };
+        Panel {
+            cells,
+            notes: self.scratch.notes[side].at(slot * groups * plan.note_bytes()),
+            slot,
+            scales: self.scales(side).map(scale).collect(),
+            decoder: self.work.decoders[side].cloned(),
+        }
+    }
+
+    fn scales(&self, side: usize) -> impl Iterator<Item = &Scale<'c>> {
+        self.work.scales.iter().filter(move |it| it.side == side)
+    }
+
+    pub fn fill(
+        &self,
+        side: usize,
+        block: &Block<'_, 'c>,
+        (tile, span): (Index<'c>, &Span<'c>),
+        panel: &Panel<'c>,
+    ) {
+        let (axes, factor, steps) = (&self.axes, &self.work.factors[side], block.step_count());
+        let plan = axes.plan;
+        match (plan.placements[side], plan.storage[side]) {
+            (Placement::Scratch, Some(_)) => {
+                let cells = axes.stored(side, factor, (block.batch, tile), block.steps.start);
+                let stored = Panel {
+                    cells,
+                    ..panel.clone()
+                };
+                decode::expand(plan, side, &stored, steps, panel.cells.origin);
+            }
+            (Placement::Scratch, None) if plan.image == Some(side) => {
+                self.pack_image(side, block, span, panel.cells);
+            }
+            (Placement::Scratch, None) => {
+                axes.pack(side, factor, block, span, panel.cells, self.scratch.staging);
+            }
+            _ => {}
+        }
+    }
+
+    fn pack_image(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: Matrix<'c>) {
+        let (axes, image) = (&self.axes, &self.work.factors[side]);
+        let (b, plan, axis) = (axes.b, axes.plan, &axes.widths[side]);
+        let dimensions = self.work.dimensions.iter().zip(&image.strides);
+        let mut depths = dimensions.filter(|(it, _)| it.role == Role::K);
+        let (_, &channel) = depths.next().expect("K is present");
+        let window = depths.fold(vec![0], |starts, (it, stride)| {
+            let [size, stride] =
+                [it.size, *stride].map(|it| it.known().expect("a window is static"));
+            let line = |start| (0..size).map(move |i| start + i * stride);
+            starts.into_iter().flat_map(line).collect()
+        });
+        let size = window.len() as i64;
+        axis.for_each_piece(span, &[image], |first, piece| {
+            let mut source = image.matrix(&[block.batch, piece], [axis, axis]);
+            source.strides[0] = channel;
+            let pixels = Pixels {
+                plan,
+                side,
+                source: source.from(block.steps.start / size, 0),
+                window: &window,
+                channels: block.step_count() / size,
+                count: piece.size,
+                to: panel.at(0, first),
+            };
+            plan.engine
+                .mark_inner(b, call_outlined(b, "matrix_pack", || pixels.pack()).0);
+        });
+    }
+
+    /// Gives a panel its engine's notes, and its scales.
+    pub fn annotate(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
+        let (b, plan, steps) = (self.axes.b, self.axes.plan, block.step_count());
+        let Some(each) = self.work.groups.and(plan.group_steps) else {
+            return (plan.engine).take_notes(plan, side, panel, steps);
+        };
+        b.for_each(0, steps / each, 1, |group| {
+            let part = Panel {
+                cells: panel.cells.from(plan.stored_rows(side, group * each), 0),
+                notes: panel.notes.at(group * plan.note_bytes()),
+                ..panel.clone()
+            };
+            (plan.engine).take_notes(plan, side, &part, b.index(each));
+        });
+        let copies = self.scales(side).zip(&panel.scales);
+        for (scale, &copy) in copies.filter(|(it, _)| it.packed.is_none()) {
+            self.copy_scales(scale, block, span, copy);
+        }
+    }
+
+    /// Lanes past the edge get zeros, since some CPUs are slow on subnormal numbers.
+    fn copy_scales(
+        &self,
+        scale: &Scale<'c>,
+        block: &Block<'_, 'c>,
+        span: &Span<'c>,
+        to: Matrix<'c>,
+    ) {
+        let (axes, source) = (&self.axes, &scale.operand);
+        let (b, axis) = (axes.b, &axes.widths[scale.side]);
+        let each = axes.plan.group_steps.expect("the plan has groups");
+        let groups = block.step_count() / each;
+        let position = self
+            .work
+            .dimensions
+            .iter()
+            .position(|it| it.role == Role::K);
+        let stride = source.strides[position.expect("K is present")];
+        axis.for_each_piece(span, &[source], |first, piece| {
+            let mut from = source.matrix(&[block.batch, piece], [axis, axis]);
+            from.strides[0] = stride;
+            b.for_each(0, piece.size, 1, |lane| {
+                let (from, to) = (
+                    from.from(block.steps.start / each, lane),
+                    to.from(0, first + lane),
+                );
+                for_rows(groups, COPY_UNROLL, &[from, to], |trip| {
+                    for i in 0..trip.rows {
+                        let [from, to] = [0, 1].map(|end| trip.matrices[end].at(i, 0).bits());
+                        to.store(from.load());
+                    }
+                });
+            });
+        });
+        b.for_each(span.size, axis.tile, 1, |lane| {
+            let zero = b.zero(to.origin.bits().element);
+            b.for_each(0, groups, 1, |group| to.at(group, lane).store(zero));
+        });
+    }
+}
