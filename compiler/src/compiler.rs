@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline};
+use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline, stages::stage};
 use matrix_passes::{Choices, LOWER_CONTRACTIONS, contraction::take_outcomes};
 use matrix_runtime::profile::Profile;
 use melior::{Context, ir::Module};
@@ -164,7 +164,9 @@ impl Compiler {
     pub fn compile_named(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Artifact> {
         let machine = self.machine()?;
         let (artifact, remarks) = with_module(source.as_ref(), name, |module| {
-            self.weights.iter().try_for_each(|it| it.bind(module))?;
+            self.weights
+                .iter()
+                .try_for_each(|it| stage("bind weights", || it.bind(module)))?;
             match machine {
                 Some(machine) => self.lower_for_cpu(module, machine),
                 None => self.lower_for_vulkan(module),

@@ -2,7 +2,9 @@
 
 use std::thread;
 
-use matrix_dialects::{Failed, PASS_PANICKED, collect_diagnostics, new_context, parse_module};
+use matrix_dialects::{
+    Failed, PASS_PANICKED, collect_diagnostics, new_context, parse_module, stages::stage,
+};
 use melior::ir::{Module, operation::OperationLike};
 
 use crate::{Diagnostic, Error, Result, front_ends::advise, melior};
@@ -19,8 +21,9 @@ pub(crate) fn with_module<T: Send>(
     let session = || {
         matrix_passes::register_passes();
         let context = new_context();
-        let (module, mut diagnostics) =
-            collect_diagnostics(&context, || parse_module(&context, source, name));
+        let (module, mut diagnostics) = collect_diagnostics(&context, || {
+            stage("parse", || parse_module(&context, source, name))
+        });
         let Ok(mut module) = module else {
             diagnostics.iter_mut().for_each(|it| advise(it, source));
             return Err(Error::Invalid(diagnostics));
@@ -43,7 +46,7 @@ pub(crate) fn with_module<T: Send>(
     thread::scope(|scope| {
         let thread = thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, session);
+            .spawn_scoped(scope, || stage("between stages", session));
         let thread =
             thread.map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))?;
         thread.join().unwrap_or_else(|panic| {
@@ -56,5 +59,5 @@ pub(crate) fn with_module<T: Send>(
 
 /// The form in which a module outlives its context.
 pub(crate) fn bytecode(module: &Module) -> Vec<u8> {
-    module.as_operation().write_bytecode()
+    stage("write bytecode", || module.as_operation().write_bytecode())
 }

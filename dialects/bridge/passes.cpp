@@ -1,6 +1,7 @@
 // Registers passes written in Rust by name, with options, which MLIR's C API can't do.
 
 #include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Pass.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
@@ -18,6 +19,7 @@ struct MatrixPassHooks {
   MlirStringRef name, summary;
   void (*loadDialects)(MlirContext);
   bool (*checkOptions)(const void *pass, MlirStringRef options, MlirStringCallback complaint, void *);
+  bool onlyChoosesPasses;
   bool (*run)(const void *pass, MlirStringRef options, MlirOperation, MlirStringCallback nextPipeline, void *);
 };
 
@@ -50,6 +52,9 @@ public:
     if (!hooks.run(hooks.pass, wrap(StringRef(options)), wrap(getOperation()), appendTo, &next) ||
         (!next.empty() && failed(runNested(next))))
       signalPassFailure();
+    // The chosen passes have each been verified, and this spares the verifier a second look.
+    else if (hooks.onlyChoosesPasses)
+      markAllAnalysesPreserved();
   }
 
 private:
@@ -71,9 +76,31 @@ private:
   std::string options;
 };
 
+// The adaptors that run a pipeline on nested ops have no argument, and aren't reported.
+struct Watcher : PassInstrumentation {
+  Watcher(void (*begin)(MlirStringRef), void (*end)()) : begin(begin), end(end) {}
+
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (!pass->getArgument().empty())
+      begin(wrap(pass->getArgument()));
+  }
+  void runAfterPass(Pass *pass, Operation *) override {
+    if (!pass->getArgument().empty())
+      end();
+  }
+  void runAfterPassFailed(Pass *pass, Operation *op) override { runAfterPass(pass, op); }
+
+  void (*begin)(MlirStringRef);
+  void (*end)();
+};
+
 } // namespace
 
 extern "C" {
+
+void matrixWatchPasses(MlirPassManager manager, void (*begin)(MlirStringRef), void (*end)()) {
+  unwrap(manager)->addInstrumentation(std::make_unique<Watcher>(begin, end));
+}
 
 void matrixRegisterPass(MatrixPassHooks hooks) {
   // The first pass registered under a name keeps it, and MLIR aborts if a later one has another TypeID.

@@ -25,6 +25,7 @@ mod pass;
 pub mod ppc_mma;
 pub mod resource;
 pub mod spirv;
+pub mod stages;
 pub mod subtarget;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point, Predicate};
@@ -42,4 +43,5 @@ pub use melior;
 pub use options::Options;
 pub use pass::{
     PASS_PANICKED, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM, register_passes, run_pipeline,
+    run_pipeline_unverified,
 };

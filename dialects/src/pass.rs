@@ -4,6 +4,7 @@ use crate::{
     Builder, Failed, Op, Options,
     capi::{string_ref, text},
     context::{has_our_dialects, load_emitted_dialects},
+    stages::{stage, watch_passes},
 };
 use melior::{ir::Module, utility::register_all_passes};
 use mlir_sys::*;
@@ -46,6 +47,7 @@ struct Hooks {
     summary: MlirStringRef,
     load_dialects: extern "C" fn(MlirContext),
     check_options: extern "C" fn(*const c_void, MlirStringRef, Reply, *mut c_void) -> bool,
+    only_chooses_passes: bool,
     run: extern "C" fn(*const c_void, MlirStringRef, MlirOperation, Reply, *mut c_void) -> bool,
 }
 
@@ -67,6 +69,7 @@ pub fn register_passes(passes: impl IntoIterator<Item = &'static Pass>) {
             summary: string_ref(pass.summary),
             load_dialects: load_emitted_dialects,
             check_options,
+            only_chooses_passes: matches!(pass.body, PassBody::Pipeline(_)),
             run,
         }));
     }
@@ -79,8 +82,20 @@ pub fn register_passes(passes: impl IntoIterator<Item = &'static Pass>) {
 
 /// Runs a textual pipeline such as `canonicalize,func.func(cse)` on a module.
 pub fn run_pipeline(module: &mut Module, pipeline: &str) -> Result<(), Failed> {
+    run_passes(module, pipeline, true)
+}
+
+/// The same, but only the result is verified, and not what each pass leaves.
+pub fn run_pipeline_unverified(module: &mut Module, pipeline: &str) -> Result<(), Failed> {
+    run_passes(module, pipeline, false)?;
+    stage("verify", || Op::of_module(module).verify())
+}
+
+fn run_passes(module: &mut Module, pipeline: &str, verifies: bool) -> Result<(), Failed> {
     let root = Op::of_module(module);
     let manager = capi!(mlirPassManagerCreate(root.context()));
+    capi!(mlirPassManagerEnableVerifier(manager, verifies));
+    watch_passes(manager);
     let passes = capi!(mlirPassManagerGetAsOpPassManager(manager));
     let mut parsed = false;
     let complaint = crate::capi::printed(|print, output| {

@@ -134,8 +134,13 @@ impl<'c> Attribute<'c> {
 
     /// The storage of a dense constant or resource: one element if it is a splat, and bits for `i1`.
     pub fn dense_storage(self) -> Option<Vec<u8>> {
+        self.borrowed_storage().map(<[u8]>::to_vec)
+    }
+
+    /// The same without a copy. The context keeps it.
+    pub fn borrowed_storage(self) -> Option<&'c [u8]> {
         let storage = capi!(matrixDenseStorage(self.raw));
-        (!storage.data.is_null()).then(|| bytes(storage).to_vec())
+        (!storage.data.is_null()).then(|| bytes(storage))
     }
 
     /// Whether it has [`dense_storage`](Self::dense_storage).

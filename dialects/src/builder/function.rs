@@ -1,6 +1,6 @@
 //! Functions, calls and symbol names.
 
-use crate::{Block, Builder, Op, Point, Type, Value};
+use crate::{Attribute, Block, Builder, Op, Point, Type, Value};
 use std::collections::HashMap;
 
 impl<'c> Builder<'c> {
@@ -17,9 +17,18 @@ impl<'c> Builder<'c> {
 
     /// The op that defines a symbol of that module.
     pub fn symbol(self, name: &str) -> Option<Op<'c>> {
-        let name = Some(self.string_attr(name));
-        let mut ops = self.end_of_module().block().ops().into_iter();
-        ops.find(|op| op.attribute("sym_name") == name)
+        let (body, name) = (self.end_of_module().block(), self.string_attr(name));
+        let key = |name: Attribute| [body.raw.ptr.addr(), name.raw.ptr.addr()];
+        let defines =
+            |op: &Op<'c>| op.block() == Some(body) && op.attribute("sym_name") == Some(name);
+        let mut seen = self.0.definitions.borrow_mut();
+        let known = seen.get(&key(name)).map(|&raw| Op::new(raw));
+        known.filter(defines).or_else(|| {
+            let ops = body.ops();
+            let named = |op: &Op| Some((key(op.attribute("sym_name")?), op.raw));
+            seen.extend(ops.iter().filter_map(named));
+            ops.into_iter().find(defines)
+        })
     }
 
     /// `stem`, or `stem` with a number, whichever no symbol of the module has yet.

@@ -64,6 +64,8 @@ struct Session {
     inserted: Cell<usize>,
     erased: RefCell<Vec<MlirOperation>>,
     symbols: RefCell<HashMap<usize, HashSet<String>>>,
+    /// Where each symbol was last seen, by its module's body and its name's attribute.
+    definitions: RefCell<HashMap<[usize; 2], MlirOperation>>,
 }
 
 impl Drop for Session {
@@ -114,6 +116,7 @@ impl Builder<'_> {
             inserted: Cell::new(0),
             erased: RefCell::default(),
             symbols: RefCell::default(),
+            definitions: RefCell::default(),
         };
         edit(Builder(&session), Op::new(root.raw))
     }

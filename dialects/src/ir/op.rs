@@ -166,12 +166,14 @@ impl<'c> Op<'c> {
 
     /// The entry block of the first region, which a declaration lacks.
     pub fn body(self) -> Option<Block<'c>> {
-        self.regions().first()?.first().copied()
+        (capi!(mlirOperationGetNumRegions(self.raw)) > 0).then_some(())?;
+        let region = capi!(mlirOperationGetRegion(self.raw, 0));
+        Block::or_none(capi!(mlirRegionGetFirstBlock(region)))
     }
 
     /// Adds an empty block at the end of a region.
     pub fn append_block(self, region: usize) -> Block<'c> {
-        assert!(region < self.regions().len());
+        assert!(region < capi!(mlirOperationGetNumRegions(self.raw)) as usize);
         let block = capi!(mlirBlockCreate(0, std::ptr::null(), std::ptr::null()));
         let region = capi!(mlirOperationGetRegion(self.raw, region as isize));
         capi!(mlirRegionAppendOwnedBlock(region, block));
@@ -224,8 +226,17 @@ impl<'c> Op<'c> {
         let (mut found, mut pending) = (Vec::new(), vec![self]);
         while let Some(op) = pending.pop() {
             found.push(op);
-            let blocks = op.regions().into_iter().flatten();
-            pending.extend(blocks.flat_map(Block::ops).rev());
+            let first_inside = pending.len();
+            for i in 0..capi!(mlirOperationGetNumRegions(op.raw)) {
+                let region = capi!(mlirOperationGetRegion(op.raw, i));
+                let first = Block::or_none(capi!(mlirRegionGetFirstBlock(region)));
+                for block in successors(first, |block| block.next()) {
+                    let next =
+                        |op: &Self| Self::or_none(capi!(mlirOperationGetNextInBlock(op.raw)));
+                    pending.extend(successors(block.first_op(), next));
+                }
+            }
+            pending[first_inside..].reverse();
         }
         found
     }
