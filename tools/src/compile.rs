@@ -16,7 +16,7 @@ use matrix_compiler::{Artifact, Compiler, ElementType, Error, OptLevel, Target, 
 use matrix_runtime::profile::Profile;
 use matrix_runtime::tell;
 
-use crate::kernels;
+use crate::{kernels, stages};
 
 pub type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
 
@@ -70,6 +70,9 @@ pub struct CompileFlags {
     /// How hard LLVM optimises, from 0 to 3 [default: 2]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = value_parser!(u8).range(0..=3))]
     level: Option<u8>,
+    /// List the time of each pass and of LLVM on standard error
+    #[arg(long)]
+    mlir_timing: bool,
 }
 
 impl CompileFlags {
@@ -126,6 +129,7 @@ impl CompileFlags {
 
     /// Compiles, and shows the remarks.
     pub fn compile(&self, compiler: &Compiler, source: &[u8], name: &str) -> Result<Artifact> {
+        stages::follow(self.mlir_timing);
         let artifact = match self.kernel_grid(name)? {
             Some(grid) => compiler.compile_llvm_ir(source, name, grid)?,
             None => compiler.compile_named(source, name)?,
@@ -140,6 +144,7 @@ impl CompileFlags {
 
 /// Shows a failure, and gives the exit status.
 pub fn finish(result: Result<()>) -> ExitCode {
+    stages::finish();
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };

@@ -6,3 +6,4 @@ mod bytecode;
 pub mod compile;
 pub mod io;
 mod kernels;
+mod stages;
