@@ -23,6 +23,7 @@ pub mod parameter;
 mod polynomials;
 pub mod ppc_mma;
 mod prepare;
+pub mod profile;
 mod small_floats;
 pub mod sme;
 mod structured;
@@ -61,6 +62,7 @@ static PASSES: &[&Pass] = &[
     &prepare::COUNT_UNSIGNED_LOOPS,
     &prepare::DECOMPOSE,
     &prepare::DECOMPOSE_PACKS,
+    &prepare::FREE_TEMPORARIES,
     &prepare::HIDE_INDICES,
     &prepare::KEEP_OUTER_PRODUCTS,
     &prepare::LOWER_TOSA,
@@ -71,6 +73,7 @@ static PASSES: &[&Pass] = &[
     &prepare::REVEAL_INDICES,
     &prepare::SEPARATE_RESULTS,
     &prepare::SPELL_RESULT_SIZES,
+    &prepare::UNMARK_TEMPORARIES,
     &cpu::BLOCK_ATTENTION,
     &cpu::FIND_ATTENTION,
     &cpu::PLAN_WORKSPACE,
