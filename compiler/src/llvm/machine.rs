@@ -1,10 +1,15 @@
 //! A CPU target, fitted to what a module says of itself.
 
 use super::{OptLevel, codegen::TargetMachine};
-use matrix_dialects::{Builder, Failed, Op, melior::ir::Module, run_pipeline};
+use matrix_dialects::{
+    Builder, Failed, Op, melior::ir::Module, run_pipeline, run_pipeline_unverified,
+};
 use matrix_passes::{Choices, Subtarget, to_llvm::LOWER_TO_LLVM};
 use matrix_runtime::machine::{POWER, Requirements};
 use std::{ffi::CStr, ops::Deref};
+
+/// The lowering has some forty passes. Verifying a larger module after each would take as long as they do.
+const MOST_OPS_VERIFIED_OFTEN: usize = 10_000;
 
 /// A CPU target as one module is compiled for it.
 #[derive(Clone, Debug)]
@@ -139,7 +144,11 @@ impl Machine {
             Ok(())
         })?;
         let (pass, target) = (LOWER_TO_LLVM.name, self.options());
-        run_pipeline(
+        let run = match Op::of_module(module).walk().len() {
+            ..=MOST_OPS_VERIFIED_OFTEN => run_pipeline,
+            _ => run_pipeline_unverified,
+        };
+        run(
             module,
             &format!("{pass}{{{target} safe-calls checks={checks} serialise={serialises}}}"),
         )

@@ -2,11 +2,11 @@
 //!
 //! A C library keeps such a block from call to call, while it gives the pages of many small ones back
 //! to the system. Dynamic sizes aren't known on entry, so a slot gets the room that it needed in the
-//! last call. A temporary that doesn't fit is allocated by itself.
+//! last call. A slot that proves too small moves to an allocation of its own for the rest of the call.
 
 use super::scratch::{CACHE_LINE, aligned_bytes, start_of};
 use crate::{checks::check_allocation, element::element_bytes};
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Type, Value};
 use std::collections::HashMap;
 
 pub static PLAN_WORKSPACE: Pass = Pass {
@@ -16,8 +16,9 @@ pub static PLAN_WORKSPACE: Pass = Pass {
     body: PassBody::Rewrite(plan_all),
 };
 
-/// The allocator serves anything smaller well enough.
+/// The allocator serves anything smaller well enough, unless a function has very many.
 const LEAST_BYTES: i64 = 4 << 10;
+const MOST_SEPARATE_ALLOCATIONS: usize = 32;
 
 /// Anything larger could not be had, and might overflow a sum.
 const MOST_BYTES: i64 = 1 << 46;
@@ -70,14 +71,14 @@ fn bytes_with(buffer: Value, dynamic_size: i64) -> i64 {
 }
 
 /// The op that frees an allocation, if it is a temporary that can have a slot.
-fn freeing(alloc: Op<'_>) -> Option<Op<'_>> {
+fn freeing(alloc: Op<'_>, least_bytes: i64) -> Option<Op<'_>> {
     let (buffer, ty) = (alloc.result(), alloc.result().ty());
     let alignment = alloc.attribute("alignment").and_then(|it| it.integer());
     let is_plain = ty.element().bits() >= Some(8)
         && !ty.element().is_shaped()
         && ty == ty.element().memref(&ty.shape());
     let is_worthwhile =
-        || ty.shape().contains(&None) || (LEAST_BYTES..MOST_BYTES).contains(&bytes_with(buffer, 1));
+        || ty.shape().contains(&None) || (least_bytes..MOST_BYTES).contains(&bytes_with(buffer, 1));
     let frees = Vec::from_iter(
         buffer
             .uses()
@@ -93,10 +94,19 @@ fn freeing(alloc: Op<'_>) -> Option<Op<'_>> {
 fn assign_slots<'c>(ops: &[Op<'c>]) -> (Vec<Slot>, Vec<Temporary<'c>>) {
     let (mut slots, mut temporaries, mut freed_by) =
         (Vec::<Slot>::new(), Vec::new(), HashMap::<Op, usize>::new());
+    let is_small = |op: &&Op| op.is("memref.alloc") && freeing(**op, LEAST_BYTES).is_none();
+    let least_bytes = match ops.iter().filter(is_small).count() {
+        ..=MOST_SEPARATE_ALLOCATIONS => LEAST_BYTES,
+        _ => 1,
+    };
     for &op in ops {
         if let Some(&slot) = freed_by.get(&op) {
             slots[slot].is_taken = false;
-        } else if let Some(free) = op.is("memref.alloc").then(|| freeing(op)).flatten() {
+        } else if let Some(free) = op
+            .is("memref.alloc")
+            .then(|| freeing(op, least_bytes))
+            .flatten()
+        {
             let (bytes, is_dynamic) = (
                 bytes_with(op.result(), GUESSED_SIZE),
                 !op.operands().is_empty(),
@@ -157,51 +167,92 @@ fn place<'c>(b: Builder<'c>, slots: &[Slot], temporaries: &[Temporary<'c>], chec
         total = total + room;
     }
     let workspace = aligned_bytes(total);
-    let mut needs: Vec<Index> = vec![b.index(0); slots.len()];
     let last_free = temporaries
         .iter()
         .map(|it| it.free)
         .reduce(|x, y| if x.is_before(y) { y } else { x });
     let end = last_free.and_then(Op::next).expect("a terminator follows");
+    let mut growing: Vec<Option<Growing>> = slots.iter().map(|_| None).collect();
     for &Temporary { alloc, free, slot } in temporaries {
         let (ty, (offset, room)) = (alloc.result().ty(), places[slot]);
-        if checks {
-            check_allocation(b, alloc);
-        }
         b.move_before(alloc);
-        let mut fits = b.known_condition(true);
-        if !alloc.operands().is_empty() {
-            let bytes = alloc
-                .operands()
-                .into_iter()
-                .fold(b.index(bytes_with(alloc.result(), 1)), |all, it| {
-                    all * b.index(it)
-                });
-            (fits, needs[slot]) = (bytes.at_most_unsigned(room), needs[slot].max(bytes));
-        }
-        let inside = || {
-            vec![
-                b.op("memref.view")
-                    .operands(&[workspace, offset.value()])
-                    .operands(&alloc.operands())
-                    .value(ty),
-            ]
+        let buffer = if alloc.operands().is_empty() {
+            view(workspace, offset, &[], ty)
+        } else {
+            let slot = growing[slot].get_or_insert_with(|| Growing::new(workspace, offset, room));
+            slot.make_room(b, alloc, checks);
+            view(slot.bytes, b.index(0), &alloc.operands(), ty)
         };
-        let buffer = b.choose(fits, &[ty], inside, || {
-            b.clone_op(alloc, &mut HashMap::new()).results()
-        })[0];
-        b.at(Point::Before(free), || b.when(!fits, || b.dealloc(buffer)));
         b.erase(free);
         b.replace(alloc, &[buffer]);
     }
     b.move_to(Point::Before(end));
-    for (need, at) in (0..slots.len()).filter_map(|i| Some((needs[i], entry_of(i)?))) {
+    for (slot, at) in (0..slots.len()).filter_map(|i| Some((growing[i].as_ref()?, entry_of(i)?))) {
         b.op("llvm.store")
-            .operands(&[need.to_int(64), at])
+            .operands(&[slot.need.to_int(64), at])
             .attributes(&atomic)
             .build();
+        slot.free_if_moved(b);
     }
     b.dealloc(workspace);
+}
+
+fn view<'c>(bytes: Value<'c>, offset: Index<'c>, sizes: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
+    let view = offset.builder().op("memref.view");
+    view.operands(&[bytes, offset.value()])
+        .operands(sizes)
+        .value(ty)
+}
+
+/// A slot for dynamic sizes, at some point of a call.
+struct Growing<'c> {
+    bytes: Value<'c>,
+    /// What it has in the workspace.
+    room: Index<'c>,
+    /// The most that its temporaries have taken so far.
+    need: Index<'c>,
+    /// For each list of dynamic sizes that it has held, the largest factor that they had.
+    held: HashMap<Vec<Value<'c>>, i64>,
+}
+
+impl<'c> Growing<'c> {
+    fn new(workspace: Value<'c>, offset: Index<'c>, room: Index<'c>) -> Self {
+        let b = room.builder();
+        let ty = b.int_type(8).memref(&[None]);
+        Self {
+            bytes: view(workspace, offset, &[room.value()], ty),
+            room,
+            need: b.index(0),
+            held: HashMap::new(),
+        }
+    }
+
+    /// A model's layers repeat their sizes, so most temporaries need no code here.
+    fn make_room(&mut self, b: Builder<'c>, alloc: Op<'c>, checks: bool) {
+        let (sizes, factor) = (alloc.operands(), bytes_with(alloc.result(), 1));
+        if self.held.get(&sizes).is_some_and(|&most| factor <= most) {
+            return;
+        }
+        if checks {
+            check_allocation(b, alloc);
+        }
+        let wanted = (sizes.iter()).fold(b.index(factor), |all, &it| all * b.index(it));
+        let (fits, ty) = (
+            wanted.at_most_unsigned(self.room.max(self.need)),
+            self.bytes.ty(),
+        );
+        let larger = || {
+            self.free_if_moved(b);
+            vec![b.cast("memref.cast", aligned_bytes(wanted), ty)]
+        };
+        self.bytes = b.choose(fits, &[ty], || vec![self.bytes], larger)[0];
+        self.need = self.need.max(wanted);
+        self.held.insert(sizes, factor);
+    }
+
+    fn free_if_moved(&self, b: Builder<'c>) {
+        b.when(!self.need.at_most(self.room), || b.dealloc(self.bytes));
+    }
 }
 
 /// A global with the bytes that each slot needed in the last call.

@@ -3,7 +3,7 @@
 
 use super::{
     DECOMPOSE_PACKS, RETURN_UPDATES, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES,
-    UNWRAP_RESULTS, WRAP_RESULTS, updates,
+    UNWRAP_RESULTS, WRAP_RESULTS, temporaries::MANUAL, updates,
 };
 use crate::memory::final_users;
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point};
@@ -22,10 +22,11 @@ pub static MARK_OWNERSHIP: Pass = Pass {
     body: PassBody::Rewrite(mark_ownership),
 };
 
-/// Upstream's `buffer-deallocation-pipeline`, with our canonicalization.
+/// Upstream's `buffer-deallocation-pipeline`, with our canonicalization and our own way for temporaries.
 const DEALLOCATE: &str = "expand-realloc{emit-deallocs=false},matrix-canonicalize,\
-    ownership-based-buffer-deallocation,matrix-canonicalize,buffer-deallocation-simplification,\
-    bufferization-lower-deallocations,matrix-cse,matrix-canonicalize";
+    matrix-free-temporaries,ownership-based-buffer-deallocation,matrix-canonicalize,\
+    buffer-deallocation-simplification,bufferization-lower-deallocations,\
+    matrix-unmark-temporaries,matrix-cse,matrix-canonicalize";
 
 fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     let has_tensors = |op: &Op| {
@@ -70,7 +71,7 @@ fn mark_ownership<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
         match op.name() {
             "memref.alloc" if hand_to_tensor(b, op).is_some() => {}
             "memref.alloc" | "memref.dealloc" => {
-                op.set_attribute("bufferization.manual_deallocation", b.unit_attr());
+                op.set_attribute(MANUAL, b.unit_attr());
             }
             "func.func" => protect_tensor_arguments(b, op),
             _ => {}

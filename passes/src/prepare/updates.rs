@@ -75,14 +75,22 @@ fn return_updates<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
 /// The same elements with a null `allocation`, which the caller can free like any other.
 fn unowned<'c>(b: Builder<'c>, memref: Value<'c>) -> Value<'c> {
     const CAST: &str = "builtin.unrealized_conversion_cast";
-    let descriptor = b.cast(CAST, memref, descriptor_type(b, memref.ty()));
+    let ty = memref.ty();
+    let insert = |descriptor: Value<'c>, field, position: &[i64]| {
+        let changed = b.op("llvm.insertvalue").operands(&[descriptor, field]);
+        (changed.attribute("position", b.i64_array_attr(position))).value(descriptor.ty())
+    };
     let null = b.op("llvm.mlir.zero").value(b.pointer_type());
-    let changed = b.op("llvm.insertvalue").operands(&[descriptor, null]);
-    b.cast(
-        CAST,
-        changed
-            .attribute("position", b.i64_array_attr(&[0]))
-            .value(descriptor.ty()),
-        memref.ty(),
-    )
+    let mut descriptor = insert(b.cast(CAST, memref, descriptor_type(b, ty)), null, &[0]);
+    // What the type fixes needn't be kept from the argument, in a register, for the whole call.
+    if let Some(layout) = ty.layout() {
+        let sizes = (0..).zip(ty.shape()).map(|(i, it)| (vec![3, i], it));
+        let strides = (0..).zip(layout.strides).map(|(i, it)| (vec![4, i], it));
+        for (position, known) in sizes.chain(strides).chain([(vec![2], layout.offset)]) {
+            if let Some(number) = known {
+                descriptor = insert(descriptor, b.int(b.int_type(64), number), &position);
+            }
+        }
+    }
+    b.cast(CAST, descriptor, ty)
 }

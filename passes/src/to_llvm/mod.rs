@@ -6,6 +6,7 @@ mod bytes;
 mod failure;
 mod frames;
 mod functions;
+mod long_blocks;
 mod math;
 mod schedule;
 mod support;
@@ -36,6 +37,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &frames::BOUND_FRAMES,
     &functions::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
+    &long_blocks::SPLIT_LONG_BLOCKS,
     &math::KEEP_EXTREMA,
     &math::REPAIR_MATH,
     &schedule::ERASE_SCHEDULE,
@@ -153,6 +155,7 @@ fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
     steps.extend(can_fail.then(|| format!("{}{{checks={checks}}}", failure::KEEP_ASSERTIONS.name)));
     steps.extend([
         functions::CHOOSE_EXPORTS.name.into(),
+        long_blocks::SPLIT_LONG_BLOCKS.name.into(),
         "convert-scf-to-cf".into(),
         // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
         format!(
