@@ -1,13 +1,16 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, c_string, fatal, module::LlvmModule, protection, support, take_message, workarounds,
+    Machine, c_string, dispatchers, fatal, module::LlvmModule, protection, support, take_message,
+    workarounds,
 };
 use llvm_sys::{
     core::*, support::LLVMParseCommandLineOptions, target::*, target_machine::*,
     transforms::pass_builder::*,
 };
-use matrix_dialects::{Failed, Op, llvm_edit, melior::ir::Module, subtarget::register_back_ends};
+use matrix_dialects::{
+    Failed, Op, llvm_edit, melior::ir::Module, stages::stage, subtarget::register_back_ends,
+};
 use std::{ptr::null_mut, slice, sync::Once};
 
 /// Where this is set, all generated code goes through LLVM's machine verifier.
@@ -54,7 +57,8 @@ impl Machine {
         level: OptLevel,
         output: Output,
     ) -> Result<Vec<u8>, Failed> {
-        let (exported, machine) = (LlvmModule::from_mlir(module)?, self.clone());
+        let exported = stage("translate to LLVM IR", || LlvmModule::from_mlir(module))?;
+        let machine = self.clone();
         fatal::contain(move || machine.compile(&exported, level, output))
             .map_err(|reason| self.blame(Op::of_module(module), &reason))
     }
@@ -71,13 +75,14 @@ impl Machine {
         protection::mark(module, self);
         self.describe_in_functions(module);
         workarounds::before_optimising(module, self);
-        target.optimise(module, level)?;
+        stage("LLVM: optimise", || target.optimise(module, level))?;
         workarounds::after_optimising(module, self);
         support::add_routines(module, self)?;
+        let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
         let code = match output {
             Output::LlvmIr => module.to_text().into_bytes(),
-            Output::Assembly => target.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)?,
-            Output::Object => target.emit(module, LLVMCodeGenFileType::LLVMObjectFile)?,
+            Output::Assembly => emit(LLVMCodeGenFileType::LLVMAssemblyFile)?,
+            Output::Object => emit(LLVMCodeGenFileType::LLVMObjectFile)?,
         };
         module.check_errors().map(|()| code)
     }
@@ -215,7 +220,14 @@ impl TargetMachine {
     }
 
     fn optimise(&self, module: &LlvmModule, level: OptLevel) -> Result<(), String> {
-        let pipeline = format!("default<{level:?}>");
+        self.run_passes(module, &format!("default<{level:?}>"))?;
+        match level {
+            OptLevel::O0 => Ok(()),
+            _ => dispatchers::exempt(module, self),
+        }
+    }
+
+    pub fn run_passes(&self, module: &LlvmModule, pipeline: &str) -> Result<(), String> {
         // SAFETY: the machine is live, and the options are ours to free.
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
@@ -223,7 +235,7 @@ impl TargetMachine {
             LLVMPassBuilderOptionsSetLoopUnrolling(options, 0);
             LLVMPassBuilderOptionsSetLoopInterleaving(options, 0);
             LLVMPassBuilderOptionsSetLoopVectorization(options, 1);
-            let outcome = module.run_passes(&pipeline, self.0, options);
+            let outcome = module.run_passes(pipeline, self.0, options);
             LLVMDisposePassBuilderOptions(options);
             outcome
         }

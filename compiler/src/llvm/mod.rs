@@ -4,6 +4,7 @@ mod builder;
 mod call_sites;
 mod codegen;
 mod constant_buffers;
+mod dispatchers;
 mod fatal;
 mod kernels;
 mod machine;

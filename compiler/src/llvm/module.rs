@@ -378,6 +378,36 @@ impl Function<'_> {
         self.set_number(name, 0);
     }
 
+    pub fn has_flag(self, name: &str) -> bool {
+        let kind = attribute_kind(name);
+        // SAFETY: the function is live.
+        !unsafe { LLVMGetEnumAttributeAtIndex(self.raw, LLVMAttributeFunctionIndex, kind) }
+            .is_null()
+    }
+
+    pub fn remove_flag(self, name: &str) {
+        let kind = attribute_kind(name);
+        // SAFETY: the function is live.
+        unsafe { LLVMRemoveEnumAttributeAtIndex(self.raw, LLVMAttributeFunctionIndex, kind) }
+    }
+
+    /// The keys of its `"key"="value"` attributes.
+    pub fn attribute_keys(self) -> Vec<String> {
+        // SAFETY: the vector has room for every attribute, and LLVM gives a key with its length.
+        unsafe {
+            let count = LLVMGetAttributeCountAtIndex(self.raw, LLVMAttributeFunctionIndex);
+            let mut all = vec![null_mut(); count as usize];
+            LLVMGetAttributesAtIndex(self.raw, LLVMAttributeFunctionIndex, all.as_mut_ptr());
+            all.retain(|&it| LLVMIsStringAttribute(it) != 0);
+            let key = |attribute| {
+                let mut length = 0;
+                let start = LLVMGetStringAttributeKind(attribute, &raw mut length);
+                borrowed_text(start, length as usize)
+            };
+            all.into_iter().map(key).collect()
+        }
+    }
+
     /// One that is right at every instruction, as profilers need.
     pub fn add_unwind_table(self) {
         const ASYNCHRONOUS: u64 = 2;
@@ -398,21 +428,11 @@ impl Function<'_> {
 
     /// Whether it gets an entry in the tables that unwinders and debuggers read.
     pub fn may_be_unwound(self) -> bool {
-        // SAFETY: the function is live.
-        unsafe {
-            let has = |name| {
-                !LLVMGetEnumAttributeAtIndex(
-                    self.raw,
-                    LLVMAttributeFunctionIndex,
-                    attribute_kind(name),
-                )
-                .is_null()
-            };
-            has("uwtable")
-                || !has("nounwind")
-                || self.handles_exceptions()
-                || !LLVMGetSubprogram(self.raw).is_null()
-        }
+        self.has_flag("uwtable")
+            || !self.has_flag("nounwind")
+            || self.handles_exceptions()
+            // SAFETY: the function is live.
+            || !unsafe { LLVMGetSubprogram(self.raw) }.is_null()
     }
 
     pub fn handles_exceptions(self) -> bool {
