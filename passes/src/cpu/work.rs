@@ -14,6 +14,8 @@ use matrix_dialects::{Builder, Index, Value};
 pub struct Operand<'c> {
     pub origin: Pointer<'c>,
     pub strides: Vec<Index<'c>>,
+    /// Whether it is a packed splat, whose first panel stands for them all.
+    pub has_one_panel: bool,
 }
 
 #[derive(Clone)]
@@ -54,6 +56,7 @@ impl<'c> Operand<'c> {
         Self {
             origin: Pointer::to_view(b, view),
             strides: view.strides.clone(),
+            has_one_panel: false,
         }
     }
 

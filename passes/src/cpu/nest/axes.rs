@@ -84,6 +84,7 @@ impl<'a, 'c> Axes<'a, 'c> {
         let panel = batches.fold(panel, |panel, &(i, index)| {
             panel + packed.strides[i] * index
         });
+        let panel = panel * i64::from(!packed.has_one_panel);
         panel * rows * widest + place % per_panel * axis.tile
     }
 

@@ -219,6 +219,7 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64)
         let from = Operand {
             origin: start_of(b, source).at(weights.offset),
             strides: b.indices(&weights.strides),
+            has_one_panel: false,
         };
         let to = weights.packed_at(start_of(b, packed).at(start));
         let dimension = |&(role, size)| Dimension {

@@ -128,6 +128,10 @@ impl Weights {
                 panels *= size;
             }
         }
-        Operand { origin, strides }
+        Operand {
+            origin,
+            strides,
+            has_one_panel: false,
+        }
     }
 }
