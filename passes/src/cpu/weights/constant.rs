@@ -12,14 +12,15 @@ use crate::{
     element::element_type,
     memory::View,
 };
-use matrix_dialects::{Builder, Op};
+use matrix_dialects::{Attribute, Builder, Op};
 use matrix_runtime::{Array, ElementType};
-use std::{collections::HashSet, iter::repeat_n};
+use std::{collections::HashSet, fmt::Debug, iter::repeat_n};
 
 /// Padding or repeats may make a large constant at most this many times its size.
 const MOST_GROWTH: i64 = 4;
 const SMALL_BYTES: i64 = 64 << 10;
 
+/// On a constant, the layout and the name of each packed copy.
 const PACKED_MARK: &str = "matrix.was_packed";
 
 /// The packed copy of a factor, if that is a constant. It is stored as the plan has it.
@@ -30,16 +31,39 @@ pub fn pack_constant<'c>(
     side: usize,
 ) -> Option<Operand<'c>> {
     let (factor, format) = (contraction.factors()[side], plan.choice.formats[side]);
-    let (source, view) = (elements(&factor.view)?, &factor.view);
-    let weights = Weights::of(plan, contraction, side, view).filter(|it| it.is_within(&source))?;
+    let view = &factor.view;
+    let weights = Weights::of(plan, contraction, side, view)?;
+    let packed = |weights: &Weights, source: &Array| {
+        let layout = format!("{:?}", (format, plan.storage[side], order(weights)));
+        replace(b, view, &layout, || pack(weights, source))
+    };
+    if let Some(element) = splat(view).filter(|_| weights.bytes() > SMALL_BYTES) {
+        return Some(Operand {
+            has_one_panel: true,
+            ..weights.packed_at(packed(&one_panel(&weights), &element))
+        });
+    }
+    let source = elements(view).filter(|it| weights.is_within(it))?;
     let bits = plan.storage[side].map_or(format.cell_bits(), |it| it.number.element.bits());
     let most_bytes = (source.len() as i64 * MOST_GROWTH * i64::from(bits) / 8).max(SMALL_BYTES);
     // Weights with a decoder can't be read in any other way.
     if !(1..=most_bytes).contains(&weights.bytes()) && factor.decoder.is_none() {
         return None;
     }
-    let (cell_bits, cells) = pack(&weights, &source);
-    Some(weights.packed_at(replace(b, view, cell_bits, &cells)))
+    Some(weights.packed_at(packed(&weights, &source)))
+}
+
+/// A whole panel as deep as the weights, in which every element is a constant's first.
+fn one_panel(weights: &Weights) -> Weights {
+    let mut dimensions = weights.dimensions.clone();
+    dimensions.retain(|it| it.0 == Role::K);
+    dimensions.push((weights.width_role(), weights.plan.widest(weights.side)));
+    Weights {
+        offset: 0,
+        strides: vec![0; dimensions.len()],
+        dimensions,
+        ..weights.clone()
+    }
 }
 
 /// A constant with an element for each group, and each row or column of one side, in panels like
@@ -58,19 +82,45 @@ pub fn pack_scales<'c>(
         false => (1, 0),
     };
     let (width, widest) = (source.element().bytes(), plan.widest(side));
-    let (lanes, mut bytes) = (offsets(&weights, weights.width_role(), widest), Vec::new());
-    for batch in offsets(&weights, Role::Batch, 1).into_iter().flatten() {
-        for panel in lanes.chunks(widest as usize) {
-            for first in (0..groups).map(|group| weights.offset + batch + group * stride) {
-                for lane in panel {
-                    let bits = lane.map_or(0, |it| source.get_bits((first + it) as usize));
-                    (0..repeats).for_each(|_| bytes.extend(&bits.to_le_bytes()[..width]));
+    let lanes = offsets(&weights, weights.width_role(), widest);
+    let batches = Vec::from_iter(offsets(&weights, Role::Batch, 1).into_iter().flatten());
+    (!lanes.is_empty() && !batches.is_empty() && groups * repeats > 0).then_some(())?;
+    let pack = || {
+        let mut bytes = Vec::new();
+        for batch in batches {
+            for panel in lanes.chunks(widest as usize) {
+                for first in (0..groups).map(|group| weights.offset + batch + group * stride) {
+                    for lane in panel {
+                        let bits = lane.map_or(0, |it| source.get_bits((first + it) as usize));
+                        (0..repeats).for_each(|_| bytes.extend(&bits.to_le_bytes()[..width]));
+                    }
                 }
             }
         }
-    }
-    let packed = (!bytes.is_empty()).then(|| replace(b, view, 8 * width as u32, &bytes))?;
-    Some(weights.packed_at(packed.cast(view.element())))
+        (8 * width as u32, bytes)
+    };
+    let layout = format!("scales {:?}", (groups, repeats, order(&weights)));
+    Some(weights.packed_at(replace(b, view, &layout, pack).cast(view.element())))
+}
+
+/// All that decides where packing puts each element.
+fn order(weights: &Weights) -> impl Debug {
+    let (plan, roles) = (&weights.plan, [Role::Batch, weights.width_role(), Role::K]);
+    let lines = roles.map(|role| (weights.along(role), weights.lines(role)));
+    (
+        weights.offset,
+        lines,
+        plan.widest(weights.side),
+        plan.group(),
+    )
+}
+
+/// The one element of the constant that a view shows, if it is a splat.
+fn splat(view: &View) -> Option<Array> {
+    let element = element_type(view.buffer.ty()).filter(|&it| it != ElementType::I1)?;
+    let value = view.constant_global()?.attribute("initial_value")?;
+    let bytes = value.splat().and(value.borrowed_storage())?;
+    Array::from_bytes(element, &[1], bytes).ok()
 }
 
 /// All the elements of the constant that a view shows.
@@ -80,22 +130,45 @@ fn elements(view: &View) -> Option<Array> {
     // MLIR keeps eight i1 to a byte.
     let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
     (ty == ty.element().memref(&ty.shape())).then_some(())?;
-    let mut bytes = global.attribute("initial_value")?.dense_storage()?;
-    if bytes.len() == element.bytes() {
-        bytes = bytes.repeat(count);
+    let bytes = global.attribute("initial_value")?.borrowed_storage()?;
+    match bytes.len() == element.bytes() {
+        true => Array::from_bytes(element, &[count], &bytes.repeat(count)).ok(),
+        false => Array::from_bytes(element, &[count], bytes).ok(),
     }
-    Array::from_bytes(element, &[count], &bytes).ok()
 }
 
-/// A new constant that takes the place of the one that a view shows.
-fn replace<'c>(b: Builder<'c>, view: &View<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
+/// The copy in some layout of the constant that a view shows. `pack` runs if there is none yet.
+fn replace<'c>(
+    b: Builder<'c>,
+    view: &View<'c>,
+    layout: &str,
+    pack: impl FnOnce() -> (u32, Vec<u8>),
+) -> Pointer<'c> {
     let old = view.constant_global().expect("its elements were read");
-    old.set_attribute(PACKED_MARK, b.unit_attr());
-    new_constant(b, cell_bits, cells)
+    let mut copies = old
+        .attribute(PACKED_MARK)
+        .and_then(Attribute::elements)
+        .unwrap_or_default();
+    let known = copies
+        .iter()
+        .find_map(|it| b.symbol(&it.entry(layout)?.string()?));
+    let copy = known.unwrap_or_else(|| {
+        let (cell_bits, cells) = pack();
+        let copy = new_global(b, cell_bits, &cells);
+        let name = copy.attribute("sym_name").expect("a global has a name");
+        copies.push(b.dictionary_attr(&[(layout, name)]));
+        old.set_attribute(PACKED_MARK, b.array_attr(&copies));
+        copy
+    });
+    start_of_global(b, copy)
 }
 
 /// Integers in the host's byte order.
 pub fn new_constant<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
+    start_of_global(b, new_global(b, cell_bits, cells))
+}
+
+fn new_global<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Op<'c> {
     let cell = b.int_type(cell_bits);
     let ty = cell.memref(&[Some(8 * cells.len() as i64 / i64::from(cell_bits))]);
     let name = b.fresh_symbol("matrix_weights");
@@ -109,7 +182,15 @@ pub fn new_constant<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Pointer
             ("alignment", b.i64_attr(CACHE_LINE)),
         ];
         b.op("memref.global").attributes(&attributes).build()
-    });
+    })
+}
+
+fn start_of_global<'c>(b: Builder<'c>, global: Op<'c>) -> Pointer<'c> {
+    let name = global.symbol_name().expect("a global has a name");
+    let ty = global
+        .attribute("type")
+        .and_then(Attribute::ty)
+        .expect("a global has a type");
     let packed = b.op("memref.get_global");
     start_of(b, packed.attribute("name", b.symbol_attr(&name)).value(ty))
 }

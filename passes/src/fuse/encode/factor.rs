@@ -2,6 +2,7 @@
 
 use super::{
     evaluate::{Evaluator, bits, wrap},
+    memo::{Memo, Source},
     offsets::Offsets,
 };
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
 use matrix_dialects::{Op, Subscript, Value};
 use matrix_runtime::ElementType::{I4, I8};
 use num_integer::gcd;
-use std::collections::HashSet;
+use std::{collections::HashSet, rc::Rc};
 
 /// With fewer weights to a scale, the scales are no smaller than the decoded weights.
 const SMALLEST_GROUP: i64 = 4;
@@ -26,7 +27,7 @@ pub struct Leaf<'c> {
     pub value: Value<'c>,
     pub offsets: Offsets,
     /// The constant's storage.
-    bytes: Option<Vec<u8>>,
+    bytes: Option<&'c [u8]>,
     width: usize,
     /// Whether it is a splat, whose offsets are all 0.
     is_uniform: bool,
@@ -45,7 +46,7 @@ pub struct Encoding<'a, 'c> {
     pub replaced: Value<'c>,
     pub number: Number,
     /// Row-major over the factor's loops.
-    pub stored: Vec<u8>,
+    pub stored: Rc<Vec<u8>>,
     /// The other constants that decoding reads, such as scales and zero points.
     pub scales: Vec<&'a Leaf<'c>>,
     /// The loop along K that they vary with, and for how many of its steps they stay the same.
@@ -72,7 +73,7 @@ impl<'c> Leaf<'c> {
         }
         // MLIR keeps eight i1 to a byte.
         element_type(value.ty()).filter(|it| it.bits() > 1 && tensor.ty().is_plain_tensor())?;
-        let bytes = tensor.constant()?.dense_storage()?;
+        let bytes = tensor.constant()?.borrowed_storage()?;
         let is_uniform = bytes.len() == width;
         let shape = subscripts.iter().zip(tensor.ty().vector_shape());
         let position = shape.fold(Subscript::Constant(0), |outer, (inner, size)| {
@@ -161,14 +162,14 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
     }
 
     /// Of the narrowest values that it can be stored as, the one that leaves least to decode.
-    pub fn encoding(&self) -> Option<Encoding<'_, 'c>> {
+    pub fn encoding(&self, memo: &mut Memo<'c>) -> Option<Encoding<'_, 'c>> {
         let results = slice(self.product, self.value, None).0.into_iter();
         let leaves = self.leaves.iter().map(|it| it.value);
         let mut values = Vec::from_iter(leaves.chain(results.flat_map(Op::results)));
         values.retain(|&it| it == self.value || self.value.ty().is_float());
         let widths = [4, 8, 16].into_iter();
         let mut candidates = widths.flat_map(|bits| values.iter().rev().map(move |&it| (it, bits)));
-        candidates.find_map(|(value, bits)| self.stored_as(value, bits))
+        candidates.find_map(|(value, bits)| self.stored_as(value, bits, memo))
     }
 
     fn leaves_of(&self, value: Value<'c>, known: Option<Value<'c>>) -> Vec<&Leaf<'c>> {
@@ -176,7 +177,12 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
         Vec::from_iter(self.leaves.iter().filter(|it| leaves.contains(&it.value)))
     }
 
-    fn stored_as(&self, replaced: Value<'c>, bits: u32) -> Option<Encoding<'_, 'c>> {
+    fn stored_as(
+        &self,
+        replaced: Value<'c>,
+        bits: u32,
+        memo: &mut Memo<'c>,
+    ) -> Option<Encoding<'_, 'c>> {
         let (sources, scales) = (
             self.leaves_of(replaced, None),
             self.leaves_of(self.value, Some(replaced)),
@@ -207,9 +213,9 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
                 let element = element_type(replaced.ty())?;
                 (element.bits() == bits && self.value.ty().bits() > Some(bits)).then_some(())?;
                 let loops = self.loops.iter().map(|&i| (i, self.size(i), 1));
-                (Number::signed(element), leaf.gather(loops))
+                (Number::signed(element), Rc::new(leaf.gather(loops)))
             }
-            _ if bits < 16 => self.evaluate(replaced, &sources, bits)?,
+            _ if bits < 16 => self.evaluate(replaced, &sources, bits, memo)?,
             _ => return None,
         };
         Some(Encoding {
@@ -227,7 +233,8 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
         value: Value<'c>,
         leaves: &[&Leaf<'c>],
         width: u32,
-    ) -> Option<(Number, Vec<u8>)> {
+        memo: &mut Memo<'c>,
+    ) -> Option<(Number, Rc<Vec<u8>>)> {
         let is_integer = |it: &&Leaf| bits(it.value).is_some();
         (value.ty().is_integer() && bits(value)? >= width && leaves.iter().all(is_integer))
             .then_some(())?;
@@ -239,34 +246,56 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
             [parts.0, parts.1].map(|loops| leaf.offsets.along(loops.iter().map(whole)))
         };
         let tables = Vec::from_iter(leaves.iter().map(tables));
-        let [rows, length] = tables[0].each_ref().map(Vec::len);
-        let (mut evaluator, mut changing) = (Evaluator::new(length), Vec::new());
-        for (leaf, [starts, offsets]) in leaves.iter().zip(&tables) {
-            let changes = starts.iter().any(|&it| it != 0);
-            leaf.read(0, offsets, evaluator.add_input(leaf.value, changes));
-            changing.extend(changes.then_some((leaf, starts, offsets)));
-        }
-        let ops = slice(self.product, value, None).0.into_iter();
-        (ops.filter(|it| !it.is("linalg.index"))).try_for_each(|op| evaluator.add_op(op))?;
-
-        let (mut stored, mask) = (Vec::with_capacity(rows * length), (1 << width) - 1);
-        let (mut is_signed, mut is_unsigned) = (true, true);
-        for row in 0..rows {
-            for (leaf, starts, offsets) in &changing {
-                leaf.read(starts[row], offsets, evaluator.row(leaf.value));
-            }
-            evaluator.run();
-            let numbers = evaluator.row(value);
-            let (least, most) = (*numbers.iter().min()?, *numbers.iter().max()?);
-            is_signed &= least >= !(mask >> 1) && most <= mask >> 1;
-            is_unsigned &= least >= 0 && most <= mask;
-            (is_signed || is_unsigned).then_some(())?;
-            stored.extend(numbers.iter().map(|it| (it & mask) as u8));
-        }
-        let number = Number {
-            element: if width == 4 { I4 } else { I8 },
-            signed: is_signed,
-        };
-        Some((number, stored))
+        let mut ops = slice(self.product, value, None).0;
+        ops.retain(|it| !it.is("linalg.index"));
+        let sources = leaves.iter().zip(&tables).map(|(leaf, tables)| {
+            let source = Source {
+                address: leaf.bytes.map(|it| it.as_ptr().addr()),
+                first: leaf.offsets.first,
+                tables: tables.clone(),
+            };
+            (leaf.value, source)
+        });
+        memo.recall(sources.collect(), &ops, value, width, || {
+            evaluate_rows(value, leaves, &tables, &ops, width)
+        })
     }
+}
+
+/// Each leaf has two tables: where each row starts, and the offsets within a row.
+fn evaluate_rows<'c>(
+    value: Value<'c>,
+    leaves: &[&Leaf<'c>],
+    tables: &[[Vec<i64>; 2]],
+    ops: &[Op<'c>],
+    width: u32,
+) -> Option<(Number, Rc<Vec<u8>>)> {
+    let [rows, length] = tables[0].each_ref().map(Vec::len);
+    let (mut evaluator, mut changing) = (Evaluator::new(length), Vec::new());
+    for (leaf, [starts, offsets]) in leaves.iter().zip(tables) {
+        let changes = starts.iter().any(|&it| it != 0);
+        leaf.read(0, offsets, evaluator.add_input(leaf.value, changes));
+        changing.extend(changes.then_some((leaf, starts, offsets)));
+    }
+    ops.iter().try_for_each(|&op| evaluator.add_op(op))?;
+
+    let (mut stored, mask) = (Vec::with_capacity(rows * length), (1 << width) - 1);
+    let (mut is_signed, mut is_unsigned) = (true, true);
+    for row in 0..rows {
+        for (leaf, starts, offsets) in &changing {
+            leaf.read(starts[row], offsets, evaluator.row(leaf.value));
+        }
+        evaluator.run();
+        let numbers = evaluator.row(value);
+        let (least, most) = (*numbers.iter().min()?, *numbers.iter().max()?);
+        is_signed &= least >= !(mask >> 1) && most <= mask >> 1;
+        is_unsigned &= least >= 0 && most <= mask;
+        (is_signed || is_unsigned).then_some(())?;
+        stored.extend(numbers.iter().map(|it| (it & mask) as u8));
+    }
+    let number = Number {
+        element: if width == 4 { I4 } else { I8 },
+        signed: is_signed,
+    };
+    Some((number, Rc::new(stored)))
 }

@@ -9,6 +9,7 @@
 
 mod evaluate;
 mod factor;
+mod memo;
 mod offsets;
 
 use super::{
@@ -22,10 +23,12 @@ use crate::{
 };
 use factor::{ConstantFactor, Encoding, slice};
 use matrix_dialects::{Builder, Op, Subscript, Type};
+use memo::Memo;
 use std::collections::{HashMap, HashSet};
 
 pub fn encode_weights<'c>(b: Builder<'c>, module: Op<'c>) {
     let (mut constants, mut computed) = (HashSet::new(), HashSet::new());
+    let mut memo = Memo::default();
     for op in module.walk() {
         let structured = Structured::of(op).filter(|it| it.is_movable());
         let inputs = match &structured {
@@ -40,7 +43,7 @@ pub fn encode_weights<'c>(b: Builder<'c>, module: Op<'c>) {
         } else if let Some(product) = structured.filter(is_product)
             && inputs.iter().any(|it| constants.contains(it))
         {
-            encode(b, &product, &computed);
+            encode(b, &product, &computed, &mut memo);
         }
     }
 }
@@ -49,7 +52,12 @@ fn is_product(op: &Structured) -> bool {
     op.op.results().len() == 1 && op.has_plain_outputs() && op.multiply_add().is_some()
 }
 
-fn encode<'c>(b: Builder<'c>, product: &Structured<'c>, of_constants: &HashSet<Op<'c>>) {
+fn encode<'c>(
+    b: Builder<'c>,
+    product: &Structured<'c>,
+    of_constants: &HashSet<Op<'c>>,
+    memo: &mut Memo<'c>,
+) {
     let is_constant = |producer: &Structured<'c>, _: &_| of_constants.contains(&producer.op);
     let (inlined, bypassed) = Inliner::attempt(b, product, true, &is_constant).unzip();
     let whole = inlined.and_then(Structured::of).unwrap_or(product.clone());
@@ -61,7 +69,7 @@ fn encode<'c>(b: Builder<'c>, product: &Structured<'c>, of_constants: &HashSet<O
         .any(|it| VIEWS.contains(&it.name()));
     let encoded = factors.find_map(|value| {
         let factor = ConstantFactor::of(&whole, value, reshapes)?;
-        rebuild(b, &factor, &factor.encoding()?)
+        rebuild(b, &factor, &factor.encoding(memo)?)
     });
     if let Some(encoded) = encoded {
         b.move_before(encoded);
