@@ -33,6 +33,7 @@ mod jit;
 mod kernels;
 #[doc(hidden)]
 pub mod llvm;
+mod profile;
 mod program;
 mod reference;
 mod session;
@@ -49,6 +50,7 @@ pub use llvm::OptLevel;
 pub use matrix_dialects::{Diagnostic, Position, Severity, melior, register_dialects};
 pub use matrix_passes::{contraction::Outcome, register_passes};
 pub use matrix_runtime::{self as runtime, Array, ElementType, Signature, View, cpu::LoadOptions};
+pub use profile::{KernelTime, KernelTimes};
 pub use program::{Function, Program};
 pub use reference::{Agreement, Reference};
 pub use target::Target;

@@ -141,8 +141,12 @@ impl Commands {
 }
 
 impl Pool {
-    /// Runs `record`'s commands `count` times, one after another, and returns the seconds that each run took on the device.
-    pub(super) fn time(&self, count: u32, record: impl Fn(vk::CommandBuffer)) -> Result<Vec<f64>> {
+    /// Runs `record`'s commands for each number below `count`, one after another, and returns the seconds that each run took on the device.
+    pub(super) fn time(
+        &self,
+        count: u32,
+        record: impl Fn(vk::CommandBuffer, usize),
+    ) -> Result<Vec<f64>> {
         let (device, shared) = (&self.device, &self.device.0);
         if shared.timestamp_bits == 0 {
             return Err(shared
@@ -171,7 +175,7 @@ impl Pool {
                         query,
                     );
                     if query < count {
-                        record(commands);
+                        record(commands, query as usize);
                         device.barrier(commands);
                     }
                 }

@@ -141,11 +141,39 @@ impl Program {
         })
     }
 
+    /// The kernel of each dispatch of a call, and its time on the device in each of `calls` calls.
+    /// Here a dispatch always waits for the one before it.
+    #[doc(hidden)]
+    pub fn time_each_dispatch(
+        &self,
+        function: &str,
+        arguments: &[Array],
+        calls: u32,
+    ) -> Result<Vec<(&str, Duration)>> {
+        let uploaded = self.upload(&self.plan.function(Some(function))?.signature, arguments)?;
+        let arguments = pass(&uploaded, arguments);
+        self.call(function, &arguments)?;
+        let (memory, recording) = self.prepare(function, &arguments)?;
+        let launches = &memory.schedule.launches;
+        let name = |kernel: usize| &*self.plan.kernels[kernel].name;
+        let mut times = Vec::new();
+        for _ in 0..calls {
+            self.pool.submit(|commands| memory.record_setup(commands))?;
+            let seconds = self.pool.time(launches.len() as u32, |commands, i| {
+                recording.bound[i].record(&self.device, commands, &launches[i]);
+            })?;
+            let each = launches.iter().zip(seconds);
+            times.extend(each.map(|(it, time)| (name(it.kernel), Duration::from_secs_f64(time))));
+        }
+        self.recordings.give_back(recording);
+        Ok(times)
+    }
+
     fn time_dispatches(&self, function: &str, arguments: &[Argument]) -> Result<Vec<Duration>> {
         let (memory, recording) = self.prepare(function, arguments)?;
         self.pool.submit(|commands| memory.record_setup(commands))?;
         let time = |runs| {
-            (self.pool).time(runs, |commands| {
+            (self.pool).time(runs, |commands, _| {
                 memory.record_dispatches(&self.pool, commands, &recording.bound);
             })
         };

@@ -68,6 +68,9 @@ struct Cli {
     /// Time the function
     #[arg(long)]
     bench: bool,
+    /// List the time of each kernel, with its source location
+    #[arg(long)]
+    profile: bool,
     /// Emulate SME at this streaming vector length: 128, 256, 512, 1024 or 2048 [default: 512]
     #[arg(long, value_name = "BITS")]
     vector_length: Option<u32>,
@@ -113,7 +116,7 @@ impl Cli {
         }
 
         let mut out = io::stdout();
-        if self.output_dir.is_none() && !self.check && !self.bench {
+        if self.output_dir.is_none() && !self.check && !self.bench && !self.profile {
             report::results(&mut out, &program, signature, &results)?;
         }
         if self.check {
@@ -127,7 +130,7 @@ impl Cli {
                 reference.check_loaded(&program, function, &before, &after, &results)?;
             report::agreement(&mut out, &program, function, agreement)?;
         }
-        if let Some(device) = device.filter(|_| self.bench && !self.check) {
+        if let Some(device) = device.as_ref().filter(|_| self.bench && !self.check) {
             let executable = artifact.executable_with_reference(&source)?;
             writeln!(
                 out,
@@ -137,12 +140,15 @@ impl Cli {
         }
         if self.bench {
             let (timing, machine) = (program.bench(function, &before)?, program.machine());
-            let caveat = if program.is_emulated() {
-                ". This is the emulator's time, not the hardware's"
-            } else {
-                ""
-            };
+            let caveat = report::caveat(&program);
             writeln!(out, "@{function} on {machine}: {timing}{caveat}")?;
+        }
+        if self.profile {
+            let times = match &device {
+                Some(device) => artifact.profile_on(device, function, &before)?,
+                None => artifact.profile(function, &before, &self.process_options())?,
+            };
+            report::kernel_times(&mut out, &program, function, &times)?;
         }
         Ok(())
     }
@@ -158,19 +164,23 @@ impl Cli {
         read.chain(pushed.into_iter().map(Ok)).collect()
     }
 
-    fn load(&self, artifact: &Artifact, device: Option<Device>) -> Result<Program> {
+    fn process_options(&self) -> ProcessOptions {
         let mut options = ProcessOptions::default();
         options.vector_length = self.vector_length;
-        if self.bench {
+        if self.bench || self.profile {
             // Buffers that end at a guard page would be timed at an unusual alignment.
             options.guard = Guard::Before;
         }
+        options
+    }
+
+    fn load(&self, artifact: &Artifact, device: Option<Device>) -> Result<Program> {
         Ok(match device {
             Some(_) if self.vector_length.is_some() => {
                 Err("only SME has a streaming vector length")?
             }
             Some(device) => artifact.load_on(&device)?,
-            None => artifact.load_in_child(&options)?,
+            None => artifact.load_in_child(&self.process_options())?,
         })
     }
 }

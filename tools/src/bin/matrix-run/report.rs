@@ -1,8 +1,11 @@
 //! What `matrix-run` says about a call.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
-use matrix_compiler::{Agreement, Array, Artifact, ElementType, Program, Signature};
+use matrix_compiler::{Agreement, Array, Artifact, ElementType, KernelTimes, Program, Signature};
 use matrix_runtime::ParameterKind;
 use matrix_runtime::tell;
 
@@ -69,6 +72,49 @@ pub fn instructions(out: &mut impl Write, artifact: &Artifact) -> io::Result<()>
         }
     }
     Ok(())
+}
+
+/// What to add to a sentence that gives a time.
+pub fn caveat(program: &Program) -> &'static str {
+    match program.is_emulated() {
+        true => ". This is the emulator's time, not the hardware's",
+        false => "",
+    }
+}
+
+pub fn kernel_times(
+    out: &mut impl Write,
+    program: &Program,
+    function: &str,
+    times: &KernelTimes,
+) -> io::Result<()> {
+    let (machine, whole) = (program.machine(), times.whole.as_secs_f64());
+    writeln!(
+        out,
+        "@{function} on {machine}: {:.3} µs a call, the mean of {}{}",
+        1e6 * whole,
+        times.calls,
+        caveat(program)
+    )?;
+    writeln!(out, "          µs   Share   Runs  Kernel")?;
+    let mut row = |time: Duration, runs: &str, name: &str| {
+        let seconds = time.as_secs_f64();
+        let share = 100.0 * seconds / whole.max(f64::MIN_POSITIVE);
+        writeln!(
+            out,
+            "{:12.3}  {share:5.1}%  {runs:>5}  {name}",
+            1e6 * seconds
+        )
+    };
+    for kernel in &times.kernels {
+        let name = match &kernel.position {
+            Some(position) => format!("{position}: {}", kernel.name),
+            None => kernel.name.clone(),
+        };
+        row(kernel.time, &kernel.runs.to_string(), &name)?;
+    }
+    let inside = times.kernels.iter().map(|it| it.time).sum();
+    row(times.whole.saturating_sub(inside), "", "outside kernels")
 }
 
 pub fn agreement(
