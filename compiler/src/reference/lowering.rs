@@ -81,9 +81,23 @@ pub(super) fn to_object(
          convert-math-to-llvm{{approximate-log1p=false}},convert-math-to-libm,{vectors},convert-to-llvm,reconcile-unrealized-casts"
     );
     run_pipeline(module, &to_llvm)?;
+    refuse_tiles(Op::of_module(module))?;
     // LLVM aborts on some vectors of bf16, whoever made them.
     run_pipeline(module, "matrix-soften-bf16,convert-arith-to-llvm")?;
     machine.generate(module, OptLevel::O1, Output::Object)
+}
+
+/// Only SME holds a vector that is scalable in two dimensions, so upstream has left those as they were.
+fn refuse_tiles(module: Op) -> Result<(), Failed> {
+    for op in module.walk() {
+        let mut types = op.results().into_iter().map(|it| it.ty());
+        if let Some(ty) = types.find(|ty| ty.is_scalable() && ty.rank() > 1) {
+            return Err(op.error(format!(
+                "this program can't be checked, since the reference runs on this CPU, which has no {ty}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Makes the result's last loop the innermost, so that no addition waits for the one before it.
