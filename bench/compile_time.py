@@ -3,11 +3,14 @@
 Run it as: scripts/with-tools scripts/with-python iree-base-compiler python bench/compile_time.py
 """
 
+import itertools
 import os
+import random
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +21,20 @@ COUNTS = (100, 1000)
 MOST_OF_IREE = 0.25
 # How far above linear growth the larger module may be.
 SLACK = 1.25
+DEPTHS = (50, 500)
+MOST_GROWTH_WITH_DEPTH = 12
+WIDTH = 128
+# What a splat weight of 256 MiB may add to the peak memory.
+MOST_SPLAT_MEGABYTES = 32
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
 def measure(*command: object) -> Cost:
@@ -40,6 +51,60 @@ def chain(count: int) -> str:
     t = "tensor<?x?xf32>"
     steps = [f"  %x{i + 1} = linalg.matmul ins(%x{i}, %b : {t}, {t}) outs(%c : {t}) -> {t}\n" for i in range(count)]
     return f"func.func @chain(%x0: {t}, %b: {t}, %c: {t}) -> {t} {{\n{''.join(steps)}  return %x{count} : {t}\n}}\n"
+
+
+def softmax(i: int, rows: str) -> str:
+    t, sums = f"tensor<{rows}x{WIDTH}xf32>", f"tensor<{rows}xf32>"
+    return f"""  %e{i} = linalg.exp ins(%x{i} : {t}) outs(%empty : {t}) -> {t}
+  %z{i} = linalg.fill ins(%zero : f32) outs(%sums : {sums}) -> {sums}
+  %s{i} = linalg.reduce {{arith.addf}} ins(%e{i} : {t}) outs(%z{i} : {sums}) dimensions = [1]
+  %b{i} = linalg.broadcast ins(%s{i} : {sums}) outs(%empty : {t}) dimensions = [1]
+  %x{i + 1} = linalg.div ins(%e{i}, %b{i} : {t}, {t}) outs(%empty : {t}) -> {t}
+"""
+
+
+def dense(i: int, rows: str) -> str:
+    """A product with weights of its own, a bias and a ReLU. In f16, so that Vulkan has an instruction for it."""
+    t, halves = (f"tensor<{rows}x{WIDTH}x{element}>" for element in ("f32", "f16"))
+    w, bias, draw = f"tensor<{WIDTH}x{WIDTH}xf16>", f"tensor<{WIDTH}xf32>", random.Random(i).randbytes
+    return f"""  %w{i} = arith.constant dense<"0x{draw(2 * WIDTH * WIDTH).hex()}"> : {w}
+  %c{i} = arith.constant dense<"0x{draw(4 * WIDTH).hex()}"> : {bias}
+  %h{i} = arith.truncf %x{i} : {t} to {halves}
+  %b{i} = linalg.broadcast ins(%c{i} : {bias}) outs(%empty : {t}) dimensions = [0]
+  %p{i} = linalg.matmul ins(%h{i}, %w{i} : {halves}, {w}) outs(%b{i} : {t}) -> {t}
+  %z{i} = linalg.fill ins(%zero : f32) outs(%empty : {t}) -> {t}
+  %x{i + 1} = linalg.max ins(%p{i}, %z{i} : {t}, {t}) outs(%empty : {t}) -> {t}
+"""
+
+
+def model(layer: Callable[[int, str], str], depth: int, rows: str) -> str:
+    """One function with this many layers, as front ends flatten a model."""
+    t, sizes = f"tensor<{rows}x{WIDTH}xf32>", "%rows" if rows == "?" else ""
+    return f"""func.func @model(%x0: {t}) -> {t} {{
+  %zero = arith.constant 0.0 : f32
+  %first = arith.constant 0 : index
+  %rows = tensor.dim %x0, %first : {t}
+  %empty = tensor.empty({sizes}) : {t}
+  %sums = tensor.empty({sizes}) : tensor<{rows}xf32>
+{"".join(layer(i, rows) for i in range(depth))}  return %x{depth} : {t}
+}}
+"""
+
+
+def splat(size: int) -> str:
+    t, w = f"tensor<32x{size}xf32>", f"tensor<{size}x{size}xf32>"
+    return f"""func.func @splat(%x: {t}, %y: {t}) -> {t} {{
+  %w = arith.constant dense<0.5> : {w}
+  %z = linalg.matmul ins(%x, %w : {t}, {w}) outs(%y : {t}) -> {t}
+  return %z : {t}
+}}
+"""
+
+
+def compile_text(folder: Path, text: str, target: str) -> Cost:
+    source, form = folder / "model.mlir", "spirv" if target == "vulkan" else "obj"
+    source.write_text(text)
+    return measure("matrix-compile", source, "--target", target, "--emit", form, "-o", folder / "model.out")
 
 
 def compile_native(source: Path) -> tuple[Cost, bytes]:
@@ -79,6 +144,25 @@ def scaling(sources: list[Path]) -> dict[str, bool]:
     }
 
 
+def deep_models(folder: Path) -> dict[str, bool]:
+    print_header("Layer", "Rows", "Target", *(f"{depth} layers" for depth in DEPTHS), "Ratio of times")
+    ratios = []
+    for layer, rows, target in itertools.product((softmax, dense), ("32", "?"), ("native", "vulkan")):
+        few, many = costs = [compile_text(folder, model(layer, depth, rows), target) for depth in DEPTHS]
+        ratios.append(many.seconds / few.seconds)
+        print_row(layer.__name__, rows, target, *costs, f"{ratios[-1]:.1f}")
+    claim = f"{DEPTHS[1]} layers take at most {MOST_GROWTH_WITH_DEPTH} times as long as {DEPTHS[0]}"
+    return {claim: max(ratios) <= MOST_GROWTH_WITH_DEPTH}
+
+
+def splat_weights(folder: Path) -> dict[str, bool]:
+    sizes = (256, 8192)
+    small, large = costs = [compile_text(folder, splat(size), "native") for size in sizes]
+    print_header("Splat weight", *(f"{size} × {size}" for size in sizes))
+    print_row("f32", *costs)
+    return {"a splat weight takes next to no memory": large.megabytes <= small.megabytes + MOST_SPLAT_MEGABYTES}
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         sources = [Path(folder) / f"chain{count}.mlir" for count in (1, *COUNTS)]
@@ -87,6 +171,9 @@ def main() -> int:
         claims = beside_iree(sources[0])
         print()
         claims |= scaling(sources)
+        for table in (deep_models, splat_weights):
+            print()
+            claims |= table(Path(folder))
     print()
     for claim, holds in claims.items():
         print(f"{'holds' if holds else 'MISSED'}: {claim}")
