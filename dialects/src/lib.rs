@@ -36,8 +36,8 @@ pub use context::{
 pub use diagnostics::{Diagnostic, Failed, Position, Severity, collect_diagnostics};
 pub use driver::OptDriver;
 pub use ir::{
-    AffineMap, Attribute, Block, Effect, Layout, LinearForm, LlvmType, Location, Op, Subscript,
-    Type, Use, Value,
+    AffineMap, Attribute, Block, DYNAMIC, Effect, Layout, LinearForm, LlvmType, Location, Op,
+    Subscript, Type, Use, Value,
 };
 pub use melior;
 pub use options::Options;

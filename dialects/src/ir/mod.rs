@@ -69,6 +69,5 @@ pub use llvm::LlvmType;
 pub use location::Location;
 pub use op::{Effect, Op};
 pub use subscript::Subscript;
-pub(crate) use types::DYNAMIC;
-pub use types::{Layout, Type};
+pub use types::{DYNAMIC, Layout, Type};
 pub use value::{Use, Value};

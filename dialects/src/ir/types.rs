@@ -18,7 +18,7 @@ pub struct Layout {
 }
 
 /// MLIR's mark for a size, stride or offset that isn't static.
-pub(crate) const DYNAMIC: i64 = i64::MIN;
+pub const DYNAMIC: i64 = i64::MIN;
 
 fn known(number: i64) -> Option<i64> {
     (number != DYNAMIC).then_some(number)

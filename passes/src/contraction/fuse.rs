@@ -88,7 +88,7 @@ impl<'c> Group<'c> {
             && matches!(self.start, Some((_, Operand::Scalar(it))) if it.is_zero())
             && is_word(total_type)
             && is_word(self.core.sum_type)
-            && self.core.decoding.is_none()
+            && (self.core.decoding.iter()).all(|(_, it)| it.decoder.only_converts())
             && total.plain_loops().is_some()
             && !total.memref.ty().layout()?.strides.contains(&Some(0))
             && inner.inputs.iter().all(is_scale)

@@ -14,7 +14,7 @@ mod split;
 
 pub use absorb::ABSORB_PRODUCERS;
 pub use body::unextended;
-pub use decoder::{Decoder, is_decodable};
+pub use decoder::{Decoder, is_decodable, unconverted};
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};

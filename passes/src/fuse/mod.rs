@@ -42,6 +42,7 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     sizes::resolve_all(b, module);
     if !on_device {
         encode::encode_weights(b, module);
+        encode::move_scales_out(b, module);
     }
     // A consumer comes before its producers, so that each chain is copied once.
     for op in module.walk().into_iter().rev() {

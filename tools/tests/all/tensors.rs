@@ -223,7 +223,9 @@ impl Function {
             .split_whitespace()
             .next()
             .unwrap();
-        let (steps, ty) = (body.replace(';', "\n"), output.ty());
+        // A body that only names an argument yields it.
+        let steps = Vec::from_iter(body.split(';').filter(|it| it.contains(' '))).join("\n");
+        let ty = output.ty();
         output.name = self.line(format!(
             "linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
              ins({names} : {types}) outs({} : {ty}) {{

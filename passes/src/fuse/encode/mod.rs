@@ -11,6 +11,9 @@ mod evaluate;
 mod factor;
 mod memo;
 mod offsets;
+mod scales;
+
+pub use scales::move_scales_out;
 
 use super::{
     VIEWS,

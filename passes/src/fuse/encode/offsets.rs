@@ -65,6 +65,21 @@ impl Offsets {
         !self.terms[index].is_empty()
     }
 
+    /// The same without division, if each loop takes equal steps.
+    pub fn linear(&self) -> Option<Subscript> {
+        let mut loops = self
+            .terms
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.is_empty());
+        loops.try_fold(Subscript::Constant(self.first), |sum, (i, terms)| {
+            let is_even = (0..)
+                .zip(terms)
+                .all(|(index, &term)| term == index * terms[1]);
+            is_even.then(|| sum.plus(Subscript::Loop(i).times(terms[1])))
+        })
+    }
+
     /// Whether each of them is the position of one of so many elements.
     pub fn is_within(&self, count: i64) -> bool {
         let reach = |end: fn(i64, i64) -> i64| {

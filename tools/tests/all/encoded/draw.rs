@@ -178,7 +178,11 @@ impl Draw {
             0 => (String::new(), Vec::new()),
             1 => ("n".into(), vec![self.shape[letters.find('n').unwrap()]]),
             2 => {
-                let group = self.pick(&[self.group, self.group, 5]);
+                let group = self.pick(&[
+                    self.group,
+                    self.group,
+                    if self.is_packed { self.group } else { 5 },
+                ]);
                 (
                     letters.replace('k', &format!("k/{group}")),
                     self.divided(group),
@@ -348,7 +352,7 @@ impl Draw {
     }
 
     /// Some rows times the first argument, which is only widened, and perhaps transposed.
-    pub fn product_with_narrow_argument(&mut self) -> Tensor {
+    pub fn product_with_narrow_argument(&mut self, is_scaled: bool) -> Tensor {
         let (stored, ty) = self.pick(&[
             (I4, I32),
             (I4, F32),
@@ -371,6 +375,10 @@ impl Draw {
             (_, I32) => self.converted(&weights, ty, ["extsi", "extui"]),
             _ => self.converted(&weights, ty, ["sitofp", "uitofp"]),
         };
+        if ty == F32 && !stored.is_float() && is_scaled {
+            let body = "%d = arith.extf %b : f16 to f32; %s = arith.mulf %a, %d : f32";
+            weights = self.apply(&weights, F16, [-3, 3], body, |x, y| x * y);
+        }
         let (mut letters, batch) = (
             self.letters.to_owned(),
             &self.letters[..self.letters.len() - 2],
@@ -378,15 +386,12 @@ impl Draw {
         if self.rng.random_bool(0.4) {
             let turned =
                 batch.to_owned() + &String::from_iter(letters[batch.len()..].chars().rev());
-            let (subscripts, body) = (
-                format!("{letters}->{turned}"),
-                format!("%s = arith.bitcast %a : {ty} to {ty}"),
-            );
+            let subscripts = format!("{letters}->{turned}");
             weights = (self.f).generic(
                 &subscripts,
                 &[&weights],
                 (ty, Start::Empty),
-                &body,
+                "%a",
                 |x, _| x[0],
             );
             letters = turned;

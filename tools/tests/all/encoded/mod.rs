@@ -81,19 +81,28 @@ fn drawn_constant_weights_are_decoded_in_the_kernel() {
     assert!(share > 0.75, "{share}");
 }
 
+fn narrow_argument(seed: u64, is_scaled: bool) -> (Draw, Tensor) {
+    let mut draw = match seed % 3 {
+        0 => Draw::new(seed),
+        _ => Draw::of_constants(seed),
+    };
+    draw.is_packed = seed % 3 == 1;
+    draw.is_constant &= !is_scaled || seed % 4 == 0;
+    let result = draw.product_with_narrow_argument(is_scaled);
+    (draw, result)
+}
+
 #[test]
 fn drawn_narrow_arguments_are_read_as_they_are() {
-    let share = check("arguments", 7, |seed| {
-        let mut draw = if seed % 3 == 0 {
-            Draw::new(seed)
-        } else {
-            Draw::of_constants(seed)
-        };
-        draw.is_packed = seed % 3 == 1;
-        let result = draw.product_with_narrow_argument();
-        (draw, result)
-    });
+    let share = check("arguments", 7, |seed| narrow_argument(seed, false));
     assert!(share > 0.9, "{share}");
+}
+
+/// A marked argument would be refused if its scales stayed. Many rows decode an unmarked one first.
+#[test]
+fn drawn_scales_of_narrow_arguments_move_to_the_sums() {
+    let share = check("scaled-arguments", 7, |seed| narrow_argument(seed, true));
+    assert!(share > 0.5, "{share}");
 }
 
 #[test]
