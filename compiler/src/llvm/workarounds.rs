@@ -14,6 +14,7 @@ pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
 }
 
 pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
+    hide_divisions_from_loops(module);
     if machine.streams() {
         hide_constant_slices(module);
     }
@@ -24,6 +25,29 @@ pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
     }
     if machine.has("avx512f") {
         hide_constant_store_masks(module);
+    }
+}
+
+/// Strength reduction won't hoist an address that holds a division by a variable, which might trap.
+/// It would work the whole address out again in the innermost loop, so it gets a plain value.
+fn hide_divisions_from_loops(module: &LlvmModule) {
+    let instructions = module
+        .functions()
+        .into_iter()
+        .flat_map(|it| it.instructions());
+    for it in instructions {
+        // SAFETY: the instruction is live, and a division has two operands and isn't a block's last.
+        unsafe {
+            let opcode = LLVMGetInstructionOpcode(it);
+            if matches!(opcode, LLVMOpcode::LLVMUDiv | LLVMOpcode::LLVMURem)
+                && LLVMIsConstant(LLVMGetOperand(it, 1)) == 0
+            {
+                let builder = IrBuilder::before(LLVMGetNextInstruction(it));
+                let hidden = LLVMBuildFreeze(builder.0, it, c"".as_ptr());
+                LLVMReplaceAllUsesWith(it, hidden);
+                LLVMSetOperand(hidden, 0, it);
+            }
+        }
     }
 }
 
