@@ -14,9 +14,10 @@ pub(super) fn before_optimising(module: &LlvmModule, machine: &Machine) {
 }
 
 pub(super) fn after_optimising(module: &LlvmModule, machine: &Machine) {
-    hide_divisions_from_loops(module);
-    if machine.streams() {
-        hide_constant_slices(module);
+    match machine.streams() {
+        true => hide_constant_slices(module),
+        // SME's loops along K read packed panels, and its others gain from seeing such divisions.
+        false => hide_divisions_from_loops(module),
     }
     if machine.is_power() {
         hide_constant_pair_addresses(module);

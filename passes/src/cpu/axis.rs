@@ -92,7 +92,8 @@ impl<'c> Axis<'c> {
     }
 
     fn span(&self, line: Index<'c>, first: Index<'c>, size: Index<'c>) -> Span<'c> {
-        let (mut line, place) = match self.is_joined {
+        // Only a lone dimension can be joined while its size is dynamic, and so perhaps 0.
+        let (mut line, place) = match self.is_joined && !self.outer.is_empty() {
             true => (first / self.inner_size, first % self.inner_size),
             false => (line, first),
         };
