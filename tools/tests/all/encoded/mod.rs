@@ -87,7 +87,7 @@ fn narrow_argument(seed: u64, is_scaled: bool) -> (Draw, Tensor) {
         _ => Draw::of_constants(seed),
     };
     draw.is_packed = seed % 3 == 1;
-    draw.is_constant &= !is_scaled || seed % 4 == 0;
+    draw.is_constant &= !is_scaled || seed.is_multiple_of(4);
     let result = draw.product_with_narrow_argument(is_scaled);
     (draw, result)
 }
