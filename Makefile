@@ -19,6 +19,8 @@ bench: build
 	scripts/with-tools bench/layers.py
 	scripts/with-tools bench/loops.py
 	scripts/with-tools bench/native.py
+	scripts/with-tools scripts/with-python "onnx onnxruntime" python bench/race_layers.py
+	scripts/with-tools scripts/with-python "torch-mlir torch timm transformers onnx onnxruntime" python bench/race_models.py
 	scripts/with-tools bench/calls.py
 	scripts/with-tools scripts/with-python "numpy networkx" python bench/drivers.py
 	scripts/with-tools scripts/with-python iree-base-compiler python bench/compile_time.py

@@ -14,6 +14,10 @@ from counts import ARM, POWER
 
 EACH, ROW, COLUMN = (f"affine_map<(r, c) -> ({it})>" for it in ("r, c", "r", "c"))
 
+GAINS = [0.5 + it / 1024 for it in range(768)]
+BIASES = GAINS[::-1]
+DEPTHWISE_WEIGHTS = [[[float(c - i * j) for j in range(3)] for i in range(3)] for c in range(96)]
+
 
 def function(source: str, result: str, body: str) -> str:
     return f"!x = tensor<{source}>\n!y = tensor<{result}>\nfunc.func @f(%x: !x) -> !y {{\n{body}\nreturn %y : !y\n}}\n"
@@ -47,10 +51,9 @@ def softmax() -> str:
 
 
 def layer_norm() -> str:
-    numbers = [0.5 + it / 1024 for it in range(768)]
     body = f"""%n = arith.constant 768.0 : f32  %small = arith.constant 1.0e-5 : f32  %out = tensor.empty() : !x
-        %gain = arith.constant dense<{numbers}> : tensor<768xf32>
-        %bias = arith.constant dense<{numbers[::-1]}> : tensor<768xf32>\n"""
+        %gain = arith.constant dense<{GAINS}> : tensor<768xf32>
+        %bias = arith.constant dense<{BIASES}> : tensor<768xf32>\n"""
     body += filled("zeros", "tensor<128xf32>") + by_rows("sum", {"%x": EACH, "%zeros": ROW}, "%s = arith.addf %a, %b : f32")
     centre = "%m = arith.divf %b, %n : f32  %s = arith.subf %a, %m : f32"
     body += by_rows("centred", {"%x": EACH, "%sum": ROW, "%out": EACH}, centre)
@@ -63,9 +66,8 @@ def layer_norm() -> str:
 
 def depthwise() -> str:
     padded = "tensor<1x96x58x58xf32>"
-    weights = [[[float(c - i * j) for j in range(3)] for i in range(3)] for c in range(96)]
     body = f"""{filled("zeros", "!y")}
-        %w = arith.constant dense<{weights}> : tensor<96x3x3xf32>
+        %w = arith.constant dense<{DEPTHWISE_WEIGHTS}> : tensor<96x3x3xf32>
         %p = tensor.pad %x low[0, 0, 1, 1] high[0, 0, 1, 1] {{
         ^bb0(%a: index, %b: index, %c: index, %d: index):
           tensor.yield %zeros_zero : f32
@@ -139,11 +141,11 @@ def four_bits(rows: int, rounds_rows: bool) -> str:
     return function(x, y, body + einsum("y", "mng,mg,ng->mn", {"%sums": sums, "%step": groups, "%scales": scales}, y, term))
 
 
-def convolution(channels: int, side: int, stride: int) -> str:
+def convolution(channels: int, side: int, stride: int, elements: str = "3.0") -> str:
     out = (side - 1) // stride + 1
     padded, weights = f"tensor<1x{channels}x{side + 2}x{side + 2}xf32>", f"tensor<{channels}x{channels}x3x3xf32>"
     body = f"""{filled("zeros", "!y")}
-        %w = arith.constant dense<3.0> : {weights}
+        %w = arith.constant dense<{elements}> : {weights}
         %p = tensor.pad %x low[0, 0, 1, 1] high[0, 0, 1, 1] {{
         ^bb0(%a: index, %b: index, %c: index, %d: index):
           tensor.yield %zeros_zero : f32
