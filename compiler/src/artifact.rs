@@ -273,7 +273,7 @@ impl Artifact {
                 }
             });
             if caller == Caller::Model {
-                run_pipeline(module, MODEL_X86.name)?;
+                run_pipeline(module, &MODEL_X86)?;
             }
             machine.lower(module, self.safety())?;
             machine.generate(module, self.options.level, output)

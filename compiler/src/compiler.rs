@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use matrix_dialects::{Failed, Op, collect_diagnostics, limits, run_pipeline, stages::stage};
-use matrix_passes::{Choices, LOWER_CONTRACTIONS, contraction::take_outcomes};
+use matrix_passes::{Choices, LOWER_CONTRACTIONS, contraction::take_outcomes, option};
 use matrix_runtime::profile::Profile;
 use melior::{Context, ir::Module};
 
@@ -240,23 +240,18 @@ impl Compiler {
     ) -> std::result::Result<Artifact, Failed> {
         let machine = machine.for_module(Op::of_module(module), self.choices.triple.is_some())?;
         let mut interface = Interface::of(Op::of_module(module));
-        let caches = (1..).zip(self.cache_bytes);
-        let caches: String = caches
-            .filter_map(|(level, bytes)| Some(format!(" l{level}-cache={}", bytes?)))
-            .collect();
-        let threads = match self.products_per_thread {
-            _ if self.threads <= 1 => String::new(),
-            Some(products) => format!(" threads products-per-thread={products}"),
-            None => " threads".into(),
-        };
-        let pipeline = format!(
-            "{}{{{} report row-kernels checks={} require-engine={}{threads}{caches}}}",
-            LOWER_CONTRACTIONS.name,
-            machine.options(),
-            self.checks,
-            self.require_engine,
-        );
-        run_pipeline(module, &pipeline)?;
+        let [l1, l2] = self.cache_bytes;
+        let lower = LOWER_CONTRACTIONS
+            .given(&machine.options())
+            .with(option::REPORT, true)
+            .with(option::ROW_KERNELS, true)
+            .with(option::CHECKS, self.checks)
+            .with(option::REQUIRE_ENGINE, self.require_engine)
+            .with(option::THREADS, self.threads > 1)
+            .with(option::PRODUCTS_PER_THREAD, self.products_per_thread)
+            .with(option::L1_CACHE, l1)
+            .with(option::L2_CACHE, l2);
+        run_pipeline(module, lower)?;
         interface.add_generated(Op::of_module(module));
         interface.add_host_functions(Op::of_module(module), &self.host_functions)?;
         let outcomes = take_outcomes(Op::of_module(module));

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use matrix_dialects::{Builder, Op};
+use matrix_dialects::{Builder, Op, spirv};
 use matrix_passes::profile::add_counters;
 use matrix_runtime::{cpu::ProcessOptions, vulkan::Device};
 
@@ -110,7 +110,7 @@ impl Artifact {
     ) -> Result<KernelTimes> {
         let program = device.load(self.executable()?)?;
         let positions = self.with_lowered(|module| {
-            let kernels = Op::of_module(module).find_all("spirv.func").into_iter();
+            let kernels = Op::of_module(module).find_all(spirv::FUNC).into_iter();
             let located = |it: Op| Some((it.symbol_name()?, it.location().position()?));
             Ok(BTreeMap::from_iter(kernels.filter_map(located)))
         })?;

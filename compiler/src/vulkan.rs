@@ -4,6 +4,7 @@ use matrix_dialects::{Builder, Failed, Op, run_pipeline};
 use matrix_passes::{
     NARROW_FACTORS,
     contraction::take_outcomes,
+    option,
     vulkan::{
         DEVICE_ATTRIBUTE, Launches, PLAIN_ATTRIBUTE, TO_COOP_MATRIX, candidate_tilings,
         used_tilings,
@@ -37,10 +38,11 @@ impl Compiler {
             }
         });
         self.narrow_factors(module)?;
-        let (pass, required) = (TO_COOP_MATRIX.name, self.require_engine);
         run_pipeline(
             module,
-            &format!("{pass}{{report require-engine={required}}}"),
+            TO_COOP_MATRIX
+                .with(option::REPORT, true)
+                .with(option::REQUIRE_ENGINE, self.require_engine),
         )?;
         let outcomes = take_outcomes(Op::of_module(module));
         let backend = Backend::Vulkan(executable(module, &device)?.into());
@@ -48,9 +50,9 @@ impl Compiler {
     }
 
     fn narrow_factors(&self, module: &mut Module) -> std::result::Result<(), Failed> {
-        let mut pipeline =
-            (self.factors.iter()).map(|ty| format!("{}{{type={ty}}}", NARROW_FACTORS.name));
-        pipeline.try_for_each(|pipeline| run_pipeline(module, &pipeline))
+        let narrow =
+            |ty: matrix_runtime::ElementType| NARROW_FACTORS.with(option::TYPE, ty.to_string());
+        run_pipeline(module, self.factors.map(narrow))
     }
 
     /// The source as a [`Reference`](crate::Reference) should have it: with its

@@ -9,10 +9,12 @@ macro_rules! capi {
         capi!(@bind $function [] $($argument,)*)
     };
     // The arguments are evaluated first, so that the `unsafe` block holds nothing but the call.
-    (@bind $function:ident [$($bound:ident)*] $first:expr, $($rest:expr,)*) => {{
-        let argument = $first;
-        capi!(@bind $function [$($bound)* argument] $($rest,)*)
-    }};
+    // Unlike `let`, `match` keeps alive the temporaries that an argument points into.
+    (@bind $function:ident [$($bound:ident)*] $first:expr, $($rest:expr,)*) => {
+        match $first {
+            argument => capi!(@bind $function [$($bound)* argument] $($rest,)*),
+        }
+    };
     (@bind $function:ident [$($bound:ident)*]) => {{
         // SAFETY: a handle is never null and its lifetime keeps its target alive. Each wrapper
         // checks the kinds and indices that the function assumes before it gets here.

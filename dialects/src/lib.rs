@@ -9,6 +9,19 @@
 #[macro_use]
 mod capi;
 
+/// Declares modules that hold only what ODS says: each op's name and builder.
+macro_rules! from_ods {
+    ($($module:ident)*) => {$(
+        pub mod $module {
+            include!(concat!(env!("OUT_DIR"), "/", stringify!($module), ".rs"));
+        }
+    )*};
+}
+
+// `attr` has the names of the ops' attributes.
+from_ods!(affine arm_sme attr bufferization builtin cf complex func gpu index llvm memref ml_program scf tensor ub vector);
+
+pub mod arith;
 pub mod arm_za;
 mod builder;
 mod context;
@@ -22,13 +35,14 @@ pub mod llvm_text;
 pub mod math;
 mod options;
 mod pass;
+mod pipeline;
 pub mod ppc_mma;
 pub mod resource;
 pub mod spirv;
 pub mod stages;
 pub mod subtarget;
 
-pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point, Predicate};
+pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};
 pub use context::{
     export_llvm_module, import_llvm_module, new_context, parse_module, print_module,
     register_dialects, without_byte_order_mark,
@@ -37,11 +51,12 @@ pub use diagnostics::{Diagnostic, Failed, Position, Severity, collect_diagnostic
 pub use driver::OptDriver;
 pub use ir::{
     AffineMap, Attribute, Block, DYNAMIC, Effect, Layout, LinearForm, LlvmType, Location, Op,
-    Subscript, Type, Use, Value,
+    OpName, Subscript, Type, Use, Value,
 };
 pub use melior;
-pub use options::Options;
+pub use options::{AnyKey, Key, OptionValue, Options};
 pub use pass::{
-    PASS_PANICKED, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM, register_passes, run_pipeline,
-    run_pipeline_unverified,
+    PASS_PANICKED, Pass, PassBody, register_passes, run_pipeline, run_pipeline_unverified,
+    upstream_vector_to_llvm,
 };
+pub use pipeline::Pipeline;

@@ -1,20 +1,87 @@
 //! A pass's options, as MLIR spells them: `name`, `name=value`, `name="a value"` or `name={a value}`.
 
+use std::{
+    fmt::{Debug, Display},
+    marker::PhantomData,
+    num::NonZeroU32,
+};
+
+/// An option's name, and the type of its value.
+#[derive(Debug)]
+pub struct Key<T>(&'static str, PhantomData<fn() -> T>);
+
+impl<T> Key<T> {
+    pub const fn new(name: &'static str) -> Self {
+        Self(name, PhantomData)
+    }
+}
+
+/// A [`Key`] of any type, as a pass lists it.
+pub trait AnyKey: Debug + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Says what its values are, if this isn't one.
+    fn check(&self, value: &str) -> Result<(), &'static str>;
+}
+
+impl<T: OptionValue> AnyKey for Key<T> {
+    fn name(&self) -> &'static str {
+        self.0
+    }
+
+    fn check(&self, value: &str) -> Result<(), &'static str> {
+        T::parse(value).map(drop)
+    }
+}
+
+pub trait OptionValue: Debug + Display + Sized {
+    /// The value, or what it should have been.
+    fn parse(text: &str) -> Result<Self, &'static str>;
+}
+
+impl OptionValue for bool {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text {
+            "" | "1" | "true" | "True" | "TRUE" => Ok(true),
+            "0" | "false" | "False" | "FALSE" => Ok(false),
+            _ => Err("true or false"),
+        }
+    }
+}
+
+impl OptionValue for String {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        Ok(text.into())
+    }
+}
+
+impl OptionValue for u32 {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        text.parse().map_err(|_| "a whole number")
+    }
+}
+
+impl OptionValue for NonZeroU32 {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        text.parse().map_err(|_| "a positive number")
+    }
+}
+
 /// The options that a pass was given, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options(Vec<(String, String)>);
 
 impl Options {
-    /// Parses `text`, and refuses any name that isn't in `known`.
-    pub fn parse(text: &str, known: &[&str]) -> Result<Self, String> {
+    /// Parses `text`, and refuses a name that isn't `known` or a value of the wrong type.
+    pub fn parse(text: &str, known: &[&dyn AnyKey]) -> Result<Self, String> {
         let mut options = Vec::new();
         let mut rest = text.trim_start();
         while !rest.is_empty() {
             let (name, after) = split_before(rest, |c| c == '=' || c.is_whitespace());
-            if !known.contains(&name) {
-                let known = known.join(", ");
+            let Some(key) = known.iter().find(|it| it.name() == name) else {
+                let known = Vec::from_iter(known.iter().map(|it| it.name())).join(", ");
                 return Err(format!("no such option '{name}'; the options are: {known}"));
-            }
+            };
             let (value, after) = match after.strip_prefix('=') {
                 Some(value) => split_value(value)
                     .ok_or_else(|| format!("the value of option '{name}' isn't closed"))?,
@@ -25,6 +92,8 @@ impl Options {
                     "the value of option '{name}' can't hold both kinds of quote"
                 ));
             }
+            key.check(value)
+                .map_err(|wanted| format!("option '{name}' is {wanted}, not '{value}'"))?;
             options.push((name.to_owned(), value.to_owned()));
             rest = after.trim_start();
         }
@@ -32,18 +101,21 @@ impl Options {
     }
 
     /// The last value given for an option.
-    pub fn value(&self, name: &str) -> Option<&str> {
-        let mut values = self.iter().filter(|(given, _)| *given == name);
-        values.next_back().map(|(_, value)| value)
+    pub fn get<T: OptionValue>(&self, key: Key<T>) -> Option<T> {
+        let (_, value) = self.iter().rfind(|(name, _)| *name == key.0)?;
+        Some(T::parse(value).expect("the value was checked"))
     }
 
     /// Whether a switch is on.
-    pub fn flag(&self, name: &str) -> Result<bool, String> {
-        match self.value(name) {
-            Some("" | "1" | "true" | "True" | "TRUE") => Ok(true),
-            None | Some("0" | "false" | "False" | "FALSE") => Ok(false),
-            Some(other) => Err(format!("option '{name}' is true or false, not '{other}'")),
-        }
+    pub fn flag(&self, key: Key<bool>) -> bool {
+        self.get(key).unwrap_or(false)
+    }
+
+    /// With one more option, unless its value is `None`.
+    pub fn with<T: OptionValue>(mut self, key: Key<T>, value: impl Into<Option<T>>) -> Self {
+        self.0
+            .extend(value.into().map(|it| (key.0.into(), it.to_string())));
+        self
     }
 
     /// Each name with its value, which is empty for a bare name.
@@ -72,7 +144,7 @@ fn split_value(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The options as a pipeline spells them.
-impl std::fmt::Display for Options {
+impl Display for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.iter().try_for_each(|(name, value)| {
             let quote = if value.contains('"') { '\'' } else { '"' };
@@ -86,20 +158,26 @@ mod tests {
     use super::*;
     use proptest::{collection::vec, prelude::*, sample::select};
 
-    const KNOWN: &[&str] = &["a", "bc"];
+    const A: Key<String> = Key::new("a");
+    const BC: Key<bool> = Key::new("bc");
+    const KNOWN: &[&dyn AnyKey] = &[&A, &BC];
     const PIECES: &[&str] = &[
         "a", "bc", "a=", "bc=", "=", " ", "\t", "\"", "'", "{", "}", "é", "1",
     ];
 
     #[test]
     fn values_may_be_quoted_or_braced() {
-        let options = Options::parse("a=1 bc='x y' a={p {q}} bc", KNOWN).unwrap();
+        let options = Options::parse("bc=0 a='x y' a={p {q}} bc", KNOWN).unwrap();
         assert_eq!(
             options.iter().collect::<Vec<_>>(),
-            [("a", "1"), ("bc", "x y"), ("a", "p {q}"), ("bc", "")]
+            [("bc", "0"), ("a", "x y"), ("a", "p {q}"), ("bc", "")]
         );
-        assert_eq!(options.flag("bc"), Ok(true));
-        assert!(options.flag("a").is_err());
+        assert!(options.flag(BC));
+        assert_eq!(options.get(A).unwrap(), "p {q}");
+        assert_eq!(
+            Options::parse("bc=2", KNOWN).unwrap_err(),
+            "option 'bc' is true or false, not '2'"
+        );
     }
 
     proptest! {

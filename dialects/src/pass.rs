@@ -1,7 +1,7 @@
 //! Passes written in Rust, registered with MLIR by name so that any pipeline can hold them.
 
 use crate::{
-    Builder, Failed, Op, Options,
+    AnyKey, Builder, Failed, Op, Options, Pipeline,
     capi::{string_ref, text},
     context::{has_our_dialects, load_emitted_dialects},
     stages::{stage, watch_passes},
@@ -14,7 +14,14 @@ use std::{
 };
 
 /// The name under which upstream's `convert-vector-to-llvm` stays available.
-pub const UPSTREAM_VECTOR_TO_LLVM: &str = "upstream-convert-vector-to-llvm";
+const UPSTREAM_VECTOR_TO_LLVM: &str = "upstream-convert-vector-to-llvm";
+
+/// Upstream's `convert-vector-to-llvm`, with options as it spells them.
+pub fn upstream_vector_to_llvm(options: &str) -> Pipeline {
+    format!("{UPSTREAM_VECTOR_TO_LLVM}{{{options}}}")
+        .as_str()
+        .into()
+}
 
 /// Starts the error that a panic in a pass becomes.
 pub const PASS_PANICKED: &str = "internal fault in ";
@@ -25,8 +32,7 @@ pub struct Pass {
     /// Its flag, and its name in a pipeline.
     pub name: &'static str,
     pub summary: &'static str,
-    /// The names of the options that it takes.
-    pub options: &'static [&'static str],
+    pub options: &'static [&'static dyn AnyKey],
     pub body: PassBody,
 }
 
@@ -35,8 +41,8 @@ pub struct Pass {
 pub enum PassBody {
     /// Edits it.
     Rewrite(for<'c> fn(Builder<'c>, Op<'c>, &Options) -> Result<(), Failed>),
-    /// Chooses other passes to run on it, as a textual pipeline.
-    Pipeline(for<'c> fn(Op<'c>, &Options) -> Result<String, Failed>),
+    /// Chooses other passes to run on it.
+    Pipeline(for<'c> fn(Op<'c>, &Options) -> Result<Pipeline, Failed>),
 }
 
 /// The same layout as `MatrixPassHooks` in the bridge.
@@ -80,14 +86,17 @@ pub fn register_passes(passes: impl IntoIterator<Item = &'static Pass>) {
     register_all_passes();
 }
 
-/// Runs a textual pipeline such as `canonicalize,func.func(cse)` on a module.
-pub fn run_pipeline(module: &mut Module, pipeline: &str) -> Result<(), Failed> {
-    run_passes(module, pipeline, true)
+/// Runs passes on a module.
+pub fn run_pipeline(module: &mut Module, pipeline: impl Into<Pipeline>) -> Result<(), Failed> {
+    run_passes(module, &pipeline.into().text(), true)
 }
 
 /// The same, but only the result is verified, and not what each pass leaves.
-pub fn run_pipeline_unverified(module: &mut Module, pipeline: &str) -> Result<(), Failed> {
-    run_passes(module, pipeline, false)?;
+pub fn run_pipeline_unverified(
+    module: &mut Module,
+    pipeline: impl Into<Pipeline>,
+) -> Result<(), Failed> {
+    run_passes(module, &pipeline.into().text(), false)?;
     stage("verify", || Op::of_module(module).verify())
 }
 
@@ -149,7 +158,7 @@ extern "C" fn run(
         let options = Options::parse(&text(options), pass.options).map_err(|e| op.error(e))?;
         match pass.body {
             PassBody::Rewrite(rewrite) => {
-                Builder::session(op, |b, op| rewrite(b, op, &options)).map(|()| String::new())
+                Builder::session(op, |b, op| rewrite(b, op, &options)).map(|()| Pipeline::default())
             }
             PassBody::Pipeline(choose) => choose(op, &options),
         }
@@ -168,7 +177,7 @@ extern "C" fn run(
         Err(op.error(format!("{PASS_PANICKED}{}: {message}", pass.name)))
     });
     outcome
-        .map(|next| capi!(reply(string_ref(&next), state)))
+        .map(|next| capi!(reply(string_ref(&next.text()), state)))
         .is_ok()
 }
 

@@ -1,6 +1,8 @@
 //! The ops of the `ppc_mma` dialect, as its ODS file defines them.
 
-use crate::{Builder, Type};
+use crate::{Builder, OpName, Type};
+
+include!(concat!(env!("OUT_DIR"), "/ppc_mma.rs"));
 
 /// Every op of the dialect.
 pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/PpcMma.rs"));
@@ -8,8 +10,7 @@ pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/PpcMma.rs"));
 /// One op and the LLVM intrinsic behind it.
 #[derive(Debug)]
 pub struct OpInfo {
-    /// Such as `ppc_mma.xvf32gerpp`.
-    pub name: &'static str,
+    pub name: OpName<'static>,
     /// Its name in LLVM 22.
     pub intrinsic: &'static str,
     /// What it computes.
@@ -48,8 +49,8 @@ pub enum Slot {
 
 impl OpInfo {
     /// The op with this full name.
-    pub fn named(name: &str) -> Option<&'static Self> {
-        let name = Some(name).filter(|name| name.starts_with("ppc_mma."))?;
+    pub fn named(name: OpName) -> Option<&'static Self> {
+        let name = Some(name).filter(|name| name.dialect() == "ppc_mma")?;
         OPS.iter().find(|op| op.name == name)
     }
 }

@@ -1,8 +1,9 @@
 //! Constants whose data lies outside the IR: `dense_resource` attributes.
 
 use crate::{
-    Attribute, Builder, Op, Type,
+    Attribute, Builder, Op, Type, arith,
     capi::{string_ref, text},
+    memref,
 };
 use mlir_sys::*;
 use std::ffi::c_void;
@@ -59,8 +60,8 @@ impl<'c> Builder<'c> {
 pub fn inline_scalar_resources(root: Op) {
     for op in root.walk() {
         let name = match op.name() {
-            "memref.global" => "initial_value",
-            "arith.constant" => "value",
+            memref::GLOBAL => "initial_value",
+            arith::CONSTANT => "value",
             _ => continue,
         };
         if let Some(value) = op.attribute(name)

@@ -1,11 +1,13 @@
 //! The SPIR-V dialect's types and attributes, what its ops need from a device, and its serialiser.
 
 use crate::{
-    Attribute, Builder, Failed, Index, Op, Type, Value,
+    Attribute, Builder, Failed, Index, Op, Type, Value, arith,
     capi::{bytes, printed, string_ref, text},
 };
 use mlir_sys::*;
 use std::{ffi::c_void, slice};
+
+include!(concat!(env!("OUT_DIR"), "/spirv.rs"));
 
 type VisitChoices = extern "C" fn(*mut c_void, bool, *const MlirStringRef, usize);
 
@@ -217,30 +219,32 @@ impl<'c> Builder<'c> {
             ("memory_scope", scope),
             ("memory_semantics", flags),
         ];
-        self.op("spirv.ControlBarrier")
-            .attributes(&attributes)
-            .build();
+        self.op(CONTROL_BARRIER).attributes(&attributes).build();
     }
 
     pub fn spirv_load(self, pointer: Value<'c>, ty: Type<'c>) -> Value<'c> {
-        self.op("spirv.Load").operands(&[pointer]).value(ty)
+        load(self, pointer).value(ty)
     }
 
     pub fn spirv_store(self, pointer: Value<'c>, value: Value<'c>) {
-        self.op("spirv.Store").operands(&[pointer, value]).build();
+        store(self, pointer, value).build();
     }
 
     /// Raises a signed integer in workgroup memory to at least this value.
     pub fn spirv_atomic_max(self, pointer: Value<'c>, value: Value<'c>) {
-        (self.op("spirv.AtomicSMax").operands(&[pointer, value]))
-            .attribute("memory_scope", self.dialect_attr("#spirv.scope<Workgroup>"))
-            .attribute("semantics", self.memory_semantics_attr(0))
-            .value(value.ty());
+        atomic_s_max(
+            self,
+            pointer,
+            value,
+            self.dialect_attr("#spirv.scope<Workgroup>"),
+            self.memory_semantics_attr(0),
+        )
+        .value(value.ty());
     }
 
     /// An integer as an index.
     pub fn index_of(self, integer: Value<'c>) -> Index<'c> {
-        self.index(self.cast("arith.index_cast", integer, self.index_type()))
+        self.index(self.cast(arith::INDEX_CAST, integer, self.index_type()))
     }
 
     /// A `spirv.module` that has no block yet, with the models of these names.
@@ -248,42 +252,30 @@ impl<'c> Builder<'c> {
         let addressing = self.dialect_attr(&format!("#spirv.addressing_model<{addressing}>"));
         let memory = self.dialect_attr(&format!("#spirv.memory_model<{memory}>"));
         let models = [("addressing_model", addressing), ("memory_model", memory)];
-        self.op("spirv.module")
-            .attributes(&models)
-            .regions(1)
-            .build()
+        self.op(MODULE).attributes(&models).regions(1).build()
     }
 
     /// Declares a compute entry point with the variables that it uses.
     pub fn entry_point(self, function: Attribute<'c>, interface: &[Attribute<'c>]) {
         let model = self.dialect_attr("#spirv.execution_model<GLCompute>");
-        (self.op("spirv.EntryPoint").attribute("fn", function))
-            .attribute("execution_model", model)
-            .attribute("interface", self.array_attr(interface))
-            .build();
+        entry_point(self, model, function, self.array_attr(interface)).build();
     }
 
     pub fn execution_mode(self, function: Attribute<'c>, mode: &str, values: &[i32]) {
         let mode = self.dialect_attr(&format!("#spirv.execution_mode<{mode}>"));
         let values: Vec<_> = values.iter().map(|&value| self.i32_attr(value)).collect();
-        (self.op("spirv.ExecutionMode").attribute("fn", function))
-            .attribute("execution_mode", mode)
-            .attribute("values", self.array_attr(&values))
-            .build();
+        execution_mode(self, function, mode, self.array_attr(&values)).build();
     }
 
     /// A pointer to a part of what `base` points to.
     pub fn access_chain(self, base: Value<'c>, indices: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
-        self.op("spirv.AccessChain")
-            .operands(&[base])
-            .operands(indices)
-            .value(ty)
+        access_chain(self, base, indices).value(ty)
     }
 }
 
 /// The binary form of a verified `spirv.module`.
 pub fn serialize(module: Op) -> Result<Vec<u8>, Failed> {
-    assert!(module.is("spirv.module"));
+    assert!(module.is(MODULE));
     let mut done = false;
     let binary =
         printed(|write, state| done = capi!(matrixSpirvSerialize(module.raw, write, state)));

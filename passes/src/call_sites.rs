@@ -5,7 +5,7 @@
 //! numbers a list of attributes, and whose second is the token if there is one.
 
 use crate::sme;
-use matrix_dialects::{Attribute, Builder, Failed, Op, Value};
+use matrix_dialects::{Attribute, Builder, Failed, Op, Value, attr, llvm};
 
 /// The markers' callee. Only a name that starts with `llvm.` may take a token.
 pub const MARKER: &str = "llvm.call.site.marker";
@@ -19,7 +19,7 @@ const PASSTHROUGH: &str = "passthrough";
 fn is_call(op: &Op) -> bool {
     matches!(
         op.name(),
-        "llvm.call" | "llvm.invoke" | "llvm.call_intrinsic" | "llvm.inline_asm"
+        llvm::CALL | llvm::INVOKE | llvm::CALL_INTRINSIC | llvm::INLINE_ASM
     )
 }
 
@@ -36,9 +36,9 @@ pub fn apply_markers<'c>(b: Builder<'c>, root: Op<'c>, lists: &[Attributes]) {
             .operand(0)
             .definition()
             .expect("a marker's number is a constant");
-        let number = constant.attribute("value").and_then(Attribute::integer);
+        let number = constant.attribute(attr::VALUE).and_then(Attribute::integer);
         // A callee of another type than its call's is reached through its address.
-        let call = marker.following().find(|op| !op.is("llvm.mlir.addressof"));
+        let call = marker.following().find(|op| !op.is(llvm::MLIR_ADDRESSOF));
         if let Some(call) = call.filter(is_call) {
             set_passthrough(b, call, &lists[number.unwrap_or_default() as usize]);
             if let [_, token] = marker.operands()[..] {
@@ -65,13 +65,13 @@ fn set_passthrough<'c>(b: Builder<'c>, call: Op<'c>, attributes: &Attributes) {
 /// Inline assembly has no bundles in MLIR.
 fn add_token<'c>(b: Builder<'c>, call: Op<'c>, token: Value<'c>) {
     let Some(mut sizes) = call
-        .attribute("op_bundle_sizes")
+        .attribute(attr::OP_BUNDLE_SIZES)
         .and_then(Attribute::integers)
     else {
         return;
     };
     let mut tags = call
-        .attribute("op_bundle_tags")
+        .attribute(attr::OP_BUNDLE_TAGS)
         .and_then(Attribute::elements)
         .unwrap_or_default();
     let mut groups = call.operand_groups();
@@ -89,8 +89,8 @@ fn add_token<'c>(b: Builder<'c>, call: Op<'c>, token: Value<'c>) {
     b.move_before(call);
     let new = (b.op(call.name()).attributes(&kept))
         .operand_groups(&groups.iter().map(Vec::as_slice).collect::<Vec<_>>())
-        .attribute("op_bundle_sizes", b.i32_array_attr(&sizes))
-        .attribute("op_bundle_tags", b.array_attr(&tags))
+        .attribute(attr::OP_BUNDLE_SIZES, b.i32_array_attr(&sizes))
+        .attribute(attr::OP_BUNDLE_TAGS, b.array_attr(&tags))
         .results(
             &call
                 .results()
@@ -112,25 +112,20 @@ pub fn insert_markers<'c>(b: Builder<'c>, root: Op<'c>) -> Result<Vec<Attributes
             continue;
         }
         b.move_before(call);
-        let number = b
-            .op("llvm.mlir.constant")
-            .attribute("value", b.i32_attr(lists.len() as i32))
-            .value(word);
-        (b.op("llvm.call").operand_groups(&[&[number], &[]]))
-            .attribute("callee", b.symbol_attr(MARKER))
-            .attribute("op_bundle_sizes", b.i32_array_attr(&[]))
+        let number = llvm::mlir_constant(b, b.i32_attr(lists.len() as i32)).value(word);
+        llvm::call(b, &[number], &[], b.i32_array_attr(&[]))
+            .attribute(attr::CALLEE, b.symbol_attr(MARKER))
             .build();
         lists.push(attributes);
     }
     if !lists.is_empty() {
         b.move_to(b.end_of_module());
-        (b.op("llvm.func").regions(1))
-            .attribute("sym_name", b.string_attr(MARKER))
-            .attribute(
-                "function_type",
-                b.llvm_function_type(&[word], None).to_attribute(),
-            )
-            .build();
+        llvm::func(
+            b,
+            b.string_attr(MARKER),
+            b.llvm_function_type(&[word], None).to_attribute(),
+        )
+        .build();
     }
     Ok(lists)
 }
@@ -158,7 +153,7 @@ fn attributes_of(call: Op) -> Result<Attributes, Failed> {
 /// Refuses a call that stock `mlir-translate` would make in the wrong mode, or with ZA put away.
 pub fn check_stock_export(root: Op) -> Result<(), Failed> {
     let is_indirect =
-        |op: &Op| (op.is("llvm.call") || op.is("llvm.invoke")) && !op.has_attribute("callee");
+        |op: &Op| (op.is(llvm::CALL) || op.is(llvm::INVOKE)) && !op.has_attribute(attr::CALLEE);
     for call in root.walk().into_iter().filter(is_indirect) {
         if let Some((name, _)) = attributes_of(call)?
             .iter()

@@ -3,7 +3,9 @@
 //! Upstream turns `contract(a, b, 0) + c` into `contract(a, b, c)`. But it also puts `c` for a factor that
 //! is the same zero, and takes a contraction of any kind for a sum.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, arith, attr, pipeline, vector,
+};
 use std::collections::HashMap;
 
 pub static CANONICALIZE: Pass = Pass {
@@ -11,9 +13,9 @@ pub static CANONICALIZE: Pass = Pass {
     summary: "Canonicalize, without the pattern of upstream's that changes a contraction's result",
     options: &[],
     body: PassBody::Pipeline(|root, _| {
-        Ok(match root.find_all("vector.contract").is_empty() {
+        Ok(match root.find_all(vector::CONTRACT).is_empty() {
             true => "canonicalize".into(),
-            false => format!("{WITHOUT_ADDENDS},{},{WITHOUT_ADDENDS}", FOLD_ADDENDS.name),
+            false => pipeline![WITHOUT_ADDENDS, &FOLD_ADDENDS, WITHOUT_ADDENDS],
         })
     }),
 };
@@ -32,15 +34,15 @@ const ACCUMULATOR: usize = 2;
 
 fn fold_addends<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     let is_sum_from_zero = |contract: &Op<'c>| {
-        let kind = contract.attribute("kind");
+        let kind = contract.attribute(attr::KIND);
         kind.is_none_or(|it| it == b.dialect_attr("#vector.kind<add>"))
             && contract.operand(ACCUMULATOR).is_zero()
     };
-    let is_addition = |op: &Op| matches!(op.name(), "arith.addf" | "arith.addi");
+    let is_addition = |op: &Op| matches!(op.name(), arith::ADDF | arith::ADDI);
     for op in root.walk().into_iter().filter(is_addition) {
         let sum = |i| {
             op.operand(i)
-                .defined_by("vector.contract")
+                .defined_by(vector::CONTRACT)
                 .filter(is_sum_from_zero)
         };
         if let Some((contract, addend)) = (0..2).find_map(|i| Some((sum(i)?, op.operand(1 - i)))) {

@@ -18,6 +18,7 @@ mod fuse;
 pub mod llvm_to_spirv;
 pub mod memory;
 mod narrow_factors;
+pub mod option;
 mod origin;
 pub mod parameter;
 mod polynomials;

@@ -1,18 +1,23 @@
 //! Rounds the factors of `f32` contractions to 16 bits, for a user who would rather have speed.
 
-use crate::structured::{Structured, generic, varies};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Subscript, Type, Value};
+use crate::{
+    option,
+    structured::{Structured, generic, varies},
+};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Subscript, Type, Value, arith,
+};
 use std::collections::HashMap;
 
 pub static NARROW_FACTORS: Pass = Pass {
     name: "matrix-narrow-factors",
     summary: "Round the factors of f32 linalg contractions to f16 or bf16",
-    options: &["type"],
+    options: &[&option::TYPE],
     body: PassBody::Rewrite(narrow_all),
 };
 
 fn narrow_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let ty = match options.value("type") {
+    let ty = match options.get(option::TYPE).as_deref() {
         Some("f16") => b.f16_type(),
         Some("bf16") => b.bf16_type(),
         _ => return Err(module.error("factors can be narrowed to type=f16 or type=bf16")),
@@ -55,7 +60,7 @@ fn narrow<'c>(b: Builder<'c>, product: &Structured<'c>, factors: [usize; 2], ty:
     }
     let narrowed = generic(b, product.extents.len(), &operands, 1, |elements| {
         let widen =
-            |(old, &new): (Value<'c>, &Value<'c>)| (old, b.cast("arith.extf", new, old.ty()));
+            |(old, &new): (Value<'c>, &Value<'c>)| (old, b.cast(arith::EXTF, new, old.ty()));
         let mut renames: HashMap<_, _> = product
             .body
             .arguments()

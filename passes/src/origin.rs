@@ -26,7 +26,8 @@ pub fn record_origins<'c>(b: Builder<'c>, module: Op<'c>) {
             *name = name.filter(|&name| name == op.name());
         }
     }
-    let entries = (names.iter()).filter_map(|(at, name)| Some((&**at, b.string_attr((*name)?))));
+    let entries =
+        (names.iter()).filter_map(|(at, name)| Some((&**at, b.string_attr((*name)?.as_str()))));
     module.set_attribute(ORIGINS, b.dictionary_attr(&entries.collect::<Vec<_>>()));
 }
 
@@ -42,7 +43,7 @@ pub fn source_name(op: Op) -> String {
             .entry(&op.location().position()?.to_string())?
             .string()
     };
-    recorded().unwrap_or_else(|| op.name().into())
+    recorded().unwrap_or_else(|| op.name().to_string())
 }
 
 /// The same with its position, for a message that is shown during a call.

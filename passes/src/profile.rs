@@ -1,7 +1,7 @@
 //! Makes a module for a CPU count the time of its kernels.
 
 use crate::{cpu::is_kernel, origin::source_name};
-use matrix_dialects::{Builder, Op, Point, Position, Value};
+use matrix_dialects::{Builder, Op, Point, Position, Value, arith, attr, func, llvm, memref};
 use std::collections::{HashMap, HashSet};
 
 /// A function of `mlir-runner`'s, which the harness of a child process has too.
@@ -24,7 +24,7 @@ pub fn add_counters<'c>(b: Builder<'c>, function: Op<'c>) -> Counters {
         let position = call.location().position();
         let key = position.as_ref().map(ToString::to_string).ok_or(call);
         let number = *numbers.entry(key).or_insert_with(|| {
-            let name = Some(source_name(call)).filter(|it| it != call.name());
+            let name = Some(source_name(call)).filter(|it| it != call.name().as_str());
             kernels.push((name.or(kernel.symbol_name()).unwrap_or_default(), position));
             kernels.len()
         });
@@ -34,12 +34,12 @@ pub fn add_counters<'c>(b: Builder<'c>, function: Op<'c>) -> Counters {
     let clock = b.symbol(CLOCK).unwrap_or_else(|| declare_clock(b));
     let now = || b.call(clock, &[]).result();
     let count = |number: usize, start: Value<'c>| {
-        let amounts = [b.binary("arith.subi", now(), start), b.int(start.ty(), 1)];
+        let amounts = [b.binary(arith::SUBI, now(), start), b.int(start.ty(), 1)];
         for (word, amount) in (2 * number as i64..).zip(amounts) {
             let place = [table(), b.index(word).value()];
-            let old = b.op("memref.load").operands(&place).value(amount.ty());
-            let new = b.binary("arith.addi", old, amount);
-            b.op("memref.store")
+            let old = b.op(memref::LOAD).operands(&place).value(amount.ty());
+            let new = b.binary(arith::ADDI, old, amount);
+            b.op(memref::STORE)
                 .operands(&[new])
                 .operands(&place)
                 .build();
@@ -53,7 +53,7 @@ pub fn add_counters<'c>(b: Builder<'c>, function: Op<'c>) -> Counters {
     b.move_to(Point::start_of(function.body().expect("it is defined")));
     let start = now();
     for exit in function.walk() {
-        if matches!(exit.name(), "func.return" | "llvm.return") {
+        if matches!(exit.name(), func::RETURN | llvm::RETURN) {
             b.at(Point::Before(exit), || count(0, start));
         }
     }
@@ -67,9 +67,9 @@ fn kernel_calls<'c>(b: Builder<'c>, function: Op<'c>) -> Vec<(Op<'c>, Op<'c>)> {
     let (mut found, mut pending, mut seen) =
         (Vec::new(), vec![function], HashSet::from([function]));
     while let Some(caller) = pending.pop() {
-        for call in caller.find_all("func.call") {
+        for call in caller.find_all(func::CALL) {
             match call
-                .attribute("callee")
+                .attribute(attr::CALLEE)
                 .and_then(|it| b.symbol(&it.string()?))
             {
                 Some(callee) if is_kernel(callee) => found.push((call, callee)),
@@ -95,13 +95,9 @@ fn new_table<'c>(b: Builder<'c>, counters: usize) -> impl Fn() -> Value<'c> {
         ),
     ];
     b.at(b.end_of_module(), || {
-        b.op("memref.global").attributes(&attributes).build()
+        b.op(memref::GLOBAL).attributes(&attributes).build()
     });
-    move || {
-        (b.op("memref.get_global")
-            .attribute("name", b.symbol_attr(&name)))
-        .value(ty)
-    }
+    move || memref::get_global(b, b.symbol_attr(&name)).value(ty)
 }
 
 fn declare_clock(b: Builder<'_>) -> Op<'_> {
@@ -112,6 +108,6 @@ fn declare_clock(b: Builder<'_>) -> Op<'_> {
         ("function_type", ty.to_attribute()),
     ];
     b.at(b.end_of_module(), || {
-        b.op("func.func").attributes(&attributes).regions(1).build()
+        b.op(func::FUNC).attributes(&attributes).regions(1).build()
     })
 }

@@ -1,7 +1,7 @@
 //! A linalg op on tensors or on buffers, whose subscripts may divide.
 
 use crate::contraction::unextended;
-use matrix_dialects::{Block, Builder, Op, Point, Subscript, Value};
+use matrix_dialects::{Block, Builder, Op, Point, Subscript, Value, arith, linalg, math};
 
 #[derive(Clone)]
 pub struct Structured<'c> {
@@ -104,7 +104,7 @@ impl<'c> Structured<'c> {
     pub fn is_movable(&self) -> bool {
         self.computation().into_iter().all(|op| {
             let only_reads = (op.effects().iter()).all(|it| !it.writes && it.buffer.is_some());
-            only_reads && (op.is("linalg.index") || op.find_all("linalg.index").is_empty())
+            only_reads && (op.is(linalg::INDEX) || op.find_all(linalg::INDEX).is_empty())
         })
     }
 
@@ -119,7 +119,7 @@ impl<'c> Structured<'c> {
         let (combiner, old) = (self.combiner()?, *self.body.arguments().last()?);
         match combiner.operands()[..] {
             [first, term] if first == old => Some(term),
-            [term, _] if !combiner.name().starts_with("arith.sub") => Some(term),
+            [term, _] if !combiner.is_any(&[arith::SUBF, arith::SUBI]) => Some(term),
             _ => None,
         }
     }
@@ -127,14 +127,14 @@ impl<'c> Structured<'c> {
     pub fn multiply_add(&self) -> Option<MultiplyAdd<'c>> {
         let (combiner, old) = (self.combiner()?, *self.body.arguments().last()?);
         let product = match combiner.name() {
-            "math.fma" if combiner.operand(2) == old => combiner,
-            "arith.addf" | "arith.subf" => self.term()?.defined_by("arith.mulf")?,
-            "arith.addi" | "arith.subi" => self.term()?.defined_by("arith.muli")?,
+            math::FMA if combiner.operand(2) == old => combiner,
+            arith::ADDF | arith::SUBF => self.term()?.defined_by(arith::MULF)?,
+            arith::ADDI | arith::SUBI => self.term()?.defined_by(arith::MULI)?,
             _ => return None,
         };
         Some(MultiplyAdd {
             factors: [product.operand(0), product.operand(1)],
-            subtracts: combiner.name().starts_with("arith.sub"),
+            subtracts: combiner.is_any(&[arith::SUBF, arith::SUBI]),
         })
     }
 
@@ -177,14 +177,17 @@ pub fn generic<'c>(
     });
     let values: Vec<_> = operands.iter().map(|(value, _)| *value).collect();
     let (ins, outs) = values.split_at(inputs);
-    let op = (b.op("linalg.generic").operand_groups(&[ins, outs]))
-        .attribute("indexing_maps", b.array_attr(&Vec::from_iter(maps)))
-        .attribute("iterator_types", b.array_attr(&Vec::from_iter(iterators)))
-        .results(&Vec::from_iter(
-            outs.iter().map(|it| it.ty()).filter(|it| it.is_tensor()),
-        ))
-        .regions(1)
-        .build();
+    let op = linalg::generic(
+        b,
+        ins,
+        outs,
+        b.array_attr(&Vec::from_iter(maps)),
+        b.array_attr(&Vec::from_iter(iterators)),
+    )
+    .results(&Vec::from_iter(
+        outs.iter().map(|it| it.ty()).filter(|it| it.is_tensor()),
+    ))
+    .build();
     let block = op.append_block(0);
     let elements = values.iter().map(|it| match it.ty().is_shaped() {
         true => block.add_argument(it.ty().element()),
@@ -193,7 +196,7 @@ pub fn generic<'c>(
     let elements: Vec<_> = elements.collect();
     b.at(Point::EndOf(block), || {
         let results = body(&elements);
-        b.op("linalg.yield").operands(&results).build();
+        linalg::r#yield(b, &results).build();
     });
     op
 }

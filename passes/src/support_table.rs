@@ -237,7 +237,7 @@ fn column(rows: &[Row], options: &str) -> Vec<String> {
             parse_module(&context, functions.collect::<String>().as_bytes(), "rows").ok()?;
         run_pipeline(
             &mut module,
-            &format!("matrix-lower-contractions{{{options} report}}"),
+            &*format!("matrix-lower-contractions{{{options} report}}"),
         )
         .ok()?;
         Some(take_outcomes(Op::of_module(&module)))

@@ -1,14 +1,17 @@
 //! The registry of targets, and the passes that take a target by name.
 
 use crate::{
+    canonicalize::CANONICALIZE,
     cpu,
+    cse::CSE,
     memory::EXPAND_VIEWS,
+    option,
     polynomials::EXPAND_MATH,
     prepare::{PREPARE, before_folding},
     to_llvm::ERASE_SCHEDULE,
     vulkan,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Pipeline, pipeline};
 
 /// A machine that contractions are compiled for.
 pub(crate) trait Target: Sync {
@@ -18,7 +21,7 @@ pub(crate) trait Target: Sync {
     }
 
     /// Its whole pipeline, given the part that prepares the IR and calls [`lower`](Self::lower).
-    fn pipeline(&self, lowering: String, _: &Options) -> String {
+    fn pipeline(&self, lowering: Pipeline, _: &Options) -> Pipeline {
         lowering
     }
 
@@ -26,43 +29,24 @@ pub(crate) trait Target: Sync {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed>;
 }
 
-/// The options that every target's lowering is handed.
-pub(crate) const OPTIONS: &[&str] = &[
-    "target",
-    "require-engine",
-    "report",
-    "checks",
-    "row-kernels",
-    "triple",
-    "cpu",
-    "features",
-    "big-endian",
-    "device",
-    "threads",
-    "products-per-thread",
-    "l1-cache",
-    "l2-cache",
-    "vector-unit",
-];
-
 pub static LOWER_CONTRACTIONS: Pass = Pass {
     name: "matrix-lower-contractions",
     summary: "Replace every contraction with a kernel for a target's engine",
-    options: OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Pipeline(pipeline),
 };
 
 pub static EMIT_KERNELS: Pass = Pass {
     name: "matrix-emit-kernels",
     summary: "Replace the contractions in prepared IR with kernels",
-    options: OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(|b, module, options| {
         chosen(module, options)?.lower(b, module, options)
     }),
 };
 
 fn chosen(module: Op, options: &Options) -> Result<&'static dyn Target, Failed> {
-    let name = options.value("target").unwrap_or_default();
+    let name = &*options.get(option::TARGET).unwrap_or_default();
     let mut names = Vec::from_iter(cpu::names());
     if names.contains(&name) {
         return Ok(&cpu::AnyCpu);
@@ -77,41 +61,33 @@ fn chosen(module: Op, options: &Options) -> Result<&'static dyn Target, Failed> 
     )))
 }
 
-fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
+fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
     let target = chosen(module, options)?;
     let device_memory = target.has_device_memory();
-    let (prepare, emit) = (PREPARE.name, EMIT_KERNELS.name);
-    // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
-    let activations = match device_memory {
-        true => String::new(),
-        false => format!("{},upstream-approximate-tanh,", EXPAND_MATH.name),
-    };
     // On a CPU, the rest of a user's own pipeline would have to lower the assertions.
-    let checks = match options.value("checks") {
-        Some(_) => options.flag("checks").map_err(|e| module.error(e))?,
-        None => device_memory,
-    };
-    let rows = options.flag("row-kernels").map_err(|e| module.error(e))?;
-    // A temporary that a row kernel has done without goes once nothing asks for its strides.
-    let tidy = match rows {
-        true => format!(
-            "{},matrix-canonicalize,matrix-cse,{}{{checks={checks}}}",
-            EXPAND_VIEWS.name,
-            cpu::PLAN_WORKSPACE.name
-        ),
-        false => "matrix-canonicalize,matrix-cse".into(),
-    };
-    let mut prepare =
-        format!("{prepare}{{device-memory={device_memory} checks={checks} fuse={rows}}}");
-    if rows && !device_memory {
-        let [find, block] = [&cpu::FIND_ATTENTION, &cpu::BLOCK_ATTENTION].map(|it| it.name);
-        prepare = format!("convert-elementwise-to-linalg,{find},{prepare},{block}");
-    }
-    let lowering = format!("{prepare},{activations}{emit}{{{options}}},{tidy}");
-    let mut steps = vec![before_folding(module), target.pipeline(lowering, options)];
-    // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.
-    if device_memory {
-        steps.insert(0, ERASE_SCHEDULE.name.into());
-    }
-    Ok(steps.join(","))
+    let checks = options.get(option::CHECKS).unwrap_or(device_memory);
+    let rows = options.flag(option::ROW_KERNELS);
+    let blocks_attention = rows && !device_memory;
+    let lowering = pipeline![
+        blocks_attention.then(|| pipeline!["convert-elementwise-to-linalg", &cpu::FIND_ATTENTION]),
+        PREPARE
+            .with(option::DEVICE_MEMORY, device_memory)
+            .with(option::CHECKS, checks)
+            .with(option::FUSE, rows),
+        blocks_attention.then_some(&cpu::BLOCK_ATTENTION),
+        // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
+        (!device_memory).then(|| pipeline![&EXPAND_MATH, "upstream-approximate-tanh"]),
+        EMIT_KERNELS.given(options),
+        // A temporary that a row kernel has done without goes once nothing asks for its strides.
+        rows.then_some(&EXPAND_VIEWS),
+        &CANONICALIZE,
+        &CSE,
+        rows.then(|| cpu::PLAN_WORKSPACE.with(option::CHECKS, checks))
+    ];
+    Ok(pipeline![
+        // On a CPU, a script stays until the module is lowered to LLVM, so it can still be applied.
+        device_memory.then_some(&ERASE_SCHEDULE),
+        before_folding(module),
+        target.pipeline(lowering, options)
+    ])
 }

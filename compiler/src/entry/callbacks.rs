@@ -1,7 +1,7 @@
 //! Calls from loaded code to the runtime: for threads, and for host functions. They go through
 //! pointers that the loader fills in, so that no symbol of the host has to be exported.
 
-use matrix_dialects::{Builder, Op, Point, Type, Value};
+use matrix_dialects::{Builder, Op, Point, Type, Value, arith, attr, builtin, func, llvm};
 use matrix_passes::PARALLEL_FOR;
 use matrix_runtime::cpu::CALLBACKS;
 
@@ -27,7 +27,7 @@ pub(crate) fn add_callbacks<'c>(b: Builder<'c>, interface: &Interface) {
         ),
     ];
     b.at(b.end_of_module(), || {
-        b.op("llvm.mlir.global")
+        b.op(llvm::MLIR_GLOBAL)
             .attributes(&attributes)
             .regions(1)
             .build()
@@ -40,7 +40,7 @@ pub(crate) fn add_callbacks<'c>(b: Builder<'c>, interface: &Interface) {
             &[b.pointer_type(), b.pointer_type(), b.int_type(64)],
             |mut arguments| {
                 arguments[0] = b.cast(
-                    "builtin.unrealized_conversion_cast",
+                    builtin::UNREALIZED_CONVERSION_CAST,
                     arguments[0],
                     b.pointer_type(),
                 );
@@ -64,7 +64,7 @@ pub(crate) fn add_callbacks<'c>(b: Builder<'c>, interface: &Interface) {
                 &[b.int_type(64)],
             );
             let has_succeeded = b
-                .index(b.cast("arith.index_cast", status.result(), b.index_type()))
+                .index(b.cast(arith::INDEX_CAST, status.result(), b.index_type()))
                 .equals(0);
             b.assert(
                 has_succeeded,
@@ -91,9 +91,13 @@ fn redefine<'c>(
     b.set_location(function.location());
     entry.ops().into_iter().rev().for_each(|op| b.erase(op));
     let results = body(entry.arguments());
-    b.op(&format!("{}.return", function.dialect()))
-        .operands(&results)
-        .build();
+    b.op(if function.is(llvm::FUNC) {
+        llvm::RETURN
+    } else {
+        func::RETURN
+    })
+    .operands(&results)
+    .build();
     set_linkage(b, function, "internal");
 }
 
@@ -103,18 +107,16 @@ fn call_back<'c>(
     arguments: &[Value<'c>],
     results: &[Type<'c>],
 ) -> Op<'c> {
-    let table = b
-        .op("llvm.mlir.addressof")
-        .attribute("global_name", b.symbol_attr(CALLBACKS));
+    let table = llvm::mlir_addressof(b, b.symbol_attr(CALLBACKS));
     let callback = load(
         b,
         word(b, table.value(b.pointer_type()), place),
         b.pointer_type(),
     );
     let call = b
-        .op("llvm.call")
+        .op(llvm::CALL)
         .operand_groups(&[&[&[callback], arguments].concat(), &[]]);
-    call.attribute("op_bundle_sizes", b.i32_array_attr(&[]))
+    call.attribute(attr::OP_BUNDLE_SIZES, b.i32_array_attr(&[]))
         .results(results)
         .build()
 }

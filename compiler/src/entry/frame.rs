@@ -1,6 +1,6 @@
 //! The words in which arguments and results pass between the runtime and compiled code.
 
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, Type, Value, attr, builtin, llvm, vector};
 use matrix_passes::memory::descriptor_type;
 
 /// Walks the descriptors of one call.
@@ -21,10 +21,10 @@ impl<'c> Frame<'c> {
     pub fn on_stack(b: Builder<'c>, types: &[Type<'c>]) -> Self {
         let room = |count: i32, ty: Type<'c>| {
             let alloca = b
-                .op("llvm.alloca")
+                .op(llvm::ALLOCA)
                 .operands(&[b.index(i64::from(count)).to_int(64)]);
             alloca
-                .attribute("elem_type", ty.to_attribute())
+                .attribute(attr::ELEM_TYPE, ty.to_attribute())
                 .value(b.pointer_type())
         };
         let frame = Self::at(
@@ -104,10 +104,14 @@ fn words(ty: Type) -> i32 {
 }
 
 pub(super) fn word<'c>(b: Builder<'c>, start: Value<'c>, number: i32) -> Value<'c> {
-    (b.op("llvm.getelementptr").operands(&[start]))
-        .attribute("rawConstantIndices", b.i32_array_attr(&[number]))
-        .attribute("elem_type", b.int_type(64).to_attribute())
-        .value(b.pointer_type())
+    llvm::getelementptr(
+        b,
+        start,
+        &[],
+        b.i32_array_attr(&[number]),
+        b.int_type(64).to_attribute(),
+    )
+    .value(b.pointer_type())
 }
 
 /// A scalar or vector type with at most one dimension; the same in LLVM's terms; and in whole bytes.
@@ -130,25 +134,23 @@ fn value_types<'c>(b: Builder<'c>, ty: Type<'c>) -> [Type<'c>; 3] {
 fn reshape<'c>(b: Builder<'c>, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
     match value.ty().rank().min(ty.rank()) {
         0 => convert(b, value, ty),
-        _ => b.cast("vector.shape_cast", value, ty),
+        _ => b.cast(vector::SHAPE_CAST, value, ty),
     }
 }
 
 /// Between two types that are the same once they are lowered to LLVM's.
 fn convert<'c>(b: Builder<'c>, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
-    b.cast("builtin.unrealized_conversion_cast", value, ty)
+    b.cast(builtin::UNREALIZED_CONVERSION_CAST, value, ty)
 }
 
 pub(super) fn load<'c>(b: Builder<'c>, address: Value<'c>, ty: Type<'c>) -> Value<'c> {
-    (b.op("llvm.load")
-        .operands(&[address])
-        .attribute("alignment", b.i64_attr(1)))
-    .value(ty)
+    llvm::load(b, address)
+        .attribute(attr::ALIGNMENT, b.i64_attr(1))
+        .value(ty)
 }
 
 fn store<'c>(b: Builder<'c>, value: Value<'c>, address: Value<'c>) {
-    (b.op("llvm.store")
-        .operands(&[value, address])
-        .attribute("alignment", b.i64_attr(1)))
-    .build();
+    llvm::store(b, value, address)
+        .attribute(attr::ALIGNMENT, b.i64_attr(1))
+        .build();
 }

@@ -9,7 +9,7 @@ pub(crate) use offers::accept_offers;
 
 use std::collections::HashMap;
 
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value, arith, attr, llvm};
 use matrix_passes::to_llvm::STATUS_IN_FRAME;
 use matrix_runtime::cpu::ENTRY;
 
@@ -21,7 +21,7 @@ use frame::Frame;
 pub(crate) fn add_entry<'c>(b: Builder<'c>, module: Op<'c>, interface: &Interface) {
     let functions: HashMap<String, Op> = public_functions(module).collect();
     let entry = b.function(ENTRY, &[b.int_type(64), b.pointer_type()], |arguments| {
-        let chosen = b.index(b.cast("arith.index_cast", arguments[0], b.index_type()));
+        let chosen = b.index(b.cast(arith::INDEX_CAST, arguments[0], b.index_type()));
         for (number, signature) in (0..).zip(interface.signatures()) {
             b.when(chosen.equals(number), || {
                 call(b, Frame::at(b, arguments[1]), functions[&signature.name])
@@ -41,11 +41,11 @@ pub(crate) fn add_entry<'c>(b: Builder<'c>, module: Op<'c>, interface: &Interfac
 /// A function with a linkage of its own gets no C wrapper.
 fn set_linkage<'c>(b: Builder<'c>, function: Op<'c>, linkage: &str) {
     let linkage = b.dialect_attr(&format!("#llvm.linkage<{linkage}>"));
-    if function.is("llvm.func") {
-        return function.set_attribute("linkage", linkage);
+    if function.is(llvm::FUNC) {
+        return function.set_attribute(attr::LINKAGE, linkage);
     }
     function.set_attribute("llvm.linkage", linkage);
-    function.set_attribute("sym_visibility", b.string_attr("private"));
+    function.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
 }
 
 fn call<'c>(b: Builder<'c>, mut frame: Frame<'c>, function: Op<'c>) {
@@ -56,17 +56,16 @@ fn call<'c>(b: Builder<'c>, mut frame: Frame<'c>, function: Op<'c>) {
         arguments.extend(frame.after(&outputs[..result]).offer());
     }
     let call = match function.name() {
-        "llvm.func" => (b.op("llvm.call").operand_groups(&[&arguments, &[]]))
+        llvm::FUNC => llvm::call(b, &arguments, &[], b.i32_array_attr(&[]))
             .results(&outputs)
             .attribute(
-                "callee",
+                attr::CALLEE,
                 b.symbol_attr(&function.symbol_name().unwrap_or_default()),
             )
-            .attribute("op_bundle_sizes", b.i32_array_attr(&[]))
             .build(),
         _ => b.call(function, &arguments),
     };
-    call.set_attribute("no_inline", b.unit_attr());
+    call.set_attribute(attr::NO_INLINE, b.unit_attr());
     call.results()
         .into_iter()
         .for_each(|result| frame.write(result));

@@ -1,6 +1,6 @@
 //! Lets a function build a tensor result in the caller's buffer, where it would have allocated one.
 
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, OpName, Value, arith, attr, builtin, func, llvm, memref};
 use matrix_passes::{element::element_bytes, memory::descriptor_type};
 use matrix_runtime::ParameterKind;
 
@@ -10,11 +10,7 @@ use crate::interface::{Interface, public_functions};
 const OFFERED: &str = "matrix.offered_results";
 
 /// The views that show all of a dense buffer, in its own order.
-const RESHAPES: &[&str] = &[
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-];
+const RESHAPES: &[OpName] = &[memref::CAST, memref::COLLAPSE_SHAPE, memref::EXPAND_SHAPE];
 
 pub(super) fn accepted_by(function: Op) -> Vec<usize> {
     let results = function.attribute(OFFERED).and_then(|it| it.integers());
@@ -31,21 +27,18 @@ pub(crate) fn accept_offers<'c>(b: Builder<'c>, module: Op<'c>, interface: &Inte
         let signature = interface
             .function(Some(&name))
             .and_then(|it| it.signature());
-        let (Ok(signature), &[exit]) = (signature, &function.find_all("func.return")[..]) else {
+        let (Ok(signature), &[exit]) = (signature, &function.find_all(func::RETURN)[..]) else {
             continue;
         };
         let mut accepted = Vec::new();
         for (position, result) in signature.results.iter().enumerate() {
             let mut whole = exit.operand(position);
-            while let Some(view) = whole
-                .definition()
-                .filter(|op| RESHAPES.contains(&op.name()))
-            {
+            while let Some(view) = whole.definition().filter(|op| op.is_any(RESHAPES)) {
                 whole = view.operand(0);
             }
             let is_dense = whole.ty().is_memref()
                 && whole.ty() == whole.ty().element().memref(&whole.ty().shape());
-            if let Some(alloc) = whole.defined_by("memref.alloc")
+            if let Some(alloc) = whole.defined_by(memref::ALLOC)
                 && result.kind == ParameterKind::Tensor
                 && is_dense
                 && alloc.block() == function.body()
@@ -62,9 +55,12 @@ fn use_offer<'c>(b: Builder<'c>, function: Op<'c>, alloc: Op<'c>) {
     let (entry, buffer) = (function.body().expect("it is defined"), alloc.result());
     let [address, offered] = [b.pointer_type(), b.int_type(64)].map(|ty| entry.add_argument(ty));
     b.update_function_type(function);
-    if let Some(mut each) = function.attribute("arg_attrs").and_then(|it| it.elements()) {
+    if let Some(mut each) = function
+        .attribute(attr::ARG_ATTRS)
+        .and_then(|it| it.elements())
+    {
         each.extend([b.dictionary_attr(&[]); 2]);
-        function.set_attribute("arg_attrs", b.array_attr(&each));
+        function.set_attribute(attr::ARG_ATTRS, b.array_attr(&each));
     }
     function.set_argument_attribute(address.position(), "llvm.noalias", b.unit_attr());
 
@@ -79,11 +75,9 @@ fn use_offer<'c>(b: Builder<'c>, function: Op<'c>, alloc: Op<'c>) {
         let (product, is_exact) = bytes.checked_times(size);
         (bytes, fits) = (product, fits & is_exact & size.at_least(1));
     }
-    fits = fits & bytes.equals(b.cast("arith.index_cast", offered, b.index_type()));
+    fits = fits & bytes.equals(b.cast(arith::INDEX_CAST, offered, b.index_type()));
     let in_offer = || {
-        let view = b
-            .op("memref.view")
-            .operands(&[bytes_at(b, address, offered), b.index(0).value()]);
+        let view = memref::view(b, bytes_at(b, address, offered), b.index(0).value(), &[]);
         vec![view.operands(&alloc.operands()).value(buffer.ty())]
     };
     let allocated = || {
@@ -106,13 +100,13 @@ fn bytes_at<'c>(b: Builder<'c>, address: Value<'c>, length: Value<'c>) -> Value<
         (&[4, 0], b.index(1).to_int(64)),
     ];
     let descriptor = fields.into_iter().fold(
-        b.op("llvm.mlir.zero").value(descriptor_type(b, ty)),
+        llvm::mlir_zero(b).value(descriptor_type(b, ty)),
         |so_far, (at, field)| {
-            let insert = b.op("llvm.insertvalue").operands(&[so_far, field]);
+            let insert = b.op(llvm::INSERTVALUE).operands(&[so_far, field]);
             insert
-                .attribute("position", b.i64_array_attr(at))
+                .attribute(attr::POSITION, b.i64_array_attr(at))
                 .value(so_far.ty())
         },
     );
-    b.cast("builtin.unrealized_conversion_cast", descriptor, ty)
+    b.cast(builtin::UNREALIZED_CONVERSION_CAST, descriptor, ty)
 }

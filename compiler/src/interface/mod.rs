@@ -5,7 +5,7 @@ mod writes;
 
 use std::collections::{BTreeSet, HashMap};
 
-use matrix_dialects::{Attribute, Failed, Op, Type};
+use matrix_dialects::{Attribute, Failed, Op, Type, attr, func, llvm, memref};
 use matrix_passes::{PACKED_SUFFIX, UPDATED_ARGUMENTS, parameter::parameter};
 use matrix_runtime::{
     ParameterKind,
@@ -43,7 +43,9 @@ pub(crate) struct Function {
 /// The functions that a module defines for others to call, by name.
 pub(crate) fn public_functions(module: Op) -> impl Iterator<Item = (String, Op)> {
     let is_public = |op: &Op| {
-        let visibility = op.attribute("sym_visibility").and_then(Attribute::string);
+        let visibility = op
+            .attribute(attr::SYM_VISIBILITY)
+            .and_then(Attribute::string);
         visibility.is_none_or(|visibility| visibility == "public")
     };
     definitions(module).filter(move |(_, op)| is_public(op))
@@ -51,19 +53,19 @@ pub(crate) fn public_functions(module: Op) -> impl Iterator<Item = (String, Op)>
 
 fn definitions(module: Op) -> impl Iterator<Item = (String, Op)> {
     let ops = module.body().into_iter().flat_map(|body| body.ops());
-    ops.filter(|op| (op.is("func.func") || op.is("llvm.func")) && op.body().is_some())
+    ops.filter(|op| (op.is(func::FUNC) || op.is(llvm::FUNC)) && op.body().is_some())
         .filter_map(|op| Some((op.symbol_name()?, op)))
 }
 
 /// The types of a defined function's arguments and results.
 pub(crate) fn function_types(function: Op) -> (Vec<Type>, Vec<Type>) {
     let declared = function
-        .attribute("function_type")
+        .attribute(attr::FUNCTION_TYPE)
         .and_then(|ty| ty.ty()?.signature());
     declared.unwrap_or_else(|| {
         let arguments = function.body().map(|body| body.arguments());
         let results = function
-            .find_all("llvm.return")
+            .find_all(llvm::RETURN)
             .first()
             .map(|op| op.operands());
         [arguments, results]
@@ -74,8 +76,8 @@ pub(crate) fn function_types(function: Op) -> (Vec<Type>, Vec<Type>) {
 
 impl Interface {
     pub fn of(module: Op) -> Self {
-        let assumptions = module.find_all("memref.assume_alignment").into_iter();
-        let alignments = assumptions.filter_map(|op| op.attribute("alignment")?.integer());
+        let assumptions = module.find_all(memref::ASSUME_ALIGNMENT).into_iter();
+        let alignments = assumptions.filter_map(|op| op.attribute(attr::ALIGNMENT)?.integer());
         let defined: HashMap<String, Op> = definitions(module).collect();
         let mut sizes = Sizes::new(&defined);
         let function = |(name, op)| Function {
@@ -146,7 +148,7 @@ impl Interface {
         module: Op,
         names: &[String],
     ) -> std::result::Result<(), Failed> {
-        let mut declarations = module.find_all("func.func");
+        let mut declarations = module.find_all(func::FUNC);
         declarations.retain(|it| it.body().is_none());
         for name in names.iter().collect::<BTreeSet<_>>() {
             let declaration = (declarations
@@ -229,7 +231,7 @@ impl Function {
         Self {
             position: op.location().position(),
             signature: signature(&name, op),
-            has_wrapper: op.is("func.func"),
+            has_wrapper: op.is(func::FUNC),
             writes: vec![false; function_types(op).0.len()],
             updates: Vec::new(),
             equalities: Vec::new(),

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, attr, bufferization, func, linalg, memref, tensor};
 
 use crate::{Error, Position, Result, Signature, View};
 
@@ -37,7 +37,9 @@ pub(super) struct Sizes<'a, 'c> {
 }
 
 pub(super) fn callee<'c>(call: Op<'c>, defined: &HashMap<String, Op<'c>>) -> Option<Op<'c>> {
-    defined.get(&call.attribute("callee")?.string()?).copied()
+    defined
+        .get(&call.attribute(attr::CALLEE)?.string()?)
+        .copied()
 }
 
 impl<'a, 'c> Sizes<'a, 'c> {
@@ -74,7 +76,7 @@ impl<'a, 'c> Sizes<'a, 'c> {
                 .insert(value, dimensions.chain(scalar).collect());
         }
         for op in body.ops() {
-            let results = match callee(op, self.defined).filter(|_| op.is("func.call")) {
+            let results = match callee(op, self.defined).filter(|_| op.is(func::CALL)) {
                 Some(callee) => walk.call(op, self.summary(callee)),
                 None => walk.step(op),
             };
@@ -113,13 +115,13 @@ impl<'c> Walk<'c> {
             .map(|value| self.shape(value))
             .collect();
         match op.name() {
-            "func.return" => self.summary.results = operands,
-            "memref.dim" | "tensor.dim" => {
+            func::RETURN => self.summary.results = operands,
+            memref::DIM | tensor::DIM => {
                 if let [Some(Size::Known(dimension))] = operands[1][..] {
                     return vec![vec![operands[0].get(dimension as usize).copied().flatten()]];
                 }
             }
-            "tensor.empty" | "memref.alloc" | "memref.alloca" => {
+            tensor::EMPTY | memref::ALLOC | memref::ALLOCA => {
                 let mut given = operands.concat().into_iter();
                 let sizes = op.result().ty().shape().into_iter();
                 return vec![
@@ -128,13 +130,10 @@ impl<'c> Walk<'c> {
                         .collect(),
                 ];
             }
-            "memref.cast"
-            | "tensor.cast"
-            | "bufferization.to_tensor"
-            | "bufferization.to_buffer" => {
+            memref::CAST | tensor::CAST | bufferization::TO_TENSOR | bufferization::TO_BUFFER => {
                 return vec![self.unify(op, [&operands[0], &self.shape(op.result())])];
             }
-            "memref.copy" | "linalg.softmax" => {
+            memref::COPY | linalg::SOFTMAX => {
                 return vec![self.unify(op, [&operands[0], &operands[1]])];
             }
             _ if op.dialect() == "linalg" => return self.loops(op, &operands).unwrap_or_default(),
@@ -209,7 +208,7 @@ impl<'c> Walk<'c> {
 
     fn equate(&mut self, op: Op<'c>, sizes: [Option<Size>; 2]) {
         if let [Some(first), Some(second)] = sizes {
-            let (position, op) = (op.location().position(), op.name().into());
+            let (position, op) = (op.location().position(), op.name().to_string());
             self.require(Equality {
                 sizes: [first, second],
                 op,

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use matrix_dialects::{Attribute, Op, Value};
+use matrix_dialects::{Attribute, Op, Value, attr, bufferization, func, llvm, memref, ml_program};
 
 pub(super) fn written_arguments<'c>(
     function: Op<'c>,
@@ -26,20 +26,25 @@ pub(super) fn written_arguments<'c>(
 
 /// Whether calls leave something behind in globals, and so must not overlap.
 pub(super) fn changes_globals<'c>(module: Op<'c>, defined: &HashMap<String, Op<'c>>) -> bool {
-    let mut mutable = module.find_all("memref.global");
-    mutable.retain(|it| !it.has_attribute("constant"));
+    let mut mutable = module.find_all(memref::GLOBAL);
+    mutable.retain(|it| !it.has_attribute(attr::CONSTANT));
     let mutable: HashSet<_> = mutable.into_iter().filter_map(Op::symbol_name).collect();
     module.walk().into_iter().any(|op| match op.name() {
-        "memref.get_global" => {
+        memref::GET_GLOBAL => {
             let is_mutable = op
-                .attribute("name")
+                .attribute(attr::NAME)
                 .and_then(Attribute::string)
                 .is_some_and(|it| mutable.contains(&it));
             // A function that returns the global hands it to any of its callers.
             is_mutable && may_write(op.result(), module, defined)
         }
-        "llvm.mlir.global" => !op.has_attribute("constant") && !op.has_attribute("thread_local_"),
-        name => name.starts_with("ml_program.global_store"),
+        llvm::MLIR_GLOBAL => {
+            !op.has_attribute(attr::CONSTANT) && !op.has_attribute(attr::THREAD_LOCAL_)
+        }
+        name => matches!(
+            name,
+            ml_program::GLOBAL_STORE | ml_program::GLOBAL_STORE_GRAPH
+        ),
     })
 }
 
@@ -57,17 +62,17 @@ fn may_write<'c>(buffer: Value<'c>, function: Op<'c>, defined: &HashMap<String, 
                 .filter(|effect| effect.buffer.is_none_or(|buffer| buffer == alias));
             let views: Vec<Value> = op.results().into_iter().filter(is_buffer).collect();
             match op.name() {
-                "func.call" => {
+                func::CALL => {
                     let Some(body) = super::sizes::callee(op, defined).and_then(Op::body) else {
                         return true;
                     };
                     let pairs = op.operands().into_iter().zip(body.arguments());
                     pending.extend(pairs.filter(|pair| pair.0 == alias).map(|pair| pair.1));
                 }
-                "func.return" if op.parent() == Some(function) => {}
-                "bufferization.to_tensor" if op.attribute("writable").is_none() => {}
+                func::RETURN if op.parent() == Some(function) => {}
+                bufferization::TO_TENSOR if op.attribute(attr::WRITABLE).is_none() => {}
                 _ if own.clone().any(|effect| effect.writes) => return true,
-                "memref.dim" | "memref.rank" => {}
+                memref::DIM | memref::RANK => {}
                 _ if op.dialect() == "memref" && !views.is_empty() => pending.extend(views),
                 _ if op.dialect() == "linalg" => {}
                 _ if own.next().is_some()

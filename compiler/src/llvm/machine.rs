@@ -4,7 +4,7 @@ use super::{OptLevel, codegen::TargetMachine};
 use matrix_dialects::{
     Builder, Failed, Op, melior::ir::Module, run_pipeline, run_pipeline_unverified,
 };
-use matrix_passes::{Choices, Subtarget, to_llvm::LOWER_TO_LLVM};
+use matrix_passes::{Choices, Subtarget, option, to_llvm::LOWER_TO_LLVM};
 use matrix_runtime::machine::{POWER, Requirements};
 use std::{ffi::CStr, ops::Deref};
 
@@ -143,14 +143,14 @@ impl Machine {
             root.set_attribute("llvm.target_triple", b.string_attr(self.triple()));
             Ok(())
         })?;
-        let (pass, target) = (LOWER_TO_LLVM.name, self.options());
-        let run = match Op::of_module(module).walk().len() {
-            ..=MOST_OPS_VERIFIED_OFTEN => run_pipeline,
-            _ => run_pipeline_unverified,
-        };
-        run(
-            module,
-            &format!("{pass}{{{target} safe-calls checks={checks} serialise={serialises}}}"),
-        )
+        let lower = LOWER_TO_LLVM
+            .given(&self.options())
+            .with(option::SAFE_CALLS, true)
+            .with(option::CHECKS, checks)
+            .with(option::SERIALISE, serialises);
+        match Op::of_module(module).walk().len() {
+            ..=MOST_OPS_VERIFIED_OFTEN => run_pipeline(module, lower),
+            _ => run_pipeline_unverified(module, lower),
+        }
     }
 }

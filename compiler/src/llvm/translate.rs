@@ -5,7 +5,7 @@ use llvm_sys::core::*;
 use matrix_dialects::{
     Builder, Failed, Op,
     melior::{Context, ir::Module},
-    run_pipeline,
+    pipeline, run_pipeline,
 };
 use matrix_passes::{
     call_sites::apply_markers, llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme,
@@ -16,21 +16,19 @@ use std::collections::HashSet;
 /// Translates the LLVM dialect, `ppc_mma` and the SME intrinsic ops to LLVM IR text.
 pub fn export_text(module: &mut Module) -> Result<String, Failed> {
     register_passes();
-    let mut passes = vec![
-        sme::IMPORT.name,
-        FINISH_WRAPPERS.name,
-        sme::INSERT_ZA.name,
-        sme::EXPORT.name,
-    ];
-    if Op::of_module(module)
+    let has_mma = Op::of_module(module)
         .walk()
         .iter()
-        .any(|op| op.dialect() == "ppc_mma")
-    {
+        .any(|op| op.dialect() == "ppc_mma");
+    let passes = pipeline![
+        &sme::IMPORT,
+        &FINISH_WRAPPERS,
+        &sme::INSERT_ZA,
+        &sme::EXPORT,
         // A branch that carries an accumulator can become LLVM's only once that is a vector.
-        passes.extend([ppc_mma::EXPORT.name, "convert-cf-to-llvm"]);
-    }
-    run_pipeline(module, &passes.join(","))?;
+        has_mma.then(|| pipeline![&ppc_mma::EXPORT, "convert-cf-to-llvm"])
+    ];
+    run_pipeline(module, passes)?;
     Builder::edit(module, intrinsics::declare)?;
     let exported = LlvmModule::from_mlir(module)?;
     constant_buffers::export(Op::of_module(module), &exported);
@@ -63,10 +61,7 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
         intrinsics::drop_suffixes(b, root);
         drop_intrinsic_declarations(b, root);
     });
-    run_pipeline(
-        &mut module,
-        &[sme::IMPORT.name, ppc_mma::IMPORT.name].join(","),
-    )?;
+    run_pipeline(&mut module, pipeline![&sme::IMPORT, &ppc_mma::IMPORT])?;
     Ok(module)
 }
 

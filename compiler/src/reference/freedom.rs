@@ -1,24 +1,27 @@
 //! What a module leaves to the compiler, and what it does besides computing its results.
 
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{
+    Builder, Op, OpName, Value, affine, arith, attr, cf, complex, linalg, llvm, math, memref, scf,
+    vector,
+};
 
-const UNBOUNDED: &[&str] = &[
-    "arith.divf",
-    "complex.div",
-    "math.atanh",
-    "math.cosh",
-    "math.exp",
-    "math.exp2",
-    "math.expm1",
-    "math.fpowi",
-    "math.log",
-    "math.log10",
-    "math.log1p",
-    "math.log2",
-    "math.powf",
-    "math.rsqrt",
-    "math.sinh",
-    "math.tan",
+const UNBOUNDED: &[OpName] = &[
+    arith::DIVF,
+    complex::DIV,
+    math::ATANH,
+    math::COSH,
+    math::EXP,
+    math::EXP2,
+    math::EXPM1,
+    math::FPOWI,
+    math::LOG,
+    math::LOG10,
+    math::LOG1P,
+    math::LOG2,
+    math::POWF,
+    math::RSQRT,
+    math::SINH,
+    math::TAN,
 ];
 
 #[derive(Clone, Copy)]
@@ -37,14 +40,14 @@ pub(super) struct Freedom {
 impl Freedom {
     pub fn of<'c>(b: Builder<'c>, module: Op<'c>) -> Self {
         let (ops, none) = (module.walk(), b.dialect_attr("#arith.fastmath<none>"));
-        let has_flags = |op: Op<'c>| op.attribute("fastmath").is_some_and(|it| it != none);
+        let has_flags = |op: Op<'c>| op.attribute(attr::FASTMATH).is_some_and(|it| it != none);
         let is_variable = |op: &Op| {
-            matches!(op.name(), "memref.global" | "llvm.mlir.global")
-                && !op.has_attribute("constant")
+            matches!(op.name(), memref::GLOBAL | llvm::MLIR_GLOBAL)
+                && !op.has_attribute(attr::CONSTANT)
         };
         Self {
             may_reorder: ops.iter().any(|&op| has_flags(op) || is_float_sum(op)),
-            has_poles: ops.iter().any(|op| UNBOUNDED.contains(&op.name())),
+            has_poles: ops.iter().any(|op| op.is_any(UNBOUNDED)),
             has_state: ops.iter().any(is_variable),
             has_open_loops: ops.iter().any(|&op| branches_on_floats(op)),
         }
@@ -53,8 +56,8 @@ impl Freedom {
 
 /// Whether it may go round a loop again, in a function that compares floats.
 pub(super) fn branches_on_floats(op: Op) -> bool {
-    matches!(op.name(), "scf.condition" | "cf.cond_br")
-        && (op.enclosing_function()).is_some_and(|it| !it.find_all("arith.cmpf").is_empty())
+    matches!(op.name(), scf::CONDITION | cf::COND_BR)
+        && (op.enclosing_function()).is_some_and(|it| !it.find_all(arith::CMPF).is_empty())
 }
 
 fn is_float_sum(op: Op) -> bool {
@@ -63,16 +66,16 @@ fn is_float_sum(op: Op) -> bool {
         op.dialect() == "complex"
             || matches!(
                 op.name(),
-                "arith.addf" | "arith.subf" | "arith.mulf" | "math.fma" | "vector.fma"
+                arith::ADDF | arith::SUBF | arith::MULF | math::FMA | vector::FMA
             )
     };
     match op.name() {
-        "linalg.softmax"
-        | "vector.contract"
-        | "vector.multi_reduction"
-        | "vector.outerproduct"
-        | "vector.reduction" => op.operands().iter().any(is_float),
-        "affine.for" | "scf.for" | "scf.parallel" => {
+        linalg::SOFTMAX
+        | vector::CONTRACT
+        | vector::MULTI_REDUCTION
+        | vector::OUTERPRODUCT
+        | vector::REDUCTION => op.operands().iter().any(is_float),
+        affine::FOR | scf::FOR | scf::PARALLEL => {
             op.results().iter().any(is_float) && op.walk().iter().any(adds)
         }
         _ if op.dialect() == "linalg" => {

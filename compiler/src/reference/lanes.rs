@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use matrix_dialects::{Builder, Index, Op, Point, Subscript, Type, Value};
+use matrix_dialects::{Builder, Index, Op, Point, Subscript, Type, Value, memref, vector};
 
 /// Moves vectors to and from buffers.
 pub(super) struct Stack<'c> {
@@ -47,7 +47,7 @@ impl<'c> Stack<'c> {
             return lanes;
         }
         let stored = b.resize(value, lanes.buffer.ty().element(), false);
-        (b.op("vector.transfer_write"))
+        (b.op(vector::TRANSFER_WRITE))
             .operand_groups(&[&[stored], &[lanes.buffer], &lanes.origin(), &[]])
             .attributes(&lanes.whole_transfer())
             .build();
@@ -65,7 +65,7 @@ impl<'c> Stack<'c> {
             return lanes.get(&[]);
         }
         let (b, element) = (self.b, lanes.buffer.ty().element());
-        let stored = (b.op("vector.transfer_read"))
+        let stored = (b.op(vector::TRANSFER_READ))
             .operand_groups(&[&[lanes.buffer], &lanes.origin(), &[b.zero(element)], &[]])
             .attributes(&lanes.whole_transfer())
             .value(lanes.ty.with_element(element));
@@ -81,14 +81,14 @@ impl<'c> Lanes<'c> {
     }
 
     pub fn get(self, at: &[Index<'c>]) -> Value<'c> {
-        let load = self.b.op("memref.load").operands(&self.place(at));
+        let load = self.b.op(memref::LOAD).operands(&self.place(at));
         let stored = load.value(self.buffer.ty().element());
         self.b.resize(stored, self.ty.element(), false)
     }
 
     pub fn set(self, at: &[Index<'c>], value: Value<'c>) {
         let stored = self.b.resize(value, self.buffer.ty().element(), false);
-        let store = self.b.op("memref.store").operands(&[stored]);
+        let store = self.b.op(memref::STORE).operands(&[stored]);
         store.operands(&self.place(at)).build();
     }
 
@@ -118,7 +118,7 @@ impl<'c> Lanes<'c> {
 
 /// The op that stands for `op` in its block, and the mask if that is a `vector.mask`.
 pub(super) fn with_mask(op: Op) -> (Op, Option<Value>) {
-    match op.parent().filter(|parent| parent.is("vector.mask")) {
+    match op.parent().filter(|parent| parent.is(vector::MASK)) {
         Some(mask) => (mask, Some(mask.operand(0))),
         None => (op, None),
     }

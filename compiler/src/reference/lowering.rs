@@ -1,8 +1,8 @@
 //! The plainest way from linalg and vector ops to loops over scalars, and from those to an object.
 
 use matrix_dialects::{
-    Builder, Failed, Op, Subscript, UPSTREAM_VECTOR_TO_LLVM, linalg::honour_unsigned_casts,
-    run_pipeline,
+    Builder, Failed, Op, Subscript, attr, func, linalg, linalg::honour_unsigned_casts, math,
+    pipeline, run_pipeline, upstream_vector_to_llvm, vector,
 };
 
 use super::{lanes::Stack, softmax, transfers, vectors};
@@ -33,9 +33,9 @@ pub(super) fn to_scalars(module: &mut Module) -> Result<(), Failed> {
         let mut stack = Stack::new(b);
         let mut ops = module.walk();
         // These go with the op that they mask.
-        ops.retain(|op| !matches!(op.name(), "vector.mask" | "vector.yield"));
+        ops.retain(|op| !matches!(op.name(), vector::MASK | vector::YIELD));
         for op in ops {
-            match op.name().starts_with("vector.transfer_") {
+            match op.is_any(&[vector::TRANSFER_READ, vector::TRANSFER_WRITE]) {
                 true => transfers::spell_out(&mut stack, op),
                 false => vectors::spell_out(&mut stack, op),
             }
@@ -46,8 +46,8 @@ pub(super) fn to_scalars(module: &mut Module) -> Result<(), Failed> {
         matrix_dialects::math::spell_out_composites(b, module);
         for op in module.walk() {
             match op.name() {
-                "linalg.softmax" => softmax::spell_out(b, op),
-                "linalg.generic" => _ = interleave_sums(b, op),
+                linalg::SOFTMAX => softmax::spell_out(b, op),
+                linalg::GENERIC => _ = interleave_sums(b, op),
                 _ => {}
             }
         }
@@ -64,7 +64,7 @@ pub(super) fn to_object(
     machine: &Machine,
 ) -> Result<Vec<u8>, Failed> {
     Builder::edit(module, |b, module| {
-        (module.find_all("math.expm1").into_iter()).for_each(|op| call_expm1(b, op));
+        (module.find_all(math::EXPM1).into_iter()).for_each(|op| call_expm1(b, op));
         add_entry(b, module, interface);
     });
     run_pipeline(
@@ -75,12 +75,21 @@ pub(super) fn to_object(
          arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
     )?;
     Builder::edit(module, clear_fast_math);
-    let vectors = format!("{UPSTREAM_VECTOR_TO_LLVM}{{vector-contract-lowering=outerproduct}}");
-    let to_llvm = format!(
-        "arith-expand,{vectors},convert-vector-to-scf,lower-affine,matrix-hoist-allocas,convert-scf-to-cf,\
-         convert-math-to-llvm{{approximate-log1p=false}},convert-math-to-libm,{vectors},convert-to-llvm,reconcile-unrealized-casts"
-    );
-    run_pipeline(module, &to_llvm)?;
+    let vectors = || upstream_vector_to_llvm("vector-contract-lowering=outerproduct");
+    let to_llvm = pipeline![
+        "arith-expand",
+        vectors(),
+        "convert-vector-to-scf",
+        "lower-affine",
+        "matrix-hoist-allocas",
+        "convert-scf-to-cf",
+        "convert-math-to-llvm{approximate-log1p=false}",
+        "convert-math-to-libm",
+        vectors(),
+        "convert-to-llvm",
+        "reconcile-unrealized-casts"
+    ];
+    run_pipeline(module, to_llvm)?;
     refuse_tiles(Op::of_module(module))?;
     // LLVM aborts on some vectors of bf16, whoever made them.
     run_pipeline(module, "matrix-soften-bf16,convert-arith-to-llvm")?;
@@ -107,7 +116,7 @@ fn interleave_sums<'c>(b: Builder<'c>, op: Op<'c>) -> Option<()> {
     let loops = maps.last()?.input_count();
     let chosen = maps.last()?.subscripts()?.last()?.as_loop()?;
     let body = op.body()?;
-    let is_scalar = |op: &Op| op.is_elementwise() || op.is("linalg.yield");
+    let is_scalar = |op: &Op| op.is_elementwise() || op.is(linalg::YIELD);
     (body.yielded().len() == 1 && body.ops().iter().all(is_scalar)).then_some(())?;
     let mut renamed: Vec<_> = (0..loops).map(Subscript::Loop).collect();
     renamed[chosen..].rotate_right(1);
@@ -122,10 +131,10 @@ fn interleave_sums<'c>(b: Builder<'c>, op: Op<'c>) -> Option<()> {
         )
     };
     let maps: Vec<_> = maps.iter().map(rename).collect::<Option<_>>()?;
-    let mut iterators = op.attribute("iterator_types")?.elements()?;
+    let mut iterators = op.attribute(attr::ITERATOR_TYPES)?.elements()?;
     iterators[chosen..].rotate_left(1);
-    op.set_attribute("indexing_maps", b.array_attr(&maps));
-    op.set_attribute("iterator_types", b.array_attr(&iterators));
+    op.set_attribute(attr::INDEXING_MAPS, b.array_attr(&maps));
+    op.set_attribute(attr::ITERATOR_TYPES, b.array_attr(&iterators));
     Some(())
 }
 
@@ -133,8 +142,8 @@ fn interleave_sums<'c>(b: Builder<'c>, op: Op<'c>) -> Option<()> {
 fn clear_fast_math<'c>(b: Builder<'c>, module: Op<'c>) {
     let none = b.dialect_attr("#arith.fastmath<none>");
     for op in module.walk() {
-        if matches!(op.dialect(), "arith" | "math") && op.has_attribute("fastmath") {
-            op.set_attribute("fastmath", none);
+        if matches!(op.dialect(), "arith" | "math") && op.has_attribute(attr::FASTMATH) {
+            op.set_attribute(attr::FASTMATH, none);
         }
     }
 }
@@ -144,13 +153,12 @@ fn call_expm1<'c>(b: Builder<'c>, op: Op<'c>) {
     let double = b.f64_type();
     b.move_before(op);
     let function = b.symbol("expm1").unwrap_or_else(|| {
-        let declaration = (b.op("func.func").regions(1))
-            .attribute("sym_name", b.string_attr("expm1"))
-            .attribute("sym_visibility", b.string_attr("private"))
-            .attribute(
-                "function_type",
-                b.function_type(&[double], &[double]).to_attribute(),
-            );
+        let declaration = func::func(
+            b,
+            b.string_attr("expm1"),
+            b.function_type(&[double], &[double]).to_attribute(),
+        )
+        .attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
         b.at(b.end_of_module(), || declaration.build())
     });
     let result = b.call(function, &[b.resize(op.operand(0), double, true)]);

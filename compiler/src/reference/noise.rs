@@ -1,29 +1,29 @@
 //! Monte Carlo arithmetic: each float op gets a random error, somewhat larger than a correct
 //! implementation's. The spread of a few such runs shows how far rounding can move each result.
 
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, OpName, Type, Value, arith, attr, math, memref};
 
 use super::freedom::{Freedom, branches_on_floats};
 
 /// The ops whose result IEEE 754 fixes on every target.
-const CORRECTLY_ROUNDED: &[&str] = &[
-    "arith.addf",
-    "arith.mulf",
-    "arith.sitofp",
-    "arith.subf",
-    "arith.truncf",
-    "arith.uitofp",
+const CORRECTLY_ROUNDED: &[OpName] = &[
+    arith::ADDF,
+    arith::MULF,
+    arith::SITOFP,
+    arith::SUBF,
+    arith::TRUNCF,
+    arith::UITOFP,
 ];
 
 /// The math ops that don't round.
-const EXACT: &[&str] = &[
-    "math.absf",
-    "math.ceil",
-    "math.copysign",
-    "math.floor",
-    "math.round",
-    "math.roundeven",
-    "math.trunc",
+const EXACT: &[OpName] = &[
+    math::ABSF,
+    math::CEIL,
+    math::COPYSIGN,
+    math::FLOOR,
+    math::ROUND,
+    math::ROUNDEVEN,
+    math::TRUNC,
 ];
 
 /// The largest error of one op, in units of its type's roundoff. The wide types have room for
@@ -40,9 +40,9 @@ const INCREMENT: i64 = 1_442_695_040_888_963_407;
 
 pub(super) fn rounds(op: Op) -> bool {
     let is_known = |ty: Type| ty.is_f16() || ty.is_bf16() || ty.is_f32() || ty.is_f64();
-    let is_inexact = CORRECTLY_ROUNDED.contains(&op.name())
-        || op.is("arith.divf")
-        || (op.dialect() == "math" && !EXACT.contains(&op.name()));
+    let is_inexact = op.is_any(CORRECTLY_ROUNDED)
+        || op.is(arith::DIVF)
+        || (op.dialect() == "math" && !op.is_any(EXACT));
     is_inexact && is_known(op.result().ty().element())
 }
 
@@ -52,14 +52,14 @@ pub(super) fn rounds(op: Op) -> bool {
 pub(super) fn add<'c>(b: Builder<'c>, module: Op<'c>, freedom: Freedom) -> Option<String> {
     let (mut rounding, mut branches) = (module.walk(), module.walk());
     rounding.retain(|&op| {
-        rounds(op) && !op.result().ty().is_shaped() && !op.has_attribute("roundingmode")
+        rounds(op) && !op.result().ty().is_shaped() && !op.has_attribute(attr::ROUNDINGMODE)
     });
     branches.retain(|&op| branches_on_floats(op));
     b.move_before(*rounding.first()?);
     let noise = Noise::new(b);
     for op in rounding {
         b.move_before(op);
-        let results = match CORRECTLY_ROUNDED.contains(&op.name()) {
+        let results = match op.is_any(CORRECTLY_ROUNDED) {
             true => vec![noise.correctly_rounded(op, freedom.may_reorder)],
             false => noise.approximate(op),
         };
@@ -136,9 +136,9 @@ impl<'c> Noise<'c> {
             );
             state.set(next);
             let unit = b.mul(strength.get(), number(0.5f64.powi(63)));
-            let draw = b.mul(b.cast("arith.sitofp", next, double), unit);
-            let cancels = b.is_less(b.unary("math.absf", value), reach);
-            let cancels = b.binary("arith.andi", cancels, at_limits.get());
+            let draw = b.mul(b.cast(arith::SITOFP, next, double), unit);
+            let cancels = b.is_less(b.unary(math::ABSF, value), reach);
+            let cancels = b.binary(arith::ANDI, cancels, at_limits.get());
             let moved = b.select(cancels, number(0.0), b.add(value, b.mul(draw, reach)));
             vec![b.select(
                 is_between(b, reach, number(0.0), number(f64::INFINITY)),
@@ -149,17 +149,17 @@ impl<'c> Noise<'c> {
         let limit = b.function(&b.fresh_symbol("limit"), &[double; 3], |arguments| {
             let (value, least, largest) = (arguments[0], arguments[1], arguments[2]);
             let limited = || {
-                let size = b.unary("math.absf", value);
+                let size = b.unary(math::ABSF, value);
                 let size = b.select(b.is_less(size, least), number(0.0), size);
                 let overflows = is_between(b, size, largest, number(f64::INFINITY));
-                vec![b.binary("math.copysign", b.select(overflows, largest, size), value)]
+                vec![b.binary(math::COPYSIGN, b.select(overflows, largest, size), value)]
             };
             b.choose(b.condition(at_limits.get()), &[double], limited, || {
                 vec![value]
             })
         });
         for helper in [shake, limit] {
-            helper.set_attribute("sym_visibility", b.string_attr("private"));
+            helper.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
             helper.set_attribute("llvm.linkage", b.dialect_attr("#llvm.linkage<internal>"));
         }
         Self {
@@ -179,7 +179,7 @@ impl<'c> Noise<'c> {
         let (b, ty, operands) = (self.b, op.result().ty(), self.widened(op));
         let format = Format::of(ty);
         let exact = match op.name() {
-            "arith.truncf" => operands[0],
+            arith::TRUNCF => operands[0],
             name => b.op(name).operands(&operands).value(b.f64_type()),
         };
         if !may_reorder {
@@ -187,18 +187,18 @@ impl<'c> Noise<'c> {
         }
         // In another order, each term of a sum meets another rounding.
         let parts = match op.name() {
-            "arith.addf" | "arith.subf" => operands,
+            arith::ADDF | arith::SUBF => operands,
             _ => vec![exact],
         };
-        let sizes = parts.iter().map(|&it| b.unary("math.absf", it));
+        let sizes = parts.iter().map(|&it| b.unary(math::ABSF, it));
         let size = sizes.reduce(|x, y| b.add(x, y)).expect("there is a part");
         // Whole numbers that leave two bits free have the same sum in any order.
         let is_small = b.is_less(size, self.number(0.25 / format.roundoff));
         let is_exact = parts.iter().fold(is_small, |all, &part| {
             b.binary(
-                "arith.andi",
+                arith::ANDI,
                 all,
-                b.is_equal(b.unary("math.floor", part), part),
+                b.is_equal(b.unary(math::FLOOR, part), part),
             )
         });
         let size = b.select(is_exact, self.number(0.0), size);
@@ -207,7 +207,7 @@ impl<'c> Noise<'c> {
 
     fn approximate(&self, op: Op<'c>) -> Vec<Value<'c>> {
         let (b, ty, mut operands) = (self.b, op.result().ty(), self.widened(op));
-        let size = |value| b.unary("math.absf", value);
+        let size = |value| b.unary(math::ABSF, value);
         // A function's error grows with its slope, as if its argument were off. That of a narrow
         // type is computed in `f32`. Arguments of 1 are kept, since a domain may end there.
         if op.dialect() == "math" {
@@ -220,7 +220,7 @@ impl<'c> Noise<'c> {
         let exact = b.op(op.name()).operands(&operands).results(&types).build();
         let rounded = |exact| {
             // A device may round the product first.
-            let addend = operands.get(2).filter(|_| op.is("math.fma"));
+            let addend = operands.get(2).filter(|_| op.is(math::FMA));
             let reach = addend.map_or(size(exact), |&it| b.add(size(exact), size(it)));
             self.round(self.shaken(exact, reach, Format::of(ty)), ty, f64::INFINITY)
         };
@@ -251,7 +251,7 @@ impl<'c> Noise<'c> {
 }
 
 fn is_between<'c>(b: Builder<'c>, x: Value<'c>, low: Value<'c>, high: Value<'c>) -> Value<'c> {
-    b.binary("arith.andi", b.is_less(low, x), b.is_less(x, high))
+    b.binary(arith::ANDI, b.is_less(low, x), b.is_less(x, high))
 }
 
 /// A global that holds one scalar.
@@ -264,11 +264,13 @@ struct Variable<'c> {
 
 impl<'c> Variable<'c> {
     fn new(b: Builder<'c>, ty: Type<'c>) -> Self {
-        let global = (b.op("memref.global"))
-            .attribute("sym_name", b.string_attr(&b.fresh_symbol("noise")))
-            .attribute("sym_visibility", b.string_attr("private"))
-            .attribute("type", ty.memref(&[]).to_attribute())
-            .attribute("initial_value", b.unit_attr());
+        let global = memref::global(
+            b,
+            b.string_attr(&b.fresh_symbol("noise")),
+            ty.memref(&[]).to_attribute(),
+        )
+        .attribute(attr::SYM_VISIBILITY, b.string_attr("private"))
+        .attribute(attr::INITIAL_VALUE, b.unit_attr());
         let global = b.at(b.end_of_module(), || global.build());
         Self { b, global, ty }
     }
@@ -277,21 +279,15 @@ impl<'c> Variable<'c> {
         let name = self
             .b
             .symbol_attr(&self.global.symbol_name().unwrap_or_default());
-        let get = self.b.op("memref.get_global").attribute("name", name);
+        let get = memref::get_global(self.b, name);
         get.value(self.ty.memref(&[]))
     }
 
     fn get(self) -> Value<'c> {
-        self.b
-            .op("memref.load")
-            .operands(&[self.memref()])
-            .value(self.ty)
+        memref::load(self.b, self.memref(), &[]).value(self.ty)
     }
 
     fn set(self, value: Value<'c>) {
-        self.b
-            .op("memref.store")
-            .operands(&[value, self.memref()])
-            .build();
+        memref::store(self.b, value, self.memref(), &[]).build();
     }
 }

@@ -1,13 +1,15 @@
 //! Spells vector transfers as loops over their elements, before any of upstream's folds can drop a
 //! mask or a bound.
 
-use matrix_dialects::{Builder, Condition, Index, Op, Subscript, Value};
+use matrix_dialects::{
+    Builder, Condition, Index, Op, Subscript, Value, attr, memref, tensor, vector,
+};
 
 use super::lanes::{Lanes, Stack, has_plain_vectors, with_mask};
 
 pub(super) fn spell_out<'c>(stack: &mut Stack<'c>, op: Op<'c>) {
-    let is_read = op.is("vector.transfer_read");
-    if !(is_read || op.is("vector.transfer_write")) || !has_plain_vectors(op) {
+    let is_read = op.is(vector::TRANSFER_READ);
+    if !(is_read || op.is(vector::TRANSFER_WRITE)) || !has_plain_vectors(op) {
         return;
     }
     let (b, outer) = (stack.b, with_mask(op).0);
@@ -38,7 +40,7 @@ struct Transfer<'c> {
 impl<'c> Transfer<'c> {
     fn new(stack: &Stack<'c>, op: Op<'c>, base_position: usize) -> Option<Self> {
         let (b, groups) = (stack.b, op.operand_groups());
-        let subscripts = op.attribute("permutation_map")?.map()?.subscripts()?;
+        let subscripts = op.attribute(attr::PERMUTATION_MAP)?.map()?.subscripts()?;
         let masks = groups[3].iter().copied().chain(with_mask(op).1);
         Some(Self {
             b,
@@ -49,23 +51,19 @@ impl<'c> Transfer<'c> {
         })
     }
 
-    fn dialect(&self) -> &'static str {
-        if self.base.ty().is_tensor() {
-            "tensor"
-        } else {
-            "memref"
-        }
-    }
-
     /// A lane's indices in the base, and whether it takes part.
     fn locate(&self, lane: &[Index<'c>]) -> (Vec<Value<'c>>, Condition<'c>) {
         let (b, mut indices) = (self.b, self.origin.clone());
         let (mut is_active, mut in_mask) = (b.known_condition(true), Vec::new());
         for (dimension, index) in indices.iter_mut().enumerate() {
             if let Some(i) = self.along.iter().position(|&it| it == Some(dimension)) {
-                let size = (b.op(&format!("{}.dim", self.dialect())))
-                    .operands(&[self.base, b.index(dimension as i64).value()])
-                    .value(b.index_type());
+                let size = (b.op(if self.base.ty().is_tensor() {
+                    tensor::DIM
+                } else {
+                    memref::DIM
+                }))
+                .operands(&[self.base, b.index(dimension as i64).value()])
+                .value(b.index_type());
                 *index = *index + lane[i];
                 is_active = is_active & index.less_than(size);
                 in_mask.push(lane[i]);
@@ -80,9 +78,9 @@ impl<'c> Transfer<'c> {
     fn read(&self, lanes: Lanes<'c>, padding: Value<'c>) {
         let b = self.b;
         let name = if self.base.ty().is_tensor() {
-            "tensor.extract"
+            tensor::EXTRACT
         } else {
-            "memref.load"
+            memref::LOAD
         };
         b.for_each_point(&lanes.sizes(), |lane| {
             let (indices, is_active) = self.locate(lane);
@@ -111,8 +109,8 @@ impl<'c> Transfer<'c> {
         let (indices, is_active) = self.locate(lane);
         let types: Vec<_> = tensor.iter().map(|it| it.ty()).collect();
         let (name, base) = match tensor[..] {
-            [tensor] => ("tensor.insert", tensor),
-            _ => ("memref.store", self.base),
+            [tensor] => (tensor::INSERT, tensor),
+            _ => (memref::STORE, self.base),
         };
         let store = || {
             let op = b.op(name).operands(&[lanes.get(lane), base]);

@@ -1,6 +1,8 @@
 //! Spells arithmetic on vectors as loops over their elements.
 
-use matrix_dialects::{Builder, Index, Op, Subscript, Type, Value};
+use matrix_dialects::{
+    Builder, Index, Op, OpName, Subscript, Type, Value, arith, attr, math, vector,
+};
 
 use super::{
     lanes::{Stack, has_plain_vectors, with_mask},
@@ -8,18 +10,18 @@ use super::{
 };
 
 /// The kinds of reduction other than `add` and `mul`, with their ops.
-const KINDS: &[(&str, &str)] = &[
-    ("and", "arith.andi"),
-    ("or", "arith.ori"),
-    ("xor", "arith.xori"),
-    ("minsi", "arith.minsi"),
-    ("minui", "arith.minui"),
-    ("maxsi", "arith.maxsi"),
-    ("maxui", "arith.maxui"),
-    ("minnumf", "arith.minnumf"),
-    ("maxnumf", "arith.maxnumf"),
-    ("minimumf", "arith.minimumf"),
-    ("maximumf", "arith.maximumf"),
+const KINDS: &[(&str, OpName)] = &[
+    ("and", arith::ANDI),
+    ("or", arith::ORI),
+    ("xor", arith::XORI),
+    ("minsi", arith::MINSI),
+    ("minui", arith::MINUI),
+    ("maxsi", arith::MAXSI),
+    ("maxui", arith::MAXUI),
+    ("minnumf", arith::MINNUMF),
+    ("maxnumf", arith::MAXNUMF),
+    ("minimumf", arith::MINIMUMF),
+    ("maximumf", arith::MAXIMUMF),
 ];
 
 pub(super) fn spell_out<'c>(stack: &mut Stack<'c>, op: Op<'c>) {
@@ -28,7 +30,7 @@ pub(super) fn spell_out<'c>(stack: &mut Stack<'c>, op: Op<'c>) {
     }
     let (b, outer) = (stack.b, with_mask(op).0);
     b.move_before(outer);
-    let results = if op.is("vector.fma") || op.dialect() == "math" || rounds(op) {
+    let results = if op.is(vector::FMA) || op.dialect() == "math" || rounds(op) {
         lane_by_lane(stack, op)
     } else if let Some(reduction) = Reduction::of(b, op) {
         vec![reduction.emit(stack, op)]
@@ -41,8 +43,8 @@ pub(super) fn spell_out<'c>(stack: &mut Stack<'c>, op: Op<'c>) {
 fn lane_by_lane<'c>(stack: &mut Stack<'c>, op: Op<'c>) -> Vec<Value<'c>> {
     let (b, name) = (
         stack.b,
-        if op.is("vector.fma") {
-            "math.fma"
+        if op.is(vector::FMA) {
+            math::FMA
         } else {
             op.name()
         },
@@ -72,7 +74,7 @@ impl<'c> Reduction<'c> {
         let operands = op.operands();
         let rank = operands.first()?.ty().rank();
         let (factors, kept) = match op.name() {
-            "vector.contract" => {
+            vector::CONTRACT => {
                 let loops = |map: matrix_dialects::Attribute| -> Option<Vec<usize>> {
                     map.map()?
                         .subscripts()?
@@ -80,20 +82,20 @@ impl<'c> Reduction<'c> {
                         .map(Subscript::as_loop)
                         .collect()
                 };
-                let maps = op.attribute("indexing_maps")?.elements()?;
+                let maps = op.attribute(attr::INDEXING_MAPS)?.elements()?;
                 (vec![loops(maps[0])?, loops(maps[1])?], loops(maps[2])?)
             }
-            "vector.outerproduct" if operands[1].ty().is_vector() => {
+            vector::OUTERPRODUCT if operands[1].ty().is_vector() => {
                 (vec![vec![0], vec![1]], vec![0, 1])
             }
-            "vector.outerproduct" => (vec![vec![0], vec![]], vec![0]),
-            "vector.multi_reduction" => {
-                let reduced = op.attribute("reduction_dims")?.integers()?;
+            vector::OUTERPRODUCT => (vec![vec![0], vec![]], vec![0]),
+            vector::MULTI_REDUCTION => {
+                let reduced = op.attribute(attr::REDUCTION_DIMS)?.integers()?;
                 let kept = (0..rank).filter(|&i| !reduced.contains(&(i as i64)));
                 (vec![(0..rank).collect()], kept.collect())
             }
             // The others are exact, and have starts of their own.
-            "vector.reduction"
+            vector::REDUCTION
                 if op.result().ty().is_float() && special_combiner(b, op).is_none() =>
             {
                 (vec![(0..rank).collect()], vec![])
@@ -152,9 +154,9 @@ fn identity<'c>(b: Builder<'c>, ty: Type<'c>, multiplies: bool) -> Value<'c> {
 }
 
 fn is_kind<'c>(b: Builder<'c>, op: Op<'c>, kind: &str) -> bool {
-    op.attribute("kind") == Some(b.dialect_attr(&format!("#vector.kind<{kind}>")))
+    op.attribute(attr::KIND) == Some(b.dialect_attr(&format!("#vector.kind<{kind}>")))
 }
 
-fn special_combiner<'c>(b: Builder<'c>, op: Op<'c>) -> Option<&'static str> {
+fn special_combiner<'c>(b: Builder<'c>, op: Op<'c>) -> Option<OpName<'static>> {
     KINDS.iter().find(|it| is_kind(b, op, it.0)).map(|it| it.1)
 }

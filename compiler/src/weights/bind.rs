@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use matrix_dialects::{Attribute, Builder, Failed, Op, Type};
+use matrix_dialects::{
+    Attribute, Builder, Failed, Op, OpName, Type, attr, memref, ml_program, tensor,
+};
 use matrix_passes::memory::{Aliasing, final_users};
 use safetensors::Dtype;
 
@@ -14,15 +16,15 @@ impl Weights {
     pub(crate) fn bind(&self, module: &mut Module) -> Result<(), Failed> {
         Builder::edit(module, |b, root| {
             self.bind_resources(b, root)?;
-            let mut reads = References::new(root, &["memref.get_global"], "name");
-            let globals = root.find_all("memref.global").into_iter();
-            for global in globals.filter(|it| !it.has_attribute("initial_value")) {
+            let mut reads = References::new(root, &[memref::GET_GLOBAL], "name");
+            let globals = root.find_all(memref::GLOBAL).into_iter();
+            for global in globals.filter(|it| !it.has_attribute(attr::INITIAL_VALUE)) {
                 self.bind_memref(b, global, &mut reads)?;
             }
-            let loads = ["ml_program.global_load_const", "ml_program.global_load"];
+            let loads = [ml_program::GLOBAL_LOAD_CONST, ml_program::GLOBAL_LOAD];
             let mut loads = References::new(root, &loads, "global");
-            let mut stores = References::new(root, &["ml_program.global_store"], "global");
-            let mut globals = root.find_all("ml_program.global").into_iter();
+            let mut stores = References::new(root, &[ml_program::GLOBAL_STORE], "global");
+            let mut globals = root.find_all(ml_program::GLOBAL).into_iter();
             globals.try_for_each(|global| self.bind_tensor(b, global, &mut loads, &mut stores))
         })
     }
@@ -61,7 +63,7 @@ impl Weights {
                 hands_it_on || Aliasing::Distinct.may_write(*user, read.result())
             };
             let users = final_users(read.result());
-            if !global.has_attribute("constant")
+            if !global.has_attribute(attr::CONSTANT)
                 && let Some(user) = users.into_iter().find(may_change)
             {
                 return Err(user.error(format!(
@@ -71,9 +73,12 @@ impl Weights {
             }
         }
         let tensor = ty.element().tensor(&ty.vector_shape());
-        global.set_attribute("initial_value", self.constant(b, global, &name, tensor)?);
-        global.set_attribute("constant", b.unit_attr());
-        global.set_attribute("sym_visibility", b.string_attr("private"));
+        global.set_attribute(
+            attr::INITIAL_VALUE,
+            self.constant(b, global, &name, tensor)?,
+        );
+        global.set_attribute(attr::CONSTANT, b.unit_attr());
+        global.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
         Ok(())
     }
 
@@ -88,13 +93,13 @@ impl Weights {
         if let Some(store) = stores.take(&name).first() {
             return Err(store.error(format!("weights are constant, but this changes @{name}")));
         }
-        let value = match global.attribute("value").filter(|it| it.is_elements()) {
+        let value = match global.attribute(attr::VALUE).filter(|it| it.is_elements()) {
             Some(given) => given,
             None => self.constant(b, global, &name, ty)?,
         };
         for load in loads.take(&name) {
             b.move_before(load);
-            b.replace(load, &[b.cast("tensor.cast", b.constant(value), ty)]);
+            b.replace(load, &[b.cast(tensor::CAST, b.constant(value), ty)]);
         }
         b.erase(global);
         Ok(())
@@ -133,7 +138,7 @@ impl Weights {
 }
 
 fn name_and_type(global: Op<'_>) -> (String, Type<'_>) {
-    let ty = global.attribute("type").and_then(|it| it.ty());
+    let ty = global.attribute(attr::TYPE).and_then(|it| it.ty());
     (global.symbol_name().zip(ty)).expect("the IR is verified")
 }
 
@@ -141,9 +146,9 @@ fn name_and_type(global: Op<'_>) -> (String, Type<'_>) {
 struct References<'c>(HashMap<String, Vec<Op<'c>>>);
 
 impl<'c> References<'c> {
-    fn new(root: Op<'c>, kinds: &[&str], attribute: &str) -> Self {
+    fn new(root: Op<'c>, kinds: &[OpName], attribute: &str) -> Self {
         let mut by_symbol = HashMap::<_, Vec<_>>::new();
-        for op in kinds.iter().flat_map(|kind| root.find_all(kind)) {
+        for op in kinds.iter().flat_map(|&kind| root.find_all(kind)) {
             if let Some(symbol) = op.attribute(attribute).and_then(|it| it.string()) {
                 by_symbol.entry(symbol).or_default().push(op);
             }

@@ -1,6 +1,7 @@
 //! Arithmetic on scalars and vectors.
 
-use crate::{Attribute, Builder, Type, Value};
+use crate::arith::{CmpFPredicate, CmpIPredicate};
+use crate::{Attribute, Builder, OpName, Type, Value, arith, llvm, vector};
 use mlir_sys::mlirAttributeGetType;
 use std::cmp::Ordering;
 
@@ -8,9 +9,7 @@ impl<'c> Builder<'c> {
     /// An `arith.constant` of a typed attribute.
     pub fn constant(self, value: Attribute<'c>) -> Value<'c> {
         let ty = Type::new(capi!(mlirAttributeGetType(value.raw)));
-        self.op("arith.constant")
-            .attribute("value", value)
-            .value(ty)
+        arith::constant(self, value).value(ty)
     }
 
     fn splat_constant(self, ty: Type<'c>, element: Attribute<'c>) -> Value<'c> {
@@ -38,67 +37,64 @@ impl<'c> Builder<'c> {
     }
 
     /// An op of two operands whose result has the type of the first.
-    pub fn binary(self, op: &str, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+    pub fn binary(self, op: OpName<'c>, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
         self.op(op).operands(&[lhs, rhs]).value(lhs.ty())
     }
 
     /// An op of one operand, whose result has the same type.
-    pub fn unary(self, op: &str, value: Value<'c>) -> Value<'c> {
+    pub fn unary(self, op: OpName<'c>, value: Value<'c>) -> Value<'c> {
         self.op(op).operands(&[value]).value(value.ty())
     }
 
-    fn arithmetic(self, [float, int]: [&str; 2], lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
+    fn arithmetic(
+        self,
+        [float, int]: [OpName<'c>; 2],
+        lhs: Value<'c>,
+        rhs: Value<'c>,
+    ) -> Value<'c> {
         let is_float = lhs.ty().element().is_float();
         self.binary(if is_float { float } else { int }, lhs, rhs)
     }
 
     pub fn add(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        self.arithmetic(["arith.addf", "arith.addi"], lhs, rhs)
+        self.arithmetic([arith::ADDF, arith::ADDI], lhs, rhs)
     }
 
     pub fn sub(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        self.arithmetic(["arith.subf", "arith.subi"], lhs, rhs)
+        self.arithmetic([arith::SUBF, arith::SUBI], lhs, rhs)
     }
 
     pub fn mul(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        self.arithmetic(["arith.mulf", "arith.muli"], lhs, rhs)
+        self.arithmetic([arith::MULF, arith::MULI], lhs, rhs)
     }
 
     /// An integer op whose second operand is a constant.
-    pub fn with_int(self, op: &str, value: Value<'c>, number: i64) -> Value<'c> {
+    pub fn with_int(self, op: OpName<'c>, value: Value<'c>, number: i64) -> Value<'c> {
         self.binary(op, value, self.int(value.ty(), number))
-    }
-
-    /// The predicates are those of `arith.cmpf` and `arith.cmpi`.
-    fn comparison(self, [float, int]: [i64; 2], lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        let (op, predicate) = match lhs.ty().element().is_float() {
-            true => ("arith.cmpf", float),
-            false => ("arith.cmpi", int),
-        };
-        (self.op(op).operands(&[lhs, rhs]))
-            .attribute("predicate", self.i64_attr(predicate))
-            .value(lhs.ty().with_element(self.int_type(1)))
     }
 
     /// False for NaN.
     pub fn is_equal(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        self.comparison([1, 0], lhs, rhs)
+        match lhs.ty().element().is_float() {
+            true => self.compare_floats(CmpFPredicate::Oeq, lhs, rhs),
+            false => self.compare(CmpIPredicate::Eq, lhs, rhs),
+        }
     }
 
     /// False for NaN. Integers are signed.
     pub fn is_less(self, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-        self.comparison([4, 2], lhs, rhs)
+        match lhs.ty().element().is_float() {
+            true => self.compare_floats(CmpFPredicate::Olt, lhs, rhs),
+            false => self.compare(CmpIPredicate::Slt, lhs, rhs),
+        }
     }
 
     pub fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
-        (self
-            .op("arith.select")
-            .operands(&[condition, then, otherwise]))
-        .value(then.ty())
+        arith::select(self, condition, then, otherwise).value(then.ty())
     }
 
     /// A conversion op, unless the value has the type already.
-    pub fn cast(self, op: &str, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
+    pub fn cast(self, op: OpName<'c>, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
         if value.ty() == ty {
             return value;
         }
@@ -113,24 +109,23 @@ impl<'c> Builder<'c> {
                 assert_eq!(from, element, "neither type holds the other");
                 return value;
             }
-            (Ordering::Less, true) => "arith.extf",
-            (Ordering::Less, false) if signed => "arith.extsi",
-            (Ordering::Less, false) => "arith.extui",
-            (Ordering::Greater, true) => "arith.truncf",
-            (Ordering::Greater, false) => "arith.trunci",
+            (Ordering::Less, true) => arith::EXTF,
+            (Ordering::Less, false) if signed => arith::EXTSI,
+            (Ordering::Less, false) => arith::EXTUI,
+            (Ordering::Greater, true) => arith::TRUNCF,
+            (Ordering::Greater, false) => arith::TRUNCI,
         };
         self.cast(op, value, value.ty().with_element(element))
     }
 
     /// Fills the lanes of a vector type with a scalar. For a scalar type, gives the scalar.
     pub fn broadcast(self, scalar: Value<'c>, like: Type<'c>) -> Value<'c> {
-        self.cast("vector.broadcast", scalar, like.with_element(scalar.ty()))
+        self.cast(vector::BROADCAST, scalar, like.with_element(scalar.ty()))
     }
 
     /// Picks lanes from two 1-D vectors laid end to end.
     pub fn shuffle(self, first: Value<'c>, second: Value<'c>, lanes: &[i64]) -> Value<'c> {
-        (self.op("vector.shuffle").operands(&[first, second]))
-            .attribute("mask", self.i64_array_attr(lanes))
+        vector::shuffle(self, first, second, self.i64_array_attr(lanes))
             .value(first.ty().element().vector(&[lanes.len() as i64]))
     }
 
@@ -156,20 +151,20 @@ impl<'c> Builder<'c> {
             [] | [_] => results.to_vec(),
             _ => vec![self.struct_type(results)],
         };
-        let call = (self
-            .op("llvm.call_intrinsic")
-            .operand_groups(&[operands, &[]]))
-        .attribute("intrin", self.string_attr(name))
-        .attribute("op_bundle_sizes", self.i32_array_attr(&[]))
+        let call = llvm::call_intrinsic(
+            self,
+            operands,
+            &[],
+            self.string_attr(name),
+            self.i32_array_attr(&[]),
+        )
         .results(&packed)
         .build();
         if results.len() < 2 {
             return call.results();
         }
         let field = |(position, &ty)| {
-            (self.op("llvm.extractvalue").operands(&[call.result()]))
-                .attribute("position", self.i64_array_attr(&[position]))
-                .value(ty)
+            llvm::extractvalue(self, call.result(), self.i64_array_attr(&[position])).value(ty)
         };
         (0..).zip(results).map(field).collect()
     }

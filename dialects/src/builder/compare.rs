@@ -1,51 +1,47 @@
-//! Comparisons of integers, and assertions.
+//! Comparisons and assertions.
 
-use crate::{Builder, Condition, Op, Value};
+use crate::{
+    Builder, Condition, Op, Value,
+    arith::{self, CmpFPredicate, CmpIPredicate},
+    cf,
+};
 
-/// A predicate of `arith.cmpi`, with upstream's number for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Predicate {
-    Equal = 0,
-    Less = 2,
-    AtMost = 3,
-    AtLeast = 5,
-    BelowUnsigned = 6,
-    AtMostUnsigned = 7,
-    AtLeastUnsigned = 9,
-}
-
-impl Predicate {
-    /// Whether an op compares by this predicate.
-    pub fn is_used_by(self, op: Op) -> bool {
-        op.is("arith.cmpi")
-            && op.attribute("predicate").and_then(|it| it.integer()) == Some(self as i64)
+impl CmpIPredicate {
+    pub fn is_unsigned(self) -> bool {
+        matches!(self, Self::Ult | Self::Ule | Self::Ugt | Self::Uge)
     }
 
-    pub(super) fn holds(self, x: i64, y: i64) -> bool {
+    /// Compares two numbers of 64 bits.
+    pub fn holds(self, x: i64, y: i64) -> bool {
+        let (signed, unsigned) = (x.cmp(&y), x.cast_unsigned().cmp(&y.cast_unsigned()));
         match self {
-            Self::Equal => x == y,
-            Self::Less => x < y,
-            Self::AtMost => x <= y,
-            Self::AtLeast => x >= y,
-            Self::BelowUnsigned => x.cast_unsigned() < y.cast_unsigned(),
-            Self::AtMostUnsigned => x.cast_unsigned() <= y.cast_unsigned(),
-            Self::AtLeastUnsigned => x.cast_unsigned() >= y.cast_unsigned(),
+            Self::Eq => signed.is_eq(),
+            Self::Ne => signed.is_ne(),
+            Self::Slt => signed.is_lt(),
+            Self::Sle => signed.is_le(),
+            Self::Sgt => signed.is_gt(),
+            Self::Sge => signed.is_ge(),
+            Self::Ult => unsigned.is_lt(),
+            Self::Ule => unsigned.is_le(),
+            Self::Ugt => unsigned.is_gt(),
+            Self::Uge => unsigned.is_ge(),
         }
     }
 }
 
 impl<'c> Builder<'c> {
     /// Compares integers, or vectors of them lane by lane.
-    pub fn compare(self, predicate: Predicate, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-        (self.op("arith.cmpi").operands(&[x, y]))
-            .attribute("predicate", self.i64_attr(predicate as i64))
+    pub fn compare(self, predicate: CmpIPredicate, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+        arith::cmpi(self, x, y, predicate.attribute(self))
+            .value(x.ty().with_element(self.int_type(1)))
+    }
+
+    pub fn compare_floats(self, predicate: CmpFPredicate, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+        arith::cmpf(self, x, y, predicate.attribute(self))
             .value(x.ty().with_element(self.int_type(1)))
     }
 
     pub fn assert(self, holds: Condition<'c>, message: &str) -> Op<'c> {
-        let assertion = self.op("cf.assert").operands(&[holds.value()]);
-        assertion
-            .attribute("msg", self.string_attr(message))
-            .build()
+        cf::assert(self, holds.value(), self.string_attr(message)).build()
     }
 }

@@ -1,7 +1,7 @@
 //! Loops and branches. Those whose outcome is known while compiling leave only their body.
 
 use super::index::IntoIndex;
-use crate::{Block, Builder, Condition, Index, Point, Type, Value};
+use crate::{Block, Builder, Condition, Index, Point, Type, Value, scf};
 
 impl<'c> Builder<'c> {
     /// `for i in (start..end).step_by(step)`.
@@ -38,7 +38,7 @@ impl<'c> Builder<'c> {
         }
         let types: Vec<Type> = initial.iter().map(|value| value.ty()).collect();
         let bounds = [start.value(), end.value(), step.value()];
-        let op = (self.op("scf.for").operands(&bounds).operands(&initial))
+        let op = (self.op(scf::FOR).operands(&bounds).operands(&initial))
             .results(&types)
             .regions(1)
             .build();
@@ -96,7 +96,7 @@ impl<'c> Builder<'c> {
             Some(true) => then(),
             Some(false) => otherwise(),
             None => {
-                let op = self.op("scf.if").operands(&[condition.value()]);
+                let op = scf::r#if(self, condition.value());
                 let op = op.results(types).regions(2).build();
                 self.yielding(op.append_block(0), then);
                 self.yielding(op.append_block(1), otherwise);
@@ -108,7 +108,7 @@ impl<'c> Builder<'c> {
     fn yielding(self, block: Block<'c>, body: impl FnOnce() -> Vec<Value<'c>>) {
         self.at(Point::EndOf(block), || {
             let values = body();
-            self.op("scf.yield").operands(&values).build();
+            scf::r#yield(self, &values).build();
         });
     }
 }

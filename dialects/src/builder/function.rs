@@ -1,13 +1,13 @@
 //! Functions, calls and symbol names.
 
-use crate::{Attribute, Block, Builder, Op, Point, Type, Value};
+use crate::{Attribute, Block, Builder, Op, Point, Type, Value, attr, builtin, func};
 use std::collections::HashMap;
 
 impl<'c> Builder<'c> {
     /// The module round the insertion point.
     pub fn module(self) -> Op<'c> {
         let mut enclosing = self.point().block().parent().ancestors();
-        (enclosing.find(|op| op.is("builtin.module"))).expect("the insertion point is in a module")
+        (enclosing.find(|op| op.is(builtin::MODULE))).expect("the insertion point is in a module")
     }
 
     /// The end of that module, where new symbols go.
@@ -20,12 +20,12 @@ impl<'c> Builder<'c> {
         let (body, name) = (self.end_of_module().block(), self.string_attr(name));
         let key = |name: Attribute| [body.raw.ptr.addr(), name.raw.ptr.addr()];
         let defines =
-            |op: &Op<'c>| op.block() == Some(body) && op.attribute("sym_name") == Some(name);
+            |op: &Op<'c>| op.block() == Some(body) && op.attribute(attr::SYM_NAME) == Some(name);
         let mut seen = self.0.definitions.borrow_mut();
         let known = seen.get(&key(name)).map(|&raw| Op::new(raw));
         known.filter(defines).or_else(|| {
             let ops = body.ops();
-            let named = |op: &Op| Some((key(op.attribute("sym_name")?), op.raw));
+            let named = |op: &Op| Some((key(op.attribute(attr::SYM_NAME)?), op.raw));
             seen.extend(ops.iter().filter_map(named));
             ops.into_iter().find(defines)
         })
@@ -58,16 +58,16 @@ impl<'c> Builder<'c> {
         body: impl FnOnce(Vec<Value<'c>>) -> Vec<Value<'c>>,
     ) -> Op<'c> {
         let function = self.at(self.end_of_module(), || {
-            let function = self.op("func.func").regions(1);
+            let function = self.op(func::FUNC).regions(1);
             function
-                .attribute("sym_name", self.string_attr(name))
+                .attribute(attr::SYM_NAME, self.string_attr(name))
                 .build()
         });
         let entry = function.append_block(0);
         let arguments = inputs.iter().map(|&ty| entry.add_argument(ty)).collect();
         self.at(Point::EndOf(entry), || {
             let results = body(arguments);
-            self.op("func.return").operands(&results).build();
+            func::r#return(self, &results).build();
         });
         self.update_function_type(function);
         function
@@ -81,11 +81,11 @@ impl<'c> Builder<'c> {
             .concat()
             .into_iter()
             .filter_map(Block::terminator);
-        let mut returns = terminators.filter(|op| op.is("func.return"));
+        let mut returns = terminators.filter(|op| op.is(func::RETURN));
         let results = returns.next().map(Op::operands).unwrap_or_default();
         let types = |values: Vec<Value<'c>>| values.iter().map(|v| v.ty()).collect::<Vec<_>>();
         let ty = self.function_type(&types(entry.arguments()), &types(results));
-        function.set_attribute("function_type", ty.to_attribute());
+        function.set_attribute(attr::FUNCTION_TYPE, ty.to_attribute());
     }
 
     /// Builds `body` in a new private function, and returns that with the values to call it with.
@@ -95,7 +95,7 @@ impl<'c> Builder<'c> {
             body();
             Vec::new()
         });
-        function.set_attribute("sym_visibility", self.string_attr("private"));
+        function.set_attribute(attr::SYM_VISIBILITY, self.string_attr("private"));
         let entry = function.body().expect("the function has a body");
         let (mut arguments, mut inside) = (Vec::new(), HashMap::new());
         for outside in function.captures() {
@@ -122,11 +122,11 @@ impl<'c> Builder<'c> {
     /// Calls a `func.func`.
     pub fn call(self, function: Op<'c>, arguments: &[Value<'c>]) -> Op<'c> {
         let name = function.symbol_name().expect("a function has a name");
-        let (_, results) = (function.attribute("function_type"))
+        let (_, results) = (function.attribute(attr::FUNCTION_TYPE))
             .and_then(|ty| ty.ty()?.signature())
             .expect("a function has a type");
-        (self.op("func.call").operands(arguments).results(&results))
-            .attribute("callee", self.symbol_attr(&name))
+        func::call(self, arguments, self.symbol_attr(&name))
+            .results(&results)
             .build()
     }
 }

@@ -1,6 +1,6 @@
 //! Index arithmetic that folds as it goes, so one emitter serves static and dynamic shapes.
 
-use crate::{Builder, Predicate, Value};
+use crate::{Builder, OpName, Value, arith, arith::CmpIPredicate};
 use std::{fmt, ops};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,11 +103,11 @@ impl<'c> Index<'c> {
         let (b, ty) = (self.builder, self.builder.int_type(bits));
         match self.staged {
             Known(number) => b.int(ty, number),
-            Computed(value) => b.cast("arith.index_cast", value, ty),
+            Computed(value) => b.cast(arith::INDEX_CAST, value, ty),
         }
     }
 
-    fn combine(self, other: Self, op: &str, fold: fn(i64, i64) -> Option<i64>) -> Self {
+    fn combine(self, other: Self, op: OpName<'c>, fold: fn(i64, i64) -> Option<i64>) -> Self {
         let b = self.builder;
         match (self.known().zip(other.known())).and_then(|(x, y)| fold(x, y)) {
             Some(number) => b.index(number),
@@ -118,14 +118,14 @@ impl<'c> Index<'c> {
     pub fn min(self, other: impl IntoIndex<'c>) -> Self {
         match self.builder.index(other) {
             other if other == self => self,
-            other => self.combine(other, "arith.minsi", |x, y| Some(x.min(y))),
+            other => self.combine(other, arith::MINSI, |x, y| Some(x.min(y))),
         }
     }
 
     pub fn max(self, other: impl IntoIndex<'c>) -> Self {
         match self.builder.index(other) {
             other if other == self => self,
-            other => self.combine(other, "arith.maxsi", |x, y| Some(x.max(y))),
+            other => self.combine(other, arith::MAXSI, |x, y| Some(x.max(y))),
         }
     }
 
@@ -156,15 +156,13 @@ impl<'c> Index<'c> {
         } else if self.is(1) || other.is(1) {
             return (self * other, b.known_condition(true));
         }
-        let halves = b
-            .op("arith.mului_extended")
-            .operands(&[self.to_int(64), other.to_int(64)]);
+        let halves = arith::mului_extended(b, self.to_int(64), other.to_int(64));
         let halves = halves.results(&[b.int_type(64); 2]).build().results();
-        let half = |i: usize| b.index(b.cast("arith.index_cast", halves[i], b.index_type()));
+        let half = |i: usize| b.index(b.cast(arith::INDEX_CAST, halves[i], b.index_type()));
         (half(0), half(1).equals(0))
     }
 
-    fn compare(self, other: impl IntoIndex<'c>, predicate: Predicate) -> Condition<'c> {
+    fn compare(self, other: impl IntoIndex<'c>, predicate: CmpIPredicate) -> Condition<'c> {
         let (b, other) = (self.builder, self.builder.index(other));
         match (self.staged, other.staged) {
             (Known(x), Known(y)) => b.known_condition(predicate.holds(x, y)),
@@ -174,33 +172,33 @@ impl<'c> Index<'c> {
     }
 
     pub fn equals(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::Equal)
+        self.compare(other, CmpIPredicate::Eq)
     }
 
     pub fn less_than(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::Less)
+        self.compare(other, CmpIPredicate::Slt)
     }
 
     pub fn at_most(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::AtMost)
+        self.compare(other, CmpIPredicate::Sle)
     }
 
     pub fn at_least(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::AtLeast)
+        self.compare(other, CmpIPredicate::Sge)
     }
 
     /// Less than `other`, and not negative unless that is.
     pub fn below_unsigned(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::BelowUnsigned)
+        self.compare(other, CmpIPredicate::Ult)
     }
 
     pub fn at_most_unsigned(self, other: impl IntoIndex<'c>) -> Condition<'c> {
-        self.compare(other, Predicate::AtMostUnsigned)
+        self.compare(other, CmpIPredicate::Ule)
     }
 }
 
 macro_rules! operator {
-    ($trait:ident::$method:ident, $op:literal, $fold:expr, |$x:ident, $y:ident| $shortcut:expr) => {
+    ($trait:ident::$method:ident, $op:expr, $fold:expr, |$x:ident, $y:ident| $shortcut:expr) => {
         impl<'c, Other: IntoIndex<'c>> ops::$trait<Other> for Index<'c> {
             type Output = Self;
 
@@ -216,23 +214,23 @@ macro_rules! operator {
     };
 }
 
-operator!(Add::add, "arith.addi", i64::checked_add, |x, y| [
+operator!(Add::add, arith::ADDI, i64::checked_add, |x, y| [
     (x.is(0), y),
     (y.is(0), x)
 ]);
-operator!(Sub::sub, "arith.subi", i64::checked_sub, |x, y| [
+operator!(Sub::sub, arith::SUBI, i64::checked_sub, |x, y| [
     (y.is(0), x),
     (x == y, x.builder.index(0))
 ]);
-operator!(Mul::mul, "arith.muli", i64::checked_mul, |x, y| [
+operator!(Mul::mul, arith::MULI, i64::checked_mul, |x, y| [
     (x.is(0) || y.is(1), x),
     (y.is(0) || x.is(1), y)
 ]);
-operator!(Div::div, "arith.divui", i64::checked_div, |x, y| [(
+operator!(Div::div, arith::DIVUI, i64::checked_div, |x, y| [(
     x.is(0) || y.is(1),
     x
 )]);
-operator!(Rem::rem, "arith.remui", i64::checked_rem, |x, y| [(
+operator!(Rem::rem, arith::REMUI, i64::checked_rem, |x, y| [(
     x.is(0) || y.is(1),
     x.builder.index(0)
 )]);
@@ -280,7 +278,7 @@ impl<'c> Condition<'c> {
     }
 
     /// `decisive` is the operand value that settles the result.
-    fn combine(self, other: Self, op: &str, decisive: bool) -> Self {
+    fn combine(self, other: Self, op: OpName<'c>, decisive: bool) -> Self {
         match (self.staged, other.staged) {
             (Known(x), _) if x == decisive => self,
             (_, Known(y)) if y != decisive => self,
@@ -294,7 +292,7 @@ impl ops::BitAnd for Condition<'_> {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
-        self.combine(other, "arith.andi", false)
+        self.combine(other, arith::ANDI, false)
     }
 }
 
@@ -302,7 +300,7 @@ impl ops::BitOr for Condition<'_> {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        self.combine(other, "arith.ori", true)
+        self.combine(other, arith::ORI, true)
     }
 }
 
@@ -313,7 +311,7 @@ impl ops::Not for Condition<'_> {
         let b = self.builder;
         match self.staged {
             Known(holds) => b.known_condition(!holds),
-            Computed(x) => b.condition(b.binary("arith.xori", x, b.known_condition(true).value())),
+            Computed(x) => b.condition(b.binary(arith::XORI, x, b.known_condition(true).value())),
         }
     }
 }

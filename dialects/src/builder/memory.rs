@@ -1,14 +1,14 @@
 //! Memrefs: their sizes and strides, views of them, and new ones.
 
-use crate::{Builder, Index, Layout, Type, Value, ir::DYNAMIC};
+use crate::{Builder, Index, Layout, OpName, Type, Value, ir::DYNAMIC, memref, tensor};
 
 impl<'c> Builder<'c> {
     /// The size of each of a memref's or a tensor's dimensions.
     pub fn sizes(self, memref: Value<'c>) -> Vec<Index<'c>> {
         let dim = if memref.ty().is_tensor() {
-            "tensor.dim"
+            tensor::DIM
         } else {
-            "memref.dim"
+            memref::DIM
         };
         let size = |(dimension, size): (i64, Option<i64>)| match size {
             Some(size) => self.index(size),
@@ -24,13 +24,11 @@ impl<'c> Builder<'c> {
     pub fn strided_layout(self, memref: Value<'c>) -> (Index<'c>, Vec<Index<'c>>) {
         let (ty, rank) = (memref.ty(), memref.ty().rank());
         let layout = ty.layout().expect("the memref is strided");
-        let metadata = (self
-            .op("memref.extract_strided_metadata")
-            .operands(&[memref]))
-        .results(&[ty.base_buffer()])
-        .results(&vec![self.index_type(); 1 + 2 * rank])
-        .build()
-        .results();
+        let metadata = memref::extract_strided_metadata(self, memref)
+            .results(&[ty.base_buffer()])
+            .results(&vec![self.index_type(); 1 + 2 * rank])
+            .build()
+            .results();
         let index = |known: Option<i64>, computed: Value<'c>| {
             known.map_or_else(|| self.index(computed), |number| self.index(number))
         };
@@ -56,43 +54,47 @@ impl<'c> Builder<'c> {
             self.i64_array_attr(&numbers.collect::<Vec<_>>())
         };
         let operands = [&[offset], sizes, strides].map(dynamics);
-        self.op("memref.reinterpret_cast")
-            .operand_groups(&[&[memref], &operands[0], &operands[1], &operands[2]])
-            .attribute("static_offsets", marked(&[offset]))
-            .attribute("static_sizes", marked(sizes))
-            .attribute("static_strides", marked(strides))
-            .value(memref.ty().strided_view(&statics(sizes), &layout))
+        memref::reinterpret_cast(
+            self,
+            memref,
+            &operands[0],
+            &operands[1],
+            &operands[2],
+            marked(&[offset]),
+            marked(sizes),
+            marked(strides),
+        )
+        .value(memref.ty().strided_view(&statics(sizes), &layout))
     }
 
     /// A row-major buffer on the heap, to be freed by [`dealloc`](Self::dealloc).
     pub fn alloc(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
-        self.allocate("memref.alloc", element, sizes)
+        self.allocate(memref::ALLOC, element, sizes)
     }
 
     /// A row-major buffer on the stack, which lasts until the function returns.
     pub fn alloca(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
-        self.allocate("memref.alloca", element, sizes)
+        self.allocate(memref::ALLOCA, element, sizes)
     }
 
     /// A tensor whose elements are unspecified.
     pub fn empty_tensor(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
-        (self.op("tensor.empty").operands(&dynamics(sizes)))
-            .value(element.tensor_of(&statics(sizes)))
+        tensor::empty(self, &dynamics(sizes)).value(element.tensor_of(&statics(sizes)))
     }
 
-    fn allocate(self, op: &str, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
+    fn allocate(self, op: OpName<'c>, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
         (self.op(op).operand_groups(&[&dynamics(sizes), &[]]))
             .value(element.memref(&statics(sizes)))
     }
 
     /// The address at which a memref's underlying buffer starts.
     pub fn address(self, memref: Value<'c>) -> Index<'c> {
-        let address = self.op("memref.extract_aligned_pointer_as_index");
+        let address = self.op(memref::EXTRACT_ALIGNED_POINTER_AS_INDEX);
         self.index(address.operands(&[memref]).value(self.index_type()))
     }
 
     pub fn dealloc(self, memref: Value<'c>) {
-        self.op("memref.dealloc").operands(&[memref]).build();
+        memref::dealloc(self, memref).build();
     }
 }
 

@@ -8,11 +8,11 @@ mod function;
 mod index;
 mod memory;
 
-pub use compare::Predicate;
 pub use index::{Condition, Index, IntoIndex};
 
 use crate::{
-    Attribute, Block, Location, Op, Type, Value, capi::string_ref, context::load_emitted_dialects,
+    Attribute, Block, Location, Op, OpName, Type, Value, capi::string_ref,
+    context::load_emitted_dialects,
 };
 use melior::ir::Module;
 use mlir_sys::*;
@@ -82,9 +82,9 @@ pub struct Builder<'c>(&'c Session);
 
 /// An op being described. Nothing is created until [`build`](Self::build) or [`value`](Self::value).
 #[must_use]
-pub struct NewOp<'c, 'n> {
+pub struct NewOp<'c> {
     builder: Builder<'c>,
-    name: &'n str,
+    name: OpName<'c>,
     operands: Vec<MlirValue>,
     results: Vec<MlirType>,
     attributes: Vec<MlirNamedAttribute>,
@@ -164,8 +164,8 @@ impl<'c> Builder<'c> {
         self.0.location.set(location.raw);
     }
 
-    /// Starts on an op of any kind.
-    pub fn op<'n>(self, name: &'n str) -> NewOp<'c, 'n> {
+    /// Starts on an op whose kind is chosen at run time. Each dialect's module builds its own ops by name.
+    pub fn op(self, name: OpName<'c>) -> NewOp<'c> {
         NewOp {
             builder: self,
             name,
@@ -245,17 +245,22 @@ impl<'c> Builder<'c> {
     }
 }
 
-impl<'c> NewOp<'c, '_> {
+impl<'c> NewOp<'c> {
     pub fn operands(mut self, operands: &[Value<'c>]) -> Self {
         self.operands.extend(operands.iter().map(|value| value.raw));
         self
+    }
+
+    pub(crate) fn joined_operands(self, groups: &[&[Value<'c>]]) -> Self {
+        groups.iter().fold(self, |op, group| op.operands(group))
     }
 
     /// The operands of an op that records where each group ends.
     pub fn operand_groups(self, groups: &[&[Value<'c>]]) -> Self {
         let sizes: Vec<i32> = groups.iter().map(|group| group.len() as i32).collect();
         let sizes = self.builder.i32_array_attr(&sizes);
-        (self.operands(&groups.concat())).attribute("operandSegmentSizes", sizes)
+        self.joined_operands(groups)
+            .attribute("operandSegmentSizes", sizes)
     }
 
     pub fn results(mut self, types: &[Type<'c>]) -> Self {
@@ -291,7 +296,7 @@ impl<'c> NewOp<'c, '_> {
 
     #[track_caller]
     pub fn build(self) -> Op<'c> {
-        let (b, name) = (self.builder, string_ref(self.name));
+        let (b, name) = (self.builder, string_ref(self.name.as_str()));
         let registered = capi!(mlirContextIsRegisteredOperation(b.context(), name));
         assert!(registered, "there is no op called {}", self.name);
         let regions: Vec<_> = (0..self.regions)

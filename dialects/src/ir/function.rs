@@ -1,6 +1,6 @@
 //! Questions about functions and calls that hold for the `func` and `llvm` dialects alike.
 
-use crate::{Op, Type};
+use crate::{Op, Type, attr, func, llvm};
 use mlir_sys::*;
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ impl<'c> Op<'c> {
     }
 
     pub fn is_function(self) -> bool {
-        self.is("func.func") || self.is("llvm.func")
+        self.is(func::FUNC) || self.is(llvm::FUNC)
     }
 
     /// This op if it is a function, or else the functions inside it.
@@ -32,13 +32,13 @@ impl<'c> Op<'c> {
 
     /// The types of a function's arguments and results.
     pub fn signature_types(self) -> Vec<Type<'c>> {
-        let Some(ty) = self.attribute("function_type").and_then(|it| it.ty()) else {
+        let Some(ty) = self.attribute(attr::FUNCTION_TYPE).and_then(|it| it.ty()) else {
             return Vec::new();
         };
         if let Some((inputs, results)) = ty.signature() {
             return [inputs, results].concat();
         }
-        assert!(self.is("llvm.func"));
+        assert!(self.is(llvm::FUNC));
         let inputs = (0..capi!(mlirLLVMFunctionTypeGetNumInputs(ty.raw)))
             .map(|i| capi!(mlirLLVMFunctionTypeGetInput(ty.raw, i)));
         inputs
@@ -50,13 +50,13 @@ impl<'c> Op<'c> {
     /// The name of the LLVM intrinsic that it calls, or else its own name.
     pub fn instruction_name(self) -> Cow<'c, str> {
         let callee = match self.name() {
-            "llvm.call_intrinsic" => self.attribute("intrin"),
-            "llvm.call" | "func.call" => self.attribute("callee"),
+            llvm::CALL_INTRINSIC => self.attribute(attr::INTRIN),
+            llvm::CALL | func::CALL => self.attribute(attr::CALLEE),
             _ => None,
         };
         let intrinsic = callee
             .and_then(|it| it.string())
             .filter(|name| name.starts_with("llvm."));
-        intrinsic.map_or(self.name().into(), Cow::Owned)
+        intrinsic.map_or(self.name().as_str().into(), Cow::Owned)
     }
 }

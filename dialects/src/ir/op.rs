@@ -1,6 +1,7 @@
 use crate::{
-    Attribute, Block, Failed, Location, Value,
+    Attribute, Block, Failed, Location, OpName, Value, attr,
     capi::{bytes, string_ref},
+    func,
 };
 use melior::ir::Module;
 use mlir_sys::*;
@@ -37,17 +38,20 @@ impl<'c> Op<'c> {
         capi!(mlirOperationGetContext(self.raw))
     }
 
-    /// The name with its dialect, such as `arith.addf`.
-    pub fn name(self) -> &'c str {
-        identifier(capi!(mlirOperationGetName(self.raw)))
+    pub fn name(self) -> OpName<'c> {
+        OpName(identifier(capi!(mlirOperationGetName(self.raw))))
     }
 
-    pub fn is(self, name: &str) -> bool {
+    pub fn is(self, name: OpName) -> bool {
         self.name() == name
     }
 
+    pub fn is_any(self, names: &[OpName]) -> bool {
+        names.contains(&self.name())
+    }
+
     pub fn dialect(self) -> &'c str {
-        self.name().split('.').next().unwrap_or_default()
+        self.name().dialect()
     }
 
     pub fn location(self) -> Location<'c> {
@@ -128,14 +132,14 @@ impl<'c> Op<'c> {
 
     /// An attribute of a function's argument.
     pub fn argument_attribute(self, position: usize, name: &str) -> Option<Attribute<'c>> {
-        let all = self.attribute("arg_attrs")?.elements()?;
+        let all = self.attribute(attr::ARG_ATTRS)?.elements()?;
         all.get(position)?.entry(name)
     }
 
     /// Sets an attribute of a `func.func`'s argument.
     pub fn set_argument_attribute(self, position: usize, name: &str, value: Attribute<'c>) {
         assert!(
-            self.is("func.func")
+            self.is(func::FUNC)
                 && self
                     .body()
                     .is_some_and(|it| position < it.arguments().len())
@@ -150,7 +154,7 @@ impl<'c> Op<'c> {
 
     /// The name of the symbol that it defines.
     pub fn symbol_name(self) -> Option<String> {
-        self.attribute("sym_name")?.string()
+        self.attribute(attr::SYM_NAME)?.string()
     }
 
     /// The blocks of each region.
@@ -242,7 +246,7 @@ impl<'c> Op<'c> {
     }
 
     /// The ops of one name in [`walk`](Self::walk).
-    pub fn find_all(self, name: &str) -> Vec<Self> {
+    pub fn find_all(self, name: OpName) -> Vec<Self> {
         self.walk().into_iter().filter(|op| op.is(name)).collect()
     }
 
@@ -276,7 +280,7 @@ impl<'c> Op<'c> {
     pub fn is_registered(self) -> bool {
         capi!(mlirContextIsRegisteredOperation(
             self.context(),
-            string_ref(self.name())
+            string_ref(self.name().as_str())
         ))
     }
 
@@ -297,7 +301,7 @@ impl<'c> Op<'c> {
 
     /// The fast-math flags, in `arith`'s spelling or in LLVM's.
     pub fn fast_math(self) -> Option<Attribute<'c>> {
-        (self.attribute("fastmath")).or_else(|| self.attribute("fastmathFlags"))
+        (self.attribute(attr::FASTMATH)).or_else(|| self.attribute(attr::FASTMATHFLAGS))
     }
 
     /// A linalg op's map for each operand.

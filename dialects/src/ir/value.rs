@@ -1,4 +1,4 @@
-use crate::{Attribute, Block, Op, Type};
+use crate::{Attribute, Block, Op, OpName, Type, arith, attr};
 use mlir_sys::*;
 
 handle! {
@@ -44,7 +44,7 @@ impl<'c> Value<'c> {
     }
 
     /// The op whose result it is, if that has this name.
-    pub fn defined_by(self, name: &str) -> Option<Op<'c>> {
+    pub fn defined_by(self, name: OpName) -> Option<Op<'c>> {
         self.definition().filter(|op| op.is(name))
     }
 
@@ -70,7 +70,7 @@ impl<'c> Value<'c> {
 
     /// The value of the `arith.constant` that defines it.
     pub fn constant(self) -> Option<Attribute<'c>> {
-        self.defined_by("arith.constant")?.attribute("value")
+        self.defined_by(arith::CONSTANT)?.attribute(attr::VALUE)
     }
 
     pub fn uses(self) -> Vec<Use<'c>> {

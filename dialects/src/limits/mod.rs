@@ -7,8 +7,8 @@ pub use text::check_llvm_text;
 pub(crate) use text::check_text;
 
 use crate::{
-    Block, Diagnostic, Failed, Op, Type, Value, collect_diagnostics, context::parse_unverified,
-    new_context,
+    Block, Diagnostic, Failed, Op, Type, Value, attr, collect_diagnostics,
+    context::parse_unverified, new_context,
 };
 use mlir_sys::mlirAttributeGetType;
 use std::collections::HashSet;
@@ -103,7 +103,7 @@ pub fn check_reserved(op: Op, buffer: Type) -> Result<(), Failed> {
 pub(crate) fn check_filled_globals(module: Op) -> Result<(), Failed> {
     for global in module.body().map(Block::ops).unwrap_or_default() {
         if let Some(value) = global
-            .attribute("value")
+            .attribute(attr::VALUE)
             .filter(|value| value.splat().is_some())
         {
             check_reserved(global, Type::new(capi!(mlirAttributeGetType(value.raw))))?;

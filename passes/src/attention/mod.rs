@@ -15,7 +15,10 @@ use crate::{
     element::element_type,
     memory::{View, is_marked_packed},
 };
-use matrix_dialects::{Builder, Index, Location, Op, Point, Type, Value};
+use matrix_dialects::{
+    Builder, Index, Location, Op, OpName, Point, Type, Value, arith, attr, bufferization, cf, func,
+    linalg, tensor,
+};
 use matrix_runtime::ElementType;
 use recognise::Found;
 use serde::{Deserialize, Serialize};
@@ -27,12 +30,12 @@ const SCORE: &str = "matrix.score";
 const FIRST_PRODUCT: &str = "matrix.first_product";
 
 /// The ops that are monotonic in each operand.
-const MONOTONIC: &[&str] = &[
-    "arith.addf",
-    "arith.extf",
-    "arith.mulf",
-    "arith.subf",
-    "arith.truncf",
+const MONOTONIC: &[OpName] = &[
+    arith::ADDF,
+    arith::EXTF,
+    arith::MULF,
+    arith::SUBF,
+    arith::TRUNCF,
 ];
 
 /// Every axis without a name here is a batch.
@@ -140,7 +143,7 @@ impl Description {
 /// Whether an op is the call that stands for an attention.
 pub fn is_call(b: Builder, op: Op) -> bool {
     let callee = op
-        .attribute("callee")
+        .attribute(attr::CALLEE)
         .and_then(|it| b.symbol(&it.string()?));
     callee.is_some_and(|it| it.has_attribute(DESCRIPTION))
 }
@@ -187,17 +190,19 @@ fn outline<'c>(b: Builder<'c>, mut found: Found<'c>) {
 
     let types: Vec<_> = operands.iter().map(|it| it.ty()).collect();
     let callee = b.at(b.end_of_module(), || {
-        (b.op("func.func").regions(1))
-            .attribute("sym_name", b.string_attr(&b.fresh_symbol("attention")))
-            .attribute("sym_visibility", b.string_attr("private"))
-            .attribute("function_type", b.function_type(&types, &[]).to_attribute())
-            .build()
+        func::func(
+            b,
+            b.string_attr(&b.fresh_symbol("attention")),
+            b.function_type(&types, &[]).to_attribute(),
+        )
+        .attribute(attr::SYM_VISIBILITY, b.string_attr("private"))
+        .build()
     });
     // Bufferization would otherwise copy each tensor, in case the function writes to it.
     let read = [("bufferization.access", b.string_attr("read"))];
     let access = |ty: &Type| b.dictionary_attr(&read[..usize::from(ty.is_tensor())]);
     callee.set_attribute(
-        "arg_attrs",
+        attr::ARG_ATTRS,
         b.array_attr(&types.iter().map(access).collect::<Vec<_>>()),
     );
     let score = found.score.outline(b).symbol_name().unwrap_or_default();
@@ -205,10 +210,10 @@ fn outline<'c>(b: Builder<'c>, mut found: Found<'c>) {
     callee.set_attribute(SCORE, b.symbol_attr(&score));
     callee.set_attribute(FIRST_PRODUCT, first.location().to_attribute());
     b.call(callee, &operands);
-    let tensor = b.op("bufferization.to_tensor").operands(&[result]);
+    let tensor = bufferization::to_tensor(b, result);
     let shape = result.ty().shape();
     let tensor = tensor.value(result.ty().element().tensor_of(&shape));
-    b.replace(last, &[b.cast("tensor.cast", tensor, last.result().ty())]);
+    b.replace(last, &[b.cast(tensor::CAST, tensor, last.result().ty())]);
 }
 
 /// Transposes a factor, unless its last dimension ends with this subscript already.
@@ -222,16 +227,12 @@ fn make_innermost<'c>(b: Builder<'c>, factor: &mut Element<'c>, column: &Digits)
     let sizes: Vec<_> = order.iter().map(|&i| sizes[i]).collect();
     let empty = b.empty_tensor(element, &sizes);
     let permutation: Vec<_> = order.iter().map(|&i| i as i64).collect();
-    let transpose = (b.op("linalg.transpose").operands(&[factor.tensor, empty]))
-        .attribute("permutation", b.i64_array_attr(&permutation))
-        .regions(1)
+    let transpose = linalg::transpose(b, factor.tensor, empty, b.i64_array_attr(&permutation))
         .results(&[empty.ty()])
         .build();
     let body = transpose.append_block(0);
     let [moved, _] = [element; 2].map(|ty| body.add_argument(ty));
-    b.at(Point::EndOf(body), || {
-        b.op("linalg.yield").operands(&[moved]).build()
-    });
+    b.at(Point::EndOf(body), || linalg::r#yield(b, &[moved]).build());
     *factor = Element {
         tensor: transpose.result(),
         at: order.iter().map(|&i| factor.at[i].clone()).collect(),
@@ -281,7 +282,7 @@ impl<'c> Attention<'c> {
     /// The attention that a call stands for. Before the call, it checks the operands' sizes.
     pub fn of(b: Builder<'c>, call: Op<'c>, on_device: bool) -> Option<Self> {
         b.move_before(call);
-        let callee = b.symbol(&call.attribute("callee")?.string()?)?;
+        let callee = b.symbol(&call.attribute(attr::CALLEE)?.string()?)?;
         let description: Description =
             serde_json::from_str(&callee.attribute(DESCRIPTION)?.string()?).ok()?;
         let size = |(axis, size): (usize, &Option<i64>)| match size {
@@ -333,15 +334,15 @@ impl<'c> Attention<'c> {
                 if agree.known() != Some(true) && !on_device {
                     require(agree, "the operands of this attention must agree in size");
                 } else if agree.known() != Some(true) {
-                    let check = b.op("cf.assert").operands(&[agree.value()]);
-                    check.attribute("msg", b.string_attr(&message)).build();
+                    let check = b.op(cf::ASSERT).operands(&[agree.value()]);
+                    check.attribute(attr::MSG, b.string_attr(&message)).build();
                 }
             }
         }
     }
 
     fn callee(&self, b: Builder<'c>) -> Op<'c> {
-        let name = self.call.attribute("callee").and_then(|it| it.string());
+        let name = self.call.attribute(attr::CALLEE).and_then(|it| it.string());
         (name.and_then(|name| b.symbol(&name))).expect("it was found before")
     }
 
@@ -376,7 +377,7 @@ impl<'c> Attention<'c> {
         ]
         .concat();
         let mut renames: HashMap<_, _> = parameters.into_iter().zip(arguments).collect();
-        for op in body.ops().into_iter().filter(|op| !op.is("func.return")) {
+        for op in body.ops().into_iter().filter(|op| !op.is(func::RETURN)) {
             b.clone_op(op, &mut renames);
         }
         renames[&body.yielded()[0]]
@@ -388,8 +389,8 @@ impl<'c> Attention<'c> {
         let mut value = body.arguments()[0];
         while let Some(at) = value.only_use() {
             match (at.op.name(), at.operand) {
-                ("func.return", _) => return true,
-                ("arith.divf", 0) | ("arith.select", 1 | 2) => {}
+                (func::RETURN, _) => return true,
+                (arith::DIVF, 0) | (arith::SELECT, 1 | 2) => {}
                 (name, _) if MONOTONIC.contains(&name) => {}
                 _ => break,
             }

@@ -5,12 +5,12 @@ use super::{
     score::Score,
     trace::{Element, Loops, Node, Reduction},
 };
-use matrix_dialects::Op;
+use matrix_dialects::{Op, OpName, arith, attr, linalg, math};
 
-const EXTENSIONS: &[&str] = &["arith.extf"];
+const EXTENSIONS: &[OpName] = &[arith::EXTF];
 
 /// A softmax may be computed in a wider type than it is written in.
-const ROUNDINGS: &[&str] = &["arith.extf", "arith.truncf"];
+const ROUNDINGS: &[OpName] = &[arith::EXTF, arith::TRUNCF];
 
 /// A maximum that starts no higher than the lowest `f16` is taken to start below every score.
 const LOWEST_START: f64 = -65504.0;
@@ -95,7 +95,7 @@ pub fn find(op: Op<'_>) -> Option<Found<'_>> {
 }
 
 fn is_sum(reduction: &Reduction) -> bool {
-    reduction.combiner.is("arith.addf")
+    reduction.combiner.is(arith::ADDF)
         && reduction.start.float() == Some(0.0)
         && is_at_most_f32(reduction.combiner)
 }
@@ -110,10 +110,10 @@ fn is_at_most_f32(op: Op) -> bool {
 
 fn factors<'c>(sum: &Reduction<'c>) -> Option<[Node<'c>; 2]> {
     let (op, operands) = sum.term.computation()?;
-    (is_sum(sum) && op.is("arith.mulf")).then(|| operands.try_into().ok())?
+    (is_sum(sum) && op.is(arith::MULF)).then(|| operands.try_into().ok())?
 }
 
-fn operands_of<'c, const N: usize>(node: &Node<'c>, name: &str) -> Option<[Node<'c>; N]> {
+fn operands_of<'c, const N: usize>(node: &Node<'c>, name: OpName) -> Option<[Node<'c>; N]> {
     let (op, operands) = node.origin(ROUNDINGS).computation()?;
     (op.is(name) && is_at_most_f32(op)).then(|| operands.try_into().ok())?
 }
@@ -122,9 +122,9 @@ fn operands_of<'c, const N: usize>(node: &Node<'c>, name: &str) -> Option<[Node<
 fn softmax_input<'c>(weights: &Node<'c>, axis: usize, key: &Digits) -> Option<Node<'c>> {
     if let Some(Element { tensor, at }) = weights.origin(ROUNDINGS).element() {
         let op = tensor
-            .defined_by("linalg.softmax")
+            .defined_by(linalg::SOFTMAX)
             .filter(|&op| is_at_most_f32(op))?;
-        let along = &at[op.attribute("dimension")?.integer()? as usize];
+        let along = &at[op.attribute(attr::DIMENSION)?.integer()? as usize];
         let tensor = op.operand(0);
         return (along == key).then_some(Node::Element(Element { tensor, at }));
     }
@@ -132,13 +132,13 @@ fn softmax_input<'c>(weights: &Node<'c>, axis: usize, key: &Digits) -> Option<No
         let element = node.origin(ROUNDINGS).element()?;
         (!element.varies_with(axis)).then(|| element.reduction(|_| key.clone()))?
     };
-    let [power, total] = operands_of(weights, "arith.divf")?;
-    let [shifted] = operands_of(&power, "math.exp")?;
-    let [score, top] = operands_of(&shifted, "arith.subf")?;
+    let [power, total] = operands_of(weights, arith::DIVF)?;
+    let [shifted] = operands_of(&power, math::EXP)?;
+    let [score, top] = operands_of(&shifted, arith::SUBF)?;
     let (total, top) = (along_keys(&total)?, along_keys(&top)?);
     let is_softmax = is_sum(&total)
         && total.term.origin(ROUNDINGS) == power.origin(ROUNDINGS)
-        && matches!(top.combiner.name(), "arith.maximumf" | "arith.maxnumf")
+        && matches!(top.combiner.name(), arith::MAXIMUMF | arith::MAXNUMF)
         && top.start.float()? <= LOWEST_START
         && top.term.origin(EXTENSIONS) == score.origin(EXTENSIONS);
     is_softmax.then_some(score)

@@ -4,7 +4,7 @@ use super::{
     Digits,
     trace::{Element, Node},
 };
-use matrix_dialects::{Attribute, Builder, Op, Type, Value};
+use matrix_dialects::{Attribute, Builder, Op, Type, Value, attr, linalg};
 use std::collections::HashMap;
 
 /// It bounds the search, and the code that every score runs.
@@ -69,8 +69,8 @@ impl<'c> Score<'c> {
             }
             (Node::Element(_), None) => return None,
             (Node::Inside(_, iteration), None) => match origin.computation()? {
-                (op, _) if op.is("linalg.index") => {
-                    let index = &iteration.point[op.attribute("dim")?.integer()? as usize];
+                (op, _) if op.is(linalg::INDEX) => {
+                    let index = &iteration.point[op.attribute(attr::DIM)?.integer()? as usize];
                     Step::Index(push(&mut self.indices, index.clone()))
                 }
                 (op, operands)
@@ -115,7 +115,7 @@ impl<'c> Score<'c> {
             }
             values.split_off(values.len() - 1)
         });
-        function.set_attribute("sym_visibility", b.string_attr("private"));
+        function.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
         function
     }
 }

@@ -1,7 +1,7 @@
 //! Follows one element of a tensor back through the ops that compute it.
 
 use super::Digits;
-use matrix_dialects::{Attribute, Op, Value};
+use matrix_dialects::{Attribute, Op, OpName, Value, arith, attr, tensor};
 use std::rc::Rc;
 
 /// A scalar, for any one point of some axes.
@@ -131,21 +131,21 @@ impl<'c> Element<'c> {
     fn source(&self) -> Option<Node<'c>> {
         let op = self.tensor.definition()?;
         let groups = || {
-            let groups = op.attribute("reassociation")?.elements()?.into_iter();
+            let groups = op.attribute(attr::REASSOCIATION)?.elements()?.into_iter();
             groups
                 .map(|group| Some(group.elements()?.len()))
                 .collect::<Option<Vec<_>>>()
         };
         match op.name() {
-            "tensor.cast" => self.of(op.operand(0), self.at.clone()),
-            "tensor.expand_shape" => {
+            tensor::CAST => self.of(op.operand(0), self.at.clone()),
+            tensor::EXPAND_SHAPE => {
                 let mut rest = &self.at[..];
                 let at = groups()?
                     .into_iter()
                     .map(|count| Digits::join(rest.split_off(..count)?));
                 self.of(op.operand(0), at.collect::<Option<_>>()?)
             }
-            "tensor.collapse_shape" => {
+            tensor::COLLAPSE_SHAPE => {
                 let shape = op.operand(0).ty().shape();
                 let (mut rest, mut at) = (&shape[..], Vec::new());
                 for (count, subscript) in groups()?.into_iter().zip(&self.at) {
@@ -181,7 +181,7 @@ impl<'c> Element<'c> {
         let mut seen = vec![term];
         while let Some(value) = seen.pop() {
             match value.definition().filter(|_| value.is_defined_inside(op)) {
-                Some(step) if step.name().starts_with("arith.") => seen.extend(step.operands()),
+                Some(step) if step.dialect() == "arith" => seen.extend(step.operands()),
                 None if !body.arguments()[op.operands().len() - op.results().len()..]
                     .contains(&value) => {}
                 // Only conversions and a product are of use here, and never of a running total.
@@ -207,7 +207,7 @@ impl<'c> Node<'c> {
                 iteration.operand(value.position())
             }
             Self::Inside(value, iteration) => {
-                let same = value.defined_by("arith.bitcast")?.operand(0);
+                let same = value.defined_by(arith::BITCAST)?.operand(0);
                 (same.ty() == value.ty()).then(|| iteration.node(same))
             }
             Self::Uniform(_) => None,
@@ -230,7 +230,7 @@ impl<'c> Node<'c> {
     }
 
     /// Itself and what it comes from, through moves and the conversions of these names.
-    pub fn history(&self, conversions: &'static [&str]) -> impl Iterator<Item = Self> + use<'c> {
+    pub fn history(&self, conversions: &'static [OpName]) -> impl Iterator<Item = Self> + use<'c> {
         std::iter::successors(Some(self.clone()), |node| {
             let converted = || {
                 node.computation()
@@ -241,7 +241,7 @@ impl<'c> Node<'c> {
     }
 
     /// The start of its history.
-    pub fn origin(&self, conversions: &'static [&str]) -> Self {
+    pub fn origin(&self, conversions: &'static [OpName]) -> Self {
         self.history(conversions)
             .last()
             .expect("a history has its own node")

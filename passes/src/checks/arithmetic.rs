@@ -2,26 +2,26 @@
 
 use super::Checker;
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Op, Predicate, Value};
+use matrix_dialects::{Builder, Op, OpName, Value, arith, arith::CmpIPredicate, index};
 
-const SIGNED_DIVISIONS: &[&str] = &[
-    "arith.ceildivsi",
-    "arith.divsi",
-    "arith.floordivsi",
-    "arith.remsi",
-    "index.ceildivs",
-    "index.divs",
-    "index.floordivs",
-    "index.rems",
+const SIGNED_DIVISIONS: &[OpName] = &[
+    arith::CEILDIVSI,
+    arith::DIVSI,
+    arith::FLOORDIVSI,
+    arith::REMSI,
+    index::CEILDIVS,
+    index::DIVS,
+    index::FLOORDIVS,
+    index::REMS,
 ];
 
-const UNSIGNED_DIVISIONS: &[&str] = &[
-    "arith.ceildivui",
-    "arith.divui",
-    "arith.remui",
-    "index.ceildivu",
-    "index.divu",
-    "index.remu",
+const UNSIGNED_DIVISIONS: &[OpName] = &[
+    arith::CEILDIVUI,
+    arith::DIVUI,
+    arith::REMUI,
+    index::CEILDIVU,
+    index::DIVU,
+    index::REMU,
 ];
 
 /// Checks a CPU's division, if that is what the op is.
@@ -53,8 +53,8 @@ pub fn check_allocation<'c>(b: Builder<'c>, op: Op<'c>) {
 impl<'c> Checker<'c> {
     pub(super) fn division(self) {
         let (b, op) = (self.b, self.op);
-        let is_signed = SIGNED_DIVISIONS.contains(&op.name());
-        if !is_signed && !UNSIGNED_DIVISIONS.contains(&op.name()) {
+        let is_signed = op.is_any(SIGNED_DIVISIONS);
+        if !is_signed && !op.is_any(UNSIGNED_DIVISIONS) {
             return;
         }
         let (dividend, divisor, ty) = (op.operand(0), op.operand(1), op.result().ty());
@@ -68,7 +68,7 @@ impl<'c> Checker<'c> {
                 .constant()
                 .and_then(|it| it.splat().unwrap_or(it).integer())
         };
-        let equals = |value, number| b.compare(Predicate::Equal, value, b.int(ty, number));
+        let equals = |value, number| b.compare(CmpIPredicate::Eq, value, b.int(ty, number));
         if known(divisor).is_none_or(|it| it == 0) {
             let is_zero = b.condition(self.reduce("or", equals(divisor, 0)));
             self.require(!is_zero, |op| format!("{op} divides by zero"));
@@ -77,11 +77,10 @@ impl<'c> Checker<'c> {
             let bits = ty.element().bits().unwrap_or(64);
             let least = match bits {
                 ..=64 => b.int(ty, -1 << (bits - 1)),
-                _ => b.binary("arith.shli", b.int(ty, 1), b.int(ty, i64::from(bits) - 1)),
+                _ => b.binary(arith::SHLI, b.int(ty, 1), b.int(ty, i64::from(bits) - 1)),
             };
-            let is_least = b.compare(Predicate::Equal, dividend, least);
-            let overflows =
-                self.reduce("or", b.binary("arith.andi", is_least, equals(divisor, -1)));
+            let is_least = b.compare(CmpIPredicate::Eq, dividend, least);
+            let overflows = self.reduce("or", b.binary(arith::ANDI, is_least, equals(divisor, -1)));
             self.require(!b.condition(overflows), |op| {
                 format!("{op} overflows: it divides the least integer by -1")
             });

@@ -2,7 +2,10 @@
 
 use super::{Checker, HUGE, spans};
 use crate::prepare::TransferOperands;
-use matrix_dialects::{Condition, Index, Predicate, Type, Value};
+use matrix_dialects::{
+    Condition, Index, Type, Value, affine, arith, arith::CmpIPredicate, arm_sme, attr, memref,
+    vector,
+};
 
 /// What an access covers of one dimension of its memref.
 #[derive(Clone, Copy)]
@@ -26,26 +29,26 @@ pub(super) fn check(c: Checker) {
     let moved = || c.op.results().first().unwrap_or(&operands[0]).ty();
     match c.op.name() {
         // A Vulkan kernel checks its own loads.
-        "memref.load" | "affine.load" if c.on_device => {}
-        "memref.load" | "memref.store" | "memref.atomic_rmw" | "memref.generic_atomic_rmw" => {
+        memref::LOAD | affine::LOAD if c.on_device => {}
+        memref::LOAD | memref::STORE | memref::ATOMIC_RMW | memref::GENERIC_ATOMIC_RMW => {
             c.access(c.stretches(memref, &indices(), &[]), None);
         }
-        "affine.load" | "affine.store" => {
+        affine::LOAD | affine::STORE => {
             c.access(c.stretches(memref, &c.affine_indices(rest), &[]), None)
         }
-        "affine.vector_load" | "affine.vector_store" => {
+        affine::VECTOR_LOAD | affine::VECTOR_STORE => {
             c.plain_vector(memref, &c.affine_indices(rest), moved(), None)
         }
-        "vector.load" | "vector.store" => c.plain_vector(memref, &indices(), moved(), None),
-        "vector.maskedload" | "vector.maskedstore" => {
+        vector::LOAD | vector::STORE => c.plain_vector(memref, &indices(), moved(), None),
+        vector::MASKEDLOAD | vector::MASKEDSTORE => {
             let mask = rest[memref.ty().rank()];
             c.plain_vector(memref, &indices(), mask.ty(), Some(mask));
         }
-        "vector.expandload" | "vector.compressstore" => {
+        vector::EXPANDLOAD | vector::COMPRESSSTORE => {
             let mask = rest[memref.ty().rank()];
             let words = c.b.resize(mask, c.b.int_type(64), false);
             let count =
-                c.b.cast("arith.index_cast", c.reduce("add", words), c.b.index_type());
+                c.b.cast(arith::INDEX_CAST, c.reduce("add", words), c.b.index_type());
             let mut stretches = c.flattened(memref, &indices());
             stretches
                 .last_mut()
@@ -53,16 +56,16 @@ pub(super) fn check(c: Checker) {
                 .for_each(|it| it.lanes = Some(c.b.index(count)));
             c.access(stretches, None);
         }
-        "vector.gather" | "vector.scatter" if !c.on_device => {
+        vector::GATHER | vector::SCATTER if !c.on_device => {
             let [offsets, mask] = [0, 1].map(|i| rest[memref.ty().rank() + i]);
             c.gather(&c.flattened(memref, &indices()), offsets, mask);
         }
-        "vector.transfer_read" | "vector.transfer_write" => _ = c.transfer(),
-        "arm_sme.tile_load" | "arm_sme.tile_store" => {
+        vector::TRANSFER_READ | vector::TRANSFER_WRITE => _ = c.transfer(),
+        arm_sme::TILE_LOAD | arm_sme::TILE_STORE => {
             let mask = rest.last().filter(|it| it.ty().is_vector()).copied();
             c.access(c.stretches(memref, &indices(), &c.lanes(moved())), mask);
         }
-        "arm_sme.load_tile_slice" | "arm_sme.store_tile_slice" => {
+        arm_sme::LOAD_TILE_SLICE | arm_sme::STORE_TILE_SLICE => {
             let is_mask = |it: &&Value| it.ty().is_vector() && it.ty().rank() == 1;
             let is_index = |it: &&Value| it.ty().is_index();
             let indices = rest.iter().filter(is_index).take(memref.ty().rank());
@@ -71,7 +74,7 @@ pub(super) fn check(c: Checker) {
                 c.plain_vector(memref, &indices, mask.ty(), Some(mask));
             }
         }
-        "memref.dim" => {
+        memref::DIM => {
             let exists =
                 c.b.index(operands[1])
                     .below_unsigned(memref.ty().rank() as i64);
@@ -88,7 +91,7 @@ impl<'c> Checker<'c> {
     fn lanes(self, ty: Type<'c>) -> Vec<Index<'c>> {
         let b = self.b;
         let length = |(lanes, is_scalable): (i64, bool)| match is_scalable {
-            true => b.index(b.op("vector.vscale").value(b.index_type())) * lanes,
+            true => b.index(vector::vscale(b).value(b.index_type())) * lanes,
             false => b.index(lanes),
         };
         ty.vector_shape()
@@ -99,11 +102,11 @@ impl<'c> Checker<'c> {
     }
 
     fn affine_indices(self, operands: &[Value<'c>]) -> Vec<Index<'c>> {
-        let (b, map) = (self.b, self.op.attribute("map").and_then(|it| it.map()));
+        let (b, map) = (self.b, self.op.attribute(attr::MAP).and_then(|it| it.map()));
         let apply = |map: matrix_dialects::AffineMap<'c>| {
-            let op = b.op("affine.apply").operands(operands);
+            let op = b.op(affine::APPLY).operands(operands);
             b.index(
-                op.attribute("map", map.to_attribute())
+                op.attribute(attr::MAP, map.to_attribute())
                     .value(b.index_type()),
             )
         };
@@ -182,10 +185,10 @@ impl<'c> Checker<'c> {
             self.stretches(transfer.array, &indices, &[]),
             self.lanes(transfer.vector.ty()),
         );
-        let in_bounds = self.op.attribute("in_bounds")?.integers()?;
+        let in_bounds = self.op.attribute(attr::IN_BOUNDS)?.integers()?;
         let subscripts = self
             .op
-            .attribute("permutation_map")?
+            .attribute(attr::PERMUTATION_MAP)?
             .map()?
             .linear_forms()?;
         for (i, subscript) in subscripts.iter().enumerate() {
@@ -233,9 +236,9 @@ impl<'c> Checker<'c> {
     fn mask_bounds(self, mask: Value<'c>) -> Option<Vec<Index<'c>>> {
         let (b, op) = (self.b, mask.definition()?);
         match op.name() {
-            "vector.create_mask" => Some(op.operands().into_iter().map(|it| b.index(it)).collect()),
-            "vector.constant_mask" => {
-                let sizes = op.attribute("mask_dim_sizes")?.integers()?;
+            vector::CREATE_MASK => Some(op.operands().into_iter().map(|it| b.index(it)).collect()),
+            vector::CONSTANT_MASK => {
+                let sizes = op.attribute(attr::MASK_DIM_SIZES)?.integers()?;
                 let bound = |(size, is_scalable)| if is_scalable && size > 0 { HUGE } else { size };
                 Some(
                     sizes
@@ -264,17 +267,15 @@ impl<'c> Checker<'c> {
             let Some(i) = it.lanes.and_then(|_| along.next()) else {
                 return first;
             };
-            let steps = b
-                .op("vector.step")
-                .value(index.vector_with(&[shape[i]], &[scalable[i]]));
+            let steps = vector::step(b).value(index.vector_with(&[shape[i]], &[scalable[i]]));
             let mut line = vec![1; shape.len()];
             line[i] = shape[i];
             let steps = b.cast(
-                "vector.shape_cast",
+                vector::SHAPE_CAST,
                 steps,
                 index.vector_with(&line, &scalable),
             );
-            b.add(first, b.cast("vector.broadcast", steps, first.ty()))
+            b.add(first, b.cast(vector::BROADCAST, steps, first.ty()))
         });
         self.enabled_lanes_are_inside(stretches, positions.collect(), mask);
     }
@@ -290,7 +291,7 @@ impl<'c> Checker<'c> {
             .last_mut()
             .filter(|_| mask.ty().rank() == 1 || !mask.ty().is_scalable())
         {
-            *last = b.add(*last, b.cast("arith.index_cast", offsets, last.ty()));
+            *last = b.add(*last, b.cast(arith::INDEX_CAST, offsets, last.ty()));
             self.enabled_lanes_are_inside(stretches, positions, mask);
         }
     }
@@ -311,12 +312,12 @@ impl<'c> Checker<'c> {
             };
             let end = b.broadcast(end.value(), mask.ty());
             strays = b.binary(
-                "arith.ori",
+                arith::ORI,
                 strays,
-                b.compare(Predicate::AtLeastUnsigned, position, end),
+                b.compare(CmpIPredicate::Uge, position, end),
             );
         }
-        self.require_inside(!b.condition(self.reduce("or", b.binary("arith.andi", strays, mask))));
+        self.require_inside(!b.condition(self.reduce("or", b.binary(arith::ANDI, strays, mask))));
     }
 
     /// Combines all the lanes of a vector. A scalar is its own result.
@@ -326,23 +327,20 @@ impl<'c> Checker<'c> {
             _ if !ty.is_vector() => return value,
             1 => value,
             _ => b.cast(
-                "vector.shape_cast",
+                vector::SHAPE_CAST,
                 value,
                 ty.element().vector(&[ty.vector_shape().iter().product()]),
             ),
         };
         let kind = b.dialect_attr(&format!("#vector.kind<{kind}>"));
-        b.op("vector.reduction")
-            .operands(&[flat])
-            .attribute("kind", kind)
-            .value(ty.element())
+        vector::reduction(b, flat, None, kind).value(ty.element())
     }
 
     /// A position in a vector that is chosen at run time may become an address on the stack.
     fn lane_positions(self) {
         let whole = match self.op.name() {
-            "vector.extract" if !self.on_device => 0,
-            "vector.insert" if !self.on_device => 1,
+            vector::EXTRACT if !self.on_device => 0,
+            vector::INSERT if !self.on_device => 1,
             _ => return,
         };
         let operands = self.op.operands();

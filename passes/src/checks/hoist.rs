@@ -3,20 +3,32 @@
 
 use super::{CHECK, HUGE};
 use crate::memory::VIEWS;
-use matrix_dialects::{Builder, Index, Op, Predicate, Value};
+use matrix_dialects::{
+    Builder, Index, Op, Value, affine, arith, arith::CmpIPredicate, attr, func, llvm, memref, scf,
+    vector,
+};
 use std::collections::HashMap;
 
 pub(super) fn out_of_loops<'c>(b: Builder<'c>, module: Op<'c>) {
     // Inner loops come first, so that a check can leave several.
-    for op in module.find_all("scf.for").into_iter().rev() {
+    for op in module.find_all(scf::FOR).into_iter().rev() {
         let body = op.body().expect("a loop has a body");
         let mut checks = body.ops();
         checks.retain(|it| it.has_attribute(CHECK));
         // A call may end the process before the trip that would fail.
-        let has_calls = || op.walk().iter().any(|it| it.name().contains("call"));
+        let has_calls = || {
+            op.walk().iter().any(|it| {
+                it.is_any(&[
+                    func::CALL,
+                    func::CALL_INDIRECT,
+                    llvm::CALL,
+                    llvm::CALL_INTRINSIC,
+                ])
+            })
+        };
         if checks.is_empty()
             || !op.operand(0).ty().is_index()
-            || op.has_attribute("unsignedCmp")
+            || op.has_attribute(attr::UNSIGNEDCMP)
             || has_calls()
         {
             continue;
@@ -46,17 +58,17 @@ fn is_speculatable(op: Op) -> bool {
     let name = op.name();
     let is_positive = |value: Value| value.constant().and_then(|it| it.integer()) > Some(0);
     match op.dialect() {
-        "arith" => !name.contains("div") && !name.contains("rem") || is_positive(op.operand(1)),
+        "arith" => !op.is_any(arith::DIVISIONS) || is_positive(op.operand(1)),
         "affine" => {
-            matches!(name, "affine.apply" | "affine.min" | "affine.max")
+            matches!(name, affine::APPLY | affine::MIN | affine::MAX)
                 && op
-                    .attribute("map")
+                    .attribute(attr::MAP)
                     .and_then(|it| it.map()?.linear_forms())
                     .is_some()
         }
         _ => {
-            matches!(name, "memref.dim" | "vector.vscale")
-                || VIEWS.contains(&name) && name != "memref.assume_alignment"
+            matches!(name, memref::DIM | vector::VSCALE)
+                || VIEWS.contains(&name) && name != memref::ASSUME_ALIGNMENT
         }
     }
 }
@@ -81,12 +93,12 @@ impl<'c> Motion<'c> {
         let constant = |i| op.operand(i).constant()?.integer();
         match (op.name(), &slopes[..]) {
             _ if slopes.iter().all(|&it| it == 0) => Some(0),
-            ("arith.addi", [x, y]) => x.checked_add(*y),
-            ("arith.subi", [x, y]) => x.checked_sub(*y),
-            ("arith.muli", [x, 0]) => x.checked_mul(constant(1)?),
-            ("arith.muli", [0, y]) => y.checked_mul(constant(0)?),
-            ("affine.apply", _) => {
-                let form = op.attribute("map")?.map()?.linear_forms()?.pop()?;
+            (arith::ADDI, [x, y]) => x.checked_add(*y),
+            (arith::SUBI, [x, y]) => x.checked_sub(*y),
+            (arith::MULI, [x, 0]) => x.checked_mul(constant(1)?),
+            (arith::MULI, [0, y]) => y.checked_mul(constant(0)?),
+            (affine::APPLY, _) => {
+                let form = op.attribute(attr::MAP)?.map()?.linear_forms()?.pop()?;
                 let mut terms = form.coefficients.into_iter().zip(slopes);
                 terms.try_fold(0_i64, |sum, (factor, slope)| {
                     sum.checked_add(factor.checked_mul(slope)?)
@@ -105,14 +117,16 @@ impl<'c> Motion<'c> {
         let [x, y] = op.operands()[..] else {
             return false;
         };
-        let is_bound =
-            [Predicate::BelowUnsigned, Predicate::AtMostUnsigned].map(|it| it.is_used_by(op));
+        let is_bound = matches!(
+            CmpIPredicate::of(op),
+            Some(CmpIPredicate::Ult | CmpIPredicate::Ule)
+        );
         match op.name() {
-            "arith.andi" => self.holds_on_an_interval(x) && self.holds_on_an_interval(y),
-            "arith.ori" => [(x, y), (y, x)].into_iter().any(|(fixed, other)| {
+            arith::ANDI => self.holds_on_an_interval(x) && self.holds_on_an_interval(y),
+            arith::ORI => [(x, y), (y, x)].into_iter().any(|(fixed, other)| {
                 self.slope(fixed) == Some(0) && self.holds_on_an_interval(other)
             }),
-            _ if is_bound.contains(&true) => {
+            _ if is_bound => {
                 let slope = self.slope(x).filter(|_| self.slope(y) == Some(0));
                 slope
                     .inspect(|it| self.steepest = self.steepest.max(it.saturating_abs()))

@@ -1,12 +1,12 @@
 //! Loops: the sizes that a linalg op ties together, the windows that it reads, and an `scf.for`'s step.
 
 use super::{Checker, HUGE};
-use matrix_dialects::{Index, Subscript};
+use matrix_dialects::{Index, Subscript, linalg, memref, scf};
 
 pub(super) fn check(c: Checker) {
     match c.op.name() {
-        "scf.for" => c.step(),
-        "memref.copy" | "linalg.softmax" => c.equal_shapes(),
+        scf::FOR => c.step(),
+        memref::COPY | linalg::SOFTMAX => c.equal_shapes(),
         _ if c.op.dialect() == "linalg" => _ = c.subscripts(),
         _ => {}
     }

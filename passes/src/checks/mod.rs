@@ -11,8 +11,13 @@ mod views;
 
 pub use arithmetic::{check_allocation, check_division};
 
-use crate::origin::{source_name, source_op};
-use matrix_dialects::{Builder, Condition, Failed, Index, Op, Options, Pass, PassBody, Value};
+use crate::{
+    option,
+    origin::{source_name, source_op},
+};
+use matrix_dialects::{
+    Builder, Condition, Failed, Index, Op, Options, Pass, PassBody, Value, memref, vector,
+};
 
 /// Marks our assertions. Unlike the source's own, they don't count as effects on memory, since a
 /// kernel may as well run after one as before it.
@@ -24,7 +29,7 @@ const HUGE: i64 = 1 << 60;
 pub static INSERT_CHECKS: Pass = Pass {
     name: "matrix-insert-checks",
     summary: "Assert that each op on buffers stays within them",
-    options: &["device-memory"],
+    options: &[&option::DEVICE_MEMORY],
     body: PassBody::Rewrite(insert),
 };
 
@@ -55,7 +60,7 @@ fn is_in_body(op: Op) -> bool {
 }
 
 fn insert<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let on_device = options.flag("device-memory").map_err(|e| module.error(e))?;
+    let on_device = options.flag(option::DEVICE_MEMORY);
     for op in module.walk().into_iter().skip(1) {
         let checker = Checker::before(b, op, on_device);
         checker.division();
@@ -88,7 +93,7 @@ struct Checker<'c> {
 impl<'c> Checker<'c> {
     fn before(b: Builder<'c>, op: Op<'c>, on_device: bool) -> Self {
         // The region of a mask holds one op.
-        b.move_before(op.parent().filter(|it| it.is("vector.mask")).unwrap_or(op));
+        b.move_before(op.parent().filter(|it| it.is(vector::MASK)).unwrap_or(op));
         b.set_location(op.location());
         Self { b, op, on_device }
     }
@@ -144,7 +149,7 @@ impl<'c> Checker<'c> {
     /// A memref's sizes, from the op that chose them if there is one, so that hoisting sees them.
     fn sizes(self, memref: Value<'c>) -> Vec<Index<'c>> {
         let is_whole_rank = |op: &Op| op.operand(0).ty().rank() == memref.ty().rank();
-        match memref.defined_by("memref.subview").filter(is_whole_rank) {
+        match memref.defined_by(memref::SUBVIEW).filter(is_whole_rank) {
             Some(subview) => views::windows(self.b, subview)[1].clone(),
             None => self.b.sizes(memref),
         }

@@ -5,7 +5,7 @@ use crate::{
     element::element_bytes,
     memory::{View, mixed_indices, reassociation, underlying_buffer},
 };
-use matrix_dialects::{Builder, Condition, Index, Op, Point, Value};
+use matrix_dialects::{Builder, Condition, Index, Op, Point, Value, attr, memref};
 
 pub(super) fn check(c: Checker) {
     let is_ranked = |value: &Value| value.ty().is_memref();
@@ -16,17 +16,17 @@ pub(super) fn check(c: Checker) {
     }
     let (source, result) = (c.op.operand(0), c.op.results()[0]);
     match c.op.name() {
-        "memref.subview" => c.subview(source),
-        "memref.cast" => c.cast(source, result),
-        "memref.expand_shape" => c.expand(source),
-        "memref.collapse_shape" => c.collapse(source, result),
-        "memref.reinterpret_cast" => c.reinterpret(underlying_buffer(source)),
-        "memref.view" => c.view_of_bytes(source, result),
-        "memref.reshape" if !c.on_device => {
+        memref::SUBVIEW => c.subview(source),
+        memref::CAST => c.cast(source, result),
+        memref::EXPAND_SHAPE => c.expand(source),
+        memref::COLLAPSE_SHAPE => c.collapse(source, result),
+        memref::REINTERPRET_CAST => c.reinterpret(underlying_buffer(source)),
+        memref::VIEW => c.view_of_bytes(source, result),
+        memref::RESHAPE if !c.on_device => {
             c.b.move_to(Point::after(c.op));
             c.same_count(&c.sizes(source), &c.b.sizes(result));
         }
-        "memref.assume_alignment" if !c.on_device => c.alignment(source),
+        memref::ASSUME_ALIGNMENT if !c.on_device => c.alignment(source),
         _ => {}
     }
 }
@@ -173,9 +173,9 @@ impl<'c> Checker<'c> {
         let is_whole = match buffer.definition() {
             Some(op) => matches!(
                 op.name(),
-                "memref.alloc" | "memref.alloca" | "memref.get_global" | "memref.view"
+                memref::ALLOC | memref::ALLOCA | memref::GET_GLOBAL | memref::VIEW
             ),
-            None => !buffer.block().parent().has_attribute("sym_visibility"),
+            None => !buffer.block().parent().has_attribute(attr::SYM_VISIBILITY),
         };
         // Any other memref without dimensions is the base pointer of a buffer that can't be seen.
         if !buffer.ty().is_memref()
@@ -217,7 +217,10 @@ impl<'c> Checker<'c> {
     }
 
     fn alignment(self, source: Value<'c>) {
-        let alignment = self.op.attribute("alignment").and_then(|it| it.integer());
+        let alignment = self
+            .op
+            .attribute(attr::ALIGNMENT)
+            .and_then(|it| it.integer());
         if let (Some(alignment), Some(_)) = (alignment, source.ty().layout()) {
             let offset = self.b.strided_layout(source).0 * element_bytes(source.ty().element());
             let is_aligned = ((self.b.address(source) + offset) % alignment).equals(0);

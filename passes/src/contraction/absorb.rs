@@ -5,16 +5,21 @@ use super::{
     body::{Product, find_product, slice, unextended},
     decoder::unconverted,
 };
-use crate::memory::{
-    Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
+use crate::{
+    memory::{
+        Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
+    },
+    option,
 };
-use matrix_dialects::{Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Use, Value};
+use matrix_dialects::{
+    Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Use, Value, arith, memref,
+};
 use std::collections::HashMap;
 
 pub static ABSORB_PRODUCERS: Pass = Pass {
     name: "matrix-absorb-producers",
     summary: "Fold extensions and transpositions of factors into contractions",
-    options: &["conversions"],
+    options: &[&option::CONVERSIONS],
     body: PassBody::Rewrite(absorb_all),
 };
 
@@ -26,7 +31,7 @@ type Origin = for<'c> fn(Value<'c>) -> Value<'c>;
 
 /// With `conversions`, kernels also make floats of narrow integers.
 fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let origin: Origin = match options.flag("conversions").map_err(|e| root.error(e))? {
+    let origin: Origin = match options.flag(option::CONVERSIONS) {
         true => unconverted,
         false => |it| unextended(it).0,
     };
@@ -34,7 +39,7 @@ fn absorb_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(),
         while let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
             && let Some(producer) = (product.factors.iter()).find_map(|&it| {
                 Producer::of(&product, it, origin).or_else(|| {
-                    Producer::of(&product, it.defined_by("arith.subi")?.operand(0), origin)
+                    Producer::of(&product, it.defined_by(arith::SUBI)?.operand(0), origin)
                 })
             })
         {
@@ -73,7 +78,7 @@ impl<'c> Producer<'c> {
         let given = *nest.body.yielded().first()?;
         let is_centred =
             product.factors.contains(&factor) && given.ty() == product.sum.memref.ty().element();
-        let difference = given.defined_by("arith.subi").filter(|_| is_centred);
+        let difference = given.defined_by(arith::SUBI).filter(|_| is_centred);
         let reads = origin(difference.map_or(given, |it| it.operand(0)));
         let (input, output) = (nest.operand_of(reads)?.access()?, nest.only_output()?);
         let permutation = |it: &Access| it.plain_loops().filter(|loops| loops.len() == nest.loops);
@@ -85,8 +90,8 @@ impl<'c> Producer<'c> {
         let subscript =
             |index| Some(access.subscripts[to.iter().position(|&it| it == index)?].clone());
         let only_extends = nest.computation().iter().all(|&op| {
-            op.name().starts_with("arith.ext")
-                || op.name().ends_with("itofp")
+            op.is_any(arith::EXTENSIONS)
+                || op.is_any(arith::INTEGER_TO_FLOAT)
                 || Some(op) == difference
         });
         if output.memref != access.memref
@@ -151,7 +156,7 @@ impl<'c> Producer<'c> {
         let is_private = is_only_used_at(access.memref, &own_uses);
         let extends = !nest.computation().is_empty();
         let is_constant = underlying_buffer(input.memref)
-            .defined_by("memref.get_global")
+            .defined_by(memref::GET_GLOBAL)
             .is_some();
         let pays = extends
             || broadcasts

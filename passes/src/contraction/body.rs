@@ -5,7 +5,7 @@ use crate::{
     element::element_type,
     memory::{Access, LoopNest, Operand},
 };
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value, arith, attr, linalg, math};
 use matrix_runtime::ElementType;
 use std::collections::HashSet;
 
@@ -36,10 +36,10 @@ pub fn unextended(mut value: Value) -> (Value, bool) {
     let mut signed = true;
     while let Some(op) = value.definition() {
         match op.name() {
-            "arith.extui" => signed = false,
+            arith::EXTUI => signed = false,
             // Zero-extending what was sign-extended is neither kind of extension.
-            "arith.extsi" if signed => {}
-            "arith.extf" => {}
+            arith::EXTSI if signed => {}
+            arith::EXTF => {}
             _ => break,
         }
         value = op.operand(0);
@@ -68,9 +68,9 @@ pub fn slice<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> (Vec<Op<'c>>, Vec<Val
 /// The loops with which a value of the body varies.
 pub fn loops_of<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> Vec<usize> {
     let (ops, arguments) = slice(nest, value);
-    let indices = ops.iter().flat_map(|op| op.find_all("linalg.index"));
+    let indices = ops.iter().flat_map(|op| op.find_all(linalg::INDEX));
     let indices: Vec<_> = indices
-        .filter_map(|op| op.attribute("dim")?.integer())
+        .filter_map(|op| op.attribute(attr::DIM)?.integer())
         .collect();
     let accesses = || (arguments.iter()).filter_map(|&value| nest.operand_of(value)?.access());
     (0..nest.loops)
@@ -107,7 +107,7 @@ fn multiplies_into_output(op: Op) -> bool {
     let Some(body) = op.body().filter(|_| op.dialect() == "linalg") else {
         return false;
     };
-    let multiplies = |op: &Op| op.is("arith.mulf") || op.is("arith.muli");
+    let multiplies = |op: &Op| op.is(arith::MULF) || op.is(arith::MULI);
     let arguments = body.arguments();
     arguments.len() > 2
         && arguments[arguments.len() - 1].is_used()
@@ -131,7 +131,7 @@ fn has_matmul_shape<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> bool {
 fn match_product<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> Result<Product<'c>, Reason> {
     let old = nest.body.arguments()[nest.input_count()];
     let combiner = nest.body.yielded()[0].definition().ok_or(Reason::Terms)?;
-    if combiner.is("arith.select") {
+    if combiner.is(arith::SELECT) {
         return Err(Reason::Selected);
     }
     let is_pure = nest.computation().iter().all(|op| op.effects().is_empty());
@@ -146,10 +146,10 @@ fn match_product<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> Result<Product<'c
     };
     let ((factors, scale), negated) =
         match (combiner.name(), position.ok_or(Reason::Terms)?.operand) {
-            ("math.fma", 2) => (([combiner.operand(0), combiner.operand(1)], None), false),
-            ("arith.addf" | "arith.addi", position) => (term(1 - position)?, false),
-            ("arith.subf" | "arith.subi", 0) => (term(1)?, true),
-            (other, _) => return Err(Reason::Combiner(other.to_owned())),
+            (math::FMA, 2) => (([combiner.operand(0), combiner.operand(1)], None), false),
+            (arith::ADDF | arith::ADDI, position) => (term(1 - position)?, false),
+            (arith::SUBF | arith::SUBI, 0) => (term(1)?, true),
+            (other, _) => return Err(Reason::Combiner(other.to_string())),
         };
     Ok(Product {
         nest: nest.clone(),
@@ -161,7 +161,7 @@ fn match_product<'c>(nest: &LoopNest<'c>, sum: &Access<'c>) -> Result<Product<'c
 }
 
 fn multiplication(value: Value<'_>) -> Option<[Value<'_>; 2]> {
-    let op = (value.defined_by("arith.mulf")).or(value.defined_by("arith.muli"))?;
+    let op = (value.defined_by(arith::MULF)).or(value.defined_by(arith::MULI))?;
     Some([op.operand(0), op.operand(1)])
 }
 

@@ -7,7 +7,7 @@ use super::{
     epilogue::{Epilogue, Source, Stage},
 };
 use crate::{element::element_type, memory::Access};
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, Type, Value, arith, attr, memref};
 
 /// Makes a factor's element from the stored one.
 #[derive(Clone, Debug)]
@@ -32,9 +32,9 @@ pub struct Decoding<'c> {
 /// Whether an op is plain arithmetic, which works on any vector whatever its lanes hold.
 pub fn is_decodable(op: Op) -> bool {
     let is_number = |it: &Value| !it.ty().is_shaped() && element_type(it.ty()).is_some();
-    let divides = op.name().contains("div") || op.name().contains("rem");
+    let divides = op.is_any(arith::DIVISIONS);
     op.dialect() == "arith"
-        && (!divides || op.is("arith.divf"))
+        && (!divides || op.is(arith::DIVF))
         && op.operands().iter().chain(&op.results()).all(is_number)
 }
 
@@ -48,7 +48,9 @@ fn is_exact(bits: u32, float: Type) -> bool {
 /// The value before its extensions, and before an exact conversion to a float.
 pub fn unconverted(value: Value) -> Value {
     let value = unextended(value).0;
-    let conversion = value.definition().filter(|it| it.name().ends_with("itofp"));
+    let conversion = value
+        .definition()
+        .filter(|it| it.is_any(arith::INTEGER_TO_FLOAT));
     let integer = conversion.map(|it| unextended(it.operand(0)).0);
     let fits = |it: &Value| {
         it.ty()
@@ -61,10 +63,10 @@ pub fn unconverted(value: Value) -> Value {
 /// Whether it shows a whole constant whose elements can be read while compiling.
 fn is_known(b: Builder, access: &Access) -> bool {
     let ty = access.memref.ty();
-    let global = (access.memref.defined_by("memref.get_global"))
-        .and_then(|it| b.symbol(&it.attribute("name")?.string()?))
-        .filter(|it| it.has_attribute("constant"));
-    global.is_some_and(|it| (it.attribute("initial_value")).is_some_and(|it| it.has_storage()))
+    let global = (access.memref.defined_by(memref::GET_GLOBAL))
+        .and_then(|it| b.symbol(&it.attribute(attr::NAME)?.string()?))
+        .filter(|it| it.has_attribute(attr::CONSTANT));
+    global.is_some_and(|it| (it.attribute(attr::INITIAL_VALUE)).is_some_and(|it| it.has_storage()))
         && ty == ty.element().memref(&ty.shape())
         && !ty.shape().contains(&Some(0))
         && ty.element().bits() > Some(1)
@@ -81,7 +83,7 @@ impl Decoder<'_> {
     pub fn only_scales(&self) -> bool {
         let stage = &self.formula.stages[0];
         let product = stage.arguments[0].0.only_use().map(|it| it.op);
-        product.is_some_and(|it| it.is("arith.mulf") && it.result() == stage.result)
+        product.is_some_and(|it| it.is(arith::MULF) && it.result() == stage.result)
     }
 }
 
@@ -154,9 +156,9 @@ fn first_conversion<'c>(stored: Value<'c>, decoded: Value<'c>) -> (Value<'c>, bo
         .filter(|_| value != decoded)
     {
         match op.name() {
-            "arith.extui" | "arith.uitofp" if value == stored => signed = false,
-            "arith.extui" | "arith.uitofp" if !signed => {}
-            "arith.extsi" | "arith.sitofp" => {}
+            arith::EXTUI | arith::UITOFP if value == stored => signed = false,
+            arith::EXTUI | arith::UITOFP if !signed => {}
+            arith::EXTSI | arith::SITOFP => {}
             _ => break,
         }
         value = op.result();

@@ -2,7 +2,7 @@
 
 use super::{Contraction, Dimension, Epilogue, Factor, Groups, Number, Role, Start, fuse::Group};
 use crate::memory::{Access, Operand, View, is_only_used_by};
-use matrix_dialects::{Builder, Index};
+use matrix_dialects::{Builder, Index, arith, attr};
 use matrix_runtime::ElementType;
 
 /// Emits nothing but index arithmetic.
@@ -176,14 +176,14 @@ fn value_bits(view: &View, number: Number) -> Option<u32> {
     let global = view
         .constant_global()
         .filter(|_| number == Number::signed(ElementType::I8))?;
-    let bytes = global.attribute("initial_value")?.dense_storage()?;
+    let bytes = global.attribute(attr::INITIAL_VALUE)?.dense_storage()?;
     (bytes.iter().all(|it| (-64..64).contains(&it.cast_signed()))).then_some(7)
 }
 
 /// Whether `product` is known to be `x · y`.
 fn is_product<'c>(product: Index<'c>, x: Index<'c>, y: Index<'c>) -> bool {
     let b = product.builder();
-    let multiplication = product.value().defined_by("arith.muli");
+    let multiplication = product.value().defined_by(arith::MULI);
     let factors = multiplication.map(|op| [0, 1].map(|i| b.index(op.operand(i))));
     product == x * y || factors == Some([x, y]) || factors == Some([y, x])
 }

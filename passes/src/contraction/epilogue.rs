@@ -1,7 +1,7 @@
 //! The element-wise work that follows a sum in the same kernel.
 
 use crate::memory::View;
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value, arith};
 use std::collections::HashMap;
 
 /// Where a value inside the epilogue comes from.
@@ -75,7 +75,7 @@ impl<'c> Epilogue<'c> {
             let captured = stage.op.captures();
             values.extend(captured.into_iter().map(|scalar| (scalar, spread(scalar))));
             for &op in &stage.computation {
-                if op.is("arith.constant") {
+                if op.is(arith::CONSTANT) {
                     let scalar = b.clone_op(op, &mut values).result();
                     values.insert(op.result(), spread(scalar));
                     continue;

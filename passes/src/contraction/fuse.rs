@@ -12,7 +12,7 @@ use crate::{
     memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects, is_only_used_by},
     structured::Structured,
 };
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, arith};
 use matrix_runtime::ElementType;
 
 /// How many ops the search for the next op to fuse passes over. It bounds the compile time.
@@ -84,7 +84,7 @@ impl<'c> Group<'c> {
         let is_word = |it| matches!(it, ElementType::I32 | ElementType::F32);
         let holds = summed.next().is_none()
             && roles[index] == Role::Batch
-            && matches!(addition.name(), "arith.addf" | "arith.addi")
+            && matches!(addition.name(), arith::ADDF | arith::ADDI)
             && matches!(self.start, Some((_, Operand::Scalar(it))) if it.is_zero())
             && is_word(total_type)
             && is_word(self.core.sum_type)
@@ -321,7 +321,7 @@ fn is_pointwise(nest: &LoopNest) -> bool {
 fn is_simple(nest: &LoopNest) -> bool {
     let is_number = |value: &Value| !value.ty().is_shaped() && element_type(value.ty()).is_some();
     let is_simple = |op: &Op| {
-        (op.is_elementwise() || op.is("arith.constant"))
+        (op.is_elementwise() || op.is(arith::CONSTANT))
             && op.effects().is_empty()
             && op.operands().iter().chain(&op.results()).all(is_number)
     };

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     memory::{Aliasing, View},
+    option,
     structured::Structured,
 };
 use matrix_dialects::{Attribute, Builder, Condition, Failed, Op, Options, Value};
@@ -66,11 +67,10 @@ pub fn lower_contractions<'c>(
     lowering: &impl Lowering,
     options: &Options,
 ) -> Result<(), Failed> {
-    let flag = |name| options.flag(name).map_err(|error| module.error(error));
     let mut driver = Driver {
         b,
         lowering,
-        require_engine: flag("require-engine")?,
+        require_engine: options.flag(option::REQUIRE_ENGINE),
         outcomes: Vec::new(),
     };
     let mut result = Ok(());
@@ -86,7 +86,7 @@ pub fn lower_contractions<'c>(
             result = result.and(driver.lower(op, product));
         }
     }
-    if flag("report")? {
+    if options.flag(option::REPORT) {
         report::attach(b, module, &driver.outcomes);
     }
     b.erase_dead_ops(module);

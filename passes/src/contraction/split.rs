@@ -3,22 +3,25 @@
 use super::body::{Product, find_product, loops_of, slice, unextended};
 use crate::{
     memory::{Access, LoopNest, Operand, View, constant, fill, generic},
+    option,
     structured::Structured,
 };
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value};
+use matrix_dialects::{
+    Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value, arith, attr, linalg, memref,
+};
 use std::collections::HashMap;
 
 pub static SPLIT_CONTRACTIONS: Pass = Pass {
     name: "matrix-split-contractions",
     summary: "Move zero points, scales and element-wise work on factors out of contractions",
-    options: &["leave-one-row"],
+    options: &[&option::LEAVE_ONE_ROW],
     body: PassBody::Rewrite(split_all),
 };
 
 /// With `leave-one-row`, a matrix that is read once is not first written out decoded.
 /// Without it, the target's kernels have decoders for constant weights.
 fn split_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let leaves_one_row = options.flag("leave-one-row").map_err(|e| root.error(e))?;
+    let leaves_one_row = options.flag(option::LEAVE_ONE_ROW);
     let is_one_row = |op| Structured::of(op).is_some_and(|it| it.matrix_of_one_row().is_some());
     for op in root.walk() {
         if let Some(Ok(product)) = op.block().and_then(|_| find_product(op))
@@ -56,7 +59,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         // A factor that varies with every loop would need as much memory as there are products.
         let [lhs, rhs] = product.factors.map(|factor| loops_of(nest, factor));
         let is_dense = |loops: &[usize]| loops.len() == nest.loops;
-        let uses_indices = !nest.op.find_all("linalg.index").is_empty();
+        let uses_indices = !nest.op.find_all(linalg::INDEX).is_empty();
         if product.is_bare() && product.factors.into_iter().all(is_plain)
             || is_dense(&lhs)
             || is_dense(&rhs)
@@ -155,7 +158,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
 
     /// Splits `x - zero_point` where the identity above holds exactly.
     fn zero_point(&self, factor: Value<'c>) -> Option<(Value<'c>, Value<'c>)> {
-        let op = factor.defined_by("arith.subi")?;
+        let op = factor.defined_by(arith::SUBI)?;
         let has_whole_k = |factor| {
             let loops = loops_of(self.nest, factor);
             self.loops(|i| self.is_k(i))
@@ -201,7 +204,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
     /// The same for constant bytes, worked out now.
     fn constant_total(&self, factor: &Split<'c>, kept: &[usize]) -> Option<Access<'c>> {
         let (b, memref, ty) = (self.b, factor.access.memref, self.sum_type());
-        let is_whole = memref.defined_by("memref.get_global").is_some();
+        let is_whole = memref.defined_by(memref::GET_GLOBAL).is_some();
         (is_whole
             && memref.ty() == b.int_type(8).memref(&memref.ty().shape())
             && ty.bits() == Some(32))
@@ -209,7 +212,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         let (loops, shape) = (factor.access.plain_loops()?, memref.ty().vector_shape());
         let bytes = View::of(b, memref)
             .constant_global()?
-            .attribute("initial_value")?
+            .attribute(attr::INITIAL_VALUE)?
             .dense_storage()?;
         let kept = Vec::from_iter(loops.iter().copied().filter(|it| kept.contains(it)));
         let (mut places, mut sizes) = (vec![0], Vec::new());
@@ -244,7 +247,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
             .into_iter()
             .map(|i| self.sizes[i]);
         let depth = k_sizes.fold(b.index(1), |product, size| product * size);
-        let depth = b.cast("arith.index_cast", depth.value(), self.sum_type());
+        let depth = b.cast(arith::INDEX_CAST, depth.value(), self.sum_type());
         self.pointwise(&zero_points, &totals, sum, |zero_points, totals, sum| {
             let terms = zero_points.iter().zip(totals);
             let sum = terms.fold(sum, |sum, (&zero, &total)| b.sub(sum, b.mul(zero, total)));

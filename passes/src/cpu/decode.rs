@@ -13,7 +13,7 @@ use super::{
     walk::fold_rows,
 };
 use crate::{contraction::Decoder, element::mlir_type};
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, arith};
 
 /// The rows in one trip of the loop.
 const UNROLL: i64 = 8;
@@ -131,17 +131,12 @@ pub fn compress<'c>(
             let element = |n: i64| {
                 let wide = first.at(row * (n % down) + n / down).load();
                 match wide.ty().is_float() && !cell.is_float() {
-                    true => b.resize(b.cast("arith.fptosi", wide, b.int_type(32)), cell, true),
+                    true => b.resize(b.cast(arith::FPTOSI, wide, b.int_type(32)), cell, true),
                     false => b.resize(wide, cell, true),
                 }
             };
-            let nibble = |n| {
-                b.with_int(
-                    "arith.shli",
-                    b.with_int("arith.andi", element(n), 15),
-                    4 * n,
-                )
-            };
+            let nibble =
+                |n| b.with_int(arith::SHLI, b.with_int(arith::ANDI, element(n), 15), 4 * n);
             let cell = match down * across {
                 1 => element(0),
                 count => (1..count).fold(nibble(0), |all, n| b.add(all, nibble(n))),
@@ -188,7 +183,7 @@ pub fn sum_products<'c>(
         _ => reader.read(steps, left.cells, products),
     };
     for sum in sums.iter_mut().filter(|_| deferred == Deferred::Shift) {
-        *sum = b.with_int("arith.shrsi", *sum, 4);
+        *sum = b.with_int(arith::SHRSI, *sum, 4);
     }
     Some(sums)
 }
@@ -356,12 +351,12 @@ impl<'a, 'c> Reader<'a, 'c> {
         }
         let wide = b.resize(cells, self.cell(), stored.signed);
         let width = i64::from(self.plan.choice.formats[self.side].cell_bits());
-        let top = || b.with_int("arith.shli", wide, width - 4 * (field + 1));
+        let top = || b.with_int(arith::SHLI, wide, width - 4 * (field + 1));
         match (stored.element.bits(), stored.signed, self.deferred) {
             (8.., ..) => wide,
-            (_, true, Deferred::Shift) => b.with_int("arith.andi", top(), -16),
-            (_, true, _) => b.with_int("arith.shrsi", top(), width - 4),
-            _ => b.with_int("arith.andi", b.with_int("arith.shrui", wide, 4 * field), 15),
+            (_, true, Deferred::Shift) => b.with_int(arith::ANDI, top(), -16),
+            (_, true, _) => b.with_int(arith::SHRSI, top(), width - 4),
+            _ => b.with_int(arith::ANDI, b.with_int(arith::SHRUI, wide, 4 * field), 15),
         }
     }
 

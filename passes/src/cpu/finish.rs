@@ -9,26 +9,26 @@ use super::{
     work::{Initial, Operand, Work},
 };
 use crate::element::mlir_type;
-use matrix_dialects::{Builder, Condition, Index, Op, Type, Value};
+use matrix_dialects::{Builder, Condition, Index, Op, OpName, Type, Value, arith, math};
 use std::ops::Range;
 
 /// An epilogue with more ops than this goes in a loop, and isn't repeated for every register.
 const LIGHT_EPILOGUE: usize = 8;
 
 /// The math ops that are instructions. The rest call libm, which takes no scalable vector.
-const INLINE_MATH: &[&str] = &[
-    "math.absf",
-    "math.absi",
-    "math.ceil",
-    "math.copysign",
-    "math.floor",
-    "math.fma",
-    "math.isnan",
-    "math.round",
-    "math.roundeven",
-    "math.rsqrt",
-    "math.sqrt",
-    "math.trunc",
+const INLINE_MATH: &[OpName] = &[
+    math::ABSF,
+    math::ABSI,
+    math::CEIL,
+    math::COPYSIGN,
+    math::FLOOR,
+    math::FMA,
+    math::ISNAN,
+    math::ROUND,
+    math::ROUNDEVEN,
+    math::RSQRT,
+    math::SQRT,
+    math::TRUNC,
 ];
 
 /// One tile's way out.
@@ -277,15 +277,15 @@ impl<'a, 'c> Finish<'a, 'c> {
 /// Whether an op can run on vectors whose masked-off lanes hold anything. Integer division traps.
 pub fn works_on_idle_lanes(op: Op, scalable: bool) -> bool {
     match (op.dialect(), op.name()) {
-        (_, "arith.divf") => true,
-        (_, "arith.remf") => !scalable,
-        (_, "math.ipowi" | "math.fpowi") => false,
-        ("arith", name) => !name.contains("div") && !name.contains("rem"),
+        (_, arith::DIVF) => true,
+        (_, arith::REMF) => !scalable,
+        (_, math::IPOWI | math::FPOWI) => false,
+        ("arith", _) => !op.is_any(arith::DIVISIONS),
         ("math", _) => !scalable || !calls_libm(op),
         _ => false,
     }
 }
 
 pub fn calls_libm(op: Op) -> bool {
-    op.dialect() == "math" && !INLINE_MATH.contains(&op.name())
+    op.dialect() == "math" && !op.is_any(INLINE_MATH)
 }

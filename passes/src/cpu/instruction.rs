@@ -5,7 +5,7 @@ use super::{
     plan::{Caches, Plan},
 };
 use crate::contraction::{Number, Problem};
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, OpName, Value};
 use matrix_runtime::ElementType;
 
 /// One line of a target's table: `accumulator += Σ lhs·rhs` over a group of products.
@@ -13,8 +13,7 @@ use matrix_runtime::ElementType;
 pub struct Instruction {
     /// As the assembler spells it.
     pub name: &'static str,
-    /// The MLIR op that stands for it.
-    pub op: &'static str,
+    pub spelling: Spelling,
     pub lhs: Number,
     pub rhs: Number,
     pub accumulator: ElementType,
@@ -30,6 +29,13 @@ pub struct Instruction {
     update: Option<Update>,
     /// Its own microkernel, where that is not its engine's or its vector unit's.
     pub plan: Option<fn(Choice, Caches) -> Plan>,
+}
+
+/// What stands for an instruction in IR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spelling {
+    Op(OpName<'static>),
+    Intrinsic(&'static str),
 }
 
 /// Gives new sums from the old ones and a vector of each factor's words.
@@ -73,13 +79,13 @@ pub enum Signs {
 impl Instruction {
     pub const fn new(
         name: &'static str,
-        op: &'static str,
+        spelling: Spelling,
         [lhs, rhs]: [Number; 2],
         accumulator: ElementType,
     ) -> Self {
         Self {
             name,
-            op,
+            spelling,
             lhs,
             rhs,
             accumulator,
@@ -121,6 +127,20 @@ impl Instruction {
         Self {
             plan: Some(plan),
             ..self
+        }
+    }
+
+    pub fn op(&self) -> OpName<'static> {
+        match self.spelling {
+            Spelling::Op(name) => name,
+            Spelling::Intrinsic(name) => unreachable!("{name} has no op"),
+        }
+    }
+
+    pub fn intrinsic(&self) -> &'static str {
+        match self.spelling {
+            Spelling::Op(name) => unreachable!("{name} is an op"),
+            Spelling::Intrinsic(name) => name,
         }
     }
 
@@ -271,10 +291,25 @@ mod tests {
     use super::{numbers::*, *};
 
     static TABLE: &[Instruction] = &[
-        Instruction::new("nibbles", "", [S4, S4], ElementType::I32),
-        Instruction::new("bytes", "", [S8, U8], ElementType::I32),
-        Instruction::new("halves", "", [F16, F16], ElementType::F32),
-        Instruction::new("floats", "", [F32, F32], ElementType::F32),
+        Instruction::new(
+            "nibbles",
+            Spelling::Intrinsic(""),
+            [S4, S4],
+            ElementType::I32,
+        ),
+        Instruction::new("bytes", Spelling::Intrinsic(""), [S8, U8], ElementType::I32),
+        Instruction::new(
+            "halves",
+            Spelling::Intrinsic(""),
+            [F16, F16],
+            ElementType::F32,
+        ),
+        Instruction::new(
+            "floats",
+            Spelling::Intrinsic(""),
+            [F32, F32],
+            ElementType::F32,
+        ),
     ];
 
     /// The instruction, and the bias of each factor.

@@ -1,7 +1,7 @@
 //! Vectors of fixed or scalable length, and runs of them in memory.
 
 use super::{pointer::Pointer, walk::hidden};
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, llvm, vector};
 
 /// The shape of a value, apart from its element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Lanes {
         match self {
             Self::Scalar => b.index(1),
             Self::Fixed(count) => b.index(count),
-            Self::Scalable(count) => b.index(b.op("vector.vscale").value(b.index_type())) * count,
+            Self::Scalable(count) => b.index(vector::vscale(b).value(b.index_type())) * count,
         }
     }
 
@@ -41,7 +41,7 @@ impl Lanes {
         let b = limit.builder();
         if let Self::Scalable(_) = self {
             let ty = self.of(b.int_type(1));
-            let mask = b.op("llvm.intr.get.active.lane.mask");
+            let mask = b.op(llvm::INTR_GET_ACTIVE_LANE_MASK);
             return Some(
                 mask.operands(&[first.to_int(64), limit.to_int(64)])
                     .value(ty),

@@ -44,7 +44,7 @@ use crate::contraction::Decoder;
 use decode::LookUp;
 use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};
-use matrix_dialects::{Builder, Index, Op, Type};
+use matrix_dialects::{Builder, Index, Op, Type, attr};
 use pack::Packing;
 use plan::Plan;
 use pointer::{Matrix, Pointer};
@@ -134,7 +134,10 @@ pub(crate) trait Engine: Sync {
 /// Puts `body` in a function of its own and calls it. Gives the function and the call.
 fn call_outlined<'c>(b: Builder<'c>, stem: &str, body: impl FnOnce()) -> (Op<'c>, Op<'c>) {
     let (function, arguments) = b.outline(stem, body);
-    function.set_attribute("passthrough", b.array_attr(&[b.string_attr("noinline")]));
+    function.set_attribute(
+        attr::PASSTHROUGH,
+        b.array_attr(&[b.string_attr("noinline")]),
+    );
     function.set_attribute(GENERATED, b.unit_attr());
     (function, b.call(function, &arguments))
 }

@@ -8,7 +8,7 @@ use super::{
     walk::for_rows,
 };
 use crate::element::mlir_type;
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Value, arith, vector};
 
 /// The steps that one trip of a copying loop takes, where a step is a single row.
 const COPY_UNROLL: i64 = 8;
@@ -103,8 +103,8 @@ impl<'c> Packing<'_, 'c> {
         let number = |number| b.int(elements[0].ty(), number);
         match *elements {
             [low, high] => {
-                let low = b.binary("arith.andi", low, number(0xf));
-                b.binary("arith.ori", low, b.binary("arith.shli", high, number(4)))
+                let low = b.binary(arith::ANDI, low, number(0xf));
+                b.binary(arith::ORI, low, b.binary(arith::SHLI, high, number(4)))
             }
             [only] if format.flipped => b.add(only, number(format.bias_bits())),
             _ => elements[0],
@@ -261,7 +261,7 @@ impl<'c> Packing<'_, 'c> {
                 1 => self.cell(&[loaded]),
                 _ => self.cell(&[0, 1].map(|first| b.shuffle(loaded, loaded, &every(first)))),
             };
-            vec![b.cast("vector.bitcast", cells, words.of(word))]
+            vec![b.cast(vector::BITCAST, cells, words.of(word))]
         };
         let whole = (self.depth / format.group).round_down(side);
         let transpose_lanes = |first_lane: Index<'c>, kept: i64| {

@@ -1,7 +1,7 @@
 //! Typed addresses, and the loads, stores and conversions that kernels are made of.
 
 use crate::{element::element_bytes, memory::View};
-use matrix_dialects::{Builder, Index, IntoIndex, Type, Value};
+use matrix_dialects::{Builder, Index, IntoIndex, Type, Value, arith, attr, llvm};
 
 /// How `llvm.getelementptr` marks an index that is an operand.
 const OPERAND_INDEX: i32 = i32::MIN;
@@ -17,7 +17,7 @@ impl<'c> Pointer<'c> {
     /// The first element of a view.
     pub fn to_view(b: Builder<'c>, view: &View<'c>) -> Self {
         let number = b.address(view.buffer).to_int(64);
-        let address = b.cast("llvm.inttoptr", number, b.pointer_type());
+        let address = b.cast(llvm::INTTOPTR, number, b.pointer_type());
         let element = view.element();
         Self {
             b,
@@ -30,9 +30,8 @@ impl<'c> Pointer<'c> {
     /// Bytes on the stack, aligned for any vector.
     pub fn on_stack(b: Builder<'c>, bytes: i64) -> Self {
         let element = b.int_type(8);
-        let address = (b.op("llvm.alloca").operands(&[b.index(bytes).to_int(64)]))
-            .attribute("elem_type", element.to_attribute())
-            .attribute("alignment", b.i64_attr(64))
+        let address = llvm::alloca(b, b.index(bytes).to_int(64), element.to_attribute())
+            .attribute(attr::ALIGNMENT, b.i64_attr(64))
             .value(b.pointer_type());
         Self {
             b,
@@ -55,11 +54,14 @@ impl<'c> Pointer<'c> {
         if elements.is(0) {
             return self;
         }
-        let address = (b.op("llvm.getelementptr"))
-            .operands(&[self.address, elements.to_int(64)])
-            .attribute("rawConstantIndices", b.i32_array_attr(&[OPERAND_INDEX]))
-            .attribute("elem_type", self.bits().element.to_attribute())
-            .value(b.pointer_type());
+        let address = llvm::getelementptr(
+            b,
+            self.address,
+            &[elements.to_int(64)],
+            b.i32_array_attr(&[OPERAND_INDEX]),
+            self.bits().element.to_attribute(),
+        )
+        .value(b.pointer_type());
         Self { address, ..self }
     }
 
@@ -80,15 +82,18 @@ impl<'c> Pointer<'c> {
         let (b, stored) = (self.b, like.with_element(self.stored()));
         let bytes = element_bytes(self.element);
         let loaded = match mask {
-            Some(mask) => (b.op("llvm.intr.masked.load"))
-                .operands(&[self.address, mask, b.zero(stored)])
-                .attribute("alignment", b.i32_attr(bytes as i32)),
-            None => (b.op("llvm.load").operands(&[self.address]))
-                .attribute("alignment", b.i64_attr(bytes)),
+            Some(mask) => llvm::intr_masked_load(
+                b,
+                self.address,
+                mask,
+                Some(b.zero(stored)),
+                b.i32_attr(bytes as i32),
+            ),
+            None => llvm::load(b, self.address).attribute(attr::ALIGNMENT, b.i64_attr(bytes)),
         };
         let op = match self.element.is_index() {
-            true => "arith.index_cast",
-            false => "arith.trunci",
+            true => arith::INDEX_CAST,
+            false => arith::TRUNCI,
         };
         b.cast(op, loaded.value(stored), like.with_element(self.element))
     }
@@ -101,16 +106,17 @@ impl<'c> Pointer<'c> {
         let (b, bytes) = (self.b, element_bytes(self.element));
         let this = self.cast(value.ty().element());
         let op = match this.element.is_index() {
-            true => "arith.index_cast",
-            false => "arith.extui",
+            true => arith::INDEX_CAST,
+            false => arith::EXTUI,
         };
         let value = b.cast(op, value, value.ty().with_element(this.stored()));
         match mask {
-            Some(mask) => (b.op("llvm.intr.masked.store"))
-                .operands(&[value, self.address, mask])
-                .attribute("alignment", b.i32_attr(bytes as i32)),
-            None => (b.op("llvm.store").operands(&[value, self.address]))
-                .attribute("alignment", b.i64_attr(bytes)),
+            Some(mask) => {
+                llvm::intr_masked_store(b, value, self.address, mask, b.i32_attr(bytes as i32))
+            }
+            None => {
+                llvm::store(b, value, self.address).attribute(attr::ALIGNMENT, b.i64_attr(bytes))
+            }
         }
         .build();
     }
@@ -118,18 +124,21 @@ impl<'c> Pointer<'c> {
     /// Copies a few elements, by whichever loads and stores suit the target.
     pub fn copy_from(self, source: Self, elements: i64) {
         let b = self.b;
-        (b.op("llvm.intr.memcpy.inline"))
-            .operands(&[self.address, source.address])
-            .attribute("len", b.i64_attr(elements * element_bytes(self.element)))
-            .attribute("isVolatile", b.bool_attr(false))
-            .build();
+        llvm::intr_memcpy_inline(
+            b,
+            self.address,
+            source.address,
+            b.i64_attr(elements * element_bytes(self.element)),
+            b.bool_attr(false),
+        )
+        .build();
     }
 
     /// Asks for the cache line. The address needn't be valid.
     pub fn prefetch(self, into: Cache) {
         let b = self.b;
         let [read, locality, data] = [0, into as i32, 1].map(|number| b.i32_attr(number));
-        (b.op("llvm.intr.prefetch").operands(&[self.address]))
+        (b.op(llvm::INTR_PREFETCH).operands(&[self.address]))
             .attributes(&[("rw", read), ("hint", locality), ("cache", data)])
             .build();
     }
@@ -184,9 +193,9 @@ pub fn convert<'c>(b: Builder<'c>, value: Value<'c>, to: Type<'c>, signed: bool)
         // Only the signed conversion of a whole lane is a single instruction on every CPU.
         let bits = to.bits().max(from.bits()).expect("they are numbers");
         let op = if signed || from.bits() < Some(bits) {
-            "arith.sitofp"
+            arith::SITOFP
         } else {
-            "arith.uitofp"
+            arith::UITOFP
         };
         let wide = b.resize(value, b.int_type(bits), signed);
         return b.cast(op, wide, value.ty().with_element(to));
@@ -200,22 +209,22 @@ pub fn convert<'c>(b: Builder<'c>, value: Value<'c>, to: Type<'c>, signed: bool)
 /// LLVM's PowerPC back end aborts on an extending load of `bf16`.
 fn widen_bf16_by_shifting<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
     let wide = b.resize(reinterpret(b, value, b.int_type(16)), b.int_type(32), false);
-    let shifted = b.binary("arith.shli", wide, b.int(wide.ty(), 16));
+    let shifted = b.binary(arith::SHLI, wide, b.int(wide.ty(), 16));
     reinterpret(b, shifted, b.f32_type())
 }
 
 /// The same bits as another element type of the same width.
 pub fn reinterpret<'c>(b: Builder<'c>, value: Value<'c>, element: Type<'c>) -> Value<'c> {
-    b.cast("arith.bitcast", value, value.ty().with_element(element))
+    b.cast(arith::BITCAST, value, value.ty().with_element(element))
 }
 
 /// Lets the addition of a term be one instruction with the term's last multiplication.
 pub fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
-    if let Some(addition) = sum.defined_by("arith.addf") {
+    if let Some(addition) = sum.defined_by(arith::ADDF) {
         let terms = addition.operands().into_iter();
-        let products = terms.filter_map(|it| it.defined_by("arith.mulf"));
+        let products = terms.filter_map(|it| it.defined_by(arith::MULF));
         for op in products.chain([addition]) {
-            op.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<contract>"));
+            op.set_attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<contract>"));
         }
     }
     sum

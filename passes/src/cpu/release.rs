@@ -3,33 +3,35 @@
 //! Upstream's pass for this doesn't see the addresses that kernels take.
 
 use crate::memory::VIEWS;
-use matrix_dialects::{Builder, Op, Point, Value};
+use matrix_dialects::{
+    Builder, Op, OpName, Point, Value, arith, attr, func, linalg, llvm, memref, vector,
+};
 use std::collections::{HashMap, HashSet};
 
 /// Ops that give an address in the memory that their operands lead to.
-const ADDRESSING: &[&str] = &[
-    "llvm.getelementptr",
-    "llvm.inttoptr",
-    "memref.extract_aligned_pointer_as_index",
+const ADDRESSING: &[OpName] = &[
+    llvm::GETELEMENTPTR,
+    llvm::INTTOPTR,
+    memref::EXTRACT_ALIGNED_POINTER_AS_INDEX,
 ];
 
 /// Ops that are done with a buffer when they end.
-const FINISHING: &[&str] = &[
-    "arith.cmpi",
-    "memref.copy",
-    "memref.dim",
-    "memref.load",
-    "vector.transfer_read",
-    "vector.transfer_write",
+const FINISHING: &[OpName] = &[
+    arith::CMPI,
+    memref::COPY,
+    memref::DIM,
+    memref::LOAD,
+    vector::TRANSFER_READ,
+    vector::TRANSFER_WRITE,
 ];
 
 /// `kernels` names the functions that keep no address that they are given.
 pub fn release_early<'c>(b: Builder<'c>, module: Op<'c>, kernels: &HashSet<String>) {
     let positions: HashMap<Op, usize> = module.walk().into_iter().zip(0..).collect();
-    for free in module.find_all("memref.dealloc") {
+    for free in module.find_all(memref::DEALLOC) {
         let buffer = free.operand(0);
         let is_beside = |op: &Op| op.block() == free.block();
-        if !(buffer.definition()).is_some_and(|op| op.is("memref.alloc") && is_beside(&op)) {
+        if !(buffer.definition()).is_some_and(|op| op.is(memref::ALLOC) && is_beside(&op)) {
             continue;
         }
         let beside = |user: Op<'c>| user.ancestors().find(is_beside);
@@ -49,13 +51,13 @@ fn users<'c>(buffer: Value<'c>, free: Op<'c>, kernels: &HashSet<String>) -> Opti
         for at in value.uses().into_iter().filter(|at| at.op != free) {
             let derived = match at.op.name() {
                 name if FINISHING.contains(&name) => Vec::new(),
-                "memref.store" if at.operand > 0 => Vec::new(),
+                memref::STORE if at.operand > 0 => Vec::new(),
                 name if VIEWS.contains(&name) => vec![at.op.results()[0]],
-                "func.call" if kernels.contains(&at.op.attribute("callee")?.string()?) => {
+                func::CALL if kernels.contains(&at.op.attribute(attr::CALLEE)?.string()?) => {
                     at.op.results()
                 }
                 name if ADDRESSING.contains(&name) || at.op.dialect() == "arith" => at.op.results(),
-                "linalg.yield" => return None,
+                linalg::YIELD => return None,
                 _ if at.op.dialect() == "linalg" && value.ty().is_memref() => Vec::new(),
                 _ => return None,
             };

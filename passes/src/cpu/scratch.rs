@@ -9,7 +9,7 @@ use crate::{
     contraction::{Dimension, Role},
     memory::View,
 };
-use matrix_dialects::{Builder, Index, Op, Point, Value};
+use matrix_dialects::{Builder, Index, Op, Point, Value, attr, ub};
 
 /// Up to this much scratch memory is on the stack, which then fits in a thread's 32 KiB.
 const STACK_BYTES: i64 = 10 << 10;
@@ -173,7 +173,7 @@ fn lent_by<'c>(b: Builder<'c>, function: Op<'c>, bytes: i64) -> Pointer<'c> {
             b.alloca(b.int_type(8), &[b.index(bytes)])
         });
         let alloca = buffer.definition().expect("an op made it");
-        alloca.set_attribute("alignment", b.i64_attr(CACHE_LINE));
+        alloca.set_attribute(attr::ALIGNMENT, b.i64_attr(CACHE_LINE));
         alloca.set_attribute(LENT, b.unit_attr());
         buffer
     });
@@ -200,7 +200,7 @@ pub fn with_bytes<'c>(bytes: Index<'c>, lender: Option<Op<'c>>, body: impl FnOnc
         None => {
             let stack = at_hand();
             let (is_small, ty) = (bytes.at_most(room), b.int_type(8).memref(&[None]));
-            let none = || vec![b.op("ub.poison").value(ty)];
+            let none = || vec![ub::poison(b).value(ty)];
             let buffer = b.choose(is_small, &[ty], none, || vec![aligned_bytes(bytes)])[0];
             let address = b.select(is_small.value(), stack.address, start_of(b, buffer).address);
             body(Pointer { address, ..stack });
@@ -214,7 +214,7 @@ pub fn aligned_bytes(bytes: Index<'_>) -> Value<'_> {
     let b = bytes.builder();
     let buffer = b.alloc(b.int_type(8), &[bytes]);
     let alloc = buffer.definition().expect("an op made it");
-    alloc.set_attribute("alignment", b.i64_attr(CACHE_LINE));
+    alloc.set_attribute(attr::ALIGNMENT, b.i64_attr(CACHE_LINE));
     buffer
 }
 

@@ -1,12 +1,12 @@
 //! Keeps one copy of kernels that came out the same. Upstream's pass would merge users' functions too.
 
-use matrix_dialects::{Attribute, Builder, Op, Type, Value};
+use matrix_dialects::{Attribute, Builder, Op, OpName, Type, Value, memref};
 use std::collections::HashMap;
 
 /// A function is a sequence of these, whatever its name and locations.
 #[derive(PartialEq, Eq, Hash)]
 enum Token<'c> {
-    Op(&'c str),
+    Op(OpName<'c>),
     Attribute(&'c str, Attribute<'c>),
     Operand(usize),
     Defines(Type<'c>),
@@ -29,7 +29,7 @@ pub fn share_kernels<'c>(b: Builder<'c>, module: Op<'c>, generated: &[Op<'c>]) {
     for op in module
         .walk()
         .into_iter()
-        .filter(|op| op.dialect() == "func" || op.is("memref.get_global"))
+        .filter(|op| op.dialect() == "func" || op.is(memref::GET_GLOBAL))
     {
         for (name, value) in op.attributes() {
             if let Some(&same) = renamed.get(&value) {

@@ -1,6 +1,7 @@
 //! A CPU target with its triple, its CPU and its features settled.
 
 use super::isa::{CPUS, Cpu};
+use crate::option;
 use matrix_dialects::{
     Options,
     subtarget::{self, Features},
@@ -127,9 +128,10 @@ impl Subtarget {
     /// From the pass options `target`, `triple`, `cpu` and `features`.
     pub(crate) fn from_options(options: &Options) -> Result<Self, String> {
         let [triple, cpu, features] =
-            ["triple", "cpu", "features"].map(|it| options.value(it).map(String::from));
+            [option::TRIPLE, option::CPU, option::FEATURES].map(|it| options.get(it));
+        let target = options.get(option::TARGET);
         Self::new(
-            options.value("target").unwrap_or(NATIVE),
+            target.as_deref().unwrap_or(NATIVE),
             Choices {
                 triple,
                 cpu,
@@ -139,20 +141,18 @@ impl Subtarget {
     }
 
     /// The pass options that give it.
-    pub fn options(&self) -> String {
+    pub fn options(&self) -> Options {
         let Choices {
             triple,
             cpu,
             features,
-        } = &self.choices;
-        let given = [("triple", triple), ("cpu", cpu), ("features", features)].into_iter();
-        let given =
-            given.filter_map(|(name, value)| Some(format!(" {name}=\"{}\"", value.as_ref()?)));
-        let (name, big_endian) = (self.name(), self.is_big_endian());
-        format!(
-            "target={name} big-endian={big_endian}{}",
-            String::from_iter(given)
-        )
+        } = self.choices.clone();
+        Options::default()
+            .with(option::TARGET, self.name().to_owned())
+            .with(option::BIG_ENDIAN, self.is_big_endian())
+            .with(option::TRIPLE, triple)
+            .with(option::CPU, cpu)
+            .with(option::FEATURES, features)
     }
 
     pub fn with_triple(&self, triple: &str) -> Result<Self, String> {

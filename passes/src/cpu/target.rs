@@ -18,13 +18,11 @@ use super::{
 use crate::{
     contraction::{Contraction, Lowering, Problem, Reason, lower_contractions},
     memory::{Aliasing, is_marked_packed, underlying_buffer},
+    option,
     target::Target,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Value};
-use std::{
-    collections::{BTreeSet, HashSet},
-    num::NonZeroU32,
-};
+use matrix_dialects::{Builder, Failed, Key, Op, Options, Value};
+use std::collections::{BTreeSet, HashSet};
 
 /// The CPU that the options name.
 pub(crate) struct AnyCpu;
@@ -58,36 +56,28 @@ impl Configured {
     fn new(options: &Options) -> Result<Self, String> {
         let subtarget = Subtarget::from_options(options)?;
         let cpu = subtarget.description;
-        let vector_unit = match options.value("vector-unit") {
+        let vector_unit = match options.get(option::VECTOR_UNIT).as_deref() {
             Some(name) => named_unit(name)?,
             None => (cpu.vector_units.iter())
                 .find(|unit| unit.features.iter().all(|it| subtarget.has(it)))
                 .expect("the last unit needs nothing"),
         };
-        let bytes = |name, default| {
-            options.value(name).map_or(Ok(default), |text| {
-                (text.parse::<u32>().map(i64::from))
-                    .map_err(|_| format!("option '{name}' is a size in bytes, not '{text}'"))
-            })
-        };
-        let per_part = match options.value("products-per-thread") {
-            Some(text) => (text.parse::<NonZeroU32>().map(|it| it.get().into())).map_err(|_| {
-                format!("option 'products-per-thread' is a positive number, not '{text}'")
-            })?,
-            None => threads::PRODUCTS_PER_PART,
-        };
+        let bytes = |key: Key<u32>, default| options.get(key).map_or(default, i64::from);
+        let per_part = options
+            .get(option::PRODUCTS_PER_THREAD)
+            .map_or(threads::PRODUCTS_PER_PART, |it| it.get().into());
         let usual = cpu.caches.unwrap_or(vector_unit.caches);
         Ok(Self {
             subtarget,
             matrix_engine: cpu.matrix_engine.as_ref(),
             vector_unit,
             caches: Caches {
-                l1: bytes("l1-cache", usual.l1)?,
-                l2: bytes("l2-cache", usual.l2)?,
+                l1: bytes(option::L1_CACHE, usual.l1),
+                l2: bytes(option::L2_CACHE, usual.l2),
             },
-            products_per_part: options.flag("threads")?.then_some(per_part),
-            checks: options.flag("checks")?,
-            has_row_kernels: options.flag("row-kernels")?,
+            products_per_part: options.flag(option::THREADS).then_some(per_part),
+            checks: options.flag(option::CHECKS),
+            has_row_kernels: options.flag(option::ROW_KERNELS),
             packed_arguments: PackedArguments::default(),
         })
     }

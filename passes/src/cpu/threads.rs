@@ -2,7 +2,7 @@
 
 use super::{call_outlined, nest::Axes, pointer::Pointer};
 use crate::contraction::Dimension;
-use matrix_dialects::{Builder, Index, Op, Type, Value};
+use matrix_dialects::{Builder, Index, Op, Type, Value, arith, attr, func, llvm, ub};
 use std::ops::Range;
 
 /// `void (task, context, most_parts)`: calls `task(context, part, parts)` for each of its parts.
@@ -68,7 +68,7 @@ pub fn most_parts<'c>(b: Builder<'c>, dimensions: &[Dimension<'c>], per_part: i6
 /// Hands `kernel` to the pool. This must be at the start of a function of its own.
 pub fn spread<'c>(b: Builder<'c>, most_parts: Index<'c>, kernel: impl FnOnce(Part<'c>)) {
     // Stand-ins for the task's last two arguments, which only the kernel uses.
-    let stand_ins = [(); 2].map(|()| b.op("ub.poison").value(b.index_type()));
+    let stand_ins = [(); 2].map(|()| ub::poison(b).value(b.index_type()));
     let [number, count] = stand_ins.map(|value| b.index(value));
     let call = call_outlined(b, "matrix_part", || kernel(Part { number, count })).1;
     let shared: Vec<_> = (call.operands().into_iter())
@@ -96,7 +96,7 @@ pub fn spread<'c>(b: Builder<'c>, most_parts: Index<'c>, kernel: impl FnOnce(Par
                         Some(i) => load(slot(context, i), operand.ty()),
                         None => {
                             let argument = arguments[if operand == stand_ins[0] { 1 } else { 2 }];
-                            b.cast("arith.index_cast", argument, b.index_type())
+                            b.cast(arith::INDEX_CAST, argument, b.index_type())
                         }
                     };
                     call.set_operand(position, value);
@@ -105,13 +105,12 @@ pub fn spread<'c>(b: Builder<'c>, most_parts: Index<'c>, kernel: impl FnOnce(Par
             Vec::new()
         },
     );
-    task.set_attribute("sym_visibility", b.string_attr("private"));
-    let task = (b.op("func.constant"))
-        .attribute(
-            "value",
-            b.symbol_attr(&task.symbol_name().expect("it has a name")),
-        )
-        .value(b.function_type(&task_inputs(b), &[]));
+    task.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
+    let task = func::constant(
+        b,
+        b.symbol_attr(&task.symbol_name().expect("it has a name")),
+    )
+    .value(b.function_type(&task_inputs(b), &[]));
     b.call(
         parallel_for(b),
         &[task, context.address, most_parts.to_int(64)],
@@ -124,14 +123,14 @@ fn task_inputs(b: Builder<'_>) -> [Type<'_>; 3] {
 
 fn store<'c>(slot: Pointer<'c>, value: Value<'c>) {
     match value.ty() == slot.b.pointer_type() {
-        true => slot.store(slot.b.cast("llvm.ptrtoint", value, slot.b.int_type(64))),
+        true => slot.store(slot.b.cast(llvm::PTRTOINT, value, slot.b.int_type(64))),
         false => slot.store(value),
     }
 }
 
 fn load<'c>(slot: Pointer<'c>, ty: Type<'c>) -> Value<'c> {
     match ty == slot.b.pointer_type() {
-        true => (slot.b).cast("llvm.inttoptr", slot.cast(slot.b.int_type(64)).load(), ty),
+        true => (slot.b).cast(llvm::INTTOPTR, slot.cast(slot.b.int_type(64)).load(), ty),
         false => slot.cast(ty).load(),
     }
 }
@@ -144,10 +143,10 @@ fn parallel_for(b: Builder<'_>) -> Op<'_> {
         let function = b.function(PARALLEL_FOR, &inputs, |arguments| {
             let [number, count] = [0, 1].map(|it| b.index(it).to_int(64));
             let operands = [arguments[0], arguments[1], number, count];
-            b.op("func.call_indirect").operands(&operands).build();
+            b.op(func::CALL_INDIRECT).operands(&operands).build();
             Vec::new()
         });
-        function.set_attribute("sym_visibility", b.string_attr("private"));
+        function.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
         function.set_attribute("llvm.linkage", b.dialect_attr("#llvm.linkage<weak>"));
         function
     })

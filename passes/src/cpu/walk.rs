@@ -6,7 +6,7 @@ use super::{
     plan::Plan,
     pointer::{Matrix, Pointer},
 };
-use matrix_dialects::{Builder, Condition, Index, Value};
+use matrix_dialects::{Builder, Condition, Index, Value, arith, llvm};
 
 /// One trip of a loop.
 pub struct Trip<'c> {
@@ -99,7 +99,7 @@ pub fn opaque(number: Index<'_>) -> Index<'_> {
     match number.known() {
         Some(_) => number,
         None => b.index(b.cast(
-            "arith.index_cast",
+            arith::INDEX_CAST,
             hidden(b, number.to_int(64)),
             b.index_type(),
         )),
@@ -109,8 +109,5 @@ pub fn opaque(number: Index<'_>) -> Index<'_> {
 /// The same value, from no instruction. An address that goes through this is safe from LLVM's
 /// strength reduction, which knows nothing of offsets in vector lengths.
 pub fn hidden<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    (b.op("llvm.inline_asm").operands(&[value]))
-        .attribute("asm_string", b.string_attr(""))
-        .attribute("constraints", b.string_attr("=r,0"))
-        .value(value.ty())
+    llvm::inline_asm(b, &[value], b.string_attr(""), b.string_attr("=r,0")).value(value.ty())
 }

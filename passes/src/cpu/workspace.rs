@@ -5,14 +5,17 @@
 //! last call. A slot that proves too small moves to an allocation of its own for the rest of the call.
 
 use super::scratch::{CACHE_LINE, aligned_bytes, start_of};
-use crate::{checks::check_allocation, element::element_bytes};
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Type, Value};
+use crate::{checks::check_allocation, element::element_bytes, option};
+use matrix_dialects::{
+    Builder, Failed, Index, Op, Options, Pass, PassBody, Point, Type, Value, arith, attr, func,
+    llvm, memref,
+};
 use std::collections::HashMap;
 
 pub static PLAN_WORKSPACE: Pass = Pass {
     name: "matrix-plan-workspace",
     summary: "Place each function's temporaries in one allocation, by their lifetimes",
-    options: &["checks"],
+    options: &[&option::CHECKS],
     body: PassBody::Rewrite(plan_all),
 };
 
@@ -44,9 +47,9 @@ struct Temporary<'c> {
 }
 
 fn plan_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let checks = options.flag("checks").map_err(|e| module.error(e))?;
+    let checks = options.flag(option::CHECKS);
     for function in module
-        .find_all("func.func")
+        .find_all(func::FUNC)
         .into_iter()
         .filter(|&it| !super::is_kernel(it))
     {
@@ -73,7 +76,7 @@ fn bytes_with(buffer: Value, dynamic_size: i64) -> i64 {
 /// The op that frees an allocation, if it is a temporary that can have a slot.
 fn freeing(alloc: Op<'_>, least_bytes: i64) -> Option<Op<'_>> {
     let (buffer, ty) = (alloc.result(), alloc.result().ty());
-    let alignment = alloc.attribute("alignment").and_then(|it| it.integer());
+    let alignment = alloc.attribute(attr::ALIGNMENT).and_then(|it| it.integer());
     let is_plain = ty.element().bits() >= Some(8)
         && !ty.element().is_shaped()
         && ty == ty.element().memref(&ty.shape());
@@ -84,7 +87,7 @@ fn freeing(alloc: Op<'_>, least_bytes: i64) -> Option<Op<'_>> {
             .uses()
             .into_iter()
             .map(|it| it.op)
-            .filter(|it| it.is("memref.dealloc")),
+            .filter(|it| it.is(memref::DEALLOC)),
     );
     let [free] = frees[..] else { return None };
     (is_plain && alignment <= Some(CACHE_LINE) && is_worthwhile() && free.block() == alloc.block())
@@ -94,7 +97,7 @@ fn freeing(alloc: Op<'_>, least_bytes: i64) -> Option<Op<'_>> {
 fn assign_slots<'c>(ops: &[Op<'c>]) -> (Vec<Slot>, Vec<Temporary<'c>>) {
     let (mut slots, mut temporaries, mut freed_by) =
         (Vec::<Slot>::new(), Vec::new(), HashMap::<Op, usize>::new());
-    let is_small = |op: &&Op| op.is("memref.alloc") && freeing(**op, LEAST_BYTES).is_none();
+    let is_small = |op: &&Op| op.is(memref::ALLOC) && freeing(**op, LEAST_BYTES).is_none();
     let least_bytes = match ops.iter().filter(is_small).count() {
         ..=MOST_SEPARATE_ALLOCATIONS => LEAST_BYTES,
         _ => 1,
@@ -103,7 +106,7 @@ fn assign_slots<'c>(ops: &[Op<'c>]) -> (Vec<Slot>, Vec<Temporary<'c>>) {
         if let Some(&slot) = freed_by.get(&op) {
             slots[slot].is_taken = false;
         } else if let Some(free) = op
-            .is("memref.alloc")
+            .is(memref::ALLOC)
             .then(|| freeing(op, least_bytes))
             .flatten()
         {
@@ -153,14 +156,10 @@ fn place<'c>(b: Builder<'c>, slots: &[Slot], temporaries: &[Temporary<'c>], chec
     ];
     let (mut places, mut total) = (Vec::new(), b.index(0));
     for (i, slot) in slots.iter().enumerate() {
-        let last = entry_of(i).map(|at| {
-            b.op("llvm.load")
-                .operands(&[at])
-                .attributes(&atomic)
-                .value(b.int_type(64))
-        });
+        let last =
+            entry_of(i).map(|at| llvm::load(b, at).attributes(&atomic).value(b.int_type(64)));
         let last = last.map_or(b.index(0), |it| {
-            b.index(b.cast("arith.index_cast", it, b.index_type()))
+            b.index(b.cast(arith::INDEX_CAST, it, b.index_type()))
         });
         let room = last.max(slot.static_bytes).round_up(CACHE_LINE);
         places.push((total, room));
@@ -188,8 +187,7 @@ fn place<'c>(b: Builder<'c>, slots: &[Slot], temporaries: &[Temporary<'c>], chec
     }
     b.move_to(Point::Before(end));
     for (slot, at) in (0..slots.len()).filter_map(|i| Some((growing[i].as_ref()?, entry_of(i)?))) {
-        b.op("llvm.store")
-            .operands(&[slot.need.to_int(64), at])
+        llvm::store(b, slot.need.to_int(64), at)
             .attributes(&atomic)
             .build();
         slot.free_if_moved(b);
@@ -198,7 +196,7 @@ fn place<'c>(b: Builder<'c>, slots: &[Slot], temporaries: &[Temporary<'c>], chec
 }
 
 fn view<'c>(bytes: Value<'c>, offset: Index<'c>, sizes: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
-    let view = offset.builder().op("memref.view");
+    let view = offset.builder().op(memref::VIEW);
     view.operands(&[bytes, offset.value()])
         .operands(sizes)
         .value(ty)
@@ -243,7 +241,7 @@ impl<'c> Growing<'c> {
         );
         let larger = || {
             self.free_if_moved(b);
-            vec![b.cast("memref.cast", aligned_bytes(wanted), ty)]
+            vec![b.cast(memref::CAST, aligned_bytes(wanted), ty)]
         };
         self.bytes = b.choose(fits, &[ty], || vec![self.bytes], larger)[0];
         self.need = self.need.max(wanted);
@@ -270,9 +268,7 @@ fn new_record(b: Builder<'_>, slots: usize) -> Value<'_> {
         ("alignment", b.i64_attr(8)),
     ];
     b.at(b.end_of_module(), || {
-        b.op("memref.global").attributes(&attributes).build()
+        b.op(memref::GLOBAL).attributes(&attributes).build()
     });
-    b.op("memref.get_global")
-        .attribute("name", b.symbol_attr(&name))
-        .value(ty)
+    memref::get_global(b, b.symbol_attr(&name)).value(ty)
 }

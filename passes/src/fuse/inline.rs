@@ -5,7 +5,7 @@ use crate::{
     memory::reassociation,
     structured::{Structured, extents_of, generic},
 };
-use matrix_dialects::{Builder, Index, Op, Subscript, Value};
+use matrix_dialects::{Builder, Index, Op, Subscript, Value, attr, bufferization, linalg, tensor};
 use std::collections::HashMap;
 
 /// The most producers that one op takes in. It bounds the op's buffers and the compile time.
@@ -105,7 +105,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
             extents
                 .any(|(it, at)| it.ty().shape()[at].is_some_and(|it| Some(it) != consumer.size(i)))
         };
-        if this.bypassed.iter().any(|it| it.is("tensor.extract_slice"))
+        if this.bypassed.iter().any(|it| it.is(tensor::EXTRACT_SLICE))
             && (0..point.len()).any(is_resized)
         {
             return None;
@@ -145,7 +145,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
     fn compute(&mut self, element: &Element<'c>) -> Option<usize> {
         let mut element = element.clone();
         let mut op = element.tensor.definition()?;
-        while VIEWS.contains(&op.name()) {
+        while op.is_any(VIEWS) {
             self.bypassed.push(op);
             element = before_view(op, &element.subscripts)?;
             op = element.tensor.definition()?;
@@ -153,10 +153,10 @@ impl<'a, 'c> Inliner<'a, 'c> {
         self.bypassed.push(op);
         self.producers += 1;
         let is_linear =
-            element.subscripts.iter().all(Subscript::is_linear) && !op.is("tensor.concat");
+            element.subscripts.iter().all(Subscript::is_linear) && !op.is(tensor::CONCAT);
         if self.producers > MOST_PRODUCERS || !(is_linear || self.may_divide) {
             return None;
-        } else if op.is("tensor.concat") {
+        } else if op.is(tensor::CONCAT) {
             return self.concatenated(op, &element.subscripts);
         }
         let producer = Structured::of(op).filter(|it| is_map(it) && (self.pays)(it, &element))?;
@@ -173,7 +173,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
     /// Such as both halves of a byte, unpacked apart and then joined. Each piece is computed for
     /// every element unless their loop is unrolled, so there may be only a few.
     fn concatenated(&mut self, op: Op<'c>, subscripts: &[Subscript]) -> Option<usize> {
-        let (axis, pieces) = (op.attribute("dim")?.integer()? as usize, op.operands());
+        let (axis, pieces) = (op.attribute(attr::DIM)?.integer()? as usize, op.operands());
         let length = pieces[0].ty().shape()[axis]?;
         if pieces.len() > MOST_PIECES
             || readers(op.result()).len() > 1
@@ -237,7 +237,7 @@ impl<'a, 'c> Inliner<'a, 'c> {
 pub fn is_map(op: &Structured) -> bool {
     // A tensor that shows a buffer might have changed by the time that the consumer runs.
     let shows_buffer = |(input, _): &(Value, _)| {
-        input.ty().is_memref() || input.defined_by("bufferization.to_tensor").is_some()
+        input.ty().is_memref() || input.defined_by(bufferization::TO_TENSOR).is_some()
     };
     let is_written = |(subscript, size): (&Subscript, Option<i64>)| {
         subscript.as_loop().is_some() || size == Some(1)
@@ -255,7 +255,7 @@ pub fn is_map(op: &Structured) -> bool {
 
 /// The same element in the source of one of [`VIEWS`].
 pub fn before_view<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c>> {
-    match op.is("tensor.extract_slice") {
+    match op.is(tensor::EXTRACT_SLICE) {
         true => before_slice(op, subscripts),
         false => before_reshape(op, subscripts),
     }
@@ -288,7 +288,7 @@ fn before_reshape<'c>(op: Op<'c>, subscripts: &[Subscript]) -> Option<Element<'c
         return Some(Element { tensor, subscripts });
     };
     let mut before = vec![Subscript::Constant(0); tensor.ty().rank()];
-    let collapses = op.is("tensor.collapse_shape");
+    let collapses = op.is(tensor::COLLAPSE_SHAPE);
     let shape = if collapses { tensor } else { op.result() }.ty().shape();
     for (whole, mut parts) in groups.into_iter().enumerate() {
         parts.retain(|&part| shape[part] != Some(1));
@@ -321,7 +321,7 @@ pub fn index<'c>(b: Builder<'c>, subscript: &Subscript) -> Index<'c> {
         .affine_map(loops, std::slice::from_ref(subscript))
         .subscripts();
     simpler.as_ref().map_or(subscript, |it| &it[0]).at(b, &|i| {
-        let index = b.op("linalg.index").attribute("dim", b.i64_attr(i as i64));
+        let index = linalg::index(b, b.i64_attr(i as i64));
         b.index(index.value(b.index_type()))
     })
 }
@@ -337,8 +337,8 @@ fn copy_body<'c>(
     let mut renames: HashMap<_, _> =
         (arguments.filter_map(|(it, &new)| Some((it, new?)))).collect();
     for inner in op.computation() {
-        match inner.attribute("dim").and_then(|it| it.integer()) {
-            Some(i) if inner.is("linalg.index") => {
+        match inner.attribute(attr::DIM).and_then(|it| it.integer()) {
+            Some(i) if inner.is(linalg::INDEX) => {
                 renames.insert(inner.result(), index(b, &point[i as usize]).value());
             }
             _ => _ = b.clone_op(inner, &mut renames),

@@ -11,28 +11,33 @@ mod sizes;
 mod widened;
 mod wrapping;
 
-use crate::structured::{Structured, varies};
+use crate::{
+    option,
+    structured::{Structured, varies},
+};
 use inline::{Element, Inliner, is_map};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Subscript, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, Subscript, Value, arith, scf, tensor,
+};
 use std::collections::HashSet;
 
 pub static FUSE_PRODUCERS: Pass = Pass {
     name: "matrix-fuse-producers",
     summary: "Fuse element-wise ops on tensors into the kernels that read their results",
-    options: &["device-memory"],
+    options: &[&option::DEVICE_MEMORY],
     body: PassBody::Rewrite(fuse_all),
 };
 
 /// The ops that show a tensor's elements under other subscripts.
-const VIEWS: &[&str] = &[
-    "tensor.cast",
-    "tensor.collapse_shape",
-    "tensor.expand_shape",
-    "tensor.extract_slice",
+const VIEWS: &[OpName] = &[
+    tensor::CAST,
+    tensor::COLLAPSE_SHAPE,
+    tensor::EXPAND_SHAPE,
+    tensor::EXTRACT_SLICE,
 ];
 
 fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let on_device = options.flag("device-memory").map_err(|e| module.error(e))?;
+    let on_device = options.flag(option::DEVICE_MEMORY);
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
     wrapping::narrow_sums(b, module);
@@ -85,7 +90,7 @@ fn saves_traffic(map: &Structured, producer: &Structured, element: &Element) -> 
         });
     let is_whole = |(_, it): &&(Value, Vec<_>)| producer.loops().iter().all(|&i| varies(it, i));
     let reads_one = producer.inputs().iter().filter(is_whole).count() <= 1;
-    let divides = |op: &Op| op.name().starts_with("arith.div");
+    let divides = |op: &Op| op.is_any(&[arith::DIVF, arith::DIVSI, arith::DIVUI]);
     let is_free = is_cheap(producer) && reads_one && !producer.computation().iter().any(divides);
     let is_copy = producer.computation().is_empty() && !is_transposed;
     (is_copy || readers(producer.op.result()).len() == 1)
@@ -124,7 +129,7 @@ fn decodes_matrix(product: &Structured, producer: &Structured, element: &Element
 }
 
 fn is_cheap(producer: &Structured) -> bool {
-    let is_slow = |op: &Op| op.dialect() == "math" || matches!(op.name(), "arith.remf");
+    let is_slow = |op: &Op| op.dialect() == "math" || matches!(op.name(), arith::REMF);
     !producer.computation().iter().any(is_slow)
 }
 
@@ -140,18 +145,18 @@ fn widens(producer: &Structured) -> bool {
 }
 
 fn only_converts(producer: &Structured) -> bool {
-    let converts = |op: &Op| op.name().starts_with("arith.ext") || op.name().ends_with("itofp");
+    let converts = |op: &Op| op.is_any(arith::EXTENSIONS) || op.is_any(arith::INTEGER_TO_FLOAT);
     producer.computation().iter().all(converts)
 }
 
 fn outermost_loop(op: Op) -> Option<Op> {
     (op.ancestors()
-        .filter(|it| it.dialect() == "scf" && !it.is("scf.if")))
+        .filter(|it| it.dialect() == "scf" && !it.is(scf::IF)))
     .last()
 }
 
 fn unviewed(mut tensor: Value) -> Value {
-    while let Some(op) = (tensor.definition()).filter(|op| VIEWS.contains(&op.name())) {
+    while let Some(op) = (tensor.definition()).filter(|op| op.is_any(VIEWS)) {
         tensor = op.operand(0);
     }
     tensor
@@ -165,9 +170,9 @@ fn readers(tensor: Value<'_>) -> HashSet<Op<'_>> {
             let is_linalg = at.op.dialect() == "linalg";
             let element = at.op.body().filter(|_| is_linalg).map(|it| it.arguments());
             let element = element.and_then(|it| it.get(at.operand).copied());
-            if VIEWS.contains(&at.op.name()) {
+            if at.op.is_any(VIEWS) {
                 pending.push(at.op.result());
-            } else if !at.op.is("tensor.dim") && element.is_none_or(Value::is_used) {
+            } else if !at.op.is(tensor::DIM) && element.is_none_or(Value::is_used) {
                 readers.insert(at.op);
             }
         }
@@ -192,7 +197,7 @@ fn ops_of_contractions(module: Op<'_>, leaves_one_row: bool) -> HashSet<Op<'_>> 
         }
     }
     let only_extends =
-        |it: &Structured| (it.computation().iter()).all(|op| op.name().starts_with("arith.ext"));
+        |it: &Structured| (it.computation().iter()).all(|op| op.is_any(arith::EXTENSIONS));
     while let Some(factor) = factors.pop() {
         if let Some(it) = factor
             .definition()

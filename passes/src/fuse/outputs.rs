@@ -2,7 +2,7 @@
 
 use super::{inline::is_map, outermost_loop, sizes::size, unviewed};
 use crate::structured::{Structured, extents_of, generic};
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value, linalg, tensor};
 use std::collections::{HashMap, HashSet};
 
 /// PyTorch's maximum comes with its position, which a softmax ignores. With it, the terms could
@@ -71,7 +71,7 @@ pub fn detach<'c>(b: Builder<'c>, module: Op<'c>, spared: &HashSet<Op<'c>>) {
             let shape = output.ty().shape();
             let dynamic = (0..shape.len()).filter(|&i| shape[i].is_none());
             let sizes: Vec<_> = dynamic.map(|i| size(b, output, i).value()).collect();
-            let empty = b.op("tensor.empty").operands(&sizes).value(output.ty());
+            let empty = tensor::empty(b, &sizes).value(output.ty());
             map.op.set_operand(position, empty);
         }
     }
@@ -81,9 +81,9 @@ pub fn detach<'c>(b: Builder<'c>, module: Op<'c>, spared: &HashSet<Op<'c>>) {
 /// shared buffer would make the values that only pass between two ops seem to be read later.
 pub fn unshare<'c>(b: Builder<'c>, module: Op<'c>) {
     for op in module.walk().into_iter().rev() {
-        let is_fresh = |op: Op| op.is("tensor.empty");
+        let is_fresh = |op: Op| op.is(tensor::EMPTY);
         let is_start = match op.name() {
-            "linalg.fill" => op.operand(1).definition().is_some_and(is_fresh),
+            linalg::FILL => op.operand(1).definition().is_some_and(is_fresh),
             _ => is_fresh(op),
         };
         if !is_start {

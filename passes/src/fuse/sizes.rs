@@ -5,11 +5,11 @@ use crate::{
     origin::source_name,
     structured::{Structured, extents_of},
 };
-use matrix_dialects::{Builder, Index, Op, Value};
+use matrix_dialects::{Builder, Index, Op, Value, attr, cf, tensor};
 
 /// Takes each size from its origin, so that asking for one doesn't keep a producer alive.
 pub fn resolve_all<'c>(b: Builder<'c>, module: Op<'c>) {
-    for op in module.find_all("tensor.dim") {
+    for op in module.find_all(tensor::DIM) {
         let (tensor, dimension) = (op.operand(0), op.operand(1).constant());
         let dimension = dimension.and_then(|it| usize::try_from(it.integer()?).ok());
         let is_known = |&it: &usize| tensor.ty().is_plain_tensor() && it < tensor.ty().rank();
@@ -32,26 +32,26 @@ pub fn size<'c>(b: Builder<'c>, mut tensor: Value<'c>, dimension: usize) -> Inde
             continue;
         }
         let of_source = |i| size(b, op.operand(0), i);
-        let axis = op.attribute("dim").and_then(|it| it.integer());
+        let axis = op.attribute(attr::DIM).and_then(|it| it.integer());
         return match (op.name(), reassociation(op)) {
-            ("tensor.collapse_shape", Some(groups)) => {
+            (tensor::COLLAPSE_SHAPE, Some(groups)) => {
                 (groups[dimension].iter()).fold(b.index(1), |product, &i| product * of_source(i))
             }
-            (name @ ("tensor.empty" | "tensor.expand_shape"), _) => {
+            (name @ (tensor::EMPTY | tensor::EXPAND_SHAPE), _) => {
                 let shape = tensor.ty().shape();
                 let earlier = shape[..dimension].iter().filter(|it| it.is_none()).count();
-                b.index(op.operand(usize::from(name != "tensor.empty") + earlier))
+                b.index(op.operand(usize::from(name != tensor::EMPTY) + earlier))
             }
-            ("tensor.concat", _) if axis == Some(dimension as i64) => (op.operands().into_iter())
+            (tensor::CONCAT, _) if axis == Some(dimension as i64) => (op.operands().into_iter())
                 .fold(b.index(0), |sum, piece| sum + size(b, piece, dimension)),
-            ("tensor.cast" | "tensor.concat", _) if op.operand(0).ty().is_plain_tensor() => {
+            (tensor::CAST | tensor::CONCAT, _) if op.operand(0).ty().is_plain_tensor() => {
                 of_source(dimension)
             }
             _ => break,
         };
     }
     let operands = [tensor, b.index(dimension as i64).value()];
-    b.index((b.op("tensor.dim").operands(&operands)).value(b.index_type()))
+    b.index((b.op(tensor::DIM).operands(&operands)).value(b.index_type()))
 }
 
 /// Refuses a call in which the dynamic sizes of an op's operands disagree.
@@ -72,8 +72,8 @@ pub fn require_agreement<'c>(b: Builder<'c>, op: Op<'c>, on_device: bool) {
             } else if agree.known() != Some(true) {
                 let message =
                     format!("{subject} of {name} must agree in size, but have {{}} and {{}}");
-                let check = b.op("cf.assert").operands(&[agree.value()]);
-                check.attribute("msg", b.string_attr(&message)).build();
+                let check = b.op(cf::ASSERT).operands(&[agree.value()]);
+                check.attribute(attr::MSG, b.string_attr(&message)).build();
             }
         }
     };
@@ -84,19 +84,19 @@ pub fn require_agreement<'c>(b: Builder<'c>, op: Op<'c>, on_device: bool) {
         for i in 0..it.extents.len() {
             require(&of(extents_of(&it.operands, i)), "the operands");
         }
-    } else if op.is("tensor.expand_shape") {
+    } else if op.is(tensor::EXPAND_SHAPE) {
         for (i, group) in reassociation(op).into_iter().flatten().enumerate() {
             let parts = group.into_iter().map(|part| size(b, op.result(), part));
             let whole = parts.fold(b.index(1), |product, part| product * part);
             require(&[size(b, op.operand(0), i), whole], "the source and result");
         }
-    } else if op.is("tensor.concat") {
-        let axis = op.attribute("dim").and_then(|it| it.integer());
+    } else if op.is(tensor::CONCAT) {
+        let axis = op.attribute(attr::DIM).and_then(|it| it.integer());
         for i in (0..op.result().ty().rank()).filter(|&i| axis != Some(i as i64)) {
             let tensors = op.operands().into_iter().chain([op.result()]);
             require(&of(tensors.map(|it| (it, i)).collect()), "the operands");
         }
-    } else if op.is("tensor.cast") {
+    } else if op.is(tensor::CAST) {
         for i in 0..op.result().ty().rank() {
             let sizes = of(vec![(op.operand(0), i), (op.result(), i)]);
             require(&sizes, "the source and result");

@@ -3,7 +3,7 @@
 
 use super::inline::is_map;
 use crate::structured::{Structured, generic};
-use matrix_dialects::{Builder, Op, Subscript, Value};
+use matrix_dialects::{Builder, Op, Subscript, Value, tensor};
 
 pub fn narrow_weights<'c>(b: Builder<'c>, module: Op<'c>) {
     let products = module.walk().into_iter().filter_map(Structured::of);
@@ -45,7 +45,7 @@ fn as_extended_bytes<'c>(b: Builder<'c>, tensor: Value<'c>) -> Option<Value<'c>>
     let bytes = Vec::from_iter(numbers().map(|it| it as u8));
     let narrow = b.constant(b.dense_attr(byte.tensor(&ty.vector_shape()), &bytes));
     let each = Vec::from_iter((0..ty.rank()).map(Subscript::Loop));
-    let operands = [narrow, b.op("tensor.empty").value(ty)].map(|it| (it, each.clone()));
+    let operands = [narrow, tensor::empty(b, &[]).value(ty)].map(|it| (it, each.clone()));
     let extend = |it: &[Value<'c>]| vec![b.resize(it[0], ty.element(), signed)];
     Some(generic(b, ty.rank(), &operands, 1, extend).result())
 }

@@ -6,7 +6,7 @@ use crate::{
     contraction::unextended,
     structured::{Structured, generic},
 };
-use matrix_dialects::{Builder, Op, Subscript, Type, Value};
+use matrix_dialects::{Builder, Op, Subscript, Type, Value, arith, tensor};
 
 pub fn narrow_sums<'c>(b: Builder<'c>, module: Op<'c>) {
     for sum in module.walk().into_iter().filter_map(Structured::of) {
@@ -31,7 +31,7 @@ fn kept_type(tensor: Value<'_>) -> Option<Type<'_>> {
             .count()
             == 1;
         types.push(
-            (is_read_once && truncation.is("arith.trunci")).then(|| truncation.result().ty())?,
+            (is_read_once && truncation.is(arith::TRUNCI)).then(|| truncation.result().ty())?,
         );
     }
     types.into_iter().max_by_key(|it| it.bits())
@@ -57,7 +57,7 @@ fn narrow<'c>(b: Builder<'c>, sum: &Structured<'c>) -> Option<()> {
     let sizes = Vec::from_iter((0..rank).map(|i| size(b, *start, i)));
     let resized = |from: Value<'c>, element: Type<'c>| {
         let empty = b.cast(
-            "tensor.cast",
+            tensor::CAST,
             b.empty_tensor(element, &sizes),
             element.tensor_of(&from.ty().shape()),
         );

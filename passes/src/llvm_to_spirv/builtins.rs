@@ -1,7 +1,7 @@
 //! The intrinsics that tell an invocation where it stands.
 
 use super::{Lowered, emit::Emit, intrinsics::is_overload, values::known};
-use matrix_dialects::{Builder, Op, Point, Value, spirv::Storage};
+use matrix_dialects::{Builder, Op, Point, Value, attr, spirv, spirv::Storage};
 use std::collections::HashMap;
 
 /// Where an intrinsic's value comes from. Those with axes take the axis as their argument.
@@ -78,7 +78,10 @@ impl<'c> Builtins<'c> {
             Source::WorkgroupSize => (size()?, 1),
             Source::GlobalSize => {
                 let (groups, size) = (self.axes(b, "NumWorkgroups"), size()?);
-                ([0, 1, 2].map(|i| b.apply("IMul", &[groups[i], size[i]])), 1)
+                (
+                    [0, 1, 2].map(|i| b.apply(spirv::I_MUL, &[groups[i], size[i]])),
+                    1,
+                )
             }
         };
         let [written, axis] = axis.ok_or("this intrinsic takes an axis")?;
@@ -86,7 +89,7 @@ impl<'c> Builtins<'c> {
             Some(axis @ 0..3) => axes[axis as usize],
             _ => (0..3).fold(b.word(beyond), |other, i| {
                 b.pick(
-                    b.test("IEqual", &[axis, b.word(i)]),
+                    b.test(spirv::I_EQUAL, &[axis, b.word(i)]),
                     axes[i as usize],
                     other,
                 )
@@ -114,9 +117,9 @@ impl<'c> Builtins<'c> {
             let global = b.at(top, || {
                 b.global(&b.fresh_symbol(name), ty.spirv_pointer(Storage::Input))
             });
-            global.set_attribute("built_in", b.string_attr(name));
+            global.set_attribute(attr::BUILT_IN, b.string_attr(name));
             global
         });
-        b.spirv("Load", &[b.address_of(global)], ty)
+        b.spirv(spirv::LOAD, &[b.address_of(global)], ty)
     }
 }

@@ -12,7 +12,7 @@ use super::{
     waves,
 };
 use matrix_dialects::{
-    Op, Type, Value,
+    Op, Type, Value, attr, spirv,
     spirv::{Storage, semantics},
 };
 
@@ -172,7 +172,7 @@ impl<'c> Function<'_, 'c> {
             match known(layout) {
                 Some(layout @ (0 | 1)) => in_layout(layout == 1),
                 Some(_) => Err("a matrix's layout is 0 for row-major or 1 for column-major".into()),
-                None => b.branch(b.test("IEqual", &[self.word_of(layout, false)?, b.word(1)]), in_layout),
+                None => b.branch(b.test(spirv::I_EQUAL, &[self.word_of(layout, false)?, b.word(1)]), in_layout),
             }
         })
     }
@@ -211,13 +211,13 @@ impl<'c> Function<'_, 'c> {
         };
         let operands = operands.iter().map(|&operand| Ok(self.lanes(operand)?[0]));
         let product = self.b.spirv(
-            "KHR.CooperativeMatrixMulAdd",
+            spirv::KHR_COOPERATIVE_MATRIX_MUL_ADD,
             &operands.collect::<Lowered<Lanes>>()?,
             sum.spirv_type(),
         );
         if let Some(op) = product.definition().filter(|_| signs != 0) {
             op.set_attribute(
-                "matrix_operands",
+                attr::MATRIX_OPERANDS,
                 self.b
                     .matrix_signs_attr([0, 1, 2, 3].map(|bit| signs >> bit & 1 == 1)),
             );

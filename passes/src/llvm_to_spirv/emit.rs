@@ -1,7 +1,10 @@
 //! Short forms of the `spirv` and `scf` ops that the conversion creates.
 
 use super::Lowered;
-use matrix_dialects::{Attribute, Block, Builder, Op, Point, Type, Value, spirv::Storage};
+use matrix_dialects::{
+    Attribute, Block, Builder, Op, OpName, Point, Type, Value, attr, func, scf, spirv,
+    spirv::Storage,
+};
 
 /// One instruction on a long vector can become very many ops.
 const MOST_OPS: usize = 1 << 19;
@@ -11,15 +14,15 @@ pub(super) trait Emit<'c>: Copy {
     fn check_size(self) -> Lowered<()>;
 
     /// An op of the `spirv` dialect with one result.
-    fn spirv(self, op: &str, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c>;
+    fn spirv(self, op: OpName<'c>, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c>;
 
     /// An op whose result has the type of its first operand.
-    fn apply(self, op: &str, operands: &[Value<'c>]) -> Value<'c> {
+    fn apply(self, op: OpName<'c>, operands: &[Value<'c>]) -> Value<'c> {
         self.spirv(op, operands, operands[0].ty())
     }
 
     /// An op whose result is a boolean.
-    fn test(self, op: &str, operands: &[Value<'c>]) -> Value<'c>;
+    fn test(self, op: OpName<'c>, operands: &[Value<'c>]) -> Value<'c>;
 
     fn literal(self, value: Attribute<'c>, ty: Type<'c>) -> Value<'c>;
 
@@ -31,7 +34,7 @@ pub(super) trait Emit<'c>: Copy {
 
     /// Chooses between two scalars.
     fn pick(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
-        self.spirv("Select", &[condition, then, otherwise], then.ty())
+        self.spirv(spirv::SELECT, &[condition, then, otherwise], then.ty())
     }
 
     /// One lane of a SPIR-V vector.
@@ -78,18 +81,16 @@ impl<'c> Emit<'c> for Builder<'c> {
         }
     }
 
-    fn spirv(self, op: &str, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
-        self.op(&format!("spirv.{op}")).operands(operands).value(ty)
+    fn spirv(self, op: OpName<'c>, operands: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
+        self.op(op).operands(operands).value(ty)
     }
 
-    fn test(self, op: &str, operands: &[Value<'c>]) -> Value<'c> {
+    fn test(self, op: OpName<'c>, operands: &[Value<'c>]) -> Value<'c> {
         self.spirv(op, operands, self.int_type(1))
     }
 
     fn literal(self, value: Attribute<'c>, ty: Type<'c>) -> Value<'c> {
-        self.op("spirv.Constant")
-            .attribute("value", value)
-            .value(ty)
+        spirv::constant(self, value).value(ty)
     }
 
     fn number(self, ty: Type<'c>, value: i64) -> Value<'c> {
@@ -105,35 +106,29 @@ impl<'c> Emit<'c> for Builder<'c> {
     }
 
     fn component(self, vector: Value<'c>, lane: usize) -> Value<'c> {
-        (self.op("spirv.CompositeExtract").operands(&[vector]))
-            .attribute("indices", self.array_attr(&[self.i32_attr(lane as i32)]))
+        spirv::composite_extract(self, vector, self.array_attr(&[self.i32_attr(lane as i32)]))
             .value(vector.ty().element())
     }
 
     fn variable(self, ty: Type<'c>) -> Value<'c> {
         let mut outer = self.point().block().parent().ancestors();
-        let function = outer.find(|op| op.is("func.func"));
+        let function = outer.find(|op| op.is(func::FUNC));
         let entry = function.and_then(Op::body).expect("this is in a function");
         self.at(Point::start_of(entry), || {
             let class = self.dialect_attr("#spirv.storage_class<Function>");
-            let variable = self.op("spirv.Variable").attribute("storage_class", class);
+            let variable = spirv::variable(self, None, class);
             variable.value(ty.spirv_pointer(Storage::Function))
         })
     }
 
     fn global(self, name: &str, ty: Type<'c>) -> Op<'c> {
-        (self.op("spirv.GlobalVariable"))
-            .attribute("sym_name", self.string_attr(name))
-            .attribute("type", ty.to_attribute())
-            .build()
+        spirv::global_variable(self, ty.to_attribute(), self.string_attr(name)).build()
     }
 
     fn address_of(self, global: Op<'c>) -> Value<'c> {
         let name = global.symbol_name().expect("a global has a name");
-        let ty = global.attribute("type").and_then(Attribute::ty);
-        (self.op("spirv.mlir.addressof"))
-            .attribute("variable", self.symbol_attr(&name))
-            .value(ty.expect("a global has a type"))
+        let ty = global.attribute(attr::TYPE).and_then(Attribute::ty);
+        spirv::mlir_addressof(self, self.symbol_attr(&name)).value(ty.expect("a global has a type"))
     }
 
     fn branch(
@@ -142,11 +137,11 @@ impl<'c> Emit<'c> for Builder<'c> {
         mut arm: impl FnMut(bool) -> Lowered<Vec<Value<'c>>>,
     ) -> Lowered<Vec<Value<'c>>> {
         // An op's result types are fixed when it is made, and only the arms know them.
-        let draft = self.op("scf.if").operands(&[condition]).regions(2).build();
+        let draft = scf::r#if(self, condition).build();
         let arms = [draft.append_block(0), draft.append_block(1)];
         yielding(self, arms[0], || arm(true))?;
         yielding(self, arms[1], || arm(false))?;
-        let op = self.op("scf.if").operands(&[condition]).regions(2);
+        let op = scf::r#if(self, condition);
         let op = op.results(&types_of(&arms[0].yielded())).build();
         for (region, arm) in arms.into_iter().enumerate() {
             move_ops(self, arm, op.append_block(region));
@@ -161,31 +156,32 @@ impl<'c> Emit<'c> for Builder<'c> {
         body: impl FnOnce([Value<'c>; N]) -> (Value<'c>, [Value<'c>; N]),
     ) -> [Value<'c>; N] {
         let types = initial.map(Value::ty);
-        let op = self.op("scf.while").operands(&initial).results(&types);
+        let op = scf::r#while(self, &initial).results(&types);
         let op = op.regions(2).build();
         let [before, after] = [op.append_block(0), op.append_block(1)];
         self.at(Point::EndOf(before), || {
             let (again, state) = body(types.map(|ty| before.add_argument(ty)));
-            let end = self.op("scf.condition").operands(&[again]);
+            let end = scf::condition(self, again, &[]);
             end.operands(&state).build()
         });
         let state = types.map(|ty| after.add_argument(ty));
-        self.at(Point::EndOf(after), || {
-            self.op("scf.yield").operands(&state).build()
-        });
+        self.at(Point::EndOf(after), || scf::r#yield(self, &state).build());
         std::array::from_fn(|i| op.results()[i])
     }
 
     fn count_to(self, count: Value<'c>, body: impl Fn(Value<'c>) -> Lowered<()>) -> Lowered<()> {
-        self.only_if(self.test("INotEqual", &[count, self.word(0)]), || {
-            let mut outcome = Ok(());
-            self.repeat([self.word(0)], |[counter]| {
-                outcome = body(counter);
-                let next = self.apply("IAdd", &[counter, self.word(1)]);
-                (self.test("ULessThan", &[next, count]), [next])
-            });
-            outcome
-        })
+        self.only_if(
+            self.test(spirv::I_NOT_EQUAL, &[count, self.word(0)]),
+            || {
+                let mut outcome = Ok(());
+                self.repeat([self.word(0)], |[counter]| {
+                    outcome = body(counter);
+                    let next = self.apply(spirv::I_ADD, &[counter, self.word(1)]);
+                    (self.test(spirv::U_LESS_THAN, &[next, count]), [next])
+                });
+                outcome
+            },
+        )
     }
 }
 
@@ -195,7 +191,7 @@ fn yielding<'c>(
     body: impl FnOnce() -> Lowered<Vec<Value<'c>>>,
 ) -> Lowered<()> {
     b.at(Point::EndOf(block), || {
-        b.op("scf.yield").operands(&body()?).build();
+        scf::r#yield(b, &body()?).build();
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! Entry points, as the `hlsl.*` attributes of a function describe them.
 
 use super::{Lowered, memory::Memories};
-use matrix_dialects::Op;
+use matrix_dialects::{Op, attr, llvm};
 use matrix_runtime::{ElementType, plan::Slot};
 
 /// The attribute that makes a function an entry point.
@@ -57,7 +57,7 @@ impl EntryPoint {
             );
         }
         let returns_value =
-            (function.find_all("llvm.return").iter()).any(|end| !end.operands().is_empty());
+            (function.find_all(llvm::RETURN).iter()).any(|end| !end.operands().is_empty());
         if returns_value
             || function
                 .body()
@@ -80,7 +80,7 @@ impl EntryPoint {
 
 /// The entry points, or without any, the functions that another module could call.
 pub(super) fn functions_to_keep<'c>(ops: &[Op<'c>]) -> Vec<Op<'c>> {
-    let defined = || (ops.iter().copied()).filter(|op| op.is("llvm.func") && op.body().is_some());
+    let defined = || (ops.iter().copied()).filter(|op| op.is(llvm::FUNC) && op.body().is_some());
     let entries: Vec<_> = defined()
         .filter(|&op| text_attribute(op, SHADER_ATTRIBUTE).is_some())
         .collect();
@@ -93,7 +93,7 @@ pub(super) fn functions_to_keep<'c>(ops: &[Op<'c>]) -> Vec<Op<'c>> {
 
 /// The value of one of LLVM's `"name"="value"` attributes.
 fn text_attribute(function: Op, name: &str) -> Option<String> {
-    let attributes = function.attribute("passthrough")?.elements()?;
+    let attributes = function.attribute(attr::PASSTHROUGH)?.elements()?;
     attributes.into_iter().find_map(|attribute| {
         let pair = attribute.elements().unwrap_or_else(|| vec![attribute]);
         (pair.first()?.string()? == name).then(|| {

@@ -9,7 +9,9 @@ use super::{
     types::{is_address, lane_type, lanes_of},
     values::{self, Lanes, unsupported},
 };
-use matrix_dialects::{Attribute, Block, Builder, Failed, Op, Point, Type, Value};
+use matrix_dialects::{
+    Attribute, Block, Builder, Failed, Op, OpName, Point, Type, Value, attr, cf, func, llvm, spirv,
+};
 use std::collections::{HashMap, HashSet};
 
 /// Structuring takes more than linear time in a function's blocks.
@@ -21,11 +23,11 @@ const MOST_WORK: usize = 1 << 21;
 const GET_LANE_INDEX: &str = "__hlsl_wave_get_lane_index";
 
 /// Ops that only inform an optimiser.
-const HINTS: &[&str] = &[
-    "llvm.intr.assume",
-    "llvm.intr.experimental.noalias.scope.decl",
-    "llvm.intr.lifetime.end",
-    "llvm.intr.lifetime.start",
+const HINTS: &[OpName] = &[
+    llvm::INTR_ASSUME,
+    llvm::INTR_EXPERIMENTAL_NOALIAS_SCOPE_DECL,
+    llvm::INTR_LIFETIME_END,
+    llvm::INTR_LIFETIME_START,
 ];
 
 /// What the functions of a module have in common.
@@ -87,8 +89,8 @@ pub(super) fn convert<'c>(
     b.set_location(old.location());
     let name = b.string_attr(&old.symbol_name().unwrap_or_default());
     let new = b
-        .op("func.func")
-        .attribute("sym_name", name)
+        .op(func::FUNC)
+        .attribute(attr::SYM_NAME, name)
         .regions(1)
         .build();
     let order = reachable_blocks(old);
@@ -109,7 +111,7 @@ pub(super) fn convert<'c>(
         let ty = function
             .signature(old, order[0])
             .map_err(|why| refuse(old, why))?;
-        new.set_attribute("function_type", ty.to_attribute());
+        new.set_attribute(attr::FUNCTION_TYPE, ty.to_attribute());
         order
             .iter()
             .try_for_each(|&block| function.block(block, block == order[0]))
@@ -152,7 +154,7 @@ impl<'c> Function<'_, 'c> {
             };
             self.values.insert(parameter, converted);
         }
-        let ty = old.attribute("function_type").and_then(Attribute::ty);
+        let ty = old.attribute(attr::FUNCTION_TYPE).and_then(Attribute::ty);
         self.results
             .extend(ty.and_then(Type::llvm_result).map(single).transpose()?);
         Ok(b.function_type(&types_of(&block.arguments()), &self.results))
@@ -228,11 +230,11 @@ impl<'c> Function<'_, 'c> {
 
     fn instruction(&mut self, op: Op<'c>) -> Lowered<Converted<'c>> {
         let b = self.b;
-        if op.is("llvm.call_intrinsic") {
+        if op.is(llvm::CALL_INTRINSIC) {
             return self.intrinsic(op);
         }
-        if op.is("llvm.call") {
-            let callee = op.attribute("callee").and_then(Attribute::string);
+        if op.is(llvm::CALL) {
+            let callee = op.attribute(attr::CALLEE).and_then(Attribute::string);
             let gives_word = types_of(&op.results()) == [b.int_type(32)];
             if callee.as_deref() == Some(GET_LANE_INDEX) && gives_word {
                 return Ok(Converted::Lanes(vec![
@@ -255,13 +257,13 @@ impl<'c> Function<'_, 'c> {
         }
         Ok(Converted::Lanes(match op.name() {
             name if HINTS.contains(&name) => Vec::new(),
-            "llvm.br" | "llvm.cond_br" | "llvm.return" | "llvm.unreachable" => {
+            llvm::BR | llvm::COND_BR | llvm::RETURN | llvm::UNREACHABLE => {
                 self.terminator(op).map(|()| Vec::new())?
             }
-            "llvm.load" => self.load(op)?,
-            "llvm.store" => self.store(op)?,
-            "llvm.intr.memcpy" | "llvm.intr.memmove" | "llvm.intr.memset" => self.transfer(op)?,
-            "llvm.icmp" if is_address(op.operand(0).ty()) => vec![self.compare_pointers(op)?],
+            llvm::LOAD => self.load(op)?,
+            llvm::STORE => self.store(op)?,
+            llvm::INTR_MEMCPY | llvm::INTR_MEMMOVE | llvm::INTR_MEMSET => self.transfer(op)?,
+            llvm::ICMP if is_address(op.operand(0).ty()) => vec![self.compare_pointers(op)?],
             _ if op.operands().iter().any(|operand| is_address(operand.ty())) => {
                 return Err(unsupported());
             }
@@ -279,15 +281,15 @@ impl<'c> Function<'_, 'c> {
     fn pointer(&mut self, op: Op<'c>) -> Lowered<Address<'c>> {
         let b = self.b;
         match op.name() {
-            "llvm.alloca" | "llvm.mlir.addressof" => self
+            llvm::ALLOCA | llvm::MLIR_ADDRESSOF => self
                 .instantiate(op.result())
                 .map(|()| self.start_of(op.result())),
-            "llvm.mlir.zero" | "llvm.mlir.undef" | "llvm.mlir.poison" => {
+            llvm::MLIR_ZERO | llvm::MLIR_UNDEF | llvm::MLIR_POISON => {
                 Ok(self.start_of(op.result()))
             }
-            "llvm.addrspacecast" | "llvm.bitcast" | "llvm.freeze" => self.address(op.operand(0)),
-            "llvm.getelementptr" => self.element_pointer(op),
-            "llvm.select" => {
+            llvm::ADDRSPACECAST | llvm::BITCAST | llvm::FREEZE => self.address(op.operand(0)),
+            llvm::GETELEMENTPTR => self.element_pointer(op),
+            llvm::SELECT => {
                 let condition = self.lanes(op.operand(0))?[0];
                 let arms = [self.address(op.operand(1))?, self.address(op.operand(2))?];
                 let [then, otherwise] = arms.map(|arm| arm.offset.in_units(b, 1));
@@ -309,23 +311,26 @@ impl<'c> Function<'_, 'c> {
             .map(|block| self.blocks[block])
             .collect();
         match &edges(op)[..] {
-            [only] => b.op("cf.br").operands(&self.pass(only)?),
+            [only] => cf::br(b, &self.pass(only)?),
             [then, otherwise] => {
                 let condition = self.lanes(op.operand(0))?;
-                b.op("cf.cond_br").operand_groups(&[
+                b.op(cf::COND_BR).operand_groups(&[
                     condition,
                     &self.pass(then)?,
                     &self.pass(otherwise)?,
                 ])
             }
-            _ => b.op("func.return").operands(&match op.operands().first() {
-                Some(&result) => self.lanes(result)?.to_vec(),
-                None => self
-                    .results
-                    .iter()
-                    .map(|&ty| b.spirv("Undef", &[], ty))
-                    .collect(),
-            }),
+            _ => func::r#return(
+                b,
+                &match op.operands().first() {
+                    Some(&result) => self.lanes(result)?.to_vec(),
+                    None => self
+                        .results
+                        .iter()
+                        .map(|&ty| b.spirv(spirv::UNDEF, &[], ty))
+                        .collect(),
+                },
+            ),
         }
         .successors(&successors)
         .build();
@@ -338,7 +343,7 @@ pub(super) fn edges(op: Op<'_>) -> Vec<(Block<'_>, Vec<Value<'_>>)> {
     let groups = op
         .operand_groups()
         .into_iter()
-        .skip(op.is("llvm.cond_br").into());
+        .skip(op.is(llvm::COND_BR).into());
     op.successors().into_iter().zip(groups).collect()
 }
 

@@ -3,7 +3,7 @@
 //! In MLIR each is an `llvm.call_intrinsic` with the plain name. In LLVM IR it is a call to a
 //! declared function, whose name has the suffix that LLVM gives an overloaded intrinsic.
 
-use matrix_dialects::{Attribute, Builder, Failed, LlvmType, Op, Type, Value};
+use matrix_dialects::{Attribute, Builder, Failed, LlvmType, Op, Type, Value, attr, llvm};
 use std::collections::HashMap;
 
 pub(super) const LOAD: &str = "llvm.spv.cooperative.matrix.load";
@@ -25,7 +25,7 @@ pub(super) fn is_overload(name: &str, of: &str) -> bool {
 
 /// The name of the intrinsic that an op calls, and its arguments.
 pub(super) fn called(op: Op<'_>) -> Option<(String, Vec<Value<'_>>)> {
-    let name = op.attribute("intrin")?.string()?;
+    let name = op.attribute(attr::INTRIN)?.string()?;
     Some((name, op.operand_groups().swap_remove(0)))
 }
 
@@ -37,9 +37,9 @@ fn matrix_call(op: Op) -> Option<(&'static str, usize)> {
 
 /// After an import: gives the calls their plain names.
 pub fn drop_suffixes<'c>(b: Builder<'c>, root: Op<'c>) {
-    for op in root.find_all("llvm.call_intrinsic") {
+    for op in root.find_all(llvm::CALL_INTRINSIC) {
         if let Some((call, _)) = matrix_call(op) {
-            op.set_attribute("intrin", b.string_attr(call));
+            op.set_attribute(attr::INTRIN, b.string_attr(call));
         }
     }
 }
@@ -47,11 +47,11 @@ pub fn drop_suffixes<'c>(b: Builder<'c>, root: Op<'c>) {
 /// Before an export: turns the calls into calls of declared functions. So it does with any intrinsic
 /// that has a convergence token, which upstream would take for an argument.
 pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
-    let functions = root.find_all("llvm.func").into_iter();
+    let functions = root.find_all(llvm::FUNC).into_iter();
     let mut declared: HashMap<_, _> = (functions
-        .filter_map(|op| Some((op.symbol_name()?, op.attribute("function_type")?))))
+        .filter_map(|op| Some((op.symbol_name()?, op.attribute(attr::FUNCTION_TYPE)?))))
     .collect();
-    for op in root.find_all("llvm.call_intrinsic") {
+    for op in root.find_all(llvm::CALL_INTRINSIC) {
         let groups = op.operand_groups();
         let (arguments, bundled) = (&groups[0], &groups[1]);
         let inputs: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
@@ -87,10 +87,10 @@ pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
             name.starts_with("op_bundle_") || ["passthrough", "fastmathFlags"].contains(name)
         });
         let new = (b
-            .op("llvm.call")
+            .op(llvm::CALL)
             .operand_groups(&[arguments, bundled])
             .results(&results))
-        .attribute("callee", b.symbol_attr(&name))
+        .attribute(attr::CALLEE, b.symbol_attr(&name))
         .attributes(&kept)
         .build();
         b.replace(op, &new.results());
@@ -101,10 +101,8 @@ pub fn declare<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
 /// A subgroup makes these calls together, and `convergent` stops LLVM from splitting it up.
 fn declaration<'c>(b: Builder<'c>, name: &str, ty: Attribute<'c>) -> Attribute<'c> {
     b.at(b.end_of_module(), || {
-        (b.op("llvm.func").regions(1))
-            .attribute("sym_name", b.string_attr(name))
-            .attribute("function_type", ty)
-            .attribute("convergent", b.unit_attr())
+        llvm::func(b, b.string_attr(name), ty)
+            .attribute(attr::CONVERGENT, b.unit_attr())
             .build()
     });
     ty

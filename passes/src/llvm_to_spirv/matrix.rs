@@ -1,7 +1,7 @@
 //! The cooperative matrix type, and the SPIR-V instructions on it.
 
 use super::{Lowered, emit::Emit, types::lane_bytes};
-use matrix_dialects::{Builder, LlvmType, Type, Value};
+use matrix_dialects::{Builder, LlvmType, Type, Value, spirv};
 use std::fmt;
 
 const TYPE_NAME: &str = "spirv.CooperativeMatrixKHR";
@@ -68,7 +68,7 @@ impl<'c> Matrix<'c> {
     }
 
     pub fn splat(self, b: Builder<'c>, scalar: Value<'c>) -> Value<'c> {
-        b.spirv("CompositeConstruct", &[scalar], self.spirv_type())
+        b.spirv(spirv::COMPOSITE_CONSTRUCT, &[scalar], self.spirv_type())
     }
 
     /// What Vulkan wants the start and the stride of a tile to be multiples of, in bytes.
@@ -82,10 +82,8 @@ impl<'c> Matrix<'c> {
     }
 
     pub fn load(self, b: Builder<'c>, tile: &Tile<'c>) -> Value<'c> {
-        (b.op("spirv.KHR.CooperativeMatrixLoad")
-            .operands(&[tile.pointer, tile.stride]))
-        .attribute("matrix_layout", tile.layout(b))
-        .value(self.spirv_type())
+        spirv::khr_cooperative_matrix_load(b, tile.pointer, tile.stride, tile.layout(b))
+            .value(self.spirv_type())
     }
 
     /// Checks the types of A, B, C and the result of a multiplication.
@@ -112,10 +110,8 @@ impl<'c> Matrix<'c> {
 
 impl<'c> Tile<'c> {
     pub fn store(&self, b: Builder<'c>, matrix: Value<'c>) {
-        (b.op("spirv.KHR.CooperativeMatrixStore")
-            .operands(&[self.pointer, matrix, self.stride]))
-        .attribute("matrix_layout", self.layout(b))
-        .build();
+        spirv::khr_cooperative_matrix_store(b, self.pointer, matrix, self.stride, self.layout(b))
+            .build();
     }
 
     fn layout(&self, b: Builder<'c>) -> matrix_dialects::Attribute<'c> {

@@ -28,8 +28,8 @@ pub use module::MemoryModel;
 pub use types::{BUFFER, MOST_LANES, PADDING};
 pub(crate) use values::float::{remainder, round_half_even};
 
-use crate::vulkan::DEDUCE_REQUIREMENTS;
-use matrix_dialects::{Builder, Failed, Op, melior::ir::Module, run_pipeline};
+use crate::{option, vulkan::DEDUCE_REQUIREMENTS};
+use matrix_dialects::{Builder, Failed, Op, llvm, melior::ir::Module, run_pipeline};
 use std::{collections::HashSet, fmt::Display};
 
 /// What was built, or why the instruction at hand is refused.
@@ -55,17 +55,18 @@ pub fn convert(module: &mut Module, settings: &Settings) -> Result<Vec<EntryPoin
         module::gather(b, root, &entries, settings.memory_model);
         Ok(())
     })?;
-    let options = settings.extensions.map_or(String::new(), |names| {
-        format!("{{extensions='{}'}}", names.join(","))
-    });
-    run_pipeline(module, &format!("{}{options}", DEDUCE_REQUIREMENTS.name))?;
+    let extensions = settings.extensions.map(|names| names.join(","));
+    run_pipeline(
+        module,
+        DEDUCE_REQUIREMENTS.with(option::EXTENSIONS, extensions),
+    )?;
     Builder::edit(module, module::make_buffers_coherent);
     Ok(entries)
 }
 
 fn check_contents(root: Op, settings: &Settings) -> Result<(), Failed> {
     root.walk().into_iter().try_for_each(|op| match op.name() {
-        "llvm.mlir.global_ctors" | "llvm.mlir.global_dtors" => Err(op.error("global constructors and destructors are not supported")),
+        llvm::MLIR_GLOBAL_CTORS | llvm::MLIR_GLOBAL_DTORS => Err(op.error("global constructors and destructors are not supported")),
         _ if !settings.aligns_i64 && types::has_ambiguous_padding(op) => {
             Err(refuse(op, "the padding round an i64 in a struct depends on the data layout; give the module SPIR-V's target triple"))
         }

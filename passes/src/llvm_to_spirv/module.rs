@@ -3,7 +3,7 @@
 use super::{EntryPoint, emit::move_ops};
 use crate::vulkan::KEEP_MEMORY_MODEL;
 use matrix_dialects::{
-    Attribute, Builder, Op, Point,
+    Attribute, Builder, Op, Point, attr, func, spirv,
     spirv::{Storage, semantics},
 };
 use std::collections::BTreeSet;
@@ -62,7 +62,7 @@ pub(super) fn gather<'c>(
     let module = empty_module(b, model);
     b.move_to(Point::EndOf(module.append_block(0)));
     let (functions, globals): (Vec<_>, Vec<_>) =
-        contents.into_iter().partition(|op| op.is("func.func"));
+        contents.into_iter().partition(|op| op.is(func::FUNC));
     globals.into_iter().for_each(|global| b.adopt(global));
     for old in functions {
         b.set_location(old.location());
@@ -70,7 +70,7 @@ pub(super) fn gather<'c>(
         let name = function.symbol_name().unwrap_or_default();
         match entries.iter().find(|entry| entry.name == name) {
             Some(entry) => declare_entry(b, function, entry),
-            None => function.set_attribute("linkage_attributes", b.spirv_export_attr(&name)),
+            None => function.set_attribute(attr::LINKAGE_ATTRIBUTES, b.spirv_export_attr(&name)),
         }
     }
 }
@@ -92,10 +92,10 @@ fn empty_module<'c>(b: Builder<'c>, model: Option<MemoryModel>) -> Op<'c> {
 
 fn spirv_function<'c>(b: Builder<'c>, old: Op<'c>) -> Op<'c> {
     let copied = |name| (name, old.attribute(name).expect("the op is verified"));
-    let function = (b.op("spirv.func").regions(1))
+    let function = (b.op(spirv::FUNC).regions(1))
         .attributes(&[copied("sym_name"), copied("function_type")])
         .attribute(
-            "function_control",
+            attr::FUNCTION_CONTROL,
             b.dialect_attr("#spirv.function_control<None>"),
         )
         .build();
@@ -110,9 +110,9 @@ fn spirv_function<'c>(b: Builder<'c>, old: Op<'c>) -> Op<'c> {
         parameter.replace_uses_with(to.add_argument(parameter.ty()));
     }
     let name = if end.operands().is_empty() {
-        "spirv.Return"
+        spirv::RETURN
     } else {
-        "spirv.ReturnValue"
+        spirv::RETURN_VALUE
     };
     b.at(Point::Before(end), || {
         b.op(name).operands(&end.operands()).build()
@@ -124,9 +124,9 @@ fn spirv_function<'c>(b: Builder<'c>, old: Op<'c>) -> Op<'c> {
 }
 
 fn declare_entry<'c>(b: Builder<'c>, function: Op<'c>, entry: &EntryPoint) {
-    let used = function.find_all("spirv.mlir.addressof").into_iter();
+    let used = function.find_all(spirv::MLIR_ADDRESSOF).into_iter();
     let used: BTreeSet<_> = used
-        .filter_map(|op| op.attribute("variable")?.string())
+        .filter_map(|op| op.attribute(attr::VARIABLE)?.string())
         .collect();
     let interface: Vec<_> = used.iter().map(|name| b.symbol_attr(name)).collect();
     let name = b.symbol_attr(&entry.name);
@@ -146,9 +146,11 @@ fn declare_entry<'c>(b: Builder<'c>, function: Op<'c>, entry: &EntryPoint) {
 /// The widths of the floats that a function computes with.
 fn float_widths(function: Op) -> BTreeSet<u32> {
     let computes = |op: &Op| {
-        ["spirv.F", "spirv.GL.", "spirv.Convert", "spirv.IsNan"]
-            .iter()
-            .any(|start| op.name().starts_with(start))
+        let is_of_family = |start| op.name().as_str().starts_with(start);
+        op.is(spirv::IS_NAN)
+            || ["spirv.F", "spirv.GL.", "spirv.Convert"]
+                .into_iter()
+                .any(is_of_family)
     };
     let values = function
         .walk()
@@ -165,24 +167,24 @@ fn float_widths(function: Op) -> BTreeSet<u32> {
 /// Under GLSL450 a barrier orders only the buffers that are `Coherent`. The Vulkan model forbids that decoration.
 pub(super) fn make_buffers_coherent<'c>(b: Builder<'c>, root: Op<'c>) {
     let vulkan = b.dialect_attr("#spirv.memory_model<Vulkan>");
-    let orders_buffers = root.find_all("spirv.ControlBarrier").iter().any(|barrier| {
+    let orders_buffers = root.find_all(spirv::CONTROL_BARRIER).iter().any(|barrier| {
         let flags = barrier
-            .attribute("memory_semantics")
+            .attribute(attr::MEMORY_SEMANTICS)
             .and_then(Attribute::spirv_flags);
         flags.is_some_and(|flags| flags & semantics::BUFFER_MEMORY != 0)
     });
     for global in root
-        .find_all("spirv.GlobalVariable")
+        .find_all(spirv::GLOBAL_VARIABLE)
         .into_iter()
         .filter(|_| orders_buffers)
     {
         let is_buffer = global
-            .attribute("type")
+            .attribute(attr::TYPE)
             .and_then(Attribute::ty)
             .is_some_and(|ty| ty.points_into(Storage::Buffer));
         let is_glsl = global
             .parent()
-            .and_then(|module| module.attribute("memory_model"))
+            .and_then(|module| module.attribute(attr::MEMORY_MODEL))
             != Some(vulkan);
         if is_buffer && is_glsl && global.attribute("non_writable").is_none() {
             global.set_attribute("coherent", b.unit_attr());

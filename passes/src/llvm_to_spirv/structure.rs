@@ -7,7 +7,9 @@ use super::{
     emit::{Emit, move_ops},
     refuse,
 };
-use matrix_dialects::{Attribute, Block, Builder, Failed, Op, Point, Value};
+use matrix_dialects::{
+    Attribute, Block, Builder, Failed, NewOp, Op, Point, Value, arith, attr, scf, spirv, ub,
+};
 use std::collections::HashMap;
 
 /// MLIR's serialiser recurses into each construct.
@@ -29,17 +31,17 @@ pub(super) fn lower<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
     for op in ops.into_iter().filter(|op| op.block().is_some()) {
         b.move_before(op);
         let values = match op.name() {
-            "scf.if" => selections(b, op, &[(op.operand(0), [Some(0), Some(1)])]),
-            "scf.index_switch" => switch(b, op),
-            "scf.while" => repetition(b, op),
-            "ub.poison" => vec![b.spirv("Undef", &[], op.result().ty())],
+            scf::IF => selections(b, op, &[(op.operand(0), [Some(0), Some(1)])]),
+            scf::INDEX_SWITCH => switch(b, op),
+            scf::WHILE => repetition(b, op),
+            ub::POISON => vec![b.spirv(spirv::UNDEF, &[], op.result().ty())],
             // The rest are flags that say which way to go on.
-            "arith.constant" => vec![b.literal(
-                op.attribute("value").expect("the op is verified"),
+            arith::CONSTANT => vec![b.literal(
+                op.attribute(attr::VALUE).expect("the op is verified"),
                 op.result().ty(),
             )],
-            "arith.trunci" => vec![b.test("INotEqual", &[op.operand(0), b.word(0)])],
-            "arith.index_castui" => op.operands(),
+            arith::TRUNCI => vec![b.test(spirv::I_NOT_EQUAL, &[op.operand(0), b.word(0)])],
+            arith::INDEX_CASTUI => op.operands(),
             _ => continue,
         };
         b.replace(op, &values);
@@ -50,14 +52,14 @@ pub(super) fn lower<'c>(b: Builder<'c>, root: Op<'c>) -> Result<(), Failed> {
 /// One selection after another, so that a long switch doesn't nest. Region 0 is the default.
 fn switch<'c>(b: Builder<'c>, op: Op<'c>) -> Vec<Value<'c>> {
     let cases = op
-        .attribute("cases")
+        .attribute(attr::CASES)
         .and_then(Attribute::integers)
         .unwrap_or_default();
     let tests: Vec<_> = cases
         .iter()
-        .map(|&case| b.test("IEqual", &[op.operand(0), b.word(case)]))
+        .map(|&case| b.test(spirv::I_EQUAL, &[op.operand(0), b.word(case)]))
         .collect();
-    let any = (tests.iter().copied()).reduce(|any, test| b.test("LogicalOr", &[any, test]));
+    let any = (tests.iter().copied()).reduce(|any, test| b.test(spirv::LOGICAL_OR, &[any, test]));
     let default = (
         any.unwrap_or_else(|| b.number(b.int_type(1), 0)),
         [None, Some(0)],
@@ -77,7 +79,10 @@ fn selections<'c>(
 ) -> Vec<Value<'c>> {
     let (results, regions) = (Variables::like(b, &op.results()), op.regions());
     for &(condition, arms) in choices {
-        let [header, then, otherwise, merge] = construct(b, "selection");
+        let [header, then, otherwise, merge] = construct(
+            b,
+            spirv::mlir_selection(b, b.dialect_attr("#spirv.selection_control<None>")),
+        );
         b.at(Point::EndOf(header), || {
             branch_if(b, condition, [then, otherwise])
         });
@@ -99,7 +104,10 @@ fn repetition<'c>(b: Builder<'c>, op: Op<'c>) -> Vec<Value<'c>> {
         Variables::like(b, &op.results()),
     );
     state.store(&op.operands());
-    let [entry, header, body, again, merge] = construct(b, "loop");
+    let [entry, header, body, again, merge] = construct(
+        b,
+        spirv::mlir_loop(b, b.dialect_attr("#spirv.loop_control<None>")),
+    );
     b.at(Point::EndOf(entry), || branch(b, header));
     b.at(Point::EndOf(header), || branch(b, body));
     let ending = b.at(Point::EndOf(body), || {
@@ -116,17 +124,11 @@ fn repetition<'c>(b: Builder<'c>, op: Op<'c>) -> Vec<Value<'c>> {
 }
 
 /// The blocks of a new selection or loop. The last is its merge block, and is complete.
-fn construct<'c, const N: usize>(b: Builder<'c>, kind: &str) -> [Block<'c>; N] {
-    let control = b.dialect_attr(&format!("#spirv.{kind}_control<None>"));
-    let name = format!("spirv.mlir.{kind}");
-    let op = b
-        .op(&name)
-        .attribute(&format!("{kind}_control"), control)
-        .regions(1)
-        .build();
+fn construct<'c, const N: usize>(b: Builder<'c>, new: NewOp<'c>) -> [Block<'c>; N] {
+    let op = new.build();
     let blocks = std::array::from_fn(|_| op.append_block(0));
     b.at(Point::EndOf(blocks[N - 1]), || {
-        b.op("spirv.mlir.merge").build()
+        spirv::mlir_merge(b, &[]).build()
     });
     blocks
 }
@@ -143,13 +145,11 @@ fn inline<'c>(b: Builder<'c>, body: Block<'c>, arguments: &[Value<'c>]) -> Vec<V
 }
 
 fn branch<'c>(b: Builder<'c>, to: Block<'c>) {
-    b.op("spirv.Branch").successors(&[to]).build();
+    spirv::branch(b, &[]).successors(&[to]).build();
 }
 
 fn branch_if<'c>(b: Builder<'c>, condition: Value<'c>, to: [Block<'c>; 2]) {
-    let op = b
-        .op("spirv.BranchConditional")
-        .operand_groups(&[&[condition], &[], &[]]);
+    let op = spirv::branch_conditional(b, condition, &[], &[]);
     op.successors(&to).build();
 }
 
@@ -170,17 +170,14 @@ impl<'c> Variables<'c> {
     fn load(&self) -> Vec<Value<'c>> {
         self.1
             .iter()
-            .map(|&(variable, ty)| self.0.spirv("Load", &[variable], ty))
+            .map(|&(variable, ty)| self.0.spirv(spirv::LOAD, &[variable], ty))
             .collect()
     }
 
     fn store(&self, values: &[Value<'c>]) {
         for (&(variable, _), &value) in self.1.iter().zip(values) {
-            if value.defined_by("spirv.Undef").is_none() {
-                self.0
-                    .op("spirv.Store")
-                    .operands(&[variable, value])
-                    .build();
+            if value.defined_by(spirv::UNDEF).is_none() {
+                self.0.op(spirv::STORE).operands(&[variable, value]).build();
             }
         }
     }

@@ -8,7 +8,7 @@ use super::{
     matrix::Matrix,
     values::{integer::container, wide::limb_bits},
 };
-use matrix_dialects::{Builder, LlvmType, Op, Type};
+use matrix_dialects::{Builder, LlvmType, Op, Type, llvm};
 
 /// The most lanes in one value, or in a global's initialiser.
 pub const MOST_LANES: u64 = 4096;
@@ -263,7 +263,7 @@ pub(super) fn has_ambiguous_padding(op: Op) -> bool {
         .map(|value| value.ty());
     let in_memory = values.filter_map(|ty| match ty.llvm() {
         Some(LlvmType::Target { types, .. }) => types.first().copied(),
-        _ => (op.is("llvm.load") || op.is("llvm.store")).then_some(ty),
+        _ => (op.is(llvm::LOAD) || op.is(llvm::STORE)).then_some(ty),
     });
     declared
         .chain(in_memory)

@@ -5,38 +5,38 @@ use super::{
     emit::Emit,
     values::{Lanes, integer::Int, unsupported},
 };
-use matrix_dialects::{Builder, NewOp, Type, Value};
+use matrix_dialects::{Builder, NewOp, OpName, Type, Value, attr, spirv};
 
 /// Each reduction with its instructions for floats and for integers, and whether those are signed.
-const REDUCTIONS: &[(&str, &str, &str, bool)] = &[
+const REDUCTIONS: &[(&str, OpName, OpName, bool)] = &[
     (
         "reduce.sum",
-        "spirv.GroupNonUniformFAdd",
-        "spirv.GroupNonUniformIAdd",
+        spirv::GROUP_NON_UNIFORM_F_ADD,
+        spirv::GROUP_NON_UNIFORM_I_ADD,
         false,
     ),
     (
         "reduce.max",
-        "spirv.GroupNonUniformFMax",
-        "spirv.GroupNonUniformSMax",
+        spirv::GROUP_NON_UNIFORM_F_MAX,
+        spirv::GROUP_NON_UNIFORM_S_MAX,
         true,
     ),
     (
         "reduce.min",
-        "spirv.GroupNonUniformFMin",
-        "spirv.GroupNonUniformSMin",
+        spirv::GROUP_NON_UNIFORM_F_MIN,
+        spirv::GROUP_NON_UNIFORM_S_MIN,
         true,
     ),
     (
         "reduce.umax",
-        "spirv.GroupNonUniformFMax",
-        "spirv.GroupNonUniformUMax",
+        spirv::GROUP_NON_UNIFORM_F_MAX,
+        spirv::GROUP_NON_UNIFORM_U_MAX,
         false,
     ),
     (
         "reduce.umin",
-        "spirv.GroupNonUniformFMin",
-        "spirv.GroupNonUniformUMin",
+        spirv::GROUP_NON_UNIFORM_F_MIN,
+        spirv::GROUP_NON_UNIFORM_U_MIN,
         false,
     ),
 ];
@@ -50,19 +50,22 @@ pub(super) fn compute<'c>(
 ) -> Lowered<Lanes<'c>> {
     let bits = lane.bits().filter(|&bits| bits <= 64 && !lane.is_bf16());
     let bits = bits.ok_or_else(unsupported)?;
-    let op = |name: &'static str, operands: &[Value<'c>]| {
-        (b.op(name).operands(operands))
-            .attribute("execution_scope", b.dialect_attr("#spirv.scope<Subgroup>"))
+    let op = |name: OpName<'c>, operands: &[Value<'c>]| {
+        (b.op(name).operands(operands)).attribute(
+            attr::EXECUTION_SCOPE,
+            b.dialect_attr("#spirv.scope<Subgroup>"),
+        )
     };
-    let total = |op: NewOp<'c, '_>, ty| {
+    let total = |op: NewOp<'c>, ty| {
         (op.attribute(
-            "group_operation",
+            attr::GROUP_OPERATION,
             b.dialect_attr("#spirv.group_operation<Reduce>"),
         ))
         .value(ty)
     };
-    let ballot =
-        |condition| op("spirv.GroupNonUniformBallot", condition).value(b.int_type(32).vector(&[4]));
+    let ballot = |condition| {
+        op(spirv::GROUP_NON_UNIFORM_BALLOT, condition).value(b.int_type(32).vector(&[4]))
+    };
     // Booleans and odd widths cross the subgroup in a container.
     let each = |values: &Lanes<'c>, is_signed, exchange: &dyn Fn(Value<'c>) -> Value<'c>| {
         let exchanged = |&value: &Value<'c>| match lane.is_float() {
@@ -80,21 +83,24 @@ pub(super) fn compute<'c>(
         values.iter().map(exchanged).collect()
     };
     Ok(match (name, operands) {
-        ("is.first.lane", []) => vec![op("spirv.GroupNonUniformElect", &[]).value(lane)],
-        ("all", [condition]) => vec![op("spirv.GroupNonUniformAll", condition).value(lane)],
-        ("any", [condition]) => vec![op("spirv.GroupNonUniformAny", condition).value(lane)],
+        ("is.first.lane", []) => vec![op(spirv::GROUP_NON_UNIFORM_ELECT, &[]).value(lane)],
+        ("all", [condition]) => vec![op(spirv::GROUP_NON_UNIFORM_ALL, condition).value(lane)],
+        ("any", [condition]) => vec![op(spirv::GROUP_NON_UNIFORM_ANY, condition).value(lane)],
         ("ballot", [condition]) => {
             let words = ballot(condition);
             (0..4).map(|i| b.component(words, i)).collect()
         }
         ("active.countbits", [condition]) => {
             vec![total(
-                op("spirv.GroupNonUniformBallotBitCount", &[ballot(condition)]),
+                op(
+                    spirv::GROUP_NON_UNIFORM_BALLOT_BIT_COUNT,
+                    &[ballot(condition)],
+                ),
                 lane,
             )]
         }
         ("readlane", [values, from]) => each(values, false, &|x| {
-            op("spirv.GroupNonUniformShuffle", &[x, from[0]]).value(x.ty())
+            op(spirv::GROUP_NON_UNIFORM_SHUFFLE, &[x, from[0]]).value(x.ty())
         }),
         (_, [values])
             if let Some(&(_, float, integer, is_signed)) =

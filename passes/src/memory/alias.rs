@@ -1,17 +1,17 @@
 //! Whether two memrefs can share memory.
 
-use matrix_dialects::{Effect, Op, Value};
+use matrix_dialects::{Effect, Op, OpName, Value, attr, cf, func, memref};
 
 /// The ops whose first result shows the memory of their first operand.
-pub const VIEWS: &[&str] = &[
-    "memref.assume_alignment",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.reinterpret_cast",
-    "memref.subview",
-    "memref.transpose",
+pub const VIEWS: &[OpName] = &[
+    memref::ASSUME_ALIGNMENT,
+    memref::CAST,
+    memref::COLLAPSE_SHAPE,
+    memref::EXPAND_SHAPE,
+    memref::EXTRACT_STRIDED_METADATA,
+    memref::REINTERPRET_CAST,
+    memref::SUBVIEW,
+    memref::TRANSPOSE,
 ];
 
 /// What a target's calling convention says about a function's buffer arguments.
@@ -39,7 +39,7 @@ enum Origin {
 
 /// The memref of which this one is a view, or itself.
 pub fn underlying_buffer(mut memref: Value) -> Value {
-    while let Some(view) = memref.definition().filter(|op| VIEWS.contains(&op.name())) {
+    while let Some(view) = memref.definition().filter(|op| op.is_any(VIEWS)) {
         if !view.operand(0).ty().is_memref() {
             break;
         }
@@ -51,7 +51,7 @@ pub fn underlying_buffer(mut memref: Value) -> Value {
 /// What keeps earlier work from being put off until after an op. An assertion doesn't, since a
 /// call that fails leaves its buffers unspecified.
 pub fn effects(op: Op<'_>) -> Vec<Effect<'_>> {
-    if op.is("cf.assert") {
+    if op.is(cf::ASSERT) {
         Vec::new()
     } else {
         op.effects()
@@ -61,7 +61,7 @@ pub fn effects(op: Op<'_>) -> Vec<Effect<'_>> {
 fn origin(buffer: Value) -> Origin {
     let Some(op) = buffer.definition() else {
         let function = buffer.block().parent();
-        if !function.is("func.func") || function.body() != Some(buffer.block()) {
+        if !function.is(func::FUNC) || function.body() != Some(buffer.block()) {
             return Origin::Unknown;
         }
         let noalias = function.argument_attribute(buffer.position(), "llvm.noalias");
@@ -70,8 +70,8 @@ fn origin(buffer: Value) -> Origin {
         };
     };
     match op.name() {
-        "memref.alloc" | "memref.alloca" => Origin::Allocation,
-        "memref.get_global" => Origin::Global(op.attribute("name").and_then(|n| n.string())),
+        memref::ALLOC | memref::ALLOCA => Origin::Allocation,
+        memref::GET_GLOBAL => Origin::Global(op.attribute(attr::NAME).and_then(|n| n.string())),
         _ => Origin::Unknown,
     }
 }

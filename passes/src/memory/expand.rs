@@ -1,13 +1,13 @@
 //! Turns views of buffers into offsets and strides.
 
 use super::{mixed_indices, reassociation};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, memref, pipeline};
 
 pub static EXPAND_VIEWS: Pass = Pass {
     name: "matrix-expand-views",
     summary: "Turn views of buffers into offsets and strides",
     options: &[],
-    body: PassBody::Pipeline(|_, _| Ok(format!("{},expand-strided-metadata", SPELL_SPLITS.name))),
+    body: PassBody::Pipeline(|_, _| Ok(pipeline![&SPELL_SPLITS, "expand-strided-metadata"])),
 };
 
 pub static SPELL_SPLITS: Pass = Pass {
@@ -19,7 +19,7 @@ pub static SPELL_SPLITS: Pass = Pass {
 
 /// Upstream takes at most one size of a group to be dynamic, and crashes on a second.
 fn spell_splits<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for op in module.find_all("memref.expand_shape") {
+    for op in module.find_all(memref::EXPAND_SHAPE) {
         let (groups, ty) = (reassociation(op).unwrap_or_default(), op.result().ty());
         let dynamic =
             |group: &Vec<usize>| group.iter().filter(|&&i| ty.shape()[i].is_none()).count();
@@ -36,7 +36,7 @@ fn spell_splits<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), F
             }
         }
         let view = b.strided_view(op.operand(0), offset, &sizes, &strides);
-        b.replace(op, &[b.cast("memref.cast", view, ty)]);
+        b.replace(op, &[b.cast(memref::CAST, view, ty)]);
     }
     Ok(())
 }

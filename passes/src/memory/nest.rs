@@ -1,7 +1,7 @@
 //! Any linalg op on buffers as a loop nest, and new ones from views.
 
 use super::View;
-use matrix_dialects::{Block, Builder, Index, LinearForm, Op, Point, Value};
+use matrix_dialects::{Block, Builder, Index, LinearForm, Op, Point, Value, linalg};
 
 /// A memref, with its subscripts in terms of a nest's loops.
 #[derive(Clone, Debug, PartialEq)]
@@ -170,21 +170,20 @@ pub fn generic<'c>(
         false => b.dialect_attr("#linalg.iterator_type<reduction>"),
     });
     let memrefs: Vec<_> = inputs.iter().map(|access| access.memref).collect();
-    let op = (b.op("linalg.generic"))
-        .operand_groups(&[&memrefs, &[output.memref]])
-        .attribute("indexing_maps", b.array_attr(&maps.collect::<Vec<_>>()))
-        .attribute(
-            "iterator_types",
-            b.array_attr(&iterators.collect::<Vec<_>>()),
-        )
-        .regions(1)
-        .build();
+    let op = linalg::generic(
+        b,
+        &memrefs,
+        &[output.memref],
+        b.array_attr(&maps.collect::<Vec<_>>()),
+        b.array_attr(&iterators.collect::<Vec<_>>()),
+    )
+    .build();
     let block = op.append_block(0);
     let elements = accesses().map(|access| block.add_argument(access.memref.ty().element()));
     let elements: Vec<_> = elements.collect();
     b.at(Point::EndOf(block), || {
         let result = body(&elements[..inputs.len()], elements[inputs.len()]);
-        b.op("linalg.yield").operands(&[result]).build();
+        linalg::r#yield(b, &[result]).build();
     });
     op
 }

@@ -2,16 +2,16 @@
 //! IR as it is then: views count as their buffer, and each operand counts by itself.
 
 use super::{LoopNest, VIEWS, underlying_buffer};
-use matrix_dialects::{Op, Use, Value};
+use matrix_dialects::{Op, Use, Value, memref, vector};
 
 /// The operands that are a memref or a view of it, other than to take a view or a size.
 fn final_uses(memref: Value<'_>) -> Vec<Use<'_>> {
     let (mut uses, mut pending) = (Vec::new(), vec![memref]);
     while let Some(view) = pending.pop() {
         for at in view.uses() {
-            if VIEWS.contains(&at.op.name()) {
+            if at.op.is_any(VIEWS) {
                 pending.push(at.op.results()[0]);
-            } else if !at.op.is("memref.dim") {
+            } else if !at.op.is(memref::DIM) {
                 uses.push(at);
             }
         }
@@ -28,9 +28,9 @@ pub fn final_users(memref: Value<'_>) -> Vec<Op<'_>> {
 /// that can't be listed.
 fn allocation_uses(memref: Value<'_>) -> Option<Vec<Use<'_>>> {
     let buffer = underlying_buffer(memref);
-    (buffer.definition()).filter(|op| matches!(op.name(), "memref.alloc" | "memref.alloca"))?;
+    (buffer.definition()).filter(|op| matches!(op.name(), memref::ALLOC | memref::ALLOCA))?;
     let mut uses = final_uses(buffer);
-    uses.retain(|at| !at.op.is("memref.dealloc"));
+    uses.retain(|at| !at.op.is(memref::DEALLOC));
     Some(uses)
 }
 
@@ -78,7 +78,7 @@ fn overwrites(at: Use) -> bool {
 /// Whether `op`, or an op after it in its block, may read the buffer that a memref shows.
 pub fn is_read_from<'c>(op: Op<'c>, memref: Value<'c>) -> bool {
     let is_later = |user: Op<'c>| user.ancestors().any(|it| it == op || op.is_before(it));
-    let only_writes = |at: Use| at.op.is("vector.transfer_write") || overwrites(at);
+    let only_writes = |at: Use| at.op.is(vector::TRANSFER_WRITE) || overwrites(at);
     allocation_uses(memref).is_none_or(|uses| {
         uses.into_iter()
             .any(|at| is_later(at.op) && !only_writes(at))

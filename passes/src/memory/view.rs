@@ -2,7 +2,7 @@
 
 use super::underlying_buffer;
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Index, Op, Type, Value};
+use matrix_dialects::{Builder, Index, Op, Type, Value, attr, func, memref};
 
 /// On an argument that is packed once, for many calls.
 pub const PACKED_MARK: &str = "matrix.packed";
@@ -21,10 +21,10 @@ impl<'c> View<'c> {
     pub fn of(b: Builder<'c>, memref: Value<'c>) -> Self {
         let buffer = underlying_buffer(memref);
         match memref.definition().map(|op| (op, op.name())) {
-            Some((op, "memref.cast")) if op.operand(0).ty().layout().is_some() => {
+            Some((op, memref::CAST)) if op.operand(0).ty().layout().is_some() => {
                 Self::of(b, op.operand(0))
             }
-            Some((op, "memref.reinterpret_cast")) => Self {
+            Some((op, memref::REINTERPRET_CAST)) => Self {
                 buffer,
                 offset: mixed_indices(b, op, "static_offsets", op.operand_groups().swap_remove(1))
                     [0],
@@ -49,9 +49,10 @@ impl<'c> View<'c> {
     pub fn constant_global(&self) -> Option<Op<'c>> {
         let name = self
             .buffer
-            .defined_by("memref.get_global")?
-            .attribute("name")?;
-        (self.offset.builder().symbol(&name.string()?)).filter(|it| it.has_attribute("constant"))
+            .defined_by(memref::GET_GLOBAL)?
+            .attribute(attr::NAME)?;
+        (self.offset.builder().symbol(&name.string()?))
+            .filter(|it| it.has_attribute(attr::CONSTANT))
     }
 
     pub fn is_marked_packed(&self) -> bool {
@@ -149,7 +150,10 @@ pub fn descriptor_type<'c>(b: Builder<'c>, memref: Type<'c>) -> Type<'c> {
 
 /// The dimensions of the expanded side that make up each dimension of the collapsed one.
 pub fn reassociation(reshape: Op) -> Option<Vec<Vec<usize>>> {
-    let groups = reshape.attribute("reassociation")?.elements()?.into_iter();
+    let groups = reshape
+        .attribute(attr::REASSOCIATION)?
+        .elements()?
+        .into_iter();
     let dimension = |it: matrix_dialects::Attribute| Some(it.integer()? as usize);
     (groups.map(|group| group.elements()?.into_iter().map(dimension).collect())).collect()
 }
@@ -158,7 +162,7 @@ pub fn reassociation(reshape: Op) -> Option<Vec<Vec<usize>>> {
 pub fn is_marked_packed(buffer: Value) -> bool {
     let owner = buffer.block().parent();
     buffer.definition().is_none()
-        && owner.is("func.func")
+        && owner.is(func::FUNC)
         && owner.body() == Some(buffer.block())
         && (owner.argument_attribute(buffer.position(), PACKED_MARK))
             .is_some_and(|it| it.integer() != Some(0))
@@ -185,9 +189,7 @@ pub fn constant<'c>(
         ("constant", b.unit_attr()),
     ];
     b.at(b.end_of_module(), || {
-        b.op("memref.global").attributes(&attributes).build()
+        b.op(memref::GLOBAL).attributes(&attributes).build()
     });
-    (b.op("memref.get_global")
-        .attribute("name", b.symbol_attr(&name)))
-    .value(ty)
+    memref::get_global(b, b.symbol_attr(&name)).value(ty)
 }

@@ -1,7 +1,7 @@
 //! `exp`, `log` and `erf` in `f32`. The coefficients are minimax fits for relative error.
 
 use super::Math;
-use matrix_dialects::Value;
+use matrix_dialects::{Value, arith, math};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 /// ln 2 in two parts, of which the first has so few bits that its multiples are exact.
@@ -27,7 +27,7 @@ fn reduce<'c>(f: Math<'c>, x: Value<'c>, bias: i32) -> (Value<'c>, Value<'c>) {
     let r = LN_2_PARTS
         .iter()
         .fold(x, |r, part| f.multiply_add(n, f.number(-part), r));
-    let exponent = b.with_int("arith.shli", f.bits(shifted), MANTISSA_BITS);
+    let exponent = b.with_int(arith::SHLI, f.bits(shifted), MANTISSA_BITS);
     (r, exponent)
 }
 
@@ -67,13 +67,13 @@ pub fn split<'c>(f: Math<'c>, x: Value<'c>) -> (Value<'c>, Value<'c>) {
         x,
     ));
     let n = b.with_int(
-        "arith.shrsi",
+        arith::SHRSI,
         b.sub(bits, f.bits(f.number(FRAC_1_SQRT_2))),
         MANTISSA_BITS,
     );
-    let near_one = f.with_bits(b.sub(bits, b.with_int("arith.shli", n, MANTISSA_BITS)));
+    let near_one = f.with_bits(b.sub(bits, b.with_int(arith::SHLI, n, MANTISSA_BITS)));
     let n = b.sub(
-        b.cast("arith.sitofp", n, x.ty()),
+        b.cast(arith::SITOFP, n, x.ty()),
         b.select(is_subnormal, f.number(MANTISSA_BITS as f64), zero),
     );
     (n, near_one)
@@ -129,13 +129,9 @@ pub fn erf<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
         0.00016682797,
     ];
     let (b, one, end) = (f.0, f.number(1.0), f.number(4.0));
-    let size = b.unary("math.absf", x);
+    let size = b.unary(math::ABSF, x);
     let beyond = b.sub(b.select(b.is_less(size, end), size, end), one);
     let far = b.sub(one, normal_exp(f, f.polynomial(beyond, LOG_OF_REST)));
     let near = b.mul(x, f.polynomial(b.mul(x, x), OF_SQUARE));
-    b.select(
-        b.is_less(one, size),
-        b.binary("math.copysign", far, x),
-        near,
-    )
+    b.select(b.is_less(one, size), b.binary(math::COPYSIGN, far, x), near)
 }

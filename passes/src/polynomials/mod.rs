@@ -6,7 +6,7 @@ mod sine;
 mod softmax;
 
 use exponentials::{erf, exp, log};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, math};
 
 pub static EXPAND_MATH: Pass = Pass {
     name: "matrix-expand-math",
@@ -38,18 +38,18 @@ fn spell<'c>(f: Math<'c>, op: Op<'c>) -> Option<Value<'c>> {
     let wide = |i| b.resize(op.operand(i), b.f32_type(), true);
     let exponent = op.operands().get(1).and_then(|it| it.constant());
     Some(match op.name() {
-        "math.cos" => f.cos(wide(0)),
-        "math.erf" => erf(f, wide(0)),
-        "math.exp" if softmax::is_below_maximum(b, op.operand(0)) => f.exp_of_negative(wide(0)),
-        "math.exp" => exp(f, wide(0)),
-        "math.fpowi" if exponent.is_some() => f.integer_power(op.operand(0), op.operand(1)),
-        "math.log" => log(f, wide(0)),
+        math::COS => f.cos(wide(0)),
+        math::ERF => erf(f, wide(0)),
+        math::EXP if softmax::is_below_maximum(b, op.operand(0)) => f.exp_of_negative(wide(0)),
+        math::EXP => exp(f, wide(0)),
+        math::FPOWI if exponent.is_some() => f.integer_power(op.operand(0), op.operand(1)),
+        math::LOG => log(f, wide(0)),
         // As in the GELU that is built on tanh.
-        "math.powf" if exponent.and_then(|it| it.float()) == Some(3.0) => {
+        math::POWF if exponent.and_then(|it| it.float()) == Some(3.0) => {
             f.integer_power(op.operand(0), b.int(b.int_type(32), 3))
         }
-        "math.powf" => powers::power(f, wide(0), wide(1)),
-        "math.sin" => f.sin(wide(0)),
+        math::POWF => powers::power(f, wide(0), wide(1)),
+        math::SIN => f.sin(wide(0)),
         _ => return None,
     })
 }
@@ -58,7 +58,7 @@ fn spell<'c>(f: Math<'c>, op: Op<'c>) -> Option<Value<'c>> {
 fn is_square(op: Op) -> bool {
     let is_two =
         |it: matrix_dialects::Attribute| it.integer() == Some(2) || it.float() == Some(2.0);
-    matches!(op.name(), "math.fpowi" | "math.powf") && op.operand(1).constant().is_some_and(is_two)
+    matches!(op.name(), math::FPOWI | math::POWF) && op.operand(1).constant().is_some_and(is_two)
 }
 
 /// Builds the functions. Vulkan's kernels add those that only they need.
@@ -77,10 +77,10 @@ impl<'c> Math<'c> {
             self.0
                 .op(op)
                 .operands(&[x, y])
-                .attribute("fastmath", contract)
+                .attribute(attr::FASTMATH, contract)
                 .value(z.ty())
         };
-        fusable("arith.addf", fusable("arith.mulf", x, y), z)
+        fusable(arith::ADDF, fusable(arith::MULF, x, y), z)
     }
 
     /// `exp` of a number that is not above 0, or NaN.
@@ -111,10 +111,10 @@ impl<'c> Math<'c> {
     }
 
     fn bits(self, x: Value<'c>) -> Value<'c> {
-        self.0.cast("arith.bitcast", x, self.0.int_type(32))
+        self.0.cast(arith::BITCAST, x, self.0.int_type(32))
     }
 
     fn with_bits(self, bits: Value<'c>) -> Value<'c> {
-        self.0.cast("arith.bitcast", bits, self.0.f32_type())
+        self.0.cast(arith::BITCAST, bits, self.0.f32_type())
     }
 }

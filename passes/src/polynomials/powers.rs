@@ -1,7 +1,7 @@
 //! Powers, with C's results for zero, negative, infinite and NaN arguments.
 
 use super::{Math, exponentials::split};
-use matrix_dialects::Value;
+use matrix_dialects::{Value, arith, math};
 use std::f64::consts::LN_2;
 
 const F64_MANTISSA_BITS: i64 = 52;
@@ -15,7 +15,7 @@ pub fn power<'c>(f: Math<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
     f.extend_power(x, y, |size| {
         let (n, near_one) = split(f, size);
         let (near_one, one) = (wide(near_one), number(1.0));
-        let ratio = b.binary("arith.divf", b.sub(near_one, one), b.add(near_one, one));
+        let ratio = b.binary(arith::DIVF, b.sub(near_one, one), b.add(near_one, one));
         let atanh = Vec::from_iter((0..7).map(|i| 2.0 / LN_2 / f64::from(2 * i + 1)));
         let log = f.multiply_add(ratio, f.polynomial(b.mul(ratio, ratio), &atanh), wide(n));
         // Beyond the range of f32, and well within that of f64.
@@ -36,9 +36,9 @@ fn double_exp2<'c>(f: Math<'c>, x: Value<'c>) -> Value<'c> {
         Some(std::mem::replace(term, *term * LN_2 / f64::from(i)))
     }));
     let near_one = f.polynomial(b.sub(x, b.sub(shifted, shifter)), &series);
-    let bits = |it| b.cast("arith.bitcast", it, b.int_type(64));
-    let exponent = b.with_int("arith.shli", bits(shifted), F64_MANTISSA_BITS);
-    b.cast("arith.bitcast", b.add(bits(near_one), exponent), x.ty())
+    let bits = |it| b.cast(arith::BITCAST, it, b.int_type(64));
+    let exponent = b.with_int(arith::SHLI, bits(shifted), F64_MANTISSA_BITS);
+    b.cast(arith::BITCAST, b.add(bits(near_one), exponent), x.ty())
 }
 
 impl<'c> Math<'c> {
@@ -52,13 +52,13 @@ impl<'c> Math<'c> {
         let b = self.0;
         let number = |it| b.float(x.ty(), it);
         let is = |value, it| b.is_equal(value, number(it));
-        let either = |first, second| b.binary("arith.ori", first, second);
-        let is_whole = |value| b.is_equal(b.unary("math.floor", value), value);
-        let (size, reach) = (b.unary("math.absf", x), b.unary("math.absf", y));
+        let either = |first, second| b.binary(arith::ORI, first, second);
+        let is_whole = |value| b.is_equal(b.unary(math::FLOOR, value), value);
+        let (size, reach) = (b.unary(math::ABSF, x), b.unary(math::ABSF, y));
         let ordinary = of_positive(size);
         let [base_is_small, exponent_is_negative] =
             [(size, 1.0), (y, 0.0)].map(|(it, bound)| b.is_less(it, number(bound)));
-        let vanishes = b.binary("arith.xori", base_is_small, exponent_is_negative);
+        let vanishes = b.binary(arith::XORI, base_is_small, exponent_is_negative);
         let limit = b.select(vanishes, number(0.0), number(f64::INFINITY));
         let is_extreme = either(is(size, 0.0), is(size, f64::INFINITY));
         let result = b.select(
@@ -67,7 +67,7 @@ impl<'c> Math<'c> {
             ordinary,
         );
         let result = b.select(is(size, 1.0), number(1.0), result);
-        let signed = b.binary("math.copysign", result, x);
+        let signed = b.binary(math::COPYSIGN, result, x);
         let of_whole = b.select(is_whole(b.mul(y, number(0.5))), result, signed);
         let of_fraction = b.select(
             is_extreme,
@@ -75,7 +75,7 @@ impl<'c> Math<'c> {
             self.below(x, 0.0, number(f64::NAN), result),
         );
         let result = b.select(is_whole(y), of_whole, of_fraction);
-        let is_nan = |value| b.op("math.isnan").operands(&[value]).value(is_extreme.ty());
+        let is_nan = |value| math::isnan(b, value).value(is_extreme.ty());
         let result = b.select(either(is_nan(x), is_nan(y)), number(f64::NAN), result);
         b.select(either(is(x, 1.0), is(y, 0.0)), number(1.0), result)
     }
@@ -92,7 +92,7 @@ impl<'c> Math<'c> {
         let base = b.resize(x, wide, true);
         let one = b.float(base.ty(), 1.0);
         let squares = std::iter::successors(Some(base), |&it| Some(b.mul(it, it)));
-        let reciprocal = |it| b.binary("arith.divf", one, it);
+        let reciprocal = |it| b.binary(arith::DIVF, one, it);
         let result = if let Some(n) = n.constant().and_then(|it| it.integer()) {
             let count = n.unsigned_abs();
             let squares = (0..u64::BITS - count.leading_zeros()).zip(squares);
@@ -101,8 +101,8 @@ impl<'c> Math<'c> {
             if n < 0 { reciprocal(product) } else { product }
         } else {
             let bit = |value, i: u32| {
-                let shifted = b.binary("arith.shrui", value, b.int(n.ty(), i.into()));
-                b.cast("arith.trunci", shifted, n.ty().with_element(b.int_type(1)))
+                let shifted = b.binary(arith::SHRUI, value, b.int(n.ty(), i.into()));
+                b.cast(arith::TRUNCI, shifted, n.ty().with_element(b.int_type(1)))
             };
             let is_negative = bit(n, bits - 1);
             let count = b.select(is_negative, b.sub(b.zero(n.ty()), n), n);

@@ -4,14 +4,14 @@ use crate::{
     memory::{Access, Aliasing, LoopNest, final_users, underlying_buffer},
     structured::Structured,
 };
-use matrix_dialects::{Builder, Point, Value};
+use matrix_dialects::{Builder, Point, Value, arith};
 
 const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
 
 /// Whether a value in the body of a linalg op on buffers is an element less the maximum of its row.
 pub fn is_below_maximum<'c>(b: Builder<'c>, value: Value<'c>) -> bool {
     let check = || {
-        let difference = value.defined_by("arith.subf")?;
+        let difference = value.defined_by(arith::SUBF)?;
         let nest = LoopNest::of(difference.parent()?)?;
         let [x, top] = [0, 1].map(|i| nest.operand_of(difference.operand(i))?.access());
         let (x, top) = (x?, top?);
@@ -22,7 +22,7 @@ pub fn is_below_maximum<'c>(b: Builder<'c>, value: Value<'c>) -> bool {
         let (reduction, structured) = (LoopNest::of(writer)?, Structured::of(writer)?);
         let is_maximum = matches!(
             structured.combiner()?.name(),
-            "arith.maximumf" | "arith.maxnumf"
+            arith::MAXIMUMF | arith::MAXNUMF
         );
         let (term, maximum) = (
             reduction.operand_of(structured.term()?)?.access()?,

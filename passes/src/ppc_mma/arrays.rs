@@ -1,7 +1,9 @@
 //! Power's back end passes each narrow part of an array in a doubleword, but reserves only the part's own size.
 //! The last arguments then overwrite the caller's stack. It passes a struct the same way, and counts that right.
 
-use matrix_dialects::{Builder, Failed, LlvmType, Op, Options, Pass, PassBody, Point, Type};
+use matrix_dialects::{
+    Builder, Failed, LlvmType, Op, Options, Pass, PassBody, Point, Type, attr, llvm,
+};
 
 pub static WRAP_ARRAYS: Pass = Pass {
     name: "matrix-ppc-wrap-arrays",
@@ -17,11 +19,11 @@ fn wrap_arrays<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fail
         Some(LlvmType::Array { element, .. }) if has_narrow_parts(element) => b.struct_type(&[ty]),
         _ => ty,
     };
-    let on_member = |name| b.op(name).attribute("position", b.i64_array_attr(&[0]));
+    let on_member = |name| b.op(name).attribute(attr::POSITION, b.i64_array_attr(&[0]));
     for op in root.walk() {
         let (signature, arguments) = match op.name() {
-            "llvm.func" => ("function_type", op.body().map(|it| it.arguments())),
-            "llvm.call" | "llvm.invoke" => {
+            llvm::FUNC => ("function_type", op.body().map(|it| it.arguments())),
+            llvm::CALL | llvm::INVOKE => {
                 ("var_callee_type", op.operand_groups().into_iter().next())
             }
             _ => continue,
@@ -38,14 +40,14 @@ fn wrap_arrays<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fail
             if let Some(entry) = op.body() {
                 b.move_to(Point::start_of(entry));
                 let member = || {
-                    on_member("llvm.extractvalue")
+                    on_member(llvm::EXTRACTVALUE)
                         .operands(&[argument])
                         .value(array)
                 };
                 argument.retype(wrapper, member);
             } else {
-                let empty = b.op("llvm.mlir.poison").value(wrapper);
-                let filled = on_member("llvm.insertvalue").operands(&[empty, argument]);
+                let empty = llvm::mlir_poison(b).value(wrapper);
+                let filled = on_member(llvm::INSERTVALUE).operands(&[empty, argument]);
                 op.set_operand(i, filled.value(wrapper));
             }
         }

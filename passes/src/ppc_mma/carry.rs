@@ -3,8 +3,9 @@
 
 use super::{CAST, Register, convert_register, erase_unused_casts};
 use matrix_dialects::{
-    Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value,
+    Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value, arith,
     ppc_mma::{OpInfo, Slot},
+    ub,
 };
 
 pub static CARRY_IN_VECTORS: Pass = Pass {
@@ -47,7 +48,7 @@ pub(super) fn hold_in_vectors<'c>(b: Builder<'c>, root: Op<'c>) -> Result<Vec<Op
         {
             return Err(op.error(NOT_IN_SIGNATURES));
         }
-        if matches!(op.name(), "arith.select" | "ub.poison")
+        if matches!(op.name(), arith::SELECT | ub::POISON)
             && let Some(register) = register_of(op.result().ty())
         {
             b.move_before(op);

@@ -4,20 +4,21 @@ use super::{
     Endian, carry::hold_in_vectors, erase_unused_casts, from_intrinsic, intrinsic_type,
     to_intrinsic,
 };
+use crate::option;
 use matrix_dialects::{
-    Builder, Failed, Op, Options, Pass, PassBody, Value,
+    Builder, Failed, Op, Options, Pass, PassBody, Value, llvm, ppc_mma,
     ppc_mma::{OpInfo, Slot},
 };
 
 pub static EXPORT: Pass = Pass {
     name: "convert-ppc-mma-to-llvm",
     summary: "Turn ppc_mma ops into calls of LLVM's intrinsics",
-    options: &["big-endian"],
+    options: &[&option::BIG_ENDIAN],
     body: PassBody::Rewrite(export),
 };
 
 fn export<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let endian = Endian::of(root, options)?;
+    let endian = Endian::of(root, options);
     let ops = hold_in_vectors(b, root)?;
     for &op in &ops {
         let info = OpInfo::named(op.name()).expect("the op is of the dialect");
@@ -46,16 +47,12 @@ fn lower<'c>(b: Builder<'c>, op: Op<'c>, info: &OpInfo, endian: Endian) -> Vec<V
         .iter()
         .map(|it| endian.swap_mask(it, mask(it.name)))
         .collect();
-    if info.name == "ppc_mma.pmxvi8ger4spp" && masks[2] > 3 {
+    if info.name == ppc_mma::PMXVI8GER4SPP && masks[2] > 3 {
         operands[0] = saturating_sum_of_products(b, &operands, mask("product_mask"));
         masks[2] = 0;
     }
     let word = b.int_type(32);
-    let constant = |&bits: &u32| {
-        b.op("llvm.mlir.constant")
-            .attribute("value", b.int_attr(word, bits.into()))
-            .value(word)
-    };
+    let constant = |&bits: &u32| llvm::mlir_constant(b, b.int_attr(word, bits.into())).value(word);
     operands.extend(masks.iter().map(constant));
 
     let types: Vec<_> = info
@@ -80,7 +77,7 @@ fn saturating_sum_of_products<'c>(
     product_mask: u32,
 ) -> Value<'c> {
     let (acc, left, right) = (operands[0], operands[1], operands[2]);
-    let zeros = b.op("llvm.mlir.zero").value(left.ty());
+    let zeros = llvm::mlir_zero(b).value(left.ty());
     let lanes: Vec<i32> = (0..16)
         .map(|lane| {
             if product_mask >> (lane % 4) & 1 == 1 {
@@ -90,10 +87,7 @@ fn saturating_sum_of_products<'c>(
             }
         })
         .collect();
-    let chosen = b
-        .op("llvm.shufflevector")
-        .operands(&[left, zeros])
-        .attribute("mask", b.i32_array_attr(&lanes));
+    let chosen = llvm::shufflevector(b, left, zeros, b.i32_array_attr(&lanes));
     let operands = [acc, chosen.value(left.ty()), right];
     b.intrinsic(
         "llvm.ppc.mma.xvi8ger4spp",

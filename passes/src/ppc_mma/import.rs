@@ -1,15 +1,16 @@
 //! From calls of LLVM's intrinsics to `ppc_mma` ops.
 
 use super::{Endian, erase_unused_casts, from_intrinsic, intrinsic_type, to_intrinsic};
+use crate::option;
 use matrix_dialects::{
-    Builder, Failed, Op, Options, Pass, PassBody, Type, Value,
+    Builder, Failed, Op, Options, Pass, PassBody, Type, Value, attr, llvm,
     ppc_mma::{Mask, OPS, OpInfo},
 };
 
 pub static IMPORT: Pass = Pass {
     name: "convert-llvm-to-ppc-mma",
     summary: "Turn calls of LLVM's MMA intrinsics into ppc_mma ops",
-    options: &["big-endian"],
+    options: &[&option::BIG_ENDIAN],
     body: PassBody::Rewrite(import),
 };
 
@@ -25,7 +26,7 @@ pub static RENAMED_INTRINSICS: &[(&str, &str)] = &[
 ];
 
 fn import<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let endian = Endian::of(root, options)?;
+    let endian = Endian::of(root, options);
     let mut changed = false;
     for op in root.walk().into_iter().filter(|op| op.dialect() == "llvm") {
         if let Some(info) = with_intrinsic(&op.instruction_name()) {
@@ -111,9 +112,11 @@ fn check_signature<'c>(b: Builder<'c>, call: Op<'c>, info: &OpInfo) -> Result<()
 }
 
 fn constant_mask(call: Op, mask: &Mask, value: Value) -> Result<u32, Failed> {
-    let constant = value
-        .constant()
-        .or_else(|| value.defined_by("llvm.mlir.constant")?.attribute("value"));
+    let constant = value.constant().or_else(|| {
+        value
+            .defined_by(llvm::MLIR_CONSTANT)?
+            .attribute(attr::VALUE)
+    });
     let bits = constant.and_then(|it| u32::try_from(it.integer()?).ok());
     let highest = (1 << mask.width) - 1;
     (bits.filter(|&bits| bits <= highest)).ok_or_else(|| {
@@ -130,10 +133,10 @@ fn replace_struct<'c>(b: Builder<'c>, call: Op<'c>, fields: &[Value<'c>]) {
         .uses()
         .into_iter()
         .map(|it| it.op)
-        .filter(|op| op.is("llvm.extractvalue"))
+        .filter(|op| op.is(llvm::EXTRACTVALUE))
     {
         let position = user
-            .attribute("position")
+            .attribute(attr::POSITION)
             .and_then(|it| it.integers())
             .unwrap_or_default();
         if let [field] = position[..] {
@@ -145,11 +148,11 @@ fn replace_struct<'c>(b: Builder<'c>, call: Op<'c>, fields: &[Value<'c>]) {
     }
     let ty = call.result().ty();
     let whole = (0..).zip(fields).fold(
-        b.op("llvm.mlir.poison").value(ty),
+        llvm::mlir_poison(b).value(ty),
         |whole, (position, &field)| {
-            let insert = b.op("llvm.insertvalue").operands(&[whole, field]);
+            let insert = b.op(llvm::INSERTVALUE).operands(&[whole, field]);
             insert
-                .attribute("position", b.i64_array_attr(&[position]))
+                .attribute(attr::POSITION, b.i64_array_attr(&[position]))
                 .value(ty)
         },
     );

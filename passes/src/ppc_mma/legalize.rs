@@ -2,7 +2,10 @@
 //! those rightly, so each is spelled with `ppc_mma` ops here, or refused.
 
 use super::{CAST, Register, bitcast, carry::NOT_IN_SIGNATURES, convert_register};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, ppc_mma::Slot};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, llvm, ppc_mma::Slot, ub,
+    vector,
+};
 
 pub static LEGALIZE: Pass = Pass {
     name: "ppc-mma-legalize",
@@ -35,7 +38,7 @@ fn legalize<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed>
                 .find_map(|&ty| registers.into_iter().find(|it| it.llvm_type == ty));
             if let Some(register) = register.filter(|_| !only_forwards(op)) {
                 // Such a variable shows as optimised out. Keeping it would cost moves out of the engine.
-                if op.is("llvm.intr.dbg.value") {
+                if op.is(llvm::INTR_DBG_VALUE) {
                     b.erase(op);
                     continue;
                 }
@@ -62,31 +65,29 @@ impl<'c> Register<'c> {
     fn replacement(self, op: Op<'c>) -> Option<Vec<Value<'c>>> {
         let b = self.b;
         let typed = |value| convert_register(b, value, self.ty);
-        let is_plain = !op.has_attribute("volatile_");
+        let is_plain = !op.has_attribute(attr::VOLATILE_);
         let register = match (op.name(), &op.operands()[..]) {
-            ("llvm.load", &[address]) if is_plain => self.load(address),
-            ("llvm.store", &[value, address]) if is_plain => {
+            (llvm::LOAD, &[address]) if is_plain => self.load(address),
+            (llvm::STORE, &[value, address]) if is_plain => {
                 self.store(typed(value), address);
                 return Some(Vec::new());
             }
-            ("llvm.freeze", &[value]) => typed(value),
-            ("llvm.mlir.zero" | "llvm.mlir.undef" | "llvm.mlir.poison" | "ub.poison", _) => {
-                self.zero()
-            }
-            ("llvm.mlir.constant" | "arith.constant", _)
-                if op.attribute("value")?.splat()?.integer()? == 0 =>
+            (llvm::FREEZE, &[value]) => typed(value),
+            (llvm::MLIR_ZERO | llvm::MLIR_UNDEF | llvm::MLIR_POISON | ub::POISON, _) => self.zero(),
+            (llvm::MLIR_CONSTANT | arith::CONSTANT, _)
+                if op.attribute(attr::VALUE)?.splat()?.integer()? == 0 =>
             {
                 self.zero()
             }
-            ("llvm.select" | "arith.select", &[condition, then, otherwise])
+            (llvm::SELECT | arith::SELECT, &[condition, then, otherwise])
                 if !condition.ty().is_vector() =>
             {
                 self.select(condition, typed(then), typed(otherwise))
             }
-            ("llvm.bitcast" | "vector.bitcast", &[data]) if data.ty() != self.llvm_type => {
+            (llvm::BITCAST | vector::BITCAST, &[data]) if data.ty() != self.llvm_type => {
                 self.split(data)
             }
-            ("llvm.bitcast" | "vector.bitcast", &[value]) if op.result().ty() != self.llvm_type => {
+            (llvm::BITCAST | vector::BITCAST, &[value]) if op.result().ty() != self.llvm_type => {
                 return Some(vec![bitcast(b, self.join(typed(value)), op.result().ty())]);
             }
             _ => return None,
@@ -96,19 +97,21 @@ impl<'c> Register<'c> {
 
     fn row_address(self, address: Value<'c>, row: usize) -> Value<'c> {
         let b = self.b;
-        (b.op("llvm.getelementptr").operands(&[address]))
-            .attribute("rawConstantIndices", b.i32_array_attr(&[row as i32]))
-            .attribute("elem_type", Slot::Row.ty(b).to_attribute())
-            .value(address.ty())
+        llvm::getelementptr(
+            b,
+            address,
+            &[],
+            b.i32_array_attr(&[row as i32]),
+            Slot::Row.ty(b).to_attribute(),
+        )
+        .value(address.ty())
     }
 
     fn load(self, address: Value<'c>) -> Value<'c> {
         let b = self.b;
         let row = |row| {
-            let load = b
-                .op("llvm.load")
-                .operands(&[self.row_address(address, row)]);
-            load.attribute("alignment", b.i64_attr(1))
+            let load = llvm::load(b, self.row_address(address, row));
+            load.attribute(attr::ALIGNMENT, b.i64_attr(1))
                 .value(Slot::Row.ty(b))
         };
         self.assemble(&(0..self.rows).map(row).collect::<Vec<_>>())
@@ -116,27 +119,21 @@ impl<'c> Register<'c> {
 
     fn store(self, register: Value<'c>, address: Value<'c>) {
         for (row, value) in self.disassemble(register).into_iter().enumerate() {
-            let store = self
-                .b
-                .op("llvm.store")
-                .operands(&[value, self.row_address(address, row)]);
-            store.attribute("alignment", self.b.i64_attr(1)).build();
+            let store = llvm::store(self.b, value, self.row_address(address, row));
+            store.attribute(attr::ALIGNMENT, self.b.i64_attr(1)).build();
         }
     }
 
     fn bytes(self, first: Value<'c>, second: Value<'c>, range: std::ops::Range<i32>) -> Value<'c> {
         let (b, lanes) = (self.b, range.collect::<Vec<_>>());
-        let shuffle = b
-            .op("llvm.shufflevector")
-            .operands(&[first, second])
-            .attribute("mask", b.i32_array_attr(&lanes));
+        let shuffle = llvm::shufflevector(b, first, second, b.i32_array_attr(&lanes));
         shuffle.value(b.int_type(8).vector(&[lanes.len() as i64]))
     }
 
     /// The register that storing `data` and loading it again would give.
     fn split(self, data: Value<'c>) -> Value<'c> {
         let bytes = self.b.cast(
-            "llvm.bitcast",
+            llvm::BITCAST,
             data,
             self.b.int_type(8).vector(&[16 * self.rows as i64]),
         );

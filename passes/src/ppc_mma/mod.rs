@@ -17,9 +17,11 @@ pub use export::EXPORT;
 pub use import::{IMPORT, RENAMED_INTRINSICS};
 pub(crate) use legalize::LEGALIZE;
 
+use crate::option;
 use matrix_dialects::{
-    Builder, Failed, Op, Options, Pass, Type, Value,
-    ppc_mma::{Mask, Slot},
+    Builder, Op, OpName, Options, Pass, Type, Value, arith, builtin, llvm,
+    ppc_mma::{ASSEMBLE_ACC, ASSEMBLE_PAIR, DISASSEMBLE_ACC, DISASSEMBLE_PAIR, Mask, Slot},
+    vector,
 };
 
 pub(crate) static PASSES: &[&Pass] = &[
@@ -31,7 +33,7 @@ pub(crate) static PASSES: &[&Pass] = &[
     &WRAP_ARRAYS,
 ];
 
-const CAST: &str = "builtin.unrealized_conversion_cast";
+const CAST: OpName = builtin::UNREALIZED_CONVERSION_CAST;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Endian {
@@ -41,23 +43,21 @@ enum Endian {
 
 impl Endian {
     /// The option `big-endian` where it is given, or else what the module's triple or layout says.
-    fn of(root: Op, options: &Options) -> Result<Self, Failed> {
+    fn of(root: Op, options: &Options) -> Self {
         let stated = |name| {
             root.ancestors()
                 .find_map(|op| op.attribute(name)?.string())
                 .unwrap_or_default()
         };
-        let is_big = match options.value("big-endian") {
-            Some(_) => options
-                .flag("big-endian")
-                .map_err(|error| root.error(error))?,
+        let is_big = match options.get(option::BIG_ENDIAN) {
+            Some(is_big) => is_big,
             None => {
                 let triple = stated("llvm.target_triple");
                 matches!(triple.split('-').next(), Some("powerpc64" | "ppc64"))
                     || (triple.is_empty() && stated("llvm.data_layout").starts_with('E'))
             }
         };
-        Ok(if is_big { Self::Big } else { Self::Little })
+        if is_big { Self::Big } else { Self::Little }
     }
 
     /// Turns an op's mask into the intrinsic's, or back.
@@ -69,16 +69,16 @@ impl Endian {
     }
 
     /// Turns an op's operands into the intrinsic's order, or back.
-    fn swap_operands(self, op_name: &str, operands: &mut [Value]) {
-        if self == Self::Little && op_name.starts_with("ppc_mma.assemble_") {
+    fn swap_operands(self, name: OpName, operands: &mut [Value]) {
+        if self == Self::Little && matches!(name, ASSEMBLE_ACC | ASSEMBLE_PAIR) {
             operands.reverse();
         }
     }
 }
 
 /// The byte order that a pass's option `big-endian` gives, or else the module.
-pub(crate) fn is_big_endian(root: Op, options: &Options) -> Result<bool, Failed> {
-    Ok(Endian::of(root, options)? == Endian::Big)
+pub(crate) fn is_big_endian(root: Op, options: &Options) -> bool {
+    Endian::of(root, options) == Endian::Big
 }
 
 /// An accumulator or a pair.
@@ -88,33 +88,35 @@ struct Register<'c> {
     ty: Type<'c>,
     /// The vector of bits that stands for it in LLVM.
     llvm_type: Type<'c>,
-    noun: &'static str,
+    assemble: OpName<'static>,
+    disassemble: OpName<'static>,
     rows: usize,
 }
 
 impl<'c> Register<'c> {
     fn both(b: Builder<'c>) -> [Self; 2] {
-        [(Slot::Acc, "acc", 4), (Slot::Pair, "pair", 2)].map(|(slot, noun, rows)| Self {
+        [
+            (Slot::Acc, [ASSEMBLE_ACC, DISASSEMBLE_ACC], 4),
+            (Slot::Pair, [ASSEMBLE_PAIR, DISASSEMBLE_PAIR], 2),
+        ]
+        .map(|(slot, [assemble, disassemble], rows)| Self {
             b,
             ty: slot.ty(b),
             llvm_type: intrinsic_type(b, slot),
-            noun,
+            assemble,
+            disassemble,
             rows,
         })
     }
 
     fn assemble(self, rows: &[Value<'c>]) -> Value<'c> {
-        self.b
-            .op(&format!("ppc_mma.assemble_{}", self.noun))
-            .operands(rows)
-            .value(self.ty)
+        self.b.op(self.assemble).operands(rows).value(self.ty)
     }
 
     fn disassemble(self, register: Value<'c>) -> Vec<Value<'c>> {
         let rows = vec![Slot::Row.ty(self.b); self.rows];
-        let name = format!("ppc_mma.disassemble_{}", self.noun);
         self.b
-            .op(&name)
+            .op(self.disassemble)
             .operands(&[register])
             .results(&rows)
             .build()
@@ -123,7 +125,7 @@ impl<'c> Register<'c> {
 
     fn zero(self) -> Value<'c> {
         self.assemble(&vec![
-            self.b.op("llvm.mlir.zero").value(Slot::Row.ty(self.b));
+            llvm::mlir_zero(self.b).value(Slot::Row.ty(self.b));
             self.rows
         ])
     }
@@ -135,10 +137,7 @@ impl<'c> Register<'c> {
             .into_iter()
             .zip(self.disassemble(otherwise));
         let select = |(then, otherwise): (Value<'c>, _)| {
-            self.b
-                .op("llvm.select")
-                .operands(&[condition, then, otherwise])
-                .value(then.ty())
+            llvm::select(self.b, condition, then, otherwise).value(then.ty())
         };
         self.assemble(&rows.map(select).collect::<Vec<_>>())
     }
@@ -161,12 +160,12 @@ fn bitcast<'c>(b: Builder<'c>, mut value: Value<'c>, ty: Type<'c>) -> Value<'c> 
         && let Some(cast) = value.definition()
         && matches!(
             cast.name(),
-            "llvm.bitcast" | "vector.bitcast" | "arith.bitcast"
+            llvm::BITCAST | vector::BITCAST | arith::BITCAST
         )
     {
         value = cast.operand(0);
     }
-    b.cast("llvm.bitcast", value, ty)
+    b.cast(llvm::BITCAST, value, ty)
 }
 
 /// Turns the value of an op's slot into the intrinsic's.
@@ -179,7 +178,7 @@ fn to_intrinsic<'c>(b: Builder<'c>, slot: Slot, value: Value<'c>) -> Value<'c> {
             let halves = bitcast(b, value, b.int_type(16).vector(&[4]));
             bitcast(
                 b,
-                b.cast("llvm.zext", halves, b.int_type(32).vector(&[4])),
+                b.cast(llvm::ZEXT, halves, b.int_type(32).vector(&[4])),
                 ty,
             )
         }
@@ -195,7 +194,7 @@ fn from_intrinsic<'c>(b: Builder<'c>, slot: Slot, value: Value<'c>, ty: Type<'c>
             let words = bitcast(b, value, b.int_type(32).vector(&[4]));
             bitcast(
                 b,
-                b.cast("llvm.trunc", words, b.int_type(16).vector(&[4])),
+                b.cast(llvm::TRUNC, words, b.int_type(16).vector(&[4])),
                 ty,
             )
         }
@@ -218,7 +217,7 @@ fn erase_unused_casts<'c>(b: Builder<'c>, root: Op<'c>) {
     for op in root.walk().into_iter().rev() {
         if matches!(
             op.name(),
-            CAST | "llvm.bitcast" | "vector.bitcast" | "arith.bitcast"
+            CAST | llvm::BITCAST | vector::BITCAST | arith::BITCAST
         ) && op.is_dead()
         {
             b.erase(op);

@@ -2,16 +2,20 @@
 //! the buffers that it returns.
 
 use super::{
-    DECOMPOSE_PACKS, RETURN_UPDATES, REVEAL_INDICES, SEPARATE_RESULTS, SPELL_RESULT_SIZES,
-    UNWRAP_RESULTS, WRAP_RESULTS, temporaries::MANUAL, updates,
+    DECOMPOSE_PACKS, FREE_TEMPORARIES, RETURN_UPDATES, REVEAL_INDICES, SEPARATE_RESULTS,
+    SPELL_RESULT_SIZES, UNMARK_TEMPORARIES, UNWRAP_RESULTS, WRAP_RESULTS, temporaries::MANUAL,
+    updates,
 };
-use crate::memory::final_users;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point};
+use crate::{canonicalize::CANONICALIZE, cse::CSE, memory::final_users, option};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Pipeline, Point, attr, bufferization, func,
+    memref, pipeline,
+};
 
 pub static BUFFERIZE: Pass = Pass {
     name: "matrix-bufferize",
     summary: "Turn tensors into row-major buffers, function boundaries included",
-    options: &["device-memory"],
+    options: &[&option::DEVICE_MEMORY],
     body: PassBody::Pipeline(pipeline),
 };
 
@@ -23,57 +27,65 @@ pub static MARK_OWNERSHIP: Pass = Pass {
 };
 
 /// Upstream's `buffer-deallocation-pipeline`, with our canonicalization and our own way for temporaries.
-const DEALLOCATE: &str = "expand-realloc{emit-deallocs=false},matrix-canonicalize,\
-    matrix-free-temporaries,ownership-based-buffer-deallocation,matrix-canonicalize,\
-    buffer-deallocation-simplification,bufferization-lower-deallocations,\
-    matrix-unmark-temporaries,matrix-cse,matrix-canonicalize";
+fn deallocate() -> Pipeline {
+    pipeline![
+        "expand-realloc{emit-deallocs=false}",
+        &CANONICALIZE,
+        &FREE_TEMPORARIES,
+        "ownership-based-buffer-deallocation",
+        &CANONICALIZE,
+        "buffer-deallocation-simplification",
+        "bufferization-lower-deallocations",
+        &UNMARK_TEMPORARIES,
+        &CSE,
+        &CANONICALIZE
+    ]
+}
 
-fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
+fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
     let has_tensors = |op: &Op| {
         let signature = op
-            .attribute("function_type")
+            .attribute(attr::FUNCTION_TYPE)
             .and_then(|ty| ty.ty()?.signature());
         let (inputs, results) = signature.unwrap_or_default();
         let values = op.operands().into_iter().chain(op.results());
         (values.map(|value| value.ty()).chain(inputs).chain(results)).any(|ty| ty.is_tensor())
     };
     if !module.walk().iter().any(has_tensors) {
-        return Ok(String::new());
+        return Ok(pipeline![]);
     }
-    let with_deallocation = format!("{DEALLOCATE},{}", RETURN_UPDATES.name);
-    Ok([
-        MARK_OWNERSHIP.name,
-        WRAP_RESULTS.name,
-        DECOMPOSE_PACKS.name,
+    Ok(pipeline![
+        &MARK_OWNERSHIP,
+        &WRAP_RESULTS,
+        &DECOMPOSE_PACKS,
         "convert-elementwise-to-linalg",
         "convert-tensor-to-linalg",
-        "matrix-canonicalize",
-        SEPARATE_RESULTS.name,
-        SPELL_RESULT_SIZES.name,
+        &CANONICALIZE,
+        &SEPARATE_RESULTS,
+        &SPELL_RESULT_SIZES,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
          function-boundary-type-conversion=identity-layout-map}",
-        REVEAL_INDICES.name,
-        "matrix-canonicalize",
+        &REVEAL_INDICES,
+        &CANONICALIZE,
         // On a device, the runtime frees a call's temporaries.
-        match options.flag("device-memory").map_err(|e| module.error(e))? {
-            true => "matrix-cse",
-            false => &with_deallocation,
+        match options.flag(option::DEVICE_MEMORY) {
+            true => pipeline![&CSE],
+            false => pipeline![deallocate(), &RETURN_UPDATES],
         },
         "convert-bufferization-to-memref",
-        UNWRAP_RESULTS.name,
-        "matrix-canonicalize",
-    ]
-    .join(","))
+        &UNWRAP_RESULTS,
+        &CANONICALIZE
+    ])
 }
 
 fn mark_ownership<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in module.walk() {
         match op.name() {
-            "memref.alloc" if hand_to_tensor(b, op).is_some() => {}
-            "memref.alloc" | "memref.dealloc" => {
+            memref::ALLOC if hand_to_tensor(b, op).is_some() => {}
+            memref::ALLOC | memref::DEALLOC => {
                 op.set_attribute(MANUAL, b.unit_attr());
             }
-            "func.func" => protect_tensor_arguments(b, op),
+            func::FUNC => protect_tensor_arguments(b, op),
             _ => {}
         }
     }
@@ -86,14 +98,14 @@ fn hand_to_tensor<'c>(b: Builder<'c>, alloc: Op<'c>) -> Option<()> {
     let beside = |op: Op<'c>| op.ancestors().find(|it| it.block() == alloc.block());
     let (tensors, others): (Vec<_>, Vec<_>) = final_users(alloc.result())
         .into_iter()
-        .partition(|it| it.is("bufferization.to_tensor"));
+        .partition(|it| it.is(bufferization::TO_TENSOR));
     let [tensor] = tensors[..] else { return None };
     let accesses = |op: &Op| {
         op.dialect() == "linalg"
             || crate::attention::is_call(b, *op)
-            || matches!(op.name(), "memref.copy" | "memref.load" | "memref.store")
+            || matches!(op.name(), memref::COPY | memref::LOAD | memref::STORE)
     };
-    (!tensor.has_attribute("restrict")
+    (!tensor.has_attribute(attr::RESTRICT)
         && tensor.block() == alloc.block()
         && others.iter().all(accesses))
     .then_some(())?;

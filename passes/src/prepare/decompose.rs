@@ -2,7 +2,9 @@
 //! without a run-time library. The math ops that some target lacks become others too.
 
 use crate::memory::{Access, LoopNest, copy, fill, generic};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, arith, attr, linalg, math, memref,
+};
 use std::collections::HashMap;
 
 pub static DECOMPOSE: Pass = Pass {
@@ -18,10 +20,10 @@ fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed
     matrix_dialects::math::spell_out_composites(b, root);
     for op in root.walk() {
         let on_buffers = || op.operands().iter().all(|value| value.ty().is_memref());
-        if matches!(op.name(), "memref.copy" | "linalg.softmax") && on_buffers() {
+        if matches!(op.name(), memref::COPY | linalg::SOFTMAX) && on_buffers() {
             b.move_before(op);
             match op.name() {
-                "memref.copy" => copy(b, op.operand(0), op.operand(1)),
+                memref::COPY => copy(b, op.operand(0), op.operand(1)),
                 _ => softmax(b, op),
             }
             b.erase(op);
@@ -34,23 +36,23 @@ fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed
 /// Element-wise ops needn't read a constant whose elements are all the same.
 fn inline_splats<'c>(b: Builder<'c>, root: Op<'c>) {
     let splat = |global: Op<'c>| {
-        global.attribute("constant")?;
+        global.attribute(attr::CONSTANT)?;
         Some((
             global.symbol_name()?,
-            global.attribute("initial_value")?.splat()?,
+            global.attribute(attr::INITIAL_VALUE)?.splat()?,
         ))
     };
-    let globals = root.find_all("memref.global").into_iter();
+    let globals = root.find_all(memref::GLOBAL).into_iter();
     let splats: HashMap<_, _> = globals.filter_map(splat).collect();
-    for read in root.find_all("memref.get_global") {
-        let name = read.attribute("name").and_then(|name| name.string());
+    for read in root.find_all(memref::GET_GLOBAL) {
+        let name = read.attribute(attr::NAME).and_then(|name| name.string());
         let splat = name.and_then(|name| splats.get(&name));
         let Some(&element) = splat.filter(|it| it.integer().is_some() || it.float().is_some())
         else {
             continue;
         };
         for at in read.result().uses() {
-            if let Some(nest) = LoopNest::of(at.op).filter(|_| at.op.is("linalg.generic"))
+            if let Some(nest) = LoopNest::of(at.op).filter(|_| at.op.is(linalg::GENERIC))
                 && let Some(output) = nest.only_output()
                 && output
                     .plain_loops()
@@ -72,7 +74,7 @@ fn softmax<'c>(b: Builder<'c>, op: Op<'c>) {
     let (ty, sizes) = (op.operand(0).ty().element(), b.sizes(op.operand(0)));
     let loops = sizes.len();
     let all: Vec<usize> = (0..loops).collect();
-    let reduced = op.attribute("dimension").and_then(|it| it.integer());
+    let reduced = op.attribute(attr::DIMENSION).and_then(|it| it.integer());
     let others: Vec<usize> = (0..loops).filter(|&i| Some(i as i64) != reduced).collect();
     let [input, output] = [0, 1].map(|i| Access::along(op.operand(i), loops, &all));
     let per_row = |start: f64| {
@@ -87,10 +89,10 @@ fn softmax<'c>(b: Builder<'c>, op: Op<'c>) {
         loops,
         std::slice::from_ref(&input),
         &largest,
-        |x, largest| b.binary("arith.maxnumf", x[0], largest),
+        |x, largest| b.binary(arith::MAXNUMF, x[0], largest),
     );
     generic(b, loops, &[input, largest.clone()], &output, |x, _| {
-        b.op("math.exp").operands(&[b.sub(x[0], x[1])]).value(ty)
+        math::exp(b, b.sub(x[0], x[1])).value(ty)
     });
     let total = per_row(0.0);
     generic(
@@ -105,7 +107,7 @@ fn softmax<'c>(b: Builder<'c>, op: Op<'c>) {
         loops,
         std::slice::from_ref(&total),
         &output,
-        |total, x| b.binary("arith.divf", x, total[0]),
+        |total, x| b.binary(arith::DIVF, x, total[0]),
     );
     b.dealloc(largest.memref);
     b.dealloc(total.memref);

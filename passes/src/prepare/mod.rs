@@ -27,30 +27,28 @@ pub use updates::{RETURN_UPDATES, UPDATED_ARGUMENTS, called_functions};
 pub use vectors::{KEEP_OUTER_PRODUCTS, RAISE_VECTORS, is_contraction, read_whole, write_whole};
 
 use crate::{
+    canonicalize::CANONICALIZE,
     checks::INSERT_CHECKS,
     contraction::{ABSORB_PRODUCERS, SEPARATE_FACTORS, SPLIT_CONTRACTIONS},
+    cse::CSE,
     fuse::FUSE_PRODUCERS,
+    option,
     origin::RECORD_ORIGINS,
+    small_floats::LOWER_SMALL_FLOATS,
 };
-use matrix_dialects::{Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{
+    Failed, Op, Options, Pass, PassBody, Pipeline, arith, builtin, pipeline, vector,
+};
 
 pub static PREPARE: Pass = Pass {
     name: "matrix-prepare",
     summary: "Bring every contraction to a linalg op on buffers with plain factors",
-    options: &["device-memory", "checks", "fuse"],
+    options: &[&option::DEVICE_MEMORY, &option::CHECKS, &option::FUSE],
     body: PassBody::Pipeline(pipeline),
 };
 
 /// The passes that come before any of upstream's, since each of those may fold.
-pub fn before_folding(module: Op) -> String {
-    let mut passes = vec![
-        COUNT_UNSIGNED_LOOPS.name,
-        MASK_TRANSFERS.name,
-        HIDE_INDICES.name,
-        LOWER_TOSA.name,
-        KEEP_OUTER_PRODUCTS.name,
-        crate::small_floats::LOWER_SMALL_FLOATS.name,
-    ];
+pub fn before_folding(module: Op) -> Pipeline {
     // Scalable products take upstream's way to tiles, which starts from `vector.contract`.
     let is_scalable_product = |op: &Op| {
         let terms = op.operand(0);
@@ -58,56 +56,49 @@ pub fn before_folding(module: Op) -> String {
             && terms.ty().rank() > 2
             && terms
                 .definition()
-                .is_some_and(|it| matches!(it.name(), "arith.mulf" | "arith.muli"))
+                .is_some_and(|it| matches!(it.name(), arith::MULF | arith::MULI))
     };
-    if module
-        .find_all("vector.multi_reduction")
-        .iter()
-        .any(is_scalable_product)
-    {
-        passes.push("upstream-reductions-to-contractions");
-    }
-    passes.join(",")
+    let reductions = module.find_all(vector::MULTI_REDUCTION);
+    pipeline![
+        &COUNT_UNSIGNED_LOOPS,
+        &MASK_TRANSFERS,
+        &HIDE_INDICES,
+        &LOWER_TOSA,
+        &KEEP_OUTER_PRODUCTS,
+        &LOWER_SMALL_FLOATS,
+        reductions
+            .iter()
+            .any(is_scalable_product)
+            .then_some("upstream-reductions-to-contractions")
+    ]
 }
 
 /// With `device-memory`, arguments are distinct buffers and the host can hold no vectors.
-fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
-    if !module.is("builtin.module") {
+fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
+    if !module.is(builtin::MODULE) {
         return Err(
             module.error("contractions are lowered on a module, since kernels are added to it")
         );
     }
-    let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
-    let checks = options.flag("checks").map_err(|e| module.error(e))?;
-    let for_memory = |pass: &Pass| format!("{}{{device-memory={device_memory}}}", pass.name);
-    let mut steps =
-        Vec::from_iter((checks && !device_memory).then(|| RECORD_ORIGINS.name.to_owned()));
-    let fuses = options.flag("fuse").map_err(|e| module.error(e))?;
-    if fuses {
-        steps.push(format!(
-            "convert-elementwise-to-linalg,{}",
-            FUSE_PRODUCERS.name
-        ));
-    }
-    steps.extend([
+    let [device_memory, checks, fuses] =
+        [option::DEVICE_MEMORY, option::CHECKS, option::FUSE].map(|it| options.flag(it));
+    let for_memory = |pass: &'static Pass| pass.with(option::DEVICE_MEMORY, device_memory);
+    let tidy = || pipeline![&CANONICALIZE, &CSE];
+    Ok(pipeline![
+        (checks && !device_memory).then_some(&RECORD_ORIGINS),
+        fuses.then(|| pipeline!["convert-elementwise-to-linalg", &FUSE_PRODUCERS]),
         for_memory(&BUFFERIZE),
-        "func.func(lower-vector-mask)".into(),
-    ]);
-    steps.extend(checks.then(|| for_memory(&INSERT_CHECKS)));
-    // A reshape becomes a view, which the analysis of aliases can follow.
-    steps.extend(fuses.then(|| "memref-expand".into()));
-    steps.extend([
-        format!("matrix-canonicalize,matrix-cse,{}", DECOMPOSE.name),
+        "func.func(lower-vector-mask)",
+        checks.then(|| for_memory(&INSERT_CHECKS)),
+        // A reshape becomes a view, which the analysis of aliases can follow.
+        fuses.then_some("memref-expand"),
+        tidy(),
+        &DECOMPOSE,
         for_memory(&RAISE_VECTORS),
-        format!(
-            "matrix-canonicalize,matrix-cse,{}{{conversions={}}}",
-            ABSORB_PRODUCERS.name, !device_memory
-        ),
-        format!(
-            "{}{{leave-one-row={device_memory}}}",
-            SPLIT_CONTRACTIONS.name
-        ),
-        format!("{},matrix-canonicalize,matrix-cse", SEPARATE_FACTORS.name),
-    ]);
-    Ok(steps.join(","))
+        tidy(),
+        ABSORB_PRODUCERS.with(option::CONVERSIONS, !device_memory),
+        SPLIT_CONTRACTIONS.with(option::LEAVE_ONE_ROW, device_memory),
+        &SEPARATE_FACTORS,
+        tidy()
+    ])
 }

@@ -3,7 +3,8 @@
 
 use crate::memory::mixed_indices;
 use matrix_dialects::{
-    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Type, Value,
+    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Type, Value, attr,
+    linalg, tensor,
 };
 
 pub static DECOMPOSE_PACKS: Pass = Pass {
@@ -23,12 +24,12 @@ struct Tiling<'c> {
 
 fn decompose<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
-        if matches!(op.name(), "linalg.pack" | "linalg.unpack") && op.operand(0).ty().is_tensor() {
+        if matches!(op.name(), linalg::PACK | linalg::UNPACK) && op.operand(0).ty().is_tensor() {
             b.move_before(op);
             let tiling = Tiling::of(b, op);
             let result = tiling.transpose(b, op).unwrap_or_else(|| {
                 gather(b, op.operand(1), |indices| match op.name() {
-                    "linalg.pack" => tiling.read_plain(b, op, indices),
+                    linalg::PACK => tiling.read_plain(b, op, indices),
                     _ => extract(b, op.operand(0), &tiling.packed_indices(indices)),
                 })
             });
@@ -49,7 +50,7 @@ impl<'c> Tiling<'c> {
                 .collect()
         };
         let (plain, tiles) = match op.name() {
-            "linalg.pack" => (op.operand(0), op.operand_groups().swap_remove(3)),
+            linalg::PACK => (op.operand(0), op.operand_groups().swap_remove(3)),
             _ => (op.operand(1), op.operands().split_off(2)),
         };
         let sizes = mixed_indices(b, op, "static_inner_tiles", tiles);
@@ -61,7 +62,7 @@ impl<'c> Tiling<'c> {
 
     /// The op's result as a reshape and a transposition, unless it might pad or crop.
     fn transpose(&self, b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
-        let (source, is_pack) = (op.operand(0), op.is("linalg.pack"));
+        let (source, is_pack) = (op.operand(0), op.is(linalg::PACK));
         let [plain, packed] = [!is_pack, is_pack].map(|i| op.operand(i.into()).ty());
         let [plain_shape, packed_shape] = [static_shape(plain)?, static_shape(packed)?];
         let count = |shape: &[i64]| shape.iter().try_fold(1_i64, |all, &it| all.checked_mul(it));
@@ -86,17 +87,17 @@ impl<'c> Tiling<'c> {
         let reshape = |name, value| {
             b.op(name)
                 .operands(&[value])
-                .attribute("reassociation", groups)
+                .attribute(attr::REASSOCIATION, groups)
         };
         Some(if is_pack {
             let sizes = b.i64_array_attr(&shape);
             let expanded =
-                reshape("tensor.expand_shape", source).attribute("static_output_shape", sizes);
+                reshape(tensor::EXPAND_SHAPE, source).attribute(attr::STATIC_OUTPUT_SHAPE, sizes);
             permute(b, expanded.value(split), &order, packed)
         } else {
             let mut inverse: Vec<usize> = (0..order.len()).collect();
             inverse.sort_by_key(|&i| order[i]);
-            reshape("tensor.collapse_shape", permute(b, source, &inverse, split)).value(plain)
+            reshape(tensor::COLLAPSE_SHAPE, permute(b, source, &inverse, split)).value(plain)
         })
     }
 
@@ -123,11 +124,7 @@ impl<'c> Tiling<'c> {
         for (dimension, index) in (0_i64..).zip(&mut plain) {
             let size = b.at(Point::Before(b.point().block().parent()), || {
                 let position = b.index(dimension).value();
-                b.index(
-                    b.op("tensor.dim")
-                        .operands(&[source, position])
-                        .value(b.index_type()),
-                )
+                b.index(tensor::dim(b, source, position).value(b.index_type()))
             });
             inside = inside & index.less_than(size);
             *index = (*index).min(size - 1);
@@ -138,10 +135,7 @@ impl<'c> Tiling<'c> {
 
 fn extract<'c>(b: Builder<'c>, tensor: Value<'c>, indices: &[Index<'c>]) -> Value<'c> {
     let indices: Vec<_> = indices.iter().map(|it| it.value()).collect();
-    (b.op("tensor.extract")
-        .operands(&[tensor])
-        .operands(&indices))
-    .value(tensor.ty().element())
+    tensor::extract(b, tensor, &indices).value(tensor.ty().element())
 }
 
 fn static_shape(ty: Type) -> Option<Vec<i64>> {
@@ -153,7 +147,7 @@ fn static_shape(ty: Type) -> Option<Vec<i64>> {
 
 /// A new tensor, whose dimension `places[i]` is the source's dimension `i`.
 fn permute<'c>(b: Builder<'c>, source: Value<'c>, places: &[usize], ty: Type<'c>) -> Value<'c> {
-    let empty = b.op("tensor.empty").value(ty);
+    let empty = tensor::empty(b, &[]).value(ty);
     map(b, Some((source, places)), empty, |elements| elements[0])
 }
 
@@ -163,8 +157,7 @@ fn gather<'c>(
     destination: Value<'c>,
     element: impl FnOnce(&[Index<'c>]) -> Value<'c>,
 ) -> Value<'c> {
-    let index =
-        |i| b.index((b.op("linalg.index").attribute("dim", b.i64_attr(i))).value(b.index_type()));
+    let index = |i| b.index(linalg::index(b, b.i64_attr(i)).value(b.index_type()));
     let indices = 0..destination.ty().rank() as i64;
     map(b, None, destination, |_| {
         element(&indices.map(index).collect::<Vec<_>>())
@@ -185,13 +178,14 @@ fn map<'c>(
         b.linear_map(rank, &subscripts).to_attribute()
     });
     let parallel = b.dialect_attr("#linalg.iterator_type<parallel>");
-    let op = (b
-        .op("linalg.generic")
-        .operand_groups(&[input.as_slice(), &[destination]]))
-    .attribute("indexing_maps", b.array_attr(&maps.collect::<Vec<_>>()))
-    .attribute("iterator_types", b.array_attr(&vec![parallel; rank]))
+    let op = linalg::generic(
+        b,
+        input.as_slice(),
+        &[destination],
+        b.array_attr(&maps.collect::<Vec<_>>()),
+        b.array_attr(&vec![parallel; rank]),
+    )
     .results(&[ty])
-    .regions(1)
     .build();
     let body = op.append_block(0);
     let elements: Vec<_> = (op
@@ -201,7 +195,7 @@ fn map<'c>(
     .collect();
     b.at(Point::EndOf(body), || {
         let value = element(&elements);
-        b.op("linalg.yield").operands(&[value]).build();
+        linalg::r#yield(b, &[value]).build();
     });
     op.result()
 }

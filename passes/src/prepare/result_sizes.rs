@@ -4,7 +4,7 @@
 //! holds only where a subscript is one loop: a row that is reduced into, `(0, j)`, gets no elements.
 
 use crate::structured::Structured;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value, tensor};
 
 pub static SPELL_RESULT_SIZES: Pass = Pass {
     name: "matrix-spell-result-sizes",
@@ -33,12 +33,17 @@ fn slice_whole<'c>(b: Builder<'c>, tensor: Value<'c>, like: Value<'c>) {
     let sizes = b.sizes(like).into_iter().filter(|it| it.known().is_none());
     let dynamic: Vec<_> = sizes.map(|it| it.value()).collect();
     let fixed: Vec<_> = ty.shape().iter().map(|it| it.unwrap_or(i64::MIN)).collect();
-    let slice = (b.op("tensor.extract_slice"))
-        .operand_groups(&[&[tensor], &[], &dynamic, &[]])
-        .attribute("static_offsets", b.i64_array_attr(&vec![0; ty.rank()]))
-        .attribute("static_sizes", b.i64_array_attr(&fixed))
-        .attribute("static_strides", b.i64_array_attr(&vec![1; ty.rank()]))
-        .value(ty);
+    let slice = tensor::extract_slice(
+        b,
+        tensor,
+        &[],
+        &dynamic,
+        &[],
+        b.i64_array_attr(&vec![0; ty.rank()]),
+        b.i64_array_attr(&fixed),
+        b.i64_array_attr(&vec![1; ty.rank()]),
+    )
+    .value(ty);
     uses.iter()
         .for_each(|at| at.op.set_operand(at.operand, slice));
 }

@@ -1,7 +1,10 @@
 //! Keeps the memrefs that functions return out of upstream's deallocation, which would copy each
 //! one in the callee and free the copy in the caller. They are in tuples while it runs.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
+use matrix_dialects::{
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, Point, Type, attr, bufferization,
+    builtin, func,
+};
 
 pub static WRAP_RESULTS: Pass = Pass {
     name: "matrix-wrap-memref-results",
@@ -27,7 +30,7 @@ fn is_buffer(ty: Type) -> bool {
 }
 
 fn signature(function: Op<'_>) -> (Vec<Type<'_>>, Vec<Type<'_>>) {
-    let ty = function.attribute("function_type");
+    let ty = function.attribute(attr::FUNCTION_TYPE);
     ty.and_then(|ty| ty.ty()?.signature()).unwrap_or_default()
 }
 
@@ -35,10 +38,10 @@ fn wrap<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     // A tensor's buffer has to be handed over with its ownership.
     let may_return_tensor = |&function: &Op| {
         signature(function).1.into_iter().any(is_buffer)
-            && !function.find_all("bufferization.to_buffer").is_empty()
+            && !function.find_all(bufferization::TO_BUFFER).is_empty()
     };
-    if module.find_all("func.constant").is_empty()
-        && !module.find_all("func.func").iter().any(may_return_tensor)
+    if module.find_all(func::CONSTANT).is_empty()
+        && !module.find_all(func::FUNC).iter().any(may_return_tensor)
     {
         retype_results(b, module, |ty| is_buffer(ty).then(|| b.tuple_type(ty)));
     }
@@ -50,26 +53,26 @@ fn retype_results<'c>(
     module: Op<'c>,
     new_type: impl Fn(Type<'c>) -> Option<Type<'c>>,
 ) {
-    const CAST: &str = "builtin.unrealized_conversion_cast";
+    const CAST: OpName = builtin::UNREALIZED_CONVERSION_CAST;
     for op in module.walk() {
         match op.name() {
-            "func.func" => {
+            func::FUNC => {
                 let (inputs, results) = signature(op);
                 let results: Vec<_> = results
                     .iter()
                     .map(|&it| new_type(it).unwrap_or(it))
                     .collect();
                 let ty = b.function_type(&inputs, &results);
-                op.set_attribute("function_type", ty.to_attribute());
+                op.set_attribute(attr::FUNCTION_TYPE, ty.to_attribute());
             }
-            "func.return" => {
+            func::RETURN => {
                 b.move_before(op);
                 for (position, value) in op.operands().into_iter().enumerate() {
                     let ty = new_type(value.ty()).unwrap_or(value.ty());
                     op.set_operand(position, b.cast(CAST, value, ty));
                 }
             }
-            "func.call" => {
+            func::CALL => {
                 b.move_to(Point::after(op));
                 for result in op.results() {
                     let (old, uses) = (result.ty(), result.uses());

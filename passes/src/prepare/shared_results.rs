@@ -3,7 +3,10 @@
 //! Upstream's bufferization knows which of a call's or a loop's results alias its operands, but not which
 //! alias each other. It would update one in place, and so change another.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Value, attr, bufferization, func, scf, tensor,
+    vector,
+};
 use std::collections::HashSet;
 
 pub static SEPARATE_RESULTS: Pass = Pass {
@@ -14,14 +17,14 @@ pub static SEPARATE_RESULTS: Pass = Pass {
 };
 
 fn separate_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
-    let calls = module.find_all("func.call").into_iter();
+    let calls = module.find_all(func::CALL).into_iter();
     let called: HashSet<_> = calls
-        .filter_map(|call| call.attribute("callee")?.string())
+        .filter_map(|call| call.attribute(attr::CALLEE)?.string())
         .collect();
     for op in module.walk() {
         let hands_on = op.parent().is_some_and(|parent| match op.name() {
-            "func.return" => parent.symbol_name().is_some_and(|it| called.contains(&it)),
-            "scf.condition" | "scf.yield" => matches!(parent.name(), "scf.for" | "scf.while"),
+            func::RETURN => parent.symbol_name().is_some_and(|it| called.contains(&it)),
+            scf::CONDITION | scf::YIELD => matches!(parent.name(), scf::FOR | scf::WHILE),
             _ => false,
         });
         if hands_on {
@@ -39,7 +42,7 @@ fn separate<'c>(b: Builder<'c>, op: Op<'c>) {
         if shown.is_disjoint(&returned) {
             returned.extend(shown);
         } else {
-            let copy = b.op("bufferization.alloc_tensor");
+            let copy = b.op(bufferization::ALLOC_TENSOR);
             let copy = copy.operand_groups(&[&[], &[value], &[]]);
             op.set_operand(position, copy.value(value.ty()));
         }
@@ -67,10 +70,6 @@ fn overwrites_operands(op: Op) -> bool {
     op.dialect() == "linalg"
         || matches!(
             op.name(),
-            "scf.for"
-                | "scf.while"
-                | "tensor.insert"
-                | "tensor.insert_slice"
-                | "vector.transfer_write"
+            scf::FOR | scf::WHILE | tensor::INSERT | tensor::INSERT_SLICE | vector::TRANSFER_WRITE
         )
 }

@@ -2,7 +2,9 @@
 //! every pair of a block's buffers whether they alias, so it is left only those that are passed on.
 
 use crate::memory::final_users;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, func, linalg, memref, scf, vector,
+};
 
 pub static FREE_TEMPORARIES: Pass = Pass {
     name: "matrix-free-temporaries",
@@ -34,11 +36,11 @@ pub(super) const MANUAL: &str = "bufferization.manual_deallocation";
 const FREED: &str = "matrix.freed";
 
 fn free_temporaries<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for alloc in module.find_all("memref.alloc") {
+    for alloc in module.find_all(memref::ALLOC) {
         let end = alloc.block().and_then(|it| it.terminator());
         if let Some(end) = end.filter(|_| !alloc.has_attribute(MANUAL) && stays_in_block(alloc)) {
             b.move_before(end);
-            let free = b.op("memref.dealloc").operands(&[alloc.result()]).build();
+            let free = memref::dealloc(b, alloc.result()).build();
             for op in [alloc, free] {
                 op.set_attribute(MANUAL, b.unit_attr());
                 op.set_attribute(FREED, b.unit_attr());
@@ -51,15 +53,15 @@ fn free_temporaries<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(
 fn stays_in_block(alloc: Op) -> bool {
     let is_only_region = |owner: Op| owner.regions().iter().all(|blocks| blocks.len() <= 1);
     let only_accesses = |op: Op| match op.name() {
-        "memref.copy" | "memref.load" | "vector.transfer_read" | "vector.transfer_write" => true,
-        "memref.store" => !op.operand(0).ty().is_memref(),
-        "func.call" => op.results().is_empty(),
-        "linalg.yield" => false,
+        memref::COPY | memref::LOAD | vector::TRANSFER_READ | vector::TRANSFER_WRITE => true,
+        memref::STORE => !op.operand(0).ty().is_memref(),
+        func::CALL => op.results().is_empty(),
+        linalg::YIELD => false,
         _ => op.dialect() == "linalg",
     };
     matches!(
         alloc.parent().map(Op::name),
-        Some("func.func" | "scf.for" | "scf.if")
+        Some(func::FUNC | scf::FOR | scf::IF)
     ) && alloc.parent().is_some_and(is_only_region)
         && final_users(alloc.result()).into_iter().all(only_accesses)
 }

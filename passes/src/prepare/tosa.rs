@@ -1,6 +1,7 @@
 //! TOSA becomes linalg on tensors by upstream's passes.
 
-use matrix_dialects::{Pass, PassBody};
+use crate::canonicalize::CANONICALIZE;
+use matrix_dialects::{Pass, PassBody, Pipeline, pipeline};
 
 pub static LOWER_TOSA: Pass = Pass {
     name: "matrix-lower-tosa",
@@ -8,10 +9,25 @@ pub static LOWER_TOSA: Pass = Pass {
     options: &[],
     body: PassBody::Pipeline(|module, _| {
         let has_tosa = module.walk().iter().any(|op| op.dialect() == "tosa");
-        Ok(if has_tosa { STEPS } else { "" }.into())
+        Ok(has_tosa.then(steps).into())
     }),
 };
 
-const STEPS: &str = "func.func(tosa-to-scf,tosa-optional-decompositions,matrix-canonicalize,tosa-infer-shapes,\
-    tosa-make-broadcastable,tosa-to-linalg-named,matrix-canonicalize,tosa-layerwise-constant-fold,tosa-make-broadcastable,\
-    tosa-to-linalg,tosa-to-arith{include-apply-rescale},tosa-to-tensor,matrix-canonicalize)";
+fn steps() -> Pipeline {
+    pipeline![
+        "tosa-to-scf",
+        "tosa-optional-decompositions",
+        &CANONICALIZE,
+        "tosa-infer-shapes",
+        "tosa-make-broadcastable",
+        "tosa-to-linalg-named",
+        &CANONICALIZE,
+        "tosa-layerwise-constant-fold",
+        "tosa-make-broadcastable",
+        "tosa-to-linalg",
+        "tosa-to-arith{include-apply-rescale}",
+        "tosa-to-tensor",
+        &CANONICALIZE
+    ]
+    .on_functions()
+}

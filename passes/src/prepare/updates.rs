@@ -1,7 +1,10 @@
 //! A result that is a writable argument, updated in place, is handed back without a copy.
 
 use crate::memory::{descriptor_type, underlying_buffer};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, Value, attr, bufferization, builtin,
+    func, llvm,
+};
 use std::collections::HashSet;
 
 /// On a tensor argument that the source marks as writable. Bufferization removes upstream's mark.
@@ -22,20 +25,24 @@ pub fn called_functions(module: Op) -> HashSet<String> {
     let references = module
         .walk()
         .into_iter()
-        .filter(|op| op.is("func.call") || op.is("func.constant"));
+        .filter(|op| op.is(func::CALL) || op.is(func::CONSTANT));
     references
-        .filter_map(|op| op.attribute("callee").or(op.attribute("value"))?.string())
+        .filter_map(|op| {
+            op.attribute(attr::CALLEE)
+                .or(op.attribute(attr::VALUE))?
+                .string()
+        })
         .collect()
 }
 
 fn return_updates<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     let called = called_functions(module);
-    for function in module.find_all("func.func") {
+    for function in module.find_all(func::FUNC) {
         // A caller in the module would free the argument while it still used the result.
         let is_called = function
             .symbol_name()
             .is_some_and(|name| called.contains(&name));
-        let [exit] = function.find_all("func.return")[..] else {
+        let [exit] = function.find_all(func::RETURN)[..] else {
             continue;
         };
         let mut updated = vec![-1; exit.operands().len()];
@@ -45,7 +52,7 @@ fn return_updates<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
             .enumerate()
             .filter(|_| !is_called)
         {
-            let Some(clone) = result.defined_by("bufferization.clone") else {
+            let Some(clone) = result.defined_by(bufferization::CLONE) else {
                 continue;
             };
             let (source, argument) = (clone.operand(0), underlying_buffer(clone.operand(0)));
@@ -74,13 +81,13 @@ fn return_updates<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
 
 /// The same elements with a null `allocation`, which the caller can free like any other.
 fn unowned<'c>(b: Builder<'c>, memref: Value<'c>) -> Value<'c> {
-    const CAST: &str = "builtin.unrealized_conversion_cast";
+    const CAST: OpName = builtin::UNREALIZED_CONVERSION_CAST;
     let ty = memref.ty();
     let insert = |descriptor: Value<'c>, field, position: &[i64]| {
-        let changed = b.op("llvm.insertvalue").operands(&[descriptor, field]);
-        (changed.attribute("position", b.i64_array_attr(position))).value(descriptor.ty())
+        let changed = b.op(llvm::INSERTVALUE).operands(&[descriptor, field]);
+        (changed.attribute(attr::POSITION, b.i64_array_attr(position))).value(descriptor.ty())
     };
-    let null = b.op("llvm.mlir.zero").value(b.pointer_type());
+    let null = llvm::mlir_zero(b).value(b.pointer_type());
     let mut descriptor = insert(b.cast(CAST, memref, descriptor_type(b, ty)), null, &[0]);
     // What the type fixes needn't be kept from the argument, in a register, for the whole call.
     if let Some(layout) = ty.layout() {

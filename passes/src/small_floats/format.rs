@@ -1,6 +1,6 @@
 //! Conversions between the bits of a small float and a wide one, on scalars or vectors.
 
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, Type, Value, arith};
 
 #[derive(Clone, Copy)]
 pub(super) enum SmallFloat {
@@ -36,13 +36,13 @@ impl SmallFloat {
                 let word = b.resize(bits, b.int_type(32), false);
                 let is = |number| b.is_equal(word, b.int(word.ty(), number));
                 // The first fraction bit makes 2⁻¹²⁷ of zero, and NaN of infinity.
-                let is_end = b.resize(b.binary("arith.ori", is(0), is(255)), b.int_type(32), false);
+                let is_end = b.resize(b.binary(arith::ORI, is(0), is(255)), b.int_type(32), false);
                 let power = b.binary(
-                    "arith.ori",
-                    b.with_int("arith.shli", word, 23),
-                    b.with_int("arith.shli", is_end, 22),
+                    arith::ORI,
+                    b.with_int(arith::SHLI, word, 23),
+                    b.with_int(arith::SHLI, is_end, 22),
                 );
-                b.cast("arith.bitcast", power, word.ty().with_element(b.f32_type()))
+                b.cast(arith::BITCAST, power, word.ty().with_element(b.f32_type()))
             }
         }
     }
@@ -54,11 +54,11 @@ impl SmallFloat {
             Self::Scale => {
                 let single = b.resize(value, b.f32_type(), true);
                 let word = b.cast(
-                    "arith.bitcast",
+                    arith::BITCAST,
                     single,
                     single.ty().with_element(b.int_type(32)),
                 );
-                b.resize(b.with_int("arith.shrui", word, 23), b.int_type(8), false)
+                b.resize(b.with_int(arith::SHRUI, word, 23), b.int_type(8), false)
             }
         }
     }
@@ -122,14 +122,14 @@ impl Format {
     fn decode<'c>(self, b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
         let (wide, word) = (Self::F32, b.resize(bits, b.int_type(32), false));
         let float = word.ty().with_element(b.f32_type());
-        let magnitude = b.with_int("arith.andi", word, self.magnitude_mask());
+        let magnitude = b.with_int(arith::ANDI, word, self.magnitude_mask());
         let aligned = b.with_int(
-            "arith.shli",
+            arith::SHLI,
             magnitude,
             wide.fraction_bits - self.fraction_bits,
         );
         let normal = b.with_int(
-            "arith.addi",
+            arith::ADDI,
             aligned,
             (wide.bias() - self.bias()) << wide.fraction_bits,
         );
@@ -137,21 +137,21 @@ impl Format {
             float,
             2_f64.powi((1 - self.bias() - self.fraction_bits) as i32),
         );
-        let subnormal = b.mul(b.cast("arith.sitofp", magnitude, float), unit);
-        let subnormal = b.cast("arith.bitcast", subnormal, word.ty());
+        let subnormal = b.mul(b.cast(arith::SITOFP, magnitude, float), unit);
+        let subnormal = b.cast(arith::BITCAST, subnormal, word.ty());
         let is_subnormal = b.is_less(magnitude, b.int(word.ty(), 1 << self.fraction_bits));
         let mut result = b.select(is_subnormal, subnormal, normal);
         if !matches!(self.specials, Specials::None) {
-            let special = b.with_int("arith.ori", aligned, wide.overflow());
+            let special = b.with_int(arith::ORI, aligned, wide.overflow());
             result = b.select(
                 b.is_less(magnitude, b.int(word.ty(), self.overflow())),
                 result,
                 special,
             );
         }
-        let sign = b.with_int("arith.shrui", word, self.sign_position());
-        let sign = b.with_int("arith.shli", sign, wide.sign_position());
-        b.cast("arith.bitcast", b.binary("arith.ori", result, sign), float)
+        let sign = b.with_int(arith::SHRUI, word, self.sign_position());
+        let sign = b.with_int(arith::SHLI, sign, wide.sign_position());
+        b.cast(arith::BITCAST, b.binary(arith::ORI, result, sign), float)
     }
 
     /// The bits of the nearest number, with ties to even. An `f64` is rounded only once.
@@ -161,16 +161,16 @@ impl Format {
             false => (Self::F32, b.resize(value, b.f32_type(), true)),
         };
         let ty = value.ty().with_element(b.int_type(wide.bits()));
-        let word = b.cast("arith.bitcast", value, ty);
-        let magnitude = b.with_int("arith.andi", word, wide.magnitude_mask());
+        let word = b.cast(arith::BITCAST, value, ty);
+        let magnitude = b.with_int(arith::ANDI, word, wide.magnitude_mask());
 
         // A subnormal keeps its leading one, and loses a bit for each step below the least exponent.
         let least = wide.bias() - self.bias() + 1;
-        let exponent = b.with_int("arith.shrui", magnitude, wide.fraction_bits);
-        let exponent = b.with_int("arith.minsi", exponent, least);
+        let exponent = b.with_int(arith::SHRUI, magnitude, wide.fraction_bits);
+        let exponent = b.with_int(arith::MINSI, exponent, least);
         let excess = b.with_int(
-            "arith.shli",
-            b.with_int("arith.subi", exponent, 1),
+            arith::SHLI,
+            b.with_int(arith::SUBI, exponent, 1),
             wide.fraction_bits,
         );
         let exact = b.sub(magnitude, excess);
@@ -178,27 +178,27 @@ impl Format {
             b.int(ty, wide.fraction_bits - self.fraction_bits + least),
             exponent,
         );
-        let dropped = b.with_int("arith.minsi", dropped, wide.fraction_bits + 2);
+        let dropped = b.with_int(arith::MINSI, dropped, wide.fraction_bits + 2);
 
-        let is_odd = b.with_int("arith.andi", b.binary("arith.shrui", exact, dropped), 1);
+        let is_odd = b.with_int(arith::ANDI, b.binary(arith::SHRUI, exact, dropped), 1);
         let half = b.binary(
-            "arith.shli",
+            arith::SHLI,
             b.int(ty, 1),
-            b.with_int("arith.subi", dropped, 1),
+            b.with_int(arith::SUBI, dropped, 1),
         );
-        let nudged = b.add(exact, b.add(b.with_int("arith.subi", half, 1), is_odd));
+        let nudged = b.add(exact, b.add(b.with_int(arith::SUBI, half, 1), is_odd));
         let rounded = b.with_int(
-            "arith.minsi",
-            b.binary("arith.shrui", nudged, dropped),
+            arith::MINSI,
+            b.binary(arith::SHRUI, nudged, dropped),
             self.overflow(),
         );
         let is_nan = b.is_less(b.int(ty, wide.overflow()), magnitude);
         let result = b.select(is_nan, b.int(ty, self.magnitude_mask()), rounded);
-        let sign = b.with_int("arith.shrui", word, wide.sign_position());
+        let sign = b.with_int(arith::SHRUI, word, wide.sign_position());
         let result = b.binary(
-            "arith.ori",
+            arith::ORI,
             result,
-            b.with_int("arith.shli", sign, self.sign_position()),
+            b.with_int(arith::SHLI, sign, self.sign_position()),
         );
         b.resize(result, b.int_type(self.bits()), false)
     }

@@ -3,7 +3,10 @@
 mod format;
 
 use format::SmallFloat;
-use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Type};
+use matrix_dialects::{
+    Attribute, Builder, Failed, Op, OpName, Options, Pass, PassBody, Pipeline, Type, arith, attr,
+    linalg, memref, pipeline, vector,
+};
 
 pub static LOWER_SMALL_FLOATS: Pass = Pass {
     name: "matrix-lower-small-floats",
@@ -20,29 +23,26 @@ pub static SMALL_FLOATS_TO_BITS: Pass = Pass {
 };
 
 /// The ops that multiply or sum their operands in the type of their result.
-const VECTOR_PRODUCTS: &[&str] = &["vector.contract", "vector.outerproduct"];
+const VECTOR_PRODUCTS: &[OpName] = &[vector::CONTRACT, vector::OUTERPRODUCT];
 
 fn is_small(ty: Type) -> bool {
     ty.element().is_float() && ty.element().bits() <= Some(8)
 }
 
-fn pipeline(module: Op, _: &Options) -> Result<String, Failed> {
+fn pipeline(module: Op, _: &Options) -> Result<Pipeline, Failed> {
     let ops = module.walk();
     let mut values = ops.iter().flat_map(|op| op.defined_values());
     if !values.any(|value| is_small(value.ty())) {
-        return Ok(String::new());
+        return Ok(pipeline![]);
     }
-    let is_scaling = |op: &Op| op.name().starts_with("arith.scaling_");
-    let scaling = if ops.iter().any(is_scaling) {
-        "arith-expand,"
-    } else {
-        ""
-    };
-    // A named op must keep its own body.
-    Ok(format!(
-        "convert-elementwise-to-linalg,linalg-generalize-named-ops,{scaling}{}",
-        SMALL_FLOATS_TO_BITS.name
-    ))
+    let is_scaling = |op: &Op| op.is_any(&[arith::SCALING_EXTF, arith::SCALING_TRUNCF]);
+    Ok(pipeline![
+        "convert-elementwise-to-linalg",
+        // A named op must keep its own body.
+        "linalg-generalize-named-ops",
+        ops.iter().any(is_scaling).then_some("arith-expand"),
+        &SMALL_FLOATS_TO_BITS
+    ])
 }
 
 fn to_bits<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
@@ -51,9 +51,9 @@ fn to_bits<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
             compute_in_f32(b, op, float)?;
         }
         let holds = |ty: Type<'c>| ty.element() == float;
-        let mut extensions = root.find_all("arith.extf");
+        let mut extensions = root.find_all(arith::EXTF);
         extensions.retain(|op| holds(op.operand(0).ty()));
-        let mut truncations = root.find_all("arith.truncf");
+        let mut truncations = root.find_all(arith::TRUNCF);
         truncations.retain(|op| holds(op.result().ty()));
         replace_type(b, root, float, b.int_type(format.bits()))?;
         for op in extensions {
@@ -63,7 +63,7 @@ fn to_bits<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
         }
         for op in truncations {
             if op
-                .attribute("roundingmode")
+                .attribute(attr::ROUNDINGMODE)
                 .is_some_and(|mode| mode.integer() != Some(0))
             {
                 return Err(op.error(format!(
@@ -84,16 +84,16 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, float: Type<'c>) -> Result<(),
     let is_operand = operands.iter().any(|it| holds(it.ty()));
     let result = op.results().into_iter().find(|it| holds(it.ty()));
     let computes = match op.name() {
-        "arith.bitcast" | "arith.constant" | "arith.select" => false,
+        arith::BITCAST | arith::CONSTANT | arith::SELECT => false,
         // One small type may be converted to another.
-        "arith.extf" => result.is_some(),
-        "arith.truncf" => is_operand,
-        "vector.fma"
-        | "vector.multi_reduction"
-        | "vector.print"
-        | "vector.reduction"
-        | "vector.scan" => true,
-        "linalg.softmax" | "memref.atomic_rmw" if is_operand => {
+        arith::EXTF => result.is_some(),
+        arith::TRUNCF => is_operand,
+        vector::FMA
+        | vector::MULTI_REDUCTION
+        | vector::PRINT
+        | vector::REDUCTION
+        | vector::SCAN => true,
+        linalg::SOFTMAX | memref::ATOMIC_RMW if is_operand => {
             return Err(op.error(format!("'{}' can't work on {float}", op.name())));
         }
         name => matches!(op.dialect(), "arith" | "math") || VECTOR_PRODUCTS.contains(&name),
@@ -102,10 +102,10 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, float: Type<'c>) -> Result<(),
         return Ok(());
     }
     // A mask's region holds one op only.
-    let outer = op.parent().filter(|it| it.is("vector.mask")).unwrap_or(op);
+    let outer = op.parent().filter(|it| it.is(vector::MASK)).unwrap_or(op);
     b.move_before(outer);
     let sum = op.results().first().map(|it| it.ty().element());
-    let wide = sum.filter(|&sum| VECTOR_PRODUCTS.contains(&op.name()) && !is_small(sum));
+    let wide = sum.filter(|&sum| op.is_any(VECTOR_PRODUCTS) && !is_small(sum));
     for (i, &operand) in operands.iter().enumerate().filter(|(_, it)| holds(it.ty())) {
         op.set_operand(i, b.resize(operand, wide.unwrap_or(b.f32_type()), true));
     }

@@ -1,6 +1,6 @@
 //! The function attributes that describe streaming mode and ZA.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, attr};
 
 pub(super) const STREAMING: &str = "arm_streaming";
 pub(super) const LOCALLY_STREAMING: &str = "arm_locally_streaming";
@@ -85,7 +85,7 @@ pub(super) fn has_za(function: Op) -> bool {
 /// Those allow more than can be checked here, such as saving ZA, using it and restoring it.
 pub(super) fn has_settled_za(function: Op) -> bool {
     let passed = function
-        .attribute("passthrough")
+        .attribute(attr::PASSTHROUGH)
         .and_then(|it| it.elements());
     let mut names = passed.into_iter().flatten().filter_map(|it| it.string());
     states_features(function)
@@ -153,7 +153,7 @@ pub(super) fn check(function: Op) -> Result<(), Failed> {
 /// Turns entries of `passthrough`, under either of their names, into attributes.
 pub(crate) fn take_from_passthrough<'c>(b: Builder<'c>, function: Op<'c>) {
     let Some(mut entries) = function
-        .attribute("passthrough")
+        .attribute(attr::PASSTHROUGH)
         .and_then(|it| it.elements())
     else {
         return;
@@ -168,8 +168,8 @@ pub(crate) fn take_from_passthrough<'c>(b: Builder<'c>, function: Op<'c>) {
             .is_none()
     });
     match entries[..] {
-        [] => function.remove_attribute("passthrough"),
-        _ => function.set_attribute("passthrough", b.array_attr(&entries)),
+        [] => function.remove_attribute(attr::PASSTHROUGH),
+        _ => function.set_attribute(attr::PASSTHROUGH, b.array_attr(&entries)),
     }
 }
 
@@ -186,11 +186,11 @@ pub(super) fn protect_from_export<'c>(b: Builder<'c>, function: Op<'c>) {
         .filter(|(name, _)| function.has_attribute(name) && is_dropped(name))
     {
         let mut entries = function
-            .attribute("passthrough")
+            .attribute(attr::PASSTHROUGH)
             .and_then(|it| it.elements())
             .unwrap_or_default();
         entries.push(b.string_attr(llvm_name));
-        function.set_attribute("passthrough", b.array_attr(&entries));
+        function.set_attribute(attr::PASSTHROUGH, b.array_attr(&entries));
         function.remove_attribute(name);
     }
 }

@@ -1,6 +1,6 @@
 //! Which functions call which.
 
-use matrix_dialects::Op;
+use matrix_dialects::{Op, attr, builtin, func, gpu, llvm};
 use std::collections::{HashMap, HashSet};
 
 /// A call, or the taking of a function's address.
@@ -13,7 +13,7 @@ pub(super) struct Call<'c> {
 
 impl Call<'_> {
     pub fn is_direct(self) -> bool {
-        self.op.has_attribute("callee")
+        self.op.has_attribute(attr::CALLEE)
     }
 }
 
@@ -28,14 +28,14 @@ pub(super) struct CallGraph<'c> {
 pub(super) fn is_call(op: Op) -> bool {
     matches!(
         op.name(),
-        "func.call" | "func.call_indirect" | "llvm.call" | "llvm.invoke"
+        func::CALL | func::CALL_INDIRECT | llvm::CALL | llvm::INVOKE
     )
 }
 
 pub(super) fn referenced_symbol(op: Op) -> Option<String> {
     let attribute = match op.name() {
-        "func.constant" => "value",
-        "llvm.mlir.addressof" => "global_name",
+        func::CONSTANT => "value",
+        llvm::MLIR_ADDRESSOF => "global_name",
         _ if is_call(op) => "callee",
         _ => return None,
     };
@@ -61,7 +61,7 @@ impl<'c> CallGraph<'c> {
             };
             let module = op
                 .ancestors()
-                .find(|it| it.is("builtin.module") || it.is("gpu.module"));
+                .find(|it| it.is(builtin::MODULE) || it.is(gpu::MODULE));
             let Some(&callee) = named.get(&(module, Some(name))) else {
                 continue;
             };

@@ -1,9 +1,9 @@
 //! What a single op asks of ZA and of streaming mode.
 
-use matrix_dialects::{Op, Type};
+use matrix_dialects::{Op, OpName, Type, arm_sme, attr, llvm, vector};
 
-pub(super) const ENABLE: &str = "arm_sme.intr.za.enable";
-pub(super) const DISABLE: &str = "arm_sme.intr.za.disable";
+pub(super) const ENABLE: OpName = arm_sme::INTR_ZA_ENABLE;
+pub(super) const DISABLE: OpName = arm_sme::INTR_ZA_DISABLE;
 
 /// Ops and intrinsics that work with ZA off and in either mode.
 const STATELESS: [&str; 5] = [
@@ -72,11 +72,11 @@ pub(super) fn writes_za(op: Op) -> bool {
 
 /// Whether it depends on the vector length.
 pub(crate) fn is_scalable(op: Op) -> bool {
-    matches!(op.name(), "vector.vscale" | "llvm.intr.vscale")
+    matches!(op.name(), vector::VSCALE | llvm::INTR_VSCALE)
         || op.instruction_name().starts_with("llvm.aarch64.sve.")
         || types(op).any(|ty| ty.is_scalable() || ty.element().is_scalable())
         || op
-            .attribute("elem_type")
+            .attribute(attr::ELEM_TYPE)
             .and_then(|it| it.ty())
             .is_some_and(Type::is_scalable)
 }

@@ -6,7 +6,8 @@ use super::{
     ops::{self, DISABLE, has_scalable_signature},
     toggles,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use crate::option;
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, attr, func, llvm, scf};
 use std::{
     cell::LazyCell,
     collections::{HashMap, HashSet},
@@ -17,7 +18,7 @@ pub static ASSIGN_STATE: Pass = Pass {
     summary: "Give ZA and streaming mode to the functions that need them",
     // With `whole-program`, every scalable vector needs streaming mode, and the SME support
     // routines will be there for every function that turns ZA on to commit a lazy save with.
-    options: &["whole-program"],
+    options: &[&option::WHOLE_PROGRAM],
     body: PassBody::Rewrite(assign),
 };
 
@@ -39,7 +40,7 @@ pub fn lends_za(function: Op) -> bool {
         for op in next.walk() {
             let callee = referenced_symbol(op).and_then(|name| named.get(&Some(name)).copied());
             let is_shared = callee.is_some_and(|it| shares_za(it) && !it.has_attribute(KERNEL));
-            if is_shared || ops::uses_za(op) || op.is("llvm.inline_asm") {
+            if is_shared || ops::uses_za(op) || op.is(llvm::INLINE_ASM) {
                 return false;
             }
             pending.extend(callee.filter(|&it| !has_za(it) && seen.insert(it)));
@@ -80,7 +81,9 @@ impl Needs {
                     .into_iter()
                     .any(ops::uses_za_in_streaming_mode));
         }
-        let cpu = function.attribute("target_cpu").and_then(|it| it.string());
+        let cpu = function
+            .attribute(attr::TARGET_CPU)
+            .and_then(|it| it.string());
         let is_marked =
             function.has_attribute(STREAMING) || function.has_attribute(LOCALLY_STREAMING);
         match cpu.filter(|cpu| cpu != "generic" && !cpu.starts_with("apple-")) {
@@ -108,7 +111,7 @@ fn read_only_mark(function: Op) -> Option<&'static str> {
 }
 
 fn assign<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let whole_program = options.flag("whole-program").map_err(|e| root.error(e))?;
+    let whole_program = options.flag(option::WHOLE_PROGRAM);
     let graph = CallGraph::of(root);
     let functions = graph.functions.iter().copied();
     let stated = functions.filter(|&it| has_special_interface(it)).collect();
@@ -236,7 +239,7 @@ fn share_or_own<'c>(
             break;
         }
         for function in sharing {
-            if function.attribute("sym_visibility").is_none() && function.is("func.func") {
+            if function.attribute(attr::SYM_VISIBILITY).is_none() && function.is(func::FUNC) {
                 return Err(function.error(
                     "this public function uses ZA and is called by one that has ZA; \
                      mark it 'arm_inout_za' to share that, or 'arm_new_za' to give it its own",
@@ -322,7 +325,7 @@ fn holds_tile_across(function: Op, op: Op) -> bool {
     tiles.any(|tile| {
         let mut loops = enclosing
             .iter()
-            .filter(|it| (it.is("scf.for") || it.is("scf.while")) && !tile.is_defined_inside(**it));
+            .filter(|it| (it.is(scf::FOR) || it.is(scf::WHILE)) && !tile.is_defined_inside(**it));
         let outermost = loops.next_back();
         let is_later = |user: Op| {
             after.contains(&user) || outermost.is_some_and(|&it| it != user && it.contains(user))
@@ -343,7 +346,7 @@ fn check_addresses<'c>(
     stated: &HashSet<Op<'c>>,
 ) -> Result<(), Failed> {
     let ops = root.walk();
-    let is_indirect = |op: &&Op| is_call(**op) && !op.has_attribute("callee");
+    let is_indirect = |op: &&Op| is_call(**op) && !op.has_attribute(attr::CALLEE);
     let indirect: Vec<_> = ops.iter().filter(is_indirect).collect();
     for &(op, function) in graph
         .addresses

@@ -1,7 +1,10 @@
 //! Tiles as values, such as `vector<[4]x[4]xf32>`, by way of upstream's allocator.
 
 use super::ops::{handles_tiles, has_scalable_rows};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use crate::{canonicalize::CANONICALIZE, cse::CSE};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Pipeline, arm_sme, attr, pipeline, vector,
+};
 use std::collections::HashMap;
 
 /// The side of a tile at the least vector length.
@@ -21,34 +24,39 @@ pub static PREPARE_TILES: Pass = Pass {
     body: PassBody::Rewrite(prepare),
 };
 
-const UPSTREAM_PIPELINE: &[&str] = &[
-    "arm-sme-vector-legalization,matrix-canonicalize,matrix-cse",
-    "convert-arith-to-arm-sme,convert-vector-to-arm-sme",
-    "func.func(arm-sme-outer-product-fusion),convert-arm-sme-to-scf",
-    "convert-vector-to-scf{full-unroll lower-scalable},scf-forall-to-for,lower-affine,convert-scf-to-cf",
-    "func.func(convert-arm-sme-to-llvm),matrix-canonicalize,matrix-cse",
-];
-
-fn pipeline(root: Op, _: &Options) -> Result<String, Failed> {
+fn pipeline(root: Op, _: &Options) -> Result<Pipeline, Failed> {
     if !root
         .walk()
         .into_iter()
-        .any(|op| has_scalable_rows(op) || op.is("arm_sme.streaming_vl"))
+        .any(|op| has_scalable_rows(op) || op.is(arm_sme::STREAMING_VL))
     {
-        return Ok(String::new());
+        return Ok(pipeline![]);
     }
-    Ok(format!(
-        "matrix-canonicalize,{},{}",
-        PREPARE_TILES.name,
-        UPSTREAM_PIPELINE.join(",")
-    ))
+    Ok(pipeline![
+        &CANONICALIZE,
+        &PREPARE_TILES,
+        "arm-sme-vector-legalization",
+        &CANONICALIZE,
+        &CSE,
+        "convert-arith-to-arm-sme",
+        "convert-vector-to-arm-sme",
+        "func.func(arm-sme-outer-product-fusion)",
+        "convert-arm-sme-to-scf",
+        "convert-vector-to-scf{full-unroll lower-scalable}",
+        "scf-forall-to-for",
+        "lower-affine",
+        "convert-scf-to-cf",
+        "func.func(convert-arm-sme-to-llvm)",
+        &CANONICALIZE,
+        &CSE
+    ])
 }
 
 fn prepare<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for op in root.find_all("vector.transpose") {
+    for op in root.find_all(vector::TRANSPOSE) {
         transpose_in_transfers(b, op);
     }
-    for op in root.find_all("vector.create_mask") {
+    for op in root.find_all(vector::CREATE_MASK) {
         hide_row_count(b, op);
     }
     for op in root
@@ -59,7 +67,7 @@ fn prepare<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> 
     {
         check_unit_stride(op)?;
         b.move_before(op);
-        if op.is("vector.mask") {
+        if op.is(vector::MASK) {
             drop_if_masked_off(b, op);
         }
     }
@@ -77,7 +85,7 @@ fn hide_row_count<'c>(b: Builder<'c>, mask: Op<'c>) {
     );
     if count.known() >= Some(least) {
         b.move_before(mask);
-        let rows = b.index(b.op("vector.vscale").value(b.index_type())) * least;
+        let rows = b.index(vector::vscale(b).value(b.index_type())) * least;
         mask.set_operand(0, count.min(rows).value());
     }
 }
@@ -90,14 +98,14 @@ fn transpose_in_transfers<'c>(b: Builder<'c>, transpose: Op<'c>) {
     if ty.rank() != 2 || ty.scalable_dimensions() != 2 || ty.vector_shape() == [lanes; 2] {
         return;
     }
-    if let Some(read) = source.defined_by("vector.transfer_read")
+    if let Some(read) = source.defined_by(vector::TRANSFER_READ)
         && let Some(copy) = transposed_copy(b, read)
     {
         copy.result().set_type(ty);
         result.replace_uses_with(copy.result());
     }
     for write in result.uses() {
-        if write.op.is("vector.transfer_write")
+        if write.op.is(vector::TRANSFER_WRITE)
             && write.operand == 0
             && let Some(copy) = transposed_copy(b, write.op)
         {
@@ -114,20 +122,20 @@ fn transpose_in_transfers<'c>(b: Builder<'c>, transpose: Op<'c>) {
 
 /// The mask stays as it is, since its dimensions are in the memref's order.
 fn transposed_copy<'c>(b: Builder<'c>, transfer: Op<'c>) -> Option<Op<'c>> {
-    let map = transfer.attribute("permutation_map")?.map()?;
+    let map = transfer.attribute(attr::PERMUTATION_MAP)?.map()?;
     let (mut along, mut in_bounds) = (
         map.linear_forms()?,
-        transfer.attribute("in_bounds")?.elements()?,
+        transfer.attribute(attr::IN_BOUNDS)?.elements()?,
     );
     along.reverse();
     in_bounds.reverse();
     b.move_before(transfer);
     let copy = b.clone_op(transfer, &mut HashMap::new());
     copy.set_attribute(
-        "permutation_map",
+        attr::PERMUTATION_MAP,
         b.linear_map(map.input_count(), &along).to_attribute(),
     );
-    copy.set_attribute("in_bounds", b.array_attr(&in_bounds));
+    copy.set_attribute(attr::IN_BOUNDS, b.array_attr(&in_bounds));
     Some(copy)
 }
 
@@ -156,7 +164,7 @@ fn drop_if_masked_off<'c>(b: Builder<'c>, mask: Op<'c>) {
     let product = mask
         .body()
         .and_then(|body| body.first_op())
-        .filter(|op| op.is("vector.outerproduct"));
+        .filter(|op| op.is(vector::OUTERPRODUCT));
     if let Some(product) = product.filter(|_| is_empty) {
         let sum = product.operands().get(2).copied();
         b.replace(

@@ -5,7 +5,9 @@ use super::{
     calls::{CallGraph, is_call},
     ops::{DISABLE, ENABLE, is_toggle, uses_za},
 };
-use matrix_dialects::{Block, Builder, Failed, Op, Options, Pass, PassBody, Point};
+use matrix_dialects::{
+    Block, Builder, Failed, Op, Options, Pass, PassBody, Point, attr, func, llvm,
+};
 
 pub static INSERT_ZA: Pass = Pass {
     name: "arm-sme-insert-za",
@@ -74,7 +76,7 @@ fn returns(function: Op) -> Vec<Op> {
         .flatten()
         .filter_map(Block::terminator);
     terminators
-        .filter(|op| op.is("func.return") || op.is("llvm.return"))
+        .filter(|op| op.is(func::RETURN) || op.is(llvm::RETURN))
         .collect()
 }
 
@@ -127,11 +129,9 @@ pub(super) fn enables_throughout(function: Op) -> bool {
 pub(super) fn commit_lazy_save(b: Builder) {
     const CODE: &str = "mrs x16, TPIDR2_EL0\ncbz x16, 1f\nbl __arm_tpidr2_save\nmsr TPIDR2_EL0, xzr\nsmstop za\n1:";
     const CLOBBERS: &str = "~{x14},~{x15},~{x16},~{x17},~{lr},~{cc},~{memory}";
-    (b.op("llvm.inline_asm")
-        .attribute("asm_string", b.string_attr(CODE)))
-    .attribute("constraints", b.string_attr(CLOBBERS))
-    .attribute("has_side_effects", b.unit_attr())
-    .build();
+    llvm::inline_asm(b, &[], b.string_attr(CODE), b.string_attr(CLOBBERS))
+        .attribute(attr::HAS_SIDE_EFFECTS, b.unit_attr())
+        .build();
 }
 
 /// Turns ZA off on an early way out of a function that turns it on with ops of its own.

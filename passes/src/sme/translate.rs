@@ -1,7 +1,9 @@
 //! Between our additions to `arm_sme` and IR that stock MLIR translates.
 
 use super::attributes::{self, KERNEL, OLD_NEW_ZA};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value, arm_za};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Point, Value, arm_za, attr, llvm,
+};
 use std::collections::HashMap;
 
 pub static EXPORT: Pass = Pass {
@@ -25,11 +27,11 @@ fn export<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
             b.move_before(op);
             b.intrinsic(info.intrinsic, &[], &[]);
             b.erase(op);
-        } else if op.is("llvm.func") {
+        } else if op.is(llvm::FUNC) {
             export_attributes(b, op)?;
-        } else if op.is("llvm.alloca") {
+        } else if op.is(llvm::ALLOCA) {
             align_scalable_alloca(b, op);
-        } else if op.name().starts_with("arm_sme.intr.") {
+        } else if op.name().as_str().starts_with("arm_sme.intr.") {
             hide_constant_slice(b, op, &mut zeros);
         }
     }
@@ -51,9 +53,9 @@ fn export_attributes<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed>
 
 /// LLVM aborts on a scalable stack slot that is aligned to more than 16 bytes, as wide ones are by default.
 fn align_scalable_alloca<'c>(b: Builder<'c>, alloca: Op<'c>) {
-    let element = alloca.attribute("elem_type").and_then(|it| it.ty());
+    let element = alloca.attribute(attr::ELEM_TYPE).and_then(|it| it.ty());
     if element.is_some_and(|ty| ty.holds_scalable_vector()) {
-        alloca.set_attribute("alignment", b.i64_attr(16));
+        alloca.set_attribute(attr::ALIGNMENT, b.i64_attr(16));
     }
 }
 
@@ -71,21 +73,24 @@ fn hide_constant_slice<'c>(b: Builder<'c>, op: Op<'c>, zeros: &mut HashMap<Op<'c
         b.move_before(op);
         let zero = *zeros.entry(entry.parent()).or_insert_with(|| {
             b.at(Point::start_of(entry), || {
-                (b.op("llvm.inline_asm")
-                    .attribute("asm_string", b.string_attr("mov ${0:w}, wzr")))
-                .attribute("constraints", b.string_attr("=r"))
+                llvm::inline_asm(
+                    b,
+                    &[],
+                    b.string_attr("mov ${0:w}, wzr"),
+                    b.string_attr("=r"),
+                )
                 .value(word)
             })
         });
-        op.set_operand(index, b.binary("llvm.add", zero, slice));
+        op.set_operand(index, b.binary(llvm::ADD, zero, slice));
     }
 }
 
 fn llvm_constant(value: Value) -> Option<i64> {
     let op = value.definition()?;
     match op.name() {
-        "llvm.mlir.constant" => op.attribute("value")?.integer(),
-        "llvm.trunc" => llvm_constant(op.operand(0)),
+        llvm::MLIR_CONSTANT => op.attribute(attr::VALUE)?.integer(),
+        llvm::TRUNC => llvm_constant(op.operand(0)),
         _ => None,
     }
 }

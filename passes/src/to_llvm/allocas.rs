@@ -1,6 +1,8 @@
 //! An `alloca` in a loop takes more stack on every iteration.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, limits};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Point, arith, limits, llvm, memref, scf,
+};
 use std::collections::{HashMap, HashSet};
 
 pub static HOIST_ALLOCAS: Pass = Pass {
@@ -15,13 +17,13 @@ fn hoist<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for alloca in root
         .walk()
         .into_iter()
-        .filter(|op| op.is("memref.alloca") || op.is("llvm.alloca"))
+        .filter(|op| op.is(memref::ALLOCA) || op.is(llvm::ALLOCA))
     {
         limits::check_reserved(alloca, alloca.result().ty())?;
         let Some(entry) = alloca.enclosing_function().and_then(Op::body) else {
             continue;
         };
-        let is_constant = |op: &Op| op.is("arith.constant") || op.is("llvm.mlir.constant");
+        let is_constant = |op: &Op| op.is(arith::CONSTANT) || op.is(llvm::MLIR_CONSTANT);
         let sizes = alloca
             .operands()
             .into_iter()
@@ -43,16 +45,16 @@ fn hoist<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         }
         let in_loop = |op: &Op| {
             op.parent()
-                .is_some_and(|parent| parent.is("scf.for") || parent.is("scf.parallel"))
+                .is_some_and(|parent| parent.is(scf::FOR) || parent.is(scf::PARALLEL))
         };
         if let Some(body) = alloca.ancestors().find(in_loop).and_then(Op::block)
             && let Some(end) = body.terminator()
             && scoped.insert(body)
         {
             b.move_to(Point::start_of(body));
-            let top = b.op("llvm.intr.stacksave").value(b.pointer_type());
+            let top = llvm::intr_stacksave(b).value(b.pointer_type());
             b.move_to(Point::Before(end));
-            b.op("llvm.intr.stackrestore").operands(&[top]).build();
+            llvm::intr_stackrestore(b, top).build();
         }
     }
     Ok(())

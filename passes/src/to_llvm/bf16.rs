@@ -2,45 +2,58 @@
 //! type. On x86 a value that only crosses a branch is widened and rounded again, by a routine that
 //! libgcc 12 lacks or an instruction that flushes subnormals.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value};
+use crate::option;
+use matrix_dialects::{
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, Point, Type, Value, attr, llvm,
+    llvm::FCmpPredicate,
+};
 use std::collections::{HashMap, HashSet};
 
 pub static SOFTEN_BF16: Pass = Pass {
     name: "matrix-soften-bf16",
     summary: "Hold the LLVM dialect's bf16 values in i16, and compute on them in f32",
     // With `pass-as-f16`, functions take and return the bits as f16, which x86 passes just like bf16.
-    options: &["pass-as-f16"],
+    options: &[&option::PASS_AS_F16],
     body: PassBody::Rewrite(soften),
 };
 
-/// How the names of the ops start that move bits about without reading them as numbers.
-const MOVES: &[&str] = &[
-    "llvm.bitcast",
-    "llvm.br",
-    "llvm.cond_br",
-    "llvm.extract",
-    "llvm.freeze",
-    "llvm.insert",
-    "llvm.load",
-    "llvm.mlir.",
-    "llvm.select",
-    "llvm.shufflevector",
-    "llvm.store",
-    "llvm.switch",
-    "llvm.intr.masked.",
-    "llvm.intr.matrix.transpose",
-    "llvm.intr.vector.deinterleave",
-    "llvm.intr.vector.extract",
-    "llvm.intr.vector.insert",
-    "llvm.intr.vector.interleave",
+/// The ops that move bits about without reading them as numbers.
+const MOVES: &[OpName] = &[
+    llvm::BITCAST,
+    llvm::BR,
+    llvm::COND_BR,
+    llvm::EXTRACTELEMENT,
+    llvm::EXTRACTVALUE,
+    llvm::FREEZE,
+    llvm::INSERTELEMENT,
+    llvm::INSERTVALUE,
+    llvm::LOAD,
+    llvm::MLIR_CONSTANT,
+    llvm::MLIR_GLOBAL,
+    llvm::MLIR_POISON,
+    llvm::MLIR_UNDEF,
+    llvm::MLIR_ZERO,
+    llvm::SELECT,
+    llvm::SHUFFLEVECTOR,
+    llvm::STORE,
+    llvm::SWITCH,
+    llvm::INTR_MASKED_COMPRESSSTORE,
+    llvm::INTR_MASKED_EXPANDLOAD,
+    llvm::INTR_MASKED_GATHER,
+    llvm::INTR_MASKED_LOAD,
+    llvm::INTR_MASKED_SCATTER,
+    llvm::INTR_MASKED_STORE,
+    llvm::INTR_MATRIX_TRANSPOSE,
+    llvm::INTR_VECTOR_DEINTERLEAVE2,
+    llvm::INTR_VECTOR_EXTRACT,
+    llvm::INTR_VECTOR_INSERT,
+    llvm::INTR_VECTOR_INTERLEAVE2,
 ];
-const CALLS: &[&str] = &["llvm.call", "llvm.return"];
-const OPAQUE: &[&str] = &["llvm.atomicrmw", "llvm.call_intrinsic", "llvm.inline_asm"];
+const CALLS: &[OpName] = &[llvm::CALL, llvm::RETURN];
+const OPAQUE: &[OpName] = &[llvm::ATOMICRMW, llvm::CALL_INTRINSIC, llvm::INLINE_ASM];
 
 fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let pass_as_f16 = options
-        .flag("pass-as-f16")
-        .map_err(|error| root.error(error))?;
+    let pass_as_f16 = options.flag(option::PASS_AS_F16);
     let (bf16, f16, bits) = (b.bf16_type(), b.f16_type(), b.int_type(16));
     let mut known = HashMap::new();
     let mut softened = |ty: Type<'c>| *known.entry(ty).or_insert_with(|| ty.replacing(bf16, bits));
@@ -59,15 +72,15 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
             }
         }
         // No ABI says how an aggregate is passed, so those are softened in any case.
-        while op.is("llvm.func")
+        while op.is(llvm::FUNC)
             && let Some(part) = op
                 .signature_types()
                 .into_iter()
                 .find(|&ty| !is_kept(ty) && softened(ty) != ty)
-            && let Some(ty) = op.attribute("function_type").and_then(|it| it.ty())
+            && let Some(ty) = op.attribute(attr::FUNCTION_TYPE).and_then(|it| it.ty())
         {
             op.set_attribute(
-                "function_type",
+                attr::FUNCTION_TYPE,
                 ty.replacing(part, softened(part)).to_attribute(),
             );
         }
@@ -95,9 +108,8 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
         .map(|op| (op, holding(op.operands()), holding(op.results())))
         .collect();
     for (op, operands, results) in sites {
-        let is_in = |names: &[&str]| names.contains(&op.name());
-        let is_move = MOVES.iter().any(|it| op.name().starts_with(it));
-        if let Some(entry) = op.body().filter(|_| op.is("llvm.func") && pass_as_f16) {
+        let is_move = op.is_any(MOVES);
+        if let Some(entry) = op.body().filter(|_| op.is(llvm::FUNC) && pass_as_f16) {
             b.set_location(op.location());
             b.move_to(Point::start_of(entry));
             holding(entry.arguments())
@@ -105,19 +117,19 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
                 .for_each(|i| restore(b, entry.arguments()[i], f16));
         } else if is_move || (operands.is_empty() && results.is_empty()) {
             continue;
-        } else if is_in(OPAQUE) || (is_in(CALLS) && pass_as_f16) {
-            let float = if is_in(CALLS) { f16 } else { bf16 };
+        } else if op.is_any(OPAQUE) || (op.is_any(CALLS) && pass_as_f16) {
+            let float = if op.is_any(CALLS) { f16 } else { bf16 };
             b.move_before(op);
             for index in operands {
                 if let Some(ty) = with_floats(b, op.operand(index), float) {
-                    op.set_operand(index, b.cast("llvm.bitcast", op.operand(index), ty));
+                    op.set_operand(index, b.cast(llvm::BITCAST, op.operand(index), ty));
                 }
             }
             b.move_to(Point::after(op));
             results
                 .into_iter()
                 .for_each(|i| restore(b, op.results()[i], float));
-        } else if !is_in(CALLS) {
+        } else if !op.is_any(CALLS) {
             compute_in_f32(b, op, &operands, !results.is_empty());
         }
     }
@@ -133,7 +145,7 @@ fn with_floats<'c>(b: Builder<'c>, bits: Value<'c>, float: Type<'c>) -> Option<T
 fn restore<'c>(b: Builder<'c>, value: Value<'c>, float: Type<'c>) {
     if let Some(ty) = with_floats(b, value, float) {
         let bits = value.ty();
-        value.retype(ty, || b.cast("llvm.bitcast", value, bits));
+        value.retype(ty, || b.cast(llvm::BITCAST, value, bits));
     }
 }
 
@@ -143,11 +155,11 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16
         .iter()
         .for_each(|&index| op.set_operand(index, widen(b, op.operand(index))));
     match op.name() {
-        "llvm.fpext" => b.replace(op, &[b.cast("llvm.fpext", op.operand(0), op.result().ty())]),
-        "llvm.fptrunc" => b.replace(op, &[round(b, op.operand(0))]),
+        llvm::FPEXT => b.replace(op, &[b.cast(llvm::FPEXT, op.operand(0), op.result().ty())]),
+        llvm::FPTRUNC => b.replace(op, &[round(b, op.operand(0))]),
         name if gives_bf16 => {
             // Only f64 holds a 32-bit integer without rounding it a first time.
-            let exact = if name.ends_with("itofp") {
+            let exact = if matches!(name, llvm::SITOFP | llvm::UITOFP) {
                 b.f64_type()
             } else {
                 b.f32_type()
@@ -161,81 +173,76 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16
 }
 
 /// A conversion to other elements, unless the value has them already.
-fn convert<'c>(b: Builder<'c>, op: &str, value: Value<'c>, element: Type<'c>) -> Value<'c> {
+fn convert<'c>(b: Builder<'c>, op: OpName<'c>, value: Value<'c>, element: Type<'c>) -> Value<'c> {
     b.cast(op, value, value.ty().with_element(element))
 }
 
-fn with_number<'c>(b: Builder<'c>, op: &str, lhs: Value<'c>, rhs: i64) -> Value<'c> {
+fn with_number<'c>(b: Builder<'c>, op: OpName<'c>, lhs: Value<'c>, rhs: i64) -> Value<'c> {
     let (ty, number) = (lhs.ty(), b.int_attr(lhs.ty().element(), rhs));
     let number = if ty.is_vector() {
         b.splat_attr(ty, number)
     } else {
         number
     };
-    b.binary(
-        op,
-        lhs,
-        b.op("llvm.mlir.constant")
-            .attribute("value", number)
-            .value(ty),
-    )
+    b.binary(op, lhs, llvm::mlir_constant(b, number).value(ty))
 }
 
 fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
     let word = with_number(
         b,
-        "llvm.shl",
-        convert(b, "llvm.zext", bits, b.int_type(32)),
+        llvm::SHL,
+        convert(b, llvm::ZEXT, bits, b.int_type(32)),
         16,
     );
-    convert(b, "llvm.bitcast", word, b.f32_type())
+    convert(b, llvm::BITCAST, word, b.f32_type())
 }
 
 /// Predicates of `llvm.fcmp`.
-const GREATER: i64 = 2;
-const DIFFERENT: i64 = 6;
-const UNORDERED: i64 = 14;
 
-fn compare<'c>(b: Builder<'c>, predicate: i64, lhs: Value<'c>, rhs: Value<'c>) -> Value<'c> {
-    let compare = b
-        .op("llvm.fcmp")
-        .operands(&[lhs, rhs])
-        .attribute("predicate", b.i64_attr(predicate));
+fn compare<'c>(
+    b: Builder<'c>,
+    predicate: FCmpPredicate,
+    lhs: Value<'c>,
+    rhs: Value<'c>,
+) -> Value<'c> {
+    let compare = llvm::fcmp(b, lhs, rhs, predicate.attribute(b));
     compare.value(lhs.ty().with_element(b.int_type(1)))
 }
 
 /// The bits of the nearest `bf16`, with ties to even.
 fn round<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
     let word = f32_bits_rounded_to_odd(b, value);
-    let kept = with_number(b, "llvm.lshr", word, 16);
-    let half = with_number(b, "llvm.add", with_number(b, "llvm.and", kept, 1), 0x7fff);
-    let rounded = with_number(b, "llvm.lshr", b.binary("llvm.add", word, half), 16);
+    let kept = with_number(b, llvm::LSHR, word, 16);
+    let half = with_number(b, llvm::ADD, with_number(b, llvm::AND, kept, 1), 0x7fff);
+    let rounded = with_number(b, llvm::LSHR, b.binary(llvm::ADD, word, half), 16);
     let (is_nan, quiet_nan) = (
-        compare(b, UNORDERED, value, value),
-        with_number(b, "llvm.or", kept, 0x40),
+        compare(b, FCmpPredicate::Uno, value, value),
+        with_number(b, llvm::OR, kept, 0x40),
     );
-    let bits = b
-        .op("llvm.select")
-        .operands(&[is_nan, quiet_nan, rounded])
-        .value(word.ty());
-    convert(b, "llvm.trunc", bits, b.int_type(16))
+    let bits = llvm::select(b, is_nan, quiet_nan, rounded).value(word.ty());
+    convert(b, llvm::TRUNC, bits, b.int_type(16))
 }
 
 /// Rounding to odd first makes a second rounding give what a single one would.
 fn f32_bits_rounded_to_odd<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let nearest = convert(b, "llvm.fptrunc", value, b.f32_type());
-    let word = convert(b, "llvm.bitcast", nearest, b.int_type(32));
+    let nearest = convert(b, llvm::FPTRUNC, value, b.f32_type());
+    let word = convert(b, llvm::BITCAST, nearest, b.int_type(32));
     if nearest == value {
         return word;
     }
-    let back = b.cast("llvm.fpext", nearest, value.ty());
-    let magnitude = |value: Value<'c>| b.op("llvm.intr.fabs").operands(&[value]).value(value.ty());
-    let as_word = |flag| b.cast("llvm.zext", flag, word.ty());
-    let went_up = as_word(compare(b, GREATER, magnitude(back), magnitude(value)));
-    let towards_zero = b.binary("llvm.sub", word, went_up);
+    let back = b.cast(llvm::FPEXT, nearest, value.ty());
+    let magnitude = |value: Value<'c>| llvm::intr_fabs(b, value).value(value.ty());
+    let as_word = |flag| b.cast(llvm::ZEXT, flag, word.ty());
+    let went_up = as_word(compare(
+        b,
+        FCmpPredicate::Ogt,
+        magnitude(back),
+        magnitude(value),
+    ));
+    let towards_zero = b.binary(llvm::SUB, word, went_up);
     b.binary(
-        "llvm.or",
+        llvm::OR,
         towards_zero,
-        as_word(compare(b, DIFFERENT, back, value)),
+        as_word(compare(b, FCmpPredicate::One, back, value)),
     )
 }

@@ -1,7 +1,9 @@
 //! An integer narrower than a byte has a byte to itself in memory. LLVM would pack a vector of
 //! them, and take the unused bits of a single one to be zero.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Point, Value, builtin, memref, vector,
+};
 
 pub static WIDEN_TO_BYTES: Pass = Pass {
     name: "matrix-widen-to-bytes",
@@ -13,15 +15,15 @@ pub static WIDEN_TO_BYTES: Pass = Pass {
 /// Which operand of an access holds elements of the buffer.
 fn element_operand(op: Op) -> Option<Option<usize>> {
     match op.name() {
-        "memref.load" | "vector.load" => Some(None),
-        "memref.store" | "vector.store" | "vector.transfer_write" => Some(Some(0)),
-        "vector.transfer_read" => Some(Some(1 + op.operand(0).ty().rank())),
-        "vector.maskedload"
-        | "vector.maskedstore"
-        | "vector.expandload"
-        | "vector.compressstore"
-        | "vector.gather"
-        | "vector.scatter" => Some(Some(op.operands().len() - 1)),
+        memref::LOAD | vector::LOAD => Some(None),
+        memref::STORE | vector::STORE | vector::TRANSFER_WRITE => Some(Some(0)),
+        vector::TRANSFER_READ => Some(Some(1 + op.operand(0).ty().rank())),
+        vector::MASKEDLOAD
+        | vector::MASKEDSTORE
+        | vector::EXPANDLOAD
+        | vector::COMPRESSSTORE
+        | vector::GATHER
+        | vector::SCATTER => Some(Some(op.operands().len() - 1)),
         _ => None,
     }
 }
@@ -47,7 +49,7 @@ fn widen<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         let bytes = buffer.ty().memref_of(byte);
         op.set_operand(
             position,
-            b.cast("builtin.unrealized_conversion_cast", buffer, bytes),
+            b.cast(builtin::UNREALIZED_CONVERSION_CAST, buffer, bytes),
         );
         if let Some(index) = element_operand {
             op.set_operand(

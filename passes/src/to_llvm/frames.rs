@@ -1,7 +1,10 @@
 //! Keeps stack frames small, by moving the buffers that are large or of unknown size to the heap.
 
 use crate::{cpu::is_kernel, element::element_bytes, memory::final_users, sme};
-use matrix_dialects::{Block, Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{
+    Block, Builder, Failed, Op, Options, Pass, PassBody, Point, Value, arith, attr, func, llvm,
+    memref, vector,
+};
 
 /// How much of a function's frame its buffers may take.
 const FRAME_BYTES: i64 = 8 << 10;
@@ -18,7 +21,7 @@ pub static BOUND_FRAMES: Pass = Pass {
 
 fn bound_frames<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     for function in module.functions().into_iter().filter(|&it| !is_kernel(it)) {
-        let mut allocas = function.find_all("memref.alloca");
+        let mut allocas = function.find_all(memref::ALLOCA);
         allocas.retain(|&it| can_move(it));
         allocas.sort_by_key(|&it| static_bytes(it).unwrap_or(i64::MAX));
         let (mut used, mut large) = (0, Vec::new());
@@ -29,7 +32,7 @@ fn bound_frames<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), F
                 _ => large.push(alloca),
             }
         }
-        if function.is("func.func") && sme::streams_locally(function) {
+        if function.is(func::FUNC) && sme::streams_locally(function) {
             let is_movable =
                 |it: &mut Op| it.operands().is_empty() && it.block() == function.body();
             allocate_in_caller(
@@ -68,7 +71,7 @@ fn follows_vector_length(size: Value) -> bool {
     size.definition().is_some_and(|op| {
         let is_bounded =
             |&factor: &Value| factor.constant().is_some() || follows_vector_length(factor);
-        op.is("vector.vscale") || op.is("arith.muli") && op.operands().iter().all(is_bounded)
+        op.is(vector::VSCALE) || op.is(arith::MULI) && op.operands().iter().all(is_bounded)
     })
 }
 
@@ -79,16 +82,16 @@ fn allocate_in_caller<'c>(b: Builder<'c>, inner: Op<'c>, allocas: &[Op<'c>]) {
     };
     b.move_before(inner);
     let outer = b
-        .op("func.func")
+        .op(func::FUNC)
         .attributes(&inner.attributes())
         .regions(1)
         .build();
     sme::keep_only_interface(outer);
     inner.set_attribute(
-        "sym_name",
+        attr::SYM_NAME,
         b.string_attr(&b.fresh_symbol(&format!("{name}.streaming"))),
     );
-    inner.set_attribute("sym_visibility", b.string_attr("private"));
+    inner.set_attribute(attr::SYM_VISIBILITY, b.string_attr("private"));
     for name in ["arg_attrs", "llvm.emit_c_interface", "llvm.linkage"] {
         inner.remove_attribute(name);
     }
@@ -108,9 +111,7 @@ fn allocate_in_caller<'c>(b: Builder<'c>, inner: Op<'c>, allocas: &[Op<'c>]) {
         arguments.push(alloca.result());
     }
     b.update_function_type(inner);
-    b.op("func.return")
-        .operands(&b.call(inner, &arguments).results())
-        .build();
+    func::r#return(b, &b.call(inner, &arguments).results()).build();
     allocas.iter().for_each(|&it| move_to_heap(b, outer, it));
 }
 
@@ -124,9 +125,9 @@ fn move_to_heap<'c>(b: Builder<'c>, function: Op<'c>, alloca: Op<'c>) {
         .concat()
         .into_iter()
         .filter_map(Block::terminator);
-    let returns = Vec::from_iter(terminators.filter(|op| op.name().ends_with(".return")));
+    let returns = Vec::from_iter(terminators.filter(|op| op.is_any(&[func::RETURN, llvm::RETURN])));
     b.move_before(alloca);
-    let alloc = b.op("memref.alloc").operands(&alloca.operands());
+    let alloc = b.op(memref::ALLOC).operands(&alloca.operands());
     let alloc = alloc
         .attributes(&alloca.attributes())
         .results(&[ty])
@@ -139,12 +140,8 @@ fn move_to_heap<'c>(b: Builder<'c>, function: Op<'c>, alloca: Op<'c>) {
     }
 
     // The buffer lasts until this op runs again, or the function returns.
-    let store = |value, slot| _ = b.op("memref.store").operands(&[value, slot]).build();
-    let load = |slot: Value<'c>| {
-        b.op("memref.load")
-            .operands(&[slot])
-            .value(slot.ty().element())
-    };
+    let store = |value, slot| _ = memref::store(b, value, slot, &[]).build();
+    let load = |slot: Value<'c>| memref::load(b, slot, &[]).value(slot.ty().element());
     let [latest, exists] = b.at(Point::start_of(entry), || {
         let slots = [ty, b.int_type(1)].map(|ty| b.alloca(ty, &[]));
         store(b.known_condition(false).value(), slots[1]);

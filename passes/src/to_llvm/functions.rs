@@ -1,7 +1,9 @@
 //! What an object exports: each public function, and a C wrapper for it.
 
 use crate::sme;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Point, Value, attr, func, llvm,
+};
 use std::collections::HashSet;
 
 /// What the name of a public function's C wrapper starts with.
@@ -36,10 +38,10 @@ fn choose_exports<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
     let internal = b.dialect_attr(INTERNAL);
     for function in symbols(module)
         .into_iter()
-        .filter(|op| op.is("func.func") && op.body().is_some())
+        .filter(|op| op.is(func::FUNC) && op.body().is_some())
     {
         let visibility = function
-            .attribute("sym_visibility")
+            .attribute(attr::SYM_VISIBILITY)
             .and_then(|it| it.string());
         let wrapper = format!(
             "{C_WRAPPER_PREFIX}{}",
@@ -62,13 +64,13 @@ fn choose_exports<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(),
 /// A C caller may read the whole register in which a narrow integer is returned.
 fn extend_narrow_result<'c>(b: Builder<'c>, function: Op<'c>) {
     let signature = function
-        .attribute("function_type")
+        .attribute(attr::FUNCTION_TYPE)
         .and_then(|ty| ty.ty()?.signature());
     if let Some((_, results)) = signature
         && let [result] = results[..]
         && result.is_integer()
         && result.bits() < Some(64)
-        && !function.has_attribute("res_attrs")
+        && !function.has_attribute(attr::RES_ATTRS)
     {
         let extension = if result.bits() == Some(1) {
             "llvm.zeroext"
@@ -76,7 +78,7 @@ fn extend_narrow_result<'c>(b: Builder<'c>, function: Op<'c>) {
             "llvm.signext"
         };
         let attributes = b.dictionary_attr(&[(extension, b.unit_attr())]);
-        function.set_attribute("res_attrs", b.array_attr(&[attributes]));
+        function.set_attribute(attr::RES_ATTRS, b.array_attr(&[attributes]));
     }
 }
 
@@ -107,13 +109,13 @@ fn hide_behind_new_wrapper<'c>(b: Builder<'c>, inner: Op<'c>, name: &str) {
     let Some(body) = inner.body() else { return };
     b.move_before(inner);
     let outer = b
-        .op("llvm.func")
+        .op(llvm::FUNC)
         .attributes(&inner.attributes())
         .regions(1)
         .build();
     let hidden = b.fresh_symbol(&format!("{name}.owner"));
-    inner.set_attribute("sym_name", b.string_attr(&hidden));
-    inner.set_attribute("linkage", b.dialect_attr(INTERNAL));
+    inner.set_attribute(attr::SYM_NAME, b.string_attr(&hidden));
+    inner.set_attribute(attr::LINKAGE, b.dialect_attr(INTERNAL));
 
     let entry = outer.append_block(0);
     let arguments: Vec<_> = body
@@ -123,12 +125,9 @@ fn hide_behind_new_wrapper<'c>(b: Builder<'c>, inner: Op<'c>, name: &str) {
         .collect();
     let results: Vec<_> = body.yielded().into_iter().map(Value::ty).collect();
     b.move_to(Point::EndOf(entry));
-    let call = (b
-        .op("llvm.call")
-        .operand_groups(&[&arguments, &[]])
-        .results(&results))
-    .attribute("callee", b.symbol_attr(&hidden))
-    .attribute("op_bundle_sizes", b.i32_array_attr(&[]))
-    .build();
-    b.op("llvm.return").operands(&call.results()).build();
+    let call = llvm::call(b, &arguments, &[], b.i32_array_attr(&[]))
+        .results(&results)
+        .attribute(attr::CALLEE, b.symbol_attr(&hidden))
+        .build();
+    b.op(llvm::RETURN).operands(&call.results()).build();
 }

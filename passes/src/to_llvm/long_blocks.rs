@@ -1,7 +1,7 @@
 //! Ends a long block after each of its loops and branches. Upstream's lowering of such an op moves
 //! all that follows it to a new block, which takes time with the square of the block's length.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, cf, func};
 
 pub static SPLIT_LONG_BLOCKS: Pass = Pass {
     name: "matrix-split-long-blocks",
@@ -15,7 +15,7 @@ const MOST_SPLITS: usize = 32;
 
 fn split_long_blocks<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     let splits = |op: &Op| op.dialect() == "scf";
-    for function in module.find_all("func.func") {
+    for function in module.find_all(func::FUNC) {
         let [block] = function.regions()[0][..] else {
             continue;
         };
@@ -30,7 +30,7 @@ fn split_long_blocks<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<
             run.iter().for_each(|&op| b.adopt(op));
             b.move_to(Point::EndOf(last));
             b.set_location(run[0].location());
-            b.op("cf.br").successors(&[next]).build();
+            cf::br(b, &[]).successors(&[next]).build();
             last = next;
         }
     }

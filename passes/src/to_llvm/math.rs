@@ -1,6 +1,6 @@
 //! The math ops that upstream lowers to LLVM wrongly.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, llvm, math};
 
 pub static REPAIR_MATH: Pass = Pass {
     name: "matrix-repair-math",
@@ -20,10 +20,10 @@ pub static KEEP_EXTREMA: Pass = Pass {
 fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let intrinsic = match op.name() {
-            "arith.maximumf" => "llvm.intr.maximum",
-            "arith.minimumf" => "llvm.intr.minimum",
-            "arith.maxnumf" => "llvm.intr.maxnum",
-            "arith.minnumf" => "llvm.intr.minnum",
+            arith::MAXIMUMF => llvm::INTR_MAXIMUM,
+            arith::MINIMUMF => llvm::INTR_MINIMUM,
+            arith::MAXNUMF => llvm::INTR_MAXNUM,
+            arith::MINNUMF => llvm::INTR_MINNUM,
             _ => continue,
         };
         let ty = op.result().ty();
@@ -38,12 +38,12 @@ fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fai
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let spell = match op.name() {
-            "arith.mulsi_extended" | "arith.mului_extended" if op.operand(0).ty().is_vector() => {
+            arith::MULSI_EXTENDED | arith::MULUI_EXTENDED if op.operand(0).ty().is_vector() => {
                 widen_product(b, op);
                 continue;
             }
-            "math.expm1" => expm1,
-            "math.fpowi" => integer_power,
+            math::EXPM1 => expm1,
+            math::FPOWI => integer_power,
             _ => continue,
         };
         b.move_before(op);
@@ -65,19 +65,19 @@ fn widen_product<'c>(b: Builder<'c>, op: Op<'c>) {
         b.resize(
             op.operand(i),
             b.int_type(2 * bits),
-            op.is("arith.mulsi_extended"),
+            op.is(arith::MULSI_EXTENDED),
         )
     };
     let product = b.mul(wide(0), wide(1));
-    let high = b.with_int("arith.shrui", product, bits.into());
+    let high = b.with_int(arith::SHRUI, product, bits.into());
     b.replace(op, &[product, high].map(|it| b.resize(it, element, false)));
 }
 
 /// `tanh(x/2)·(exp(x) + 1)`. Upstream's `exp(x) - 1` loses every digit of a small result.
 fn expm1<'c>(b: Builder<'c>, _: Op<'c>, x: Value<'c>) -> Value<'c> {
     let number = |it| b.float(x.ty(), it);
-    let ratio = b.unary("math.tanh", b.mul(x, number(0.5)));
-    b.mul(ratio, b.add(b.unary("math.exp", x), number(1.0)))
+    let ratio = b.unary(math::TANH, b.mul(x, number(0.5)));
+    b.mul(ratio, b.add(b.unary(math::EXP, x), number(1.0)))
 }
 
 /// LLVM's intrinsic takes one `i32` for all lanes. A wider exponent gets a loop instead.
@@ -85,5 +85,5 @@ fn integer_power<'c>(b: Builder<'c>, op: Op<'c>, x: Value<'c>) -> Value<'c> {
     let exponent = op.operand(1);
     let least = if x.ty().is_vector() { 64 } else { 32 };
     let bits = exponent.ty().element().bits().unwrap_or(64).max(least);
-    b.binary("math.fpowi", x, b.resize(exponent, b.int_type(bits), true))
+    b.binary(math::FPOWI, x, b.resize(exponent, b.int_type(bits), true))
 }

@@ -20,11 +20,15 @@ pub(crate) use schedule::ERASE_SCHEDULE;
 use crate::{
     checks::{CHECK_BODIES, HOIST_CHECKS},
     cpu::{Bf16, Subtarget},
-    ppc_mma,
+    memory::EXPAND_VIEWS,
+    option, ppc_mma,
     prepare::{BUFFERIZE, DECOMPOSE, before_folding},
     sme,
 };
-use matrix_dialects::{Failed, Op, Options, Pass, PassBody, UPSTREAM_VECTOR_TO_LLVM};
+use matrix_dialects::{
+    Failed, Op, OpName, Options, Pass, PassBody, Pipeline, arith, builtin, cf, memref, pipeline,
+    scf, tensor, upstream_vector_to_llvm,
+};
 use std::collections::HashSet;
 
 pub(crate) static PASSES: &[&Pass] = &[
@@ -50,143 +54,116 @@ pub static LOWER_TO_LLVM: Pass = Pass {
     name: "matrix-lower-to-llvm",
     summary: "Lower everything to the LLVM dialect for a CPU target, with C wrappers",
     options: &[
-        "target",
-        "triple",
-        "cpu",
-        "features",
-        "big-endian",
-        "checks",
-        "safe-calls",
-        "serialise",
+        &option::TARGET,
+        &option::TRIPLE,
+        &option::CPU,
+        &option::FEATURES,
+        &option::BIG_ENDIAN,
+        &option::CHECKS,
+        &option::SAFE_CALLS,
+        &option::SERIALISE,
     ],
     body: PassBody::Pipeline(pipeline),
 };
 
 /// Leaves loops round accesses to strided buffers, and vector ops of few kinds.
-fn to_loops() -> String {
-    [
-        "convert-linalg-to-loops,affine-expand-index-ops,lower-affine,func.func(lower-vector-mask)",
-        vectors::LEGALIZE_VECTORS.name,
-        bytes::WIDEN_TO_BYTES.name,
-        "func.func(lower-vector-multi-reduction),upstream-simplify-vectors",
+fn to_loops() -> Pipeline {
+    pipeline![
+        "convert-linalg-to-loops",
+        "affine-expand-index-ops",
+        "lower-affine",
+        "func.func(lower-vector-mask)",
+        &vectors::LEGALIZE_VECTORS,
+        &bytes::WIDEN_TO_BYTES,
+        "func.func(lower-vector-multi-reduction)",
+        "upstream-simplify-vectors"
     ]
-    .join(",")
 }
 
 /// Leaves transfers of one dimension, and no views of buffers.
-fn to_single_rows() -> String {
-    let hoist = allocas::HOIST_ALLOCAS.name;
-    format!("convert-vector-to-scf{{lower-scalable}},matrix-expand-views,lower-affine,{hoist}")
+fn to_single_rows() -> Pipeline {
+    pipeline![
+        "convert-vector-to-scf{lower-scalable}",
+        &EXPAND_VIEWS,
+        "lower-affine",
+        &allocas::HOIST_ALLOCAS
+    ]
 }
 
 /// Passes for ops that few modules have, and that no earlier step makes.
-const RARELY_NEEDED: &[(&[&str], &str)] = &[
-    (&["arm_neon.2d"], "arm-neon-2d-to-intr"),
-    // A named op must keep its own body.
-    (
-        &["complex."],
-        "linalg-generalize-named-ops,convert-complex-to-standard",
-    ),
-    (
-        &[
-            "arith.mulsi_extended",
-            "arith.mului_extended",
-            "complex.",
-            "math.expm1",
-            "math.fpowi",
-        ],
-        math::REPAIR_MATH.name,
-    ),
-    (
-        &["math.fpowi", "math.ipowi"],
-        "convert-math-to-funcs{min-width-of-fpowi-exponent=33}",
-    ),
-    (
-        &["memref.atomic_rmw", "memref.reshape", "tensor.reshape"],
-        "memref-expand",
-    ),
-    (&["memref.realloc"], "expand-realloc"),
-    (&["scf.forall"], "scf-forall-to-for"),
-    (&["transform."], "test-transform-dialect-erase-schedule"),
-];
+fn rarely_needed(names: &HashSet<OpName>) -> Pipeline {
+    use matrix_dialects::math::{EXPM1, FPOWI, IPOWI};
+    let has = |ops: &[OpName]| ops.iter().any(|it| names.contains(it));
+    let has_dialect = |dialect| names.iter().any(|it| it.dialect() == dialect);
+    let needs_repair = has_dialect("complex")
+        || has(&[arith::MULSI_EXTENDED, arith::MULUI_EXTENDED, EXPM1, FPOWI]);
+    pipeline![
+        has_dialect("arm_neon").then_some("arm-neon-2d-to-intr"),
+        // A named op must keep its own body.
+        has_dialect("complex")
+            .then(|| pipeline!["linalg-generalize-named-ops", "convert-complex-to-standard"]),
+        needs_repair.then_some(&math::REPAIR_MATH),
+        has(&[FPOWI, IPOWI]).then_some("convert-math-to-funcs{min-width-of-fpowi-exponent=33}"),
+        has(&[memref::ATOMIC_RMW, memref::RESHAPE, tensor::RESHAPE]).then_some("memref-expand"),
+        has(&[memref::REALLOC]).then_some("expand-realloc"),
+        has(&[scf::FORALL]).then_some("scf-forall-to-for"),
+        has_dialect("transform").then_some("test-transform-dialect-erase-schedule"),
+    ]
+}
 
-fn pipeline(module: Op, options: &Options) -> Result<String, Failed> {
-    if !module.is("builtin.module") {
+fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
+    if !module.is(builtin::MODULE) {
         return Err(module.error("only a whole module can be lowered to LLVM"));
     }
     let target = Subtarget::from_options(options).map_err(|e| module.error(e))?;
     let own = &target.description.to_llvm;
-    let big_endian = ppc_mma::is_big_endian(module, options)?;
-    let flag = |name| options.flag(name).map_err(|e| module.error(e));
-    let (checks, safe_calls) = (flag("checks")?, flag("safe-calls")?);
+    let big_endian = ppc_mma::is_big_endian(module, options);
+    let (checks, safe_calls) = (
+        options.flag(option::CHECKS),
+        options.flag(option::SAFE_CALLS),
+    );
     let ops = module.walk();
     support::check_supports(&target, &ops)?;
-    let names: HashSet<&str> = ops.iter().map(|op| op.name()).collect();
-    let has = |prefix: &&str| names.iter().any(|name| name.starts_with(prefix));
-
-    let mut steps: Vec<String> = vec![
+    let names: HashSet<_> = ops.iter().map(|op| op.name()).collect();
+    let can_fail = checks || safe_calls || names.contains(&cf::ASSERT);
+    // A buffer that a call has stored may be wanted by the next call.
+    let stores_buffer = |op: &Op| op.is(memref::STORE) && op.operand(0).ty().is_memref();
+    let return_failures = (failure::RETURN_FAILURES.with(option::SAFE_CALLS, safe_calls))
+        .with(option::SERIALISE, options.flag(option::SERIALISE))
+        .with(option::BUFFERS_ESCAPE, ops.iter().any(stores_buffer));
+    let soften_bf16 =
+        bf16::SOFTEN_BF16.with(option::PASS_AS_F16, own.bf16 == Bf16::IntegersPassedAsF16);
+    // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
+    let vector_options = format!("force-32bit-vector-indices=false {}", own.vector_options);
+    Ok(pipeline![
         before_folding(module),
-        BUFFERIZE.name.into(),
-        DECOMPOSE.name.into(),
-    ];
-    steps.extend(
-        RARELY_NEEDED
-            .iter()
-            .filter(|(prefixes, _)| prefixes.iter().any(has))
-            .map(|&(_, pass)| pass.into()),
-    );
-    if checks {
-        steps.push(format!(
-            "{},convert-linalg-to-loops,{}",
-            CHECK_BODIES.name, HOIST_CHECKS.name
-        ));
-    }
-    steps.extend([to_loops(), sme::UPGRADE_ATTRIBUTES.name.into()]);
-    steps.extend((own.early)(big_endian));
-    steps.extend(own.has_ieee_extrema.then(|| math::KEEP_EXTREMA.name.into()));
-    steps.extend([
+        &BUFFERIZE,
+        &DECOMPOSE,
+        rarely_needed(&names),
+        checks.then(|| pipeline![&CHECK_BODIES, "convert-linalg-to-loops", &HOIST_CHECKS]),
+        to_loops(),
+        &sme::UPGRADE_ATTRIBUTES,
+        (own.early)(big_endian),
+        own.has_ieee_extrema.then_some(&math::KEEP_EXTREMA),
         to_single_rows(),
-        "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm".into(),
-        "arith-expand".into(),
-    ]);
-    steps.extend((own.late)(big_endian));
-    let can_fail = checks || safe_calls || names.contains("cf.assert");
-    steps.extend(safe_calls.then(|| frames::BOUND_FRAMES.name.into()));
-    steps.extend(can_fail.then(|| format!("{}{{checks={checks}}}", failure::KEEP_ASSERTIONS.name)));
-    steps.extend([
-        functions::CHOOSE_EXPORTS.name.into(),
-        long_blocks::SPLIT_LONG_BLOCKS.name.into(),
-        "convert-scf-to-cf".into(),
-        // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
-        format!(
-            "{UPSTREAM_VECTOR_TO_LLVM}{{force-32bit-vector-indices=false {}}}",
-            own.vector_options
-        ),
-    ]);
-    steps.extend(can_fail.then(|| "finalize-memref-to-llvm{use-generic-functions}".into()));
-    steps.extend([
-        "convert-to-llvm,reconcile-unrealized-casts".into(),
-        support::CHECK_LOWERED.name.into(),
-        FINISH_WRAPPERS.name.into(),
-    ]);
-    if can_fail {
-        // A buffer that a call has stored may be wanted by the next call.
-        let stores_buffer = |op: &Op| op.is("memref.store") && op.operand(0).ty().is_memref();
-        steps.push(format!(
-            "{}{{safe-calls={safe_calls} serialise={} buffers-escape={}}}",
-            failure::RETURN_FAILURES.name,
-            flag("serialise")?,
-            ops.iter().any(stores_buffer),
-        ));
-    }
-    if own.bf16 != Bf16::Native {
-        let (soften, has_bf16_abi) = (
-            bf16::SOFTEN_BF16.name,
-            own.bf16 == Bf16::IntegersPassedAsF16,
-        );
-        steps.push(format!("{soften}{{pass-as-f16={has_bf16_abi}}}"));
-    }
-    steps.extend(own.last.iter().map(|pass| pass.name.into()));
-    steps.push(sme::EXPORT.name.into());
-    Ok(steps.join(","))
+        "convert-math-to-llvm{approximate-log1p=false}",
+        "convert-math-to-libm",
+        "arith-expand",
+        (own.late)(big_endian),
+        safe_calls.then_some(&frames::BOUND_FRAMES),
+        can_fail.then(|| failure::KEEP_ASSERTIONS.with(option::CHECKS, checks)),
+        &functions::CHOOSE_EXPORTS,
+        &long_blocks::SPLIT_LONG_BLOCKS,
+        "convert-scf-to-cf",
+        upstream_vector_to_llvm(&vector_options),
+        can_fail.then_some("finalize-memref-to-llvm{use-generic-functions}"),
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+        &support::CHECK_LOWERED,
+        &FINISH_WRAPPERS,
+        can_fail.then_some(return_failures),
+        (own.bf16 != Bf16::Native).then_some(soften_bf16),
+        (own.last)(),
+        &sme::EXPORT
+    ])
 }

@@ -1,6 +1,6 @@
 //! A transform script often stays in the file that it was applied to, and is no part of the program.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, builtin};
 
 pub static ERASE_SCHEDULE: Pass = Pass {
     // Pipelines know it by this name from MLIR's own tests.
@@ -16,7 +16,7 @@ fn erase<'c>(b: Builder<'c>, module: Op<'c>) -> Result<(), Failed> {
     };
     for op in body.ops().into_iter().rev() {
         let holds_scripts =
-            op.is("builtin.module") && op.has_attribute("transform.with_named_sequence");
+            op.is(builtin::MODULE) && op.has_attribute("transform.with_named_sequence");
         if holds_scripts {
             erase(b, op)?;
         }

@@ -1,7 +1,7 @@
 //! Refuses what a machine can't run, where LLVM would abort on it or give no location.
 
 use crate::{cpu::Subtarget, sme};
-use matrix_dialects::{Failed, Op, Pass, PassBody};
+use matrix_dialects::{Failed, Op, OpName, Pass, PassBody, builtin, vector};
 use matrix_runtime::machine::{AARCH64, Architecture};
 
 pub static CHECK_LOWERED: Pass = Pass {
@@ -52,11 +52,11 @@ const OTHER_MACHINES: &[(&str, &[&str])] = &[
     ),
 ];
 
-const NOT_STREAMING: &[&str] = &[
-    "vector.compressstore",
-    "vector.expandload",
-    "vector.gather",
-    "vector.scatter",
+const NOT_STREAMING: &[OpName] = &[
+    vector::COMPRESSSTORE,
+    vector::EXPANDLOAD,
+    vector::GATHER,
+    vector::SCATTER,
 ];
 
 pub(super) fn check_supports(target: &Subtarget, ops: &[Op]) -> Result<(), Failed> {
@@ -76,7 +76,7 @@ fn why_unsupported(target: &Subtarget, op: Op) -> Option<String> {
             Some(format!("'{name}' is for {home}, but the target is {here}"))
         }
         Some(_) => (target.description.to_llvm.refusal)(target, &name),
-        None if target.streams() => (NOT_STREAMING.contains(&&*name) && sme::is_scalable(op))
+        None if target.streams() => (op.is_any(NOT_STREAMING) && sme::is_scalable(op))
             .then(|| format!("'{name}' has no scalable form in streaming mode")),
         None if target.has("sve") || !sme::is_scalable(op) => None,
         None if target.is_for(&AARCH64) => {
@@ -92,13 +92,13 @@ fn check_lowered(module: Op) -> Result<(), Failed> {
     let translates = |op: &Op| {
         *op == module
             || op.dialect() == "llvm"
-            || (op.dialect().starts_with("arm_") && op.name().contains(".intr."))
+            || (op.dialect().starts_with("arm_") && op.name().as_str().contains(".intr."))
     };
     let left = module.walk().into_iter().filter(|op| !translates(op));
     // A cast is left only because some other op is, and that one says more.
-    match left.min_by_key(|op| op.is("builtin.unrealized_conversion_cast")) {
+    match left.min_by_key(|op| op.is(builtin::UNREALIZED_CONVERSION_CAST)) {
         None => Ok(()),
-        Some(op) if op.is("builtin.module") => {
+        Some(op) if op.is(builtin::MODULE) => {
             Err(op.error("a nested module can't be compiled; move its contents out"))
         }
         Some(op) => {

@@ -2,7 +2,8 @@
 
 use matrix_dialects::limits::MAX_COMPILED_VECTOR_ELEMENTS;
 use matrix_dialects::{
-    Attribute, Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Type, Value,
+    Attribute, Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Type, Value, attr, memref,
+    vector,
 };
 
 pub static LEGALIZE_VECTORS: Pass = Pass {
@@ -26,18 +27,18 @@ fn legalize<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed>
         check_size(op)?;
         b.move_before(op);
         match (op.name(), &op.operands()[..]) {
-            ("vector.load", [memref, indices @ ..]) if is_many_rows(op.result(), *memref) => {
+            (vector::LOAD, [memref, indices @ ..]) if is_many_rows(op.result(), *memref) => {
                 b.replace(op, &[read(b, *memref, indices, op.result().ty())]);
             }
-            ("vector.store", [vector, memref, indices @ ..]) if is_many_rows(*vector, *memref) => {
+            (vector::STORE, [vector, memref, indices @ ..]) if is_many_rows(*vector, *memref) => {
                 write(b, *vector, *memref, indices);
                 b.erase(op);
             }
             // Streaming mode has no instruction that adds lanes in order.
-            ("vector.reduction", [lanes, ..])
+            (vector::REDUCTION, [lanes, ..])
                 if lanes.ty().is_scalable() && lanes.ty().element().is_float() =>
             {
-                op.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<reassoc>"));
+                op.set_attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<reassoc>"));
             }
             _ if chooses_row_at_run_time(op) => b.replace(op, &[through_memory(b, op)?]),
             _ => {}
@@ -59,14 +60,14 @@ fn check_size(op: Op) -> Result<(), Failed> {
 
 /// The vector that an extract or an insert indexes, and the operands after it.
 fn indexed(op: Op) -> Option<(Value, Vec<Value>)> {
-    let first = ["vector.extract", "vector.insert"]
+    let first = [vector::EXTRACT, vector::INSERT]
         .iter()
-        .position(|name| op.is(name))?;
+        .position(|&name| op.is(name))?;
     Some((op.operand(first), op.operands().split_off(first + 1)))
 }
 
 fn static_position(op: Op) -> Vec<i64> {
-    op.attribute("static_position")
+    op.attribute(attr::STATIC_POSITION)
         .and_then(Attribute::integers)
         .unwrap_or_default()
 }
@@ -103,7 +104,7 @@ fn through_memory<'c>(b: Builder<'c>, op: Op<'c>) -> Result<Value<'c>, Failed> {
     }
     let buffer = b.alloca(ty.element(), &b.indices(&ty.vector_shape()));
     write(b, vector, buffer, &origin);
-    if op.is("vector.extract") {
+    if op.is(vector::EXTRACT) {
         return Ok(read(b, buffer, &position, op.result().ty()));
     }
     write(b, op.operand(0), buffer, &position);
@@ -131,13 +132,9 @@ fn plain_transfer<'c>(
 
 fn read<'c>(b: Builder<'c>, memref: Value<'c>, indices: &[Value<'c>], ty: Type<'c>) -> Value<'c> {
     if !ty.is_vector() {
-        return b
-            .op("memref.load")
-            .operands(&[memref])
-            .operands(indices)
-            .value(ty);
+        return memref::load(b, memref, indices).value(ty);
     }
-    let read = b.op("vector.transfer_read").operand_groups(&[
+    let read = b.op(vector::TRANSFER_READ).operand_groups(&[
         &[memref],
         indices,
         &[b.zero(ty.element())],
@@ -149,14 +146,11 @@ fn read<'c>(b: Builder<'c>, memref: Value<'c>, indices: &[Value<'c>], ty: Type<'
 
 fn write<'c>(b: Builder<'c>, value: Value<'c>, memref: Value<'c>, indices: &[Value<'c>]) {
     if !value.ty().is_vector() {
-        b.op("memref.store")
-            .operands(&[value, memref])
-            .operands(indices)
-            .build();
+        memref::store(b, value, memref, indices).build();
         return;
     }
     let write = b
-        .op("vector.transfer_write")
+        .op(vector::TRANSFER_WRITE)
         .operand_groups(&[&[value], &[memref], indices, &[]]);
     write
         .attributes(&plain_transfer(b, value.ty(), memref.ty()))

@@ -1,14 +1,17 @@
 //! Gathers converted entry points into one `spirv.module`, and gives them their variables.
 
 use super::kernel::{Global, WORKGROUP_SIZE, forbid_contraction};
-use matrix_dialects::{Attribute, Builder, Failed, Op, Options, Pass, PassBody, Point, Type};
+use crate::option;
+use matrix_dialects::{
+    Attribute, Builder, Failed, Op, Options, Pass, PassBody, Point, Type, attr, spirv,
+};
 use matrix_runtime::profile::{Feature, Profile};
 use std::collections::{BTreeSet, HashMap};
 
 pub static ASSEMBLE: Pass = Pass {
     name: "matrix-vulkan-assemble",
     summary: "Gather SPIR-V entry points and their variables into a spirv.module",
-    options: crate::target::OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(assemble),
 };
 
@@ -24,7 +27,7 @@ pub fn allow_all_types<'c>(b: Builder<'c>, module: Op<'c>) {
 }
 
 fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let (device, functions) = (super::device(root, options)?, root.find_all("spirv.func"));
+    let (device, functions) = (super::device(root, options)?, root.find_all(spirv::FUNC));
     root.remove_attribute("spirv.target_env");
     root.remove_attribute(super::DEVICE_ATTRIBUTE);
     root.remove_attribute(super::PLAIN_ATTRIBUTE);
@@ -52,11 +55,11 @@ fn assemble<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), F
 
 /// A matrix stays in registers only if the driver unrolls each loop that indexes it.
 fn unroll_loops_over_components<'c>(b: Builder<'c>, function: Op<'c>) {
-    for length in function.find_all("spirv.KHR.CooperativeMatrixLength") {
+    for length in function.find_all(spirv::KHR_COOPERATIVE_MATRIX_LENGTH) {
         let users = length.result().uses().into_iter();
         for repeat in users.filter_map(|at| at.op.parent()) {
             repeat.set_attribute(
-                "loop_control",
+                attr::LOOP_CONTROL,
                 b.dialect_attr("#spirv.loop_control<Unroll>"),
             );
         }
@@ -108,12 +111,12 @@ fn declare_variables<'c>(
             format!("{name}_{}", declared.len()),
         );
         let symbol = *declared.entry(key).or_insert_with(|| {
-            let variable = b.op("spirv.GlobalVariable").attributes(&attributes).build();
-            variable.set_attribute("sym_name", b.string_attr(&name));
+            let variable = b.op(spirv::GLOBAL_VARIABLE).attributes(&attributes).build();
+            variable.set_attribute(attr::SYM_NAME, b.string_attr(&name));
             b.symbol_attr(&name)
         });
         for &placeholder in addresses {
-            let address = b.op("spirv.mlir.addressof").attribute("variable", symbol);
+            let address = spirv::mlir_addressof(b, symbol);
             b.replace(
                 placeholder,
                 &[b.at(Point::Before(placeholder), || address.value(*ty))],
@@ -127,7 +130,10 @@ fn declare_variables<'c>(
 fn is_written(address: &Op) -> bool {
     let elements = address.result().uses().into_iter();
     let mut accesses = elements.flat_map(|at| at.op.result().uses());
-    accesses.any(|at| at.op.name().ends_with("Store"))
+    accesses.any(|at| {
+        at.op
+            .is_any(&[spirv::STORE, spirv::KHR_COOPERATIVE_MATRIX_STORE])
+    })
 }
 
 fn declare_entry_point<'c>(

@@ -5,7 +5,7 @@
 //! subtraction leaves the field as a float. It has no fast-math flags, so no driver regroups it.
 
 use super::kernel::is_kernel;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Type, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Type, Value, arith};
 
 pub static DECODE_BIT_FIELDS: Pass = Pass {
     name: "matrix-vulkan-bit-fields",
@@ -38,8 +38,8 @@ fn decode_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Fai
             }
             b.move_before(op);
             let decoded = match op.name() {
-                "arith.sitofp" | "arith.uitofp" => converted(b, op),
-                "arith.extsi" | "arith.extui" => extended(b, op),
+                arith::SITOFP | arith::UITOFP => converted(b, op),
+                arith::EXTSI | arith::EXTUI => extended(b, op),
                 _ => None,
             };
             decoded.into_iter().for_each(|it| b.replace(op, &[it]));
@@ -54,12 +54,12 @@ fn extended<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
     let with = |op, value, number: u32| b.binary(op, value, b.int(ty, number.into()));
     let bits = match field.signed {
         true => {
-            let top = with("arith.shli", field.source, 32 - field.shift - field.bits);
-            with("arith.shrsi", top, 32 - field.bits)
+            let top = with(arith::SHLI, field.source, 32 - field.shift - field.bits);
+            with(arith::SHRSI, top, 32 - field.bits)
         }
         false => with(
-            "arith.andi",
-            with("arith.shrui", field.source, field.shift),
+            arith::ANDI,
+            with(arith::SHRUI, field.source, field.shift),
             field.mask(),
         ),
     };
@@ -69,7 +69,7 @@ fn extended<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
 fn converted<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
     let (ty, single) = (op.result().ty(), b.f32_type());
     (!ty.is_shaped() && ty.bits() <= Some(32)).then_some(())?;
-    let (mut integer, signed) = (op.operand(0), op.is("arith.sitofp"));
+    let (mut integer, signed) = (op.operand(0), op.is(arith::SITOFP));
     let read = |it: Field<'c>| {
         if signed {
             Some(it)
@@ -84,9 +84,9 @@ fn converted<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
         Some(field) => (field, None),
         None => {
             integer = integer
-                .defined_by("arith.extsi")
+                .defined_by(arith::EXTSI)
                 .map_or(integer, |it| it.operand(0));
-            let difference = integer.defined_by("arith.subi").filter(|_| signed)?;
+            let difference = integer.defined_by(arith::SUBI).filter(|_| signed)?;
             let [field, zero] = [0, 1].map(|i| Field::of(difference.operand(i), REACH));
             let (field, [least, most]) = (field.filter(Field::is_packed)?, zero?.range());
             let [low, high] = field.range();
@@ -97,7 +97,7 @@ fn converted<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Value<'c>> {
     };
     let (float, mut excess) = field.in_mantissa(b);
     if let Some(zero_point) = zero_point {
-        excess = b.add(excess, b.cast("arith.sitofp", zero_point, single));
+        excess = b.add(excess, b.cast(arith::SITOFP, zero_point, single));
     }
     Some(b.resize(b.sub(float, excess), ty, true))
 }
@@ -125,28 +125,28 @@ impl<'c> Field<'c> {
     }
 
     fn derived(op: Op<'c>, ty: Type<'c>, reach: u32) -> Option<Self> {
-        let name = op.name().strip_prefix("arith.")?;
+        let name = op.name();
         let (operand, width) = (*op.operands().first()?, ty.bits()?);
         let of = |value| Self::of(value, reach);
         let constant = |op: Op| op.operands().get(1)?.constant()?.integer();
         let distance = |op| u32::try_from(constant(op)?).ok().filter(|&it| it < width);
         match name {
-            "extsi" => of(operand),
-            "extui" => of(operand)?.as_unsigned(operand.ty()),
-            "trunci" => of(operand).and_then(|it| match holds(ty, it.range()) {
+            arith::EXTSI => of(operand),
+            arith::EXTUI => of(operand)?.as_unsigned(operand.ty()),
+            arith::TRUNCI => of(operand).and_then(|it| match holds(ty, it.range()) {
                 true => Some(it),
                 false => it.low_bits(width, true),
             }),
-            "addi" => of(operand)?.plus(constant(op)?),
-            "subi" => of(operand)?.plus(constant(op)?.checked_neg()?),
-            "andi" => {
+            arith::ADDI => of(operand)?.plus(constant(op)?),
+            arith::SUBI => of(operand)?.plus(constant(op)?.checked_neg()?),
+            arith::ANDI => {
                 let mask = u32::try_from(constant(op)?).ok()?;
                 (mask.trailing_ones() == mask.count_ones()).then_some(())?;
                 let field = of(operand)?.as_unsigned(ty)?;
                 field.low_bits(mask.count_ones().min(field.bits), false)
             }
-            "shrui" => of(operand)?.as_unsigned(ty)?.without_low(distance(op)?),
-            "shrsi" => match operand.defined_by("arith.shli") {
+            arith::SHRUI => of(operand)?.as_unsigned(ty)?.without_low(distance(op)?),
+            arith::SHRSI => match operand.defined_by(arith::SHLI) {
                 Some(up) => (of(up.operand(0))?.low_bits(width - distance(up)?, true)?)
                     .without_low(distance(op)?.checked_sub(distance(up)?)?),
                 None => of(operand)?.without_low(distance(op)?),
@@ -217,16 +217,16 @@ impl<'c> Field<'c> {
         let sign = u32::from(self.signed) << (self.bits - 1);
         let fields = (shift % self.bits..MANTISSA_BITS).step_by(self.bits as usize);
         let signs = fields.fold(0, |signs, at| signs | sign << at);
-        let flipped = with("arith.xori", with("arith.shrui", self.source, down), signs);
-        let ones = with("arith.ori", flipped, u32::MAX << MANTISSA_BITS);
+        let flipped = with(arith::XORI, with(arith::SHRUI, self.source, down), signs);
+        let ones = with(arith::ORI, flipped, u32::MAX << MANTISSA_BITS);
         let float = with(
-            "arith.andi",
+            arith::ANDI,
             ones,
             (power as f32).to_bits() | self.mask() << shift,
         );
         let excess = i64::from(power + sign) - self.bias;
         (
-            b.cast("arith.bitcast", float, single),
+            b.cast(arith::BITCAST, float, single),
             b.float(single, excess as f64),
         )
     }

@@ -6,7 +6,9 @@ use crate::{
     parameter::parameter,
     prepare::{read_whole, write_whole},
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Point, Value};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Point, Value, attr, builtin, cf, func, memref,
+};
 use matrix_runtime::Signature;
 
 pub static SETTLE_INTERFACE: Pass = Pass {
@@ -24,10 +26,10 @@ pub fn signature(function: Op) -> Option<Signature> {
 }
 
 fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
-    if !module.is("builtin.module") {
+    if !module.is(builtin::MODULE) {
         return Err(module.error("only a whole module can be compiled for Vulkan"));
     }
-    if let Some(call) = module.find_all("func.call").first() {
+    if let Some(call) = module.find_all(func::CALL).first() {
         return Err(call.error("Vulkan code cannot call an external or a recursive function"));
     }
     record_origins(b, module);
@@ -35,8 +37,8 @@ fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Fai
     scalarise_shape_tensors(b, module);
     let mut ops = module.body().into_iter().flat_map(|body| body.ops());
     ops.try_for_each(|op| match op.name() {
-        "func.func" => settle(b, op),
-        "memref.global" => Ok(()),
+        func::FUNC => settle(b, op),
+        memref::GLOBAL => Ok(()),
         name => Err(op.error(format!(
             "a module for Vulkan holds func.func and memref.global, not {name}"
         ))),
@@ -45,11 +47,11 @@ fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Fai
 
 /// Their messages are shown during a call, when the IR is gone.
 fn locate_assertions<'c>(b: Builder<'c>, module: Op<'c>) {
-    for assertion in module.find_all("cf.assert") {
-        let message = assertion.attribute("msg").and_then(|it| it.string());
+    for assertion in module.find_all(cf::ASSERT) {
+        let message = assertion.attribute(attr::MSG).and_then(|it| it.string());
         if let Some((message, position)) = message.zip(assertion.location().position()) {
             let located = format!("{message} (cf.assert at {position})");
-            assertion.set_attribute("msg", b.string_attr(&located));
+            assertion.set_attribute(attr::MSG, b.string_attr(&located));
         }
     }
 }
@@ -95,7 +97,7 @@ fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             let buffer = b.alloc(ty.element(), &b.indices(&ty.vector_shape()));
             match ty.is_vector() {
                 true => write_whole(b, result, buffer),
-                false => _ = b.op("memref.store").operands(&[result, buffer]).build(),
+                false => _ = memref::store(b, result, buffer, &[]).build(),
             }
             exit.set_operand(position, buffer);
         }

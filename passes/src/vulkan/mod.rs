@@ -19,9 +19,10 @@ pub use host::Launches;
 pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
 
 use crate::{
-    LOWER_CONTRACTIONS, contraction::lower_contractions, fuse::FUSE_PRODUCERS, target::Target,
+    LOWER_CONTRACTIONS, canonicalize::CANONICALIZE, contraction::lower_contractions, cse::CSE,
+    fuse::FUSE_PRODUCERS, memory::EXPAND_VIEWS, option, target::Target,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Pipeline, pipeline};
 use matrix_runtime::profile::Profile;
 
 /// A module's attribute that holds a device profile as JSON. The option `device` overrides it.
@@ -33,12 +34,12 @@ pub const PLAIN_ATTRIBUTE: &str = "matrix.plain_kernels";
 pub static TO_COOP_MATRIX: Pass = Pass {
     name: "convert-vector-to-coop-matrix",
     summary: "Turn functions into SPIR-V kernels on cooperative matrices, with a launch plan",
-    options: &["device", "require-engine", "report"],
+    options: &[&option::DEVICE, &option::REQUIRE_ENGINE, &option::REPORT],
     body: PassBody::Pipeline(|_, options| {
-        Ok(format!(
-            "{}{{target=vulkan {options}}}",
-            LOWER_CONTRACTIONS.name
-        ))
+        Ok(LOWER_CONTRACTIONS
+            .given(options)
+            .with(option::TARGET, NAME.to_owned())
+            .into())
     }),
 };
 
@@ -49,7 +50,10 @@ pub(crate) use {
 
 fn device(module: Op, options: &Options) -> Result<Profile, Failed> {
     let attached = module.attribute(DEVICE_ATTRIBUTE);
-    match (options.value("device"), attached.and_then(|it| it.string())) {
+    match (
+        options.get(option::DEVICE).as_deref(),
+        attached.and_then(|it| it.string()),
+    ) {
         (Some(name), _) => Profile::find(name),
         (None, Some(json)) => Profile::from_json(&json),
         (None, None) => Ok(Profile::default()),
@@ -66,26 +70,34 @@ impl Target for Vulkan {
         true
     }
 
-    fn pipeline(&self, lowering: String, options: &Options) -> String {
-        let configured = |pass: &Pass| format!("{}{{{options}}}", pass.name);
-        [
-            "inline{default-pipeline=matrix-canonicalize},symbol-dce,lower-affine",
-            SETTLE_INTERFACE.name,
+    fn pipeline(&self, lowering: Pipeline, options: &Options) -> Pipeline {
+        pipeline![
+            "inline{default-pipeline=matrix-canonicalize}",
+            "symbol-dce",
+            "lower-affine",
+            &SETTLE_INTERFACE,
             "convert-elementwise-to-linalg",
-            &configured(&FIND_ATTENTION),
-            &format!("{}{{device-memory}}", FUSE_PRODUCERS.name),
-            &lowering,
-            "scf-forall-to-for,lower-affine",
-            &configured(&DISPATCH_NESTS),
-            "matrix-expand-views,lower-affine,matrix-canonicalize,matrix-cse",
-            DECODE_BIT_FIELDS.name,
-            &configured(&PLAN_LAUNCHES),
-            "math-extend-to-supported-types,arith-expand,matrix-cse",
-            "convert-math-to-spirv,convert-scf-to-spirv,reconcile-unrealized-casts",
-            &configured(&ASSEMBLE),
-            DEDUCE_REQUIREMENTS.name,
+            FIND_ATTENTION.given(options),
+            FUSE_PRODUCERS.with(option::DEVICE_MEMORY, true),
+            lowering,
+            "scf-forall-to-for",
+            "lower-affine",
+            DISPATCH_NESTS.given(options),
+            &EXPAND_VIEWS,
+            "lower-affine",
+            &CANONICALIZE,
+            &CSE,
+            &DECODE_BIT_FIELDS,
+            PLAN_LAUNCHES.given(options),
+            "math-extend-to-supported-types",
+            "arith-expand",
+            &CSE,
+            "convert-math-to-spirv",
+            "convert-scf-to-spirv",
+            "reconcile-unrealized-casts",
+            ASSEMBLE.given(options),
+            &DEDUCE_REQUIREMENTS
         ]
-        .join(",")
     }
 
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {

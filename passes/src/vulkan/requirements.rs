@@ -3,8 +3,9 @@
 //! A module with cooperative matrices gets the Vulkan memory model. Under that model a barrier
 //! orders only accesses that are marked as shared, and only if it says so itself.
 
+use crate::option;
 use matrix_dialects::{
-    Builder, Failed, Op, Options, Pass, PassBody, Type,
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, Type, attr, spirv,
     spirv::{Need, Storage, access, semantics},
 };
 use std::collections::{BTreeMap, HashSet};
@@ -12,7 +13,7 @@ use std::collections::{BTreeMap, HashSet};
 pub static DEDUCE_REQUIREMENTS: Pass = Pass {
     name: "spirv-deduce-requirements",
     summary: "Choose the memory model, capabilities and extensions of SPIR-V for Vulkan",
-    options: &["extensions"],
+    options: &[&option::EXTENSIONS],
     body: PassBody::Rewrite(deduce_all),
 };
 
@@ -33,19 +34,20 @@ const CORE_EXTENSIONS: &[&str] = &[
     "SPV_KHR_variable_pointers",
 ];
 
-const ACCESSES: &[&str] = &[
-    "spirv.Load",
-    "spirv.Store",
-    "spirv.KHR.CooperativeMatrixLoad",
-    "spirv.KHR.CooperativeMatrixStore",
+const ACCESSES: &[OpName] = &[
+    spirv::LOAD,
+    spirv::STORE,
+    spirv::KHR_COOPERATIVE_MATRIX_LOAD,
+    spirv::KHR_COOPERATIVE_MATRIX_STORE,
 ];
 
 /// The option `extensions=A,B` allows only those. By default any is allowed.
 fn deduce_all<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let allowed = options
-        .value("extensions")
+    let extensions = options.get(option::EXTENSIONS);
+    let allowed = extensions
+        .as_deref()
         .map(|list| list.split(',').map(str::trim).collect::<Vec<_>>());
-    let mut modules = root.find_all("spirv.module").into_iter();
+    let mut modules = root.find_all(spirv::MODULE).into_iter();
     modules.try_for_each(|module| deduce(b, module, allowed.as_deref()))
 }
 
@@ -74,7 +76,7 @@ fn deduce<'c>(b: Builder<'c>, module: Op<'c>, allowed: Option<&[&str]>) -> Resul
         .chain(declared.extensions.keys())
         .map(String::as_str)
         .collect();
-    module.set_attribute("vce_triple", b.spirv_triple_attr(&names));
+    module.set_attribute(attr::VCE_TRIPLE, b.spirv_triple_attr(&names));
     Ok(())
 }
 
@@ -82,9 +84,9 @@ fn deduce<'c>(b: Builder<'c>, module: Op<'c>, allowed: Option<&[&str]>) -> Resul
 fn choose_vulkan_model<'c>(b: Builder<'c>, module: Op<'c>, has_matrices: bool) -> bool {
     let vulkan = b.dialect_attr(VULKAN_MODEL);
     if has_matrices && module.attribute(KEEP_MEMORY_MODEL).is_none() {
-        module.set_attribute("memory_model", vulkan);
+        module.set_attribute(attr::MEMORY_MODEL, vulkan);
     }
-    let is_vulkan = module.attribute("memory_model") == Some(vulkan);
+    let is_vulkan = module.attribute(attr::MEMORY_MODEL) == Some(vulkan);
     if has_matrices && !is_vulkan {
         let message = "cooperative matrices need the Vulkan memory model, so with the one given the module will not validate";
         module.location().warning(message);
@@ -98,12 +100,12 @@ fn share_accesses<'c>(b: Builder<'c>, module: Op<'c>) {
     let mut ordered = semantics::WORKGROUP_MEMORY;
     for barrier in ops
         .iter()
-        .filter(|op| op.is("spirv.ControlBarrier") || op.is("spirv.MemoryBarrier"))
+        .filter(|op| op.is(spirv::CONTROL_BARRIER) || op.is(spirv::MEMORY_BARRIER))
     {
         let flags = flags(*barrier, "memory_semantics");
         ordered |= flags;
         barrier.set_attribute(
-            "memory_semantics",
+            attr::MEMORY_SEMANTICS,
             b.memory_semantics_attr(with_visibility(flags)),
         );
     }
@@ -111,13 +113,16 @@ fn share_accesses<'c>(b: Builder<'c>, module: Op<'c>) {
         (Storage::Workgroup, semantics::WORKGROUP_MEMORY),
         (Storage::Buffer, semantics::BUFFER_MEMORY),
     ];
-    for op in ops.iter().filter(|op| ACCESSES.contains(&op.name())) {
+    for op in ops.iter().filter(|op| op.is_any(ACCESSES)) {
         let pointer = op.operand(0).ty();
         if shared
             .iter()
             .any(|&(storage, flag)| ordered & flag != 0 && pointer.points_into(storage))
         {
-            let name = if op.name().contains("Matrix") {
+            let name = if op.is_any(&[
+                spirv::KHR_COOPERATIVE_MATRIX_LOAD,
+                spirv::KHR_COOPERATIVE_MATRIX_STORE,
+            ]) {
                 "memory_operand"
             } else {
                 "memory_access"
@@ -161,7 +166,7 @@ impl<'c> Declared<'c> {
     fn of_contents(module: Op<'c>) -> Self {
         let mut declared = Self::default();
         declared.capability("Shader", module);
-        if module.find_all("spirv.EntryPoint").is_empty() {
+        if module.find_all(spirv::ENTRY_POINT).is_empty() {
             declared.capability("Linkage", module);
         }
         let mut seen = HashSet::new();
@@ -201,11 +206,11 @@ impl<'c> Declared<'c> {
 
     /// MLIR doesn't know what decorations need.
     fn add_decorations(&mut self, op: Op<'c>) {
-        if op.attribute("linkage_attributes").is_some() {
+        if op.attribute(attr::LINKAGE_ATTRIBUTES).is_some() {
             self.capability("Linkage", op);
         }
         if op
-            .attribute("built_in")
+            .attribute(attr::BUILT_IN)
             .and_then(|name| name.string())
             .is_some_and(|name| name.contains("Subgroup"))
         {
@@ -221,7 +226,7 @@ impl<'c> Declared<'c> {
         if let Some(op) = module
             .walk()
             .into_iter()
-            .find(|op| op.attribute("memory_scope") == device)
+            .find(|op| op.attribute(attr::MEMORY_SCOPE) == device)
         {
             self.capability("VulkanMemoryModelDeviceScope", op);
         }

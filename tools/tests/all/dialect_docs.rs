@@ -47,14 +47,17 @@ fn ppc_mma_reference_lists_every_op() {
     let mut ops: Vec<_> = ppc_mma::OPS.iter().collect();
     ops.sort_by_key(|op| {
         (
-            op.name.contains("ger"),
-            op.name.replace(".pm", "."),
+            op.name.as_str().contains("ger"),
+            op.name.as_str().replace(".pm", "."),
             op.masks.len(),
         )
     });
     let row = |op: &OpInfo| {
         let masks: Vec<_> = op.masks.iter().map(|mask| mask.width.to_string()).collect();
-        let (name, intrinsic) = (code(op.name, "ppc_mma."), code(op.intrinsic, "llvm.ppc."));
+        let (name, intrinsic) = (
+            code(op.name.as_str(), "ppc_mma."),
+            code(op.intrinsic, "llvm.ppc."),
+        );
         vec![
             name,
             list(op.operands),
@@ -77,7 +80,13 @@ fn ppc_mma_reference_lists_every_op() {
 
 #[test]
 fn arm_sme_reference_lists_every_added_op() {
-    let row = |op: &OpInfo| vec![code(op.name, ""), op.summary.into(), code(op.intrinsic, "")];
+    let row = |op: &OpInfo| {
+        vec![
+            code(op.name.as_str(), ""),
+            op.summary.into(),
+            code(op.intrinsic, ""),
+        ]
+    };
     assert_page_ends_with(
         "arm-sme-dialect.md",
         &["Op", "What it does", "Intrinsic"],

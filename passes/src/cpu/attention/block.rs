@@ -5,12 +5,9 @@ use crate::{
     memory::{Access, fill, generic},
     polynomials::Math,
 };
-use matrix_dialects::{Builder, Index, Point, Type, Value};
+use matrix_dialects::{Builder, Index, Point, Type, Value, arith, arith::CmpIPredicate, linalg};
 
 const MOST_WORD: i64 = i32::MAX as i64;
-
-/// Of the predicates of `arith.cmpi`.
-const FIRST_UNSIGNED: i64 = 6;
 
 /// Some of attention's points: from `first` on, with these extents along the axes that a step names.
 pub struct Block<'a, 'c> {
@@ -106,32 +103,26 @@ impl<'c> Block<'_, 'c> {
 /// Makes a mask's comparisons of a key's index take 32 bits, so that they fill no more vectors than the scores.
 fn compare_in_words<'c>(b: Builder<'c>, value: Value<'c>, key: Index<'c>) {
     for at in value.uses() {
-        if at.op.is("arith.index_cast") && at.op.result().ty().bits() == Some(64) {
+        if at.op.is(arith::INDEX_CAST) && at.op.result().ty().bits() == Some(64) {
             compare_in_words(b, at.op.result(), key);
         }
-        let predicate = at.op.attribute("predicate").and_then(|it| it.integer());
-        let Some(predicate) = predicate.filter(|_| {
-            at.op.is("arith.cmpi")
-                && at.op.operand(0) != at.op.operand(1)
-                && at.op.operand(at.operand) == value
-        }) else {
+        let predicate = CmpIPredicate::of(at.op);
+        let Some(predicate) = predicate
+            .filter(|_| at.op.operand(0) != at.op.operand(1) && at.op.operand(at.operand) == value)
+        else {
             continue;
         };
         b.at(Point::Before(at.op), || {
             let other = at.op.operand(1 - at.operand);
             // A number beyond either end of the keys compares as the nearest such number does.
-            let other = match predicate >= FIRST_UNSIGNED {
-                true => b.with_int("arith.minui", other, MOST_WORD),
-                false => b.with_int(
-                    "arith.minsi",
-                    b.with_int("arith.maxsi", other, -1),
-                    MOST_WORD,
-                ),
+            let other = match predicate.is_unsigned() {
+                true => b.with_int(arith::MINUI, other, MOST_WORD),
+                false => b.with_int(arith::MINSI, b.with_int(arith::MAXSI, other, -1), MOST_WORD),
             };
             let op = if other.ty().is_index() {
-                "arith.index_cast"
+                arith::INDEX_CAST
             } else {
-                "arith.trunci"
+                arith::TRUNCI
             };
             at.op
                 .set_operand(1 - at.operand, b.cast(op, other, b.int_type(32)));
@@ -141,9 +132,7 @@ fn compare_in_words<'c>(b: Builder<'c>, value: Value<'c>, key: Index<'c>) {
 }
 
 pub fn counter(b: Builder<'_>, index: usize) -> Index<'_> {
-    let counter = b
-        .op("linalg.index")
-        .attribute("dim", b.i64_attr(index as i64));
+    let counter = linalg::index(b, b.i64_attr(index as i64));
     b.index(counter.value(b.index_type()))
 }
 
@@ -186,7 +175,7 @@ pub fn emit<'c>(
     });
     // A NaN among the scores reaches the total, so the maximum needn't keep it.
     block.step(&each, &[&scores], &top, |it, top| {
-        b.binary("arith.maxnumf", top, it[0])
+        b.binary(arith::MAXNUMF, top, it[0])
     });
     block.step(&each, &[&scores, &top], &powers, |it, old| {
         b.resize(Math(b).exp_of_negative(b.sub(it[0], it[1])), old.ty(), true)
@@ -200,7 +189,7 @@ pub fn emit<'c>(
     let sums = block.temporary(float, &[query, value], Some(zero));
     block.product([query, value, key], [&powers, &v], &sums);
     block.step(&[query, value], &[&sums, &total], &result, |it, old| {
-        b.resize(b.binary("arith.divf", it[0], it[1]), old.ty(), true)
+        b.resize(b.binary(arith::DIVF, it[0], it[1]), old.ty(), true)
     });
     for Buffer(buffer, _) in [products, scores, top, total, powers, sums] {
         b.dealloc(buffer);

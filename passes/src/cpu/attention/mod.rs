@@ -19,7 +19,9 @@ use crate::{
     memory::mixed_indices,
     sme::has_own_state,
 };
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Point};
+use matrix_dialects::{
+    Builder, Failed, Index, Op, Options, Pass, PassBody, Point, func, memref, scf,
+};
 
 pub static FIND_ATTENTION: Pass = Pass {
     name: "matrix-cpu-find-attention",
@@ -66,7 +68,7 @@ fn pays(attention: &Description) -> bool {
 }
 
 fn block_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for call in module.find_all("func.call") {
+    for call in module.find_all(func::CALL) {
         if let Some(attention) = Attention::of(b, call, false) {
             emit(b, &attention);
             attention.erase(b);
@@ -86,7 +88,7 @@ fn emit<'c>(b: Builder<'c>, attention: &Attention<'c>) {
     let all = batches.iter().fold(blocks, |all, &axis| all * sizes[axis]);
     // `for_each` would leave no loop to mark if there is a single block.
     let bounds = [b.index(0), all, b.index(1)].map(Index::value);
-    let each = (b.op("scf.for").operands(&bounds).regions(1))
+    let each = (b.op(scf::FOR).operands(&bounds).regions(1))
         .attribute(BLOCKS, b.unit_attr())
         .build();
     let body = each.append_block(0);
@@ -106,7 +108,7 @@ fn emit<'c>(b: Builder<'c>, attention: &Attention<'c>) {
             extents[axes.key] = visible.keys(&point, extents[axes.query]);
         }
         block::emit(b, attention, &point, &extents);
-        b.op("scf.yield").build();
+        scf::r#yield(b, &[]).build();
     });
     visible.into_iter().for_each(visible::Table::free);
 }
@@ -119,7 +121,7 @@ pub fn is_in_block(b: Builder) -> bool {
 
 /// Takes a size from the op that made the view, so that the view needn't stay.
 fn resolve_size<'c>(b: Builder<'c>, dim: Op<'c>) -> Option<()> {
-    let view = dim.operand(0).defined_by("memref.reinterpret_cast")?;
+    let view = dim.operand(0).defined_by(memref::REINTERPRET_CAST)?;
     b.move_before(dim);
     let sizes = mixed_indices(
         b,
@@ -136,13 +138,13 @@ fn resolve_size<'c>(b: Builder<'c>, dim: Op<'c>) -> Option<()> {
 
 /// Makes a kernel of each loop over blocks, once its steps are calls.
 pub fn outline_loops<'c>(b: Builder<'c>, module: Op<'c>, has_threads: bool) {
-    let mut loops = module.find_all("scf.for");
+    let mut loops = module.find_all(scf::FOR);
     loops.retain(|it| it.has_attribute(BLOCKS));
     for each in loops {
         each.remove_attribute(BLOCKS);
         let caller = each.enclosing_function().expect("a call was there");
         let next = each.next().expect("a terminator follows");
-        each.find_all("memref.dim")
+        each.find_all(memref::DIM)
             .into_iter()
             .for_each(|op| _ = resolve_size(b, op));
         b.erase_dead_ops(each);
@@ -153,7 +155,13 @@ pub fn outline_loops<'c>(b: Builder<'c>, module: Op<'c>, has_threads: bool) {
             .filter(|it| it.dialect() == "memref")
         {
             let is_outside = op.operands().iter().all(|it| !it.is_defined_inside(each));
-            if is_outside && (op.is("memref.dim") || op.name().contains(".extract_")) {
+            if is_outside
+                && op.is_any(&[
+                    memref::DIM,
+                    memref::EXTRACT_ALIGNED_POINTER_AS_INDEX,
+                    memref::EXTRACT_STRIDED_METADATA,
+                ])
+            {
                 b.adopt(op);
             }
         }

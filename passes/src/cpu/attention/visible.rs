@@ -15,7 +15,7 @@ use crate::{
     cpu::scratch::start_of,
     memory::{Access, View, fill, generic},
 };
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Value, arith, memref};
 
 /// `exp` of less than minus this is 0, even with subnormal numbers.
 const UNDERFLOW: f64 = 110.0;
@@ -45,17 +45,17 @@ fn largest<'c>(b: Builder<'c>, memref: Value<'c>) -> Value<'c> {
         &[whole],
         &Access::along(cell, rank, &[]),
         |it, most| {
-            let bits = b.cast("arith.bitcast", b.resize(it[0], float, true), word);
+            let bits = b.cast(arith::BITCAST, b.resize(it[0], float, true), word);
             b.binary(
-                "arith.maxsi",
+                arith::MAXSI,
                 most,
-                b.with_int("arith.andi", bits, i32::MAX.into()),
+                b.with_int(arith::ANDI, bits, i32::MAX.into()),
             )
         },
     );
-    let bits = b.op("memref.load").operands(&[cell]).value(word);
+    let bits = memref::load(b, cell, &[]).value(word);
     b.dealloc(cell);
-    b.cast("arith.bitcast", bits, float)
+    b.cast(arith::BITCAST, bits, float)
 }
 
 impl<'c> Table<'c> {
@@ -108,11 +108,11 @@ impl<'c> Table<'c> {
         // Twice, for the sum's rounding.
         let bound = b.mul(
             b.mul(q, k),
-            b.cast("arith.uitofp", b.add(depth, depth), float),
+            b.cast(arith::UITOFP, b.add(depth, depth), float),
         );
         // It is NaN if V has an infinity or a NaN.
         let margin = b.add(b.float(float, UNDERFLOW), b.sub(v, v));
-        let ends = [bound, b.unary("arith.negf", bound)];
+        let ends = [bound, b.unary(arith::NEGF, bound)];
 
         let (batches, loops): (Vec<_>, Vec<_>) =
             self.counts.1.iter().partition(|&&it| it != self.query);
@@ -139,7 +139,7 @@ impl<'c> Table<'c> {
                     &floor,
                     |inputs, _| {
                         let [x, y] = enclose(&loops, inputs);
-                        b.sub(b.binary("arith.minimumf", x, y), margin)
+                        b.sub(b.binary(arith::MINIMUMF, x, y), margin)
                     },
                 );
                 let counts = View::of(b, self.counts.0);
@@ -156,9 +156,9 @@ impl<'c> Table<'c> {
                 let inputs = Vec::from_iter([&keys, &floor].into_iter().chain(&inputs));
                 block.step(&each, &inputs, &counts, |it, most| {
                     let [x, y] = enclose(&each, &it[2..]).map(|score| b.is_less(score, it[1]));
-                    let count = b.with_int("arith.addi", counter(b, loops.len()).to_int(32), 1);
-                    let count = b.select(b.binary("arith.andi", x, y), b.zero(most.ty()), count);
-                    b.binary("arith.maxsi", most, count)
+                    let count = b.with_int(arith::ADDI, counter(b, loops.len()).to_int(32), 1);
+                    let count = b.select(b.binary(arith::ANDI, x, y), b.zero(most.ty()), count);
+                    b.binary(arith::MAXSI, most, count)
                 });
                 b.dealloc(floor.0);
             },
@@ -177,9 +177,9 @@ impl<'c> Table<'c> {
         );
         let rows = if rows { queries } else { b.index(1) };
         let most = b.fold(0, rows, 1, vec![b.zero(counts.element)], |i, most| {
-            vec![b.binary("arith.maxui", most[0], counts.at(i).load())]
+            vec![b.binary(arith::MAXUI, most[0], counts.at(i).load())]
         })[0];
-        let most = b.index(b.cast("arith.index_cast", most, b.index_type()));
+        let most = b.index(b.cast(arith::INDEX_CAST, most, b.index_type()));
         let all = self.sizes[self.key];
         most.less_than(0)
             .select(all, most.round_up(KEY_MULTIPLE).min(all))

@@ -13,7 +13,7 @@ use super::{
     subtarget::Subtarget,
     vector::VectorUnit,
 };
-use matrix_dialects::Pass;
+use matrix_dialects::{Pipeline, pipeline};
 use matrix_runtime::machine::Architecture;
 use std::fmt;
 
@@ -64,10 +64,10 @@ pub struct OneRow {
 /// A target's own part of the way to the LLVM dialect.
 pub struct ToLlvm {
     /// The passes that run once linalg is gone, and those that run before the conversion itself.
-    pub early: fn(big_endian: bool) -> Vec<String>,
-    pub late: fn(big_endian: bool) -> Vec<String>,
+    pub early: fn(big_endian: bool) -> Pipeline,
+    pub late: fn(big_endian: bool) -> Pipeline,
     /// The passes that run on the finished LLVM dialect.
-    pub last: &'static [&'static Pass],
+    pub last: fn() -> Pipeline,
     /// For upstream's `convert-vector-to-llvm`.
     pub vector_options: &'static str,
     pub bf16: Bf16,
@@ -88,9 +88,9 @@ pub enum Bf16 {
 
 impl ToLlvm {
     pub const PLAIN: Self = Self {
-        early: |_| Vec::new(),
-        late: |_| Vec::new(),
-        last: &[],
+        early: |_| pipeline![],
+        late: |_| pipeline![],
+        last: Pipeline::default,
         vector_options: "",
         bf16: Bf16::Native,
         has_ieee_extrema: false,

@@ -1,7 +1,7 @@
 //! Emits a linalg body on whichever of its values are vectors. The rest stay scalars.
 
 use crate::{memory::LoopNest, structured::Structured};
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, Value, attr, linalg};
 use std::collections::HashMap;
 
 /// `elements` has a value for each argument that the body uses, and `index` gives that of a loop.
@@ -20,9 +20,9 @@ pub fn apply<'c>(
     let fusable = sum.and_then(|it| Some([it.combiner()?, it.term()?.definition()?]));
     for op in nest.computation() {
         if let Some(i) = op
-            .attribute("dim")
+            .attribute(attr::DIM)
             .and_then(|it| it.integer())
-            .filter(|_| op.is("linalg.index"))
+            .filter(|_| op.is(linalg::INDEX))
         {
             values.insert(op.result(), index(i as usize));
             continue;
@@ -44,7 +44,7 @@ pub fn apply<'c>(
             result.set_type(shape.map_or(result.ty(), |it| it.with_element(result.ty())));
         }
         if fusable.is_some_and(|it| it.contains(&op)) && op.result().ty().is_float() {
-            copy.set_attribute("fastmath", b.dialect_attr("#arith.fastmath<contract>"));
+            copy.set_attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<contract>"));
         }
     }
     nest.body

@@ -5,7 +5,7 @@ use crate::{
     element::element_type,
     memory::{Access, Aliasing, LoopNest, Operand, reassociation, underlying_buffer},
 };
-use matrix_dialects::{Builder, Op, Point, Value};
+use matrix_dialects::{Builder, Op, Point, Value, arith, linalg, memref};
 use std::collections::HashMap;
 
 pub const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
@@ -65,7 +65,7 @@ impl<'c> Member<'c> {
         let is_simple = |op: &Op| {
             let is_safe = op.is_elementwise()
                 && (works_on_idle_lanes(*op, false) || divides_by_constant(*op));
-            (is_safe || op.is("arith.constant") || op.is("linalg.index"))
+            (is_safe || op.is(arith::CONSTANT) || op.is(linalg::INDEX))
                 && op.operands().iter().chain(&op.results()).all(is_number)
         };
         let arguments = nest.body.arguments();
@@ -332,8 +332,8 @@ fn footprint<'c>(access: &Access<'c>, axes: &[Option<usize>]) -> (Value<'c>, Vec
 fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
     let shape = view.operand(0).ty().shape();
     match view.name() {
-        "memref.cast" => Some(dimensions.to_vec()),
-        "memref.expand_shape" => {
+        memref::CAST => Some(dimensions.to_vec()),
+        memref::EXPAND_SHAPE => {
             let joined = |group: Vec<usize>| match Vec::from_iter(
                 group
                     .iter()
@@ -346,7 +346,7 @@ fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
             };
             Some(reassociation(view)?.into_iter().map(joined).collect())
         }
-        "memref.collapse_shape" => {
+        memref::COLLAPSE_SHAPE => {
             let mut parts = vec![Along::Other; shape.len()];
             for (mut group, &whole) in reassociation(view)?.into_iter().zip(dimensions) {
                 group.retain(|&i| shape[i] != Some(1));
@@ -356,7 +356,7 @@ fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
             }
             Some(parts)
         }
-        "memref.subview" if shape.len() == dimensions.len() => {
+        memref::SUBVIEW if shape.len() == dimensions.len() => {
             let list = |name| view.attribute(name)?.integers();
             let [offsets, sizes, strides] = [
                 list("static_offsets")?,

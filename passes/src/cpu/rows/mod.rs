@@ -21,7 +21,7 @@ pub use member::is_sliding_window;
 
 use super::vector::VectorUnit;
 use group::Group;
-use matrix_dialects::{Builder, Op};
+use matrix_dialects::{Builder, Op, func};
 use member::Member;
 use std::collections::HashMap;
 
@@ -37,7 +37,7 @@ pub struct Settings {
 
 pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {
     for function in module
-        .find_all("func.func")
+        .find_all(func::FUNC)
         .into_iter()
         .filter(|&it| kernel::can_be_called_from(it))
     {

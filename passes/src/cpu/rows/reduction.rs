@@ -1,36 +1,36 @@
 //! The reductions whose terms can be taken in any order, and so a vector at a time.
 
 use crate::structured::Structured;
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, OpName, Value, arith, attr, vector};
 
 #[derive(Clone, Copy)]
 pub struct Reduction {
-    op: &'static str,
+    op: OpName<'static>,
     /// What `vector.reduction` calls it.
     kind: &'static str,
     /// The term that changes nothing, unless any term can be taken twice.
     identity: Option<i64>,
 }
 
-const fn reduction(op: &'static str, kind: &'static str, identity: Option<i64>) -> Reduction {
+const fn reduction(op: OpName<'static>, kind: &'static str, identity: Option<i64>) -> Reduction {
     Reduction { op, kind, identity }
 }
 
 const REDUCTIONS: &[Reduction] = &[
-    reduction("arith.addf", "add", Some(0)),
-    reduction("arith.addi", "add", Some(0)),
-    reduction("arith.muli", "mul", Some(1)),
-    reduction("arith.xori", "xor", Some(0)),
-    reduction("arith.andi", "and", None),
-    reduction("arith.ori", "or", None),
-    reduction("arith.maximumf", "maximumf", None),
-    reduction("arith.minimumf", "minimumf", None),
-    reduction("arith.maxnumf", "maxnumf", None),
-    reduction("arith.minnumf", "minnumf", None),
-    reduction("arith.maxsi", "maxsi", None),
-    reduction("arith.minsi", "minsi", None),
-    reduction("arith.maxui", "maxui", None),
-    reduction("arith.minui", "minui", None),
+    reduction(arith::ADDF, "add", Some(0)),
+    reduction(arith::ADDI, "add", Some(0)),
+    reduction(arith::MULI, "mul", Some(1)),
+    reduction(arith::XORI, "xor", Some(0)),
+    reduction(arith::ANDI, "and", None),
+    reduction(arith::ORI, "or", None),
+    reduction(arith::MAXIMUMF, "maximumf", None),
+    reduction(arith::MINIMUMF, "minimumf", None),
+    reduction(arith::MAXNUMF, "maxnumf", None),
+    reduction(arith::MINNUMF, "minnumf", None),
+    reduction(arith::MAXSI, "maxsi", None),
+    reduction(arith::MINSI, "minsi", None),
+    reduction(arith::MAXUI, "maxui", None),
+    reduction(arith::MINUI, "minui", None),
 ];
 
 impl Reduction {
@@ -67,15 +67,16 @@ impl Reduction {
             };
             vectors = vectors.chunks(2).map(combine).collect();
         }
-        let reduction = b.op("vector.reduction").operands(&vectors);
+        let reduction = b.op(vector::REDUCTION).operands(&vectors);
         let mut reduction = reduction.attribute(
-            "kind",
+            attr::KIND,
             b.dialect_attr(&format!("#vector.kind<{}>", self.kind)),
         );
         if !vectors[0].ty().is_scalable() {
             return b.binary(self.op, start, self.halve(b, vectors[0]));
-        } else if self.op == "arith.addf" {
-            reduction = reduction.attribute("fastmath", b.dialect_attr("#arith.fastmath<reassoc>"));
+        } else if self.op == arith::ADDF {
+            reduction =
+                reduction.attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<reassoc>"));
         }
         b.binary(self.op, start, reduction.value(start.ty()))
     }
@@ -87,9 +88,9 @@ impl Reduction {
                 .map(|first| b.shuffle(vector, vector, &Vec::from_iter(first..first + lanes / 2)));
             vector = b.binary(self.op, low, high);
         }
-        let first = b.op("vector.extract").operands(&[vector]);
+        let first = b.op(vector::EXTRACT).operands(&[vector]);
         first
-            .attribute("static_position", b.i64_array_attr(&[0]))
+            .attribute(attr::STATIC_POSITION, b.i64_array_attr(&[0]))
             .value(vector.ty().element())
     }
 

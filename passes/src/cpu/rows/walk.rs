@@ -16,7 +16,7 @@ use crate::{
     element::element_bytes,
     memory::Operand,
 };
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Value, arith, linalg, vector};
 use std::{collections::HashMap, ops::Range};
 
 /// A trip takes up to this many vectors, and fewer as its ops near the second number.
@@ -166,7 +166,7 @@ impl<'a, 'c> Walk<'a, 'c> {
         } else {
             &sweep.parallel
         };
-        let has_indices = self.ops().iter().any(|it| it.is("linalg.index"));
+        let has_indices = self.ops().iter().any(|it| it.is(linalg::INDEX));
         for &outer in axes.iter().rev().filter(|&&it| it != along && !has_indices) {
             let Some(length) = self.sizes[along].known() else {
                 return;
@@ -315,7 +315,7 @@ impl<'a, 'c> Walk<'a, 'c> {
             let ops = self.members[members.clone()]
                 .iter()
                 .flat_map(|it| it.nest.computation());
-            ops.filter(|it| !it.is("arith.constant")).count()
+            ops.filter(|it| !it.is(arith::CONSTANT)).count()
         };
         let all =
             terms * ops(&self.sweep.inside) + ops(&self.sweep.after) + self.accesses().count();
@@ -592,7 +592,7 @@ impl<'a, 'c> Walk<'a, 'c> {
             match member.axes[index] == self.along && points.lanes != Lanes::Scalar {
                 true => {
                     let ty = points.lanes.of(b.index_type());
-                    b.add(b.broadcast(first, ty), b.op("vector.step").value(ty))
+                    b.add(b.broadcast(first, ty), vector::step(b).value(ty))
                 }
                 false => first,
             }
@@ -684,9 +684,7 @@ fn load<'c>(at: Pointer<'c>, stride: Index<'c>, points: &Points<'c>) -> Value<'c
         }
         (None | Some(..0 | 2..), Lanes::Fixed(count)) => {
             let elements = Vec::from_iter((0..count).map(|i| at.at(stride * i).load()));
-            b.op("vector.from_elements")
-                .operands(&elements)
-                .value(points.lanes.of(at.element))
+            vector::from_elements(b, &elements).value(points.lanes.of(at.element))
         }
         _ => contiguous(at, points.limit),
     }

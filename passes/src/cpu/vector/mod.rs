@@ -12,15 +12,17 @@ use super::{
     plan::{Arrangement, Caches, Placement, Plan},
 };
 use crate::contraction::Problem;
+use crate::cpu::instruction::Spelling;
+use matrix_dialects::{arith, vector};
 use matrix_runtime::ElementType as Sum;
 
 /// What every unit has.
 #[rustfmt::skip]
 pub static INSTRUCTIONS: &[Instruction] = &[
-    Instruction::new("vector FMA (f32)",          "vector.fma", [F32, F32], Sum::F32).emitted_by(tile::fused),
-    Instruction::new("vector FMA (f64)",          "vector.fma", [F64, F64], Sum::F64).emitted_by(tile::fused),
-    Instruction::new("vector multiply-add (i32)", "arith.muli", [S32, S32], Sum::I32).emitted_by(sum_of_products),
-    Instruction::new("vector multiply-add (i64)", "arith.muli", [S64, S64], Sum::I64).emitted_by(sum_of_products),
+    Instruction::new("vector FMA (f32)",          Spelling::Op(vector::FMA), [F32, F32], Sum::F32).emitted_by(tile::fused),
+    Instruction::new("vector FMA (f64)",          Spelling::Op(vector::FMA), [F64, F64], Sum::F64).emitted_by(tile::fused),
+    Instruction::new("vector multiply-add (i32)", Spelling::Op(arith::MULI), [S32, S32], Sum::I32).emitted_by(sum_of_products),
+    Instruction::new("vector multiply-add (i64)", Spelling::Op(arith::MULI), [S64, S64], Sum::I64).emitted_by(sum_of_products),
 ];
 
 pub struct VectorUnit {
@@ -190,7 +192,7 @@ impl VectorUnit {
             has_masks: self.has_masks,
             unroll: match placements[1] {
                 // LLVM regroups the integer sums of an unrolled loop, and then runs out of registers.
-                _ if choice.instruction.op == "arith.muli"
+                _ if choice.instruction.spelling == Spelling::Op(arith::MULI)
                     || choice.instruction.short.is_some() =>
                 {
                     1

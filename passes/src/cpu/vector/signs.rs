@@ -6,7 +6,7 @@
 use super::add_in_groups;
 use crate::cpu::{Panel, instruction::Choice, plan::Plan};
 use crate::element::mlir_type;
-use matrix_dialects::{Index, Value};
+use matrix_dialects::{Index, Value, arith};
 
 const TOGETHER: i64 = 8;
 
@@ -26,9 +26,9 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     let (word, per_step) = (b.int_type(32), plan.tile[0] * left.group / 4);
     // Shifts keep each byte in its word's lane. LLVM would widen so few bytes one by one.
     let down = if left.packed.signed {
-        "arith.shrsi"
+        arith::SHRSI
     } else {
-        "arith.shrui"
+        arith::SHRUI
     };
     let add_words = |start: Index<'c>, end, together: i64, sums: Vec<Value<'c>>| {
         b.fold(start, end, together, sums, |step, sums| {
@@ -40,7 +40,7 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
                     .at(i * together)
                     .load_like(sum.ty(), None);
                 let [w, x, y, z] = [0, 8, 16, 24]
-                    .map(|up| b.with_int(down, b.with_int("arith.shli", words, up), 24));
+                    .map(|up| b.with_int(down, b.with_int(arith::SHLI, words, up), 24));
                 b.add(sum, b.add(b.add(w, x), b.add(y, z)))
             };
             (0..).zip(sums).map(add).collect()
@@ -63,7 +63,7 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     panel
         .notes
         .cast(word)
-        .store(b.with_int("arith.muli", rows, -right.bias()));
+        .store(b.with_int(arith::MULI, rows, -right.bias()));
 }
 
 /// The sums before their first product, row by row.

@@ -13,7 +13,7 @@ use crate::cpu::{
     walk::fold_rows,
 };
 use crate::element::mlir_type;
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, vector};
 
 const PREFETCHED_BYTES: i64 = 1024;
 
@@ -36,7 +36,9 @@ pub fn fused<'c>(
     sum: Value<'c>,
     [x, y]: [Value<'c>; 2],
 ) -> Value<'c> {
-    b.op(instruction.op).operands(&[x, y, sum]).value(sum.ty())
+    b.op(instruction.op())
+        .operands(&[x, y, sum])
+        .value(sum.ty())
 }
 
 /// A vector of words as the instruction's elements.
@@ -45,7 +47,7 @@ pub fn as_elements<'c>(b: Builder<'c>, instruction: &Instruction, words: Value<'
     let count =
         words.ty().vector_shape()[0] * i64::from(instruction.accumulator.bits() / element.bits());
     b.cast(
-        "vector.bitcast",
+        vector::BITCAST,
         words,
         mlir_type(b, element).vector(&[count]),
     )
@@ -151,7 +153,7 @@ impl<'c> Consumer<'c> for Products<'_, 'c> {
     }
 
     fn take(&self, left: Place<'c>, row: &[Value<'c>], sums: Vec<Value<'c>>) -> Vec<Value<'c>> {
-        let words = |&it| left.start.b.cast("vector.bitcast", it, sums[0].ty());
+        let words = |&it| left.start.b.cast(vector::BITCAST, it, sums[0].ty());
         self.add(left.start, &Vec::from_iter(row.iter().map(words)), sums)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     },
     memory::{PACKED_MARK as MARK, fill, final_users},
 };
-use matrix_dialects::{Builder, Failed, Op, Point, Value};
+use matrix_dialects::{Builder, Failed, Op, Point, Value, arith, attr, func, memref};
 use std::{
     cell::RefCell,
     collections::HashMap,
@@ -69,7 +69,7 @@ impl PackedArguments {
     /// Copies each function that has marks. Only the copy keeps them.
     pub fn copy_functions<'c>(b: Builder<'c>, module: Op<'c>) -> Result<Vec<Op<'c>>, Failed> {
         let mut copies = Vec::new();
-        for function in module.find_all("func.func") {
+        for function in module.find_all(func::FUNC) {
             let arguments = marked(function);
             if arguments.is_empty() {
                 continue;
@@ -92,7 +92,7 @@ impl PackedArguments {
             b.move_to(Point::after(function));
             let name = claim_name(b, function, key(arguments[0]).0 + PACKED_SUFFIX)?;
             let copy = b.clone_op(function, &mut HashMap::new());
-            copy.set_attribute("sym_name", b.string_attr(&name));
+            copy.set_attribute(attr::SYM_NAME, b.string_attr(&name));
             copies.push(copy);
             for argument in arguments {
                 function.set_argument_attribute(argument.position(), MARK, b.bool_attr(false));
@@ -172,7 +172,7 @@ impl PackedArguments {
             b.move_to(Point::after_definition(argument));
             if checks {
                 let found = b.cast(
-                    "arith.index_cast",
+                    arith::INDEX_CAST,
                     tag_in(b, argument, &copies).load(),
                     b.index_type(),
                 );
@@ -182,10 +182,7 @@ impl PackedArguments {
                 );
                 require(b.index(found).equals(tag), &message);
             }
-            let view = (b
-                .op("memref.view")
-                .operands(&[argument, b.index(0).value()]))
-            .value(old_type);
+            let view = memref::view(b, argument, b.index(0).value(), &[]).value(old_type);
             uses.iter()
                 .for_each(|it| it.op.set_operand(it.operand, view));
             function.set_argument_attribute(position, MARK, b.bool_attr(false));

@@ -12,7 +12,7 @@ use crate::{
     element::element_type,
     memory::View,
 };
-use matrix_dialects::{Attribute, Builder, Op};
+use matrix_dialects::{Attribute, Builder, Op, attr, memref};
 use matrix_runtime::{Array, ElementType};
 use std::{collections::HashSet, fmt::Debug, iter::repeat_n};
 
@@ -118,7 +118,7 @@ fn order(weights: &Weights) -> impl Debug {
 /// The one element of the constant that a view shows, if it is a splat.
 fn splat(view: &View) -> Option<Array> {
     let element = element_type(view.buffer.ty()).filter(|&it| it != ElementType::I1)?;
-    let value = view.constant_global()?.attribute("initial_value")?;
+    let value = view.constant_global()?.attribute(attr::INITIAL_VALUE)?;
     let bytes = value.splat().and(value.borrowed_storage())?;
     Array::from_bytes(element, &[1], bytes).ok()
 }
@@ -130,7 +130,7 @@ fn elements(view: &View) -> Option<Array> {
     // MLIR keeps eight i1 to a byte.
     let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
     (ty == ty.element().memref(&ty.shape())).then_some(())?;
-    let bytes = global.attribute("initial_value")?.borrowed_storage()?;
+    let bytes = global.attribute(attr::INITIAL_VALUE)?.borrowed_storage()?;
     match bytes.len() == element.bytes() {
         true => Array::from_bytes(element, &[count], &bytes.repeat(count)).ok(),
         false => Array::from_bytes(element, &[count], bytes).ok(),
@@ -155,7 +155,7 @@ fn replace<'c>(
     let copy = known.unwrap_or_else(|| {
         let (cell_bits, cells) = pack();
         let copy = new_global(b, cell_bits, &cells);
-        let name = copy.attribute("sym_name").expect("a global has a name");
+        let name = copy.attribute(attr::SYM_NAME).expect("a global has a name");
         copies.push(b.dictionary_attr(&[(layout, name)]));
         old.set_attribute(PACKED_MARK, b.array_attr(&copies));
         copy
@@ -181,28 +181,32 @@ fn new_global<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Op<'c> {
             ("constant", b.unit_attr()),
             ("alignment", b.i64_attr(CACHE_LINE)),
         ];
-        b.op("memref.global").attributes(&attributes).build()
+        b.op(memref::GLOBAL).attributes(&attributes).build()
     })
 }
 
 fn start_of_global<'c>(b: Builder<'c>, global: Op<'c>) -> Pointer<'c> {
     let name = global.symbol_name().expect("a global has a name");
     let ty = global
-        .attribute("type")
+        .attribute(attr::TYPE)
         .and_then(Attribute::ty)
         .expect("a global has a type");
-    let packed = b.op("memref.get_global");
-    start_of(b, packed.attribute("name", b.symbol_attr(&name)).value(ty))
+    let packed = b.op(memref::GET_GLOBAL);
+    start_of(
+        b,
+        packed.attribute(attr::NAME, b.symbol_attr(&name)).value(ty),
+    )
 }
 
 /// Drops the private constants that only their packed copies are needed of.
 pub fn erase_unread_globals<'c>(b: Builder<'c>, module: Op<'c>) {
-    let reads = module.find_all("memref.get_global").into_iter();
-    let read: HashSet<_> = reads.map(|op| op.attribute("name")?.string()).collect();
-    for global in module.find_all("memref.global") {
+    let reads = module.find_all(memref::GET_GLOBAL).into_iter();
+    let read: HashSet<_> = reads.map(|op| op.attribute(attr::NAME)?.string()).collect();
+    for global in module.find_all(memref::GLOBAL) {
         if global.attribute(PACKED_MARK).is_some() {
             global.remove_attribute(PACKED_MARK);
-            let is_private = global.attribute("sym_visibility") == Some(b.string_attr("private"));
+            let is_private =
+                global.attribute(attr::SYM_VISIBILITY) == Some(b.string_attr("private"));
             if is_private && !read.contains(&global.symbol_name()) {
                 b.erase(global);
             }

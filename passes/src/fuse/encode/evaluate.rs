@@ -1,6 +1,6 @@
 //! Runs the integer ops of a body while compiling, on a row of elements at a time.
 
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, arith, arith::CmpIPredicate};
 use std::collections::HashMap;
 
 /// Gives a row of results from a row of each operand. All hold their integers sign-extended.
@@ -41,7 +41,7 @@ impl<'c> Evaluator<'c> {
 
     /// `None` for an op that it doesn't know, or an operand that is neither known nor a constant.
     pub fn add_op(&mut self, op: Op<'c>) -> Option<()> {
-        if op.is("arith.constant") {
+        if op.is(arith::CONSTANT) {
             return Some(());
         }
         for operand in op.operands() {
@@ -101,35 +101,29 @@ fn step(op: Op) -> Option<Step> {
     let divisor = op.operands().get(1).and_then(|it| it.constant()?.integer());
     let divides = divisor > Some(0);
     Some(match op.name() {
-        "arith.extsi" | "arith.trunci" | "arith.index_cast" => each(to, |x, _| x),
-        "arith.extui" | "arith.index_castui" => each(to, move |x, _| unsigned(x) as i64),
-        "arith.addi" => each(to, i64::wrapping_add),
-        "arith.subi" => each(to, i64::wrapping_sub),
-        "arith.muli" => each(to, i64::wrapping_mul),
-        "arith.andi" => each(to, |x, y| x & y),
-        "arith.ori" => each(to, |x, y| x | y),
-        "arith.xori" => each(to, |x, y| x ^ y),
-        "arith.minsi" => each(to, i64::min),
-        "arith.maxsi" => each(to, i64::max),
-        "arith.shli" => each(to, |x, y| x << (y & 63)),
-        "arith.shrsi" => each(to, |x, y| x >> (y & 63)),
-        "arith.shrui" => each(to, move |x, y| (unsigned(x) >> (y & 63)) as i64),
-        "arith.divui" if divides => each(to, move |x, y| (unsigned(x) / y as u64) as i64),
-        "arith.remui" if divides => each(to, move |x, y| (unsigned(x) % y as u64) as i64),
-        "arith.divsi" if divides => each(to, |x, y| x / y),
-        "arith.remsi" if divides => each(to, |x, y| x % y),
-        "arith.cmpi" => {
-            // By predicate: whether it holds for less, equal and greater, and whether it is signed.
-            let predicate = op.attribute("predicate")?.integer()? as usize;
-            let holds = [0b010, 0b101, 0b001, 0b011, 0b100, 0b110];
-            let is_signed = predicate < holds.len();
-            let holds = holds[if is_signed { predicate } else { predicate - 4 }];
-            each(to, move |x, y| match is_signed {
-                true => holds >> (x.cmp(&y) as i64 + 1),
-                false => holds >> (unsigned(x).cmp(&unsigned(y)) as i64 + 1),
-            })
+        arith::EXTSI | arith::TRUNCI | arith::INDEX_CAST => each(to, |x, _| x),
+        arith::EXTUI | arith::INDEX_CASTUI => each(to, move |x, _| unsigned(x) as i64),
+        arith::ADDI => each(to, i64::wrapping_add),
+        arith::SUBI => each(to, i64::wrapping_sub),
+        arith::MULI => each(to, i64::wrapping_mul),
+        arith::ANDI => each(to, |x, y| x & y),
+        arith::ORI => each(to, |x, y| x | y),
+        arith::XORI => each(to, |x, y| x ^ y),
+        arith::MINSI => each(to, i64::min),
+        arith::MAXSI => each(to, i64::max),
+        arith::SHLI => each(to, |x, y| x << (y & 63)),
+        arith::SHRSI => each(to, |x, y| x >> (y & 63)),
+        arith::SHRUI => each(to, move |x, y| (unsigned(x) >> (y & 63)) as i64),
+        arith::DIVUI if divides => each(to, move |x, y| (unsigned(x) / y as u64) as i64),
+        arith::REMUI if divides => each(to, move |x, y| (unsigned(x) % y as u64) as i64),
+        arith::DIVSI if divides => each(to, |x, y| x / y),
+        arith::REMSI if divides => each(to, |x, y| x % y),
+        arith::CMPI => {
+            let predicate = CmpIPredicate::of(op)?;
+            // Sign extension keeps both orders.
+            each(to, move |x, y| predicate.holds(x, y).into())
         }
-        "arith.select" => Box::new(|operands, results| {
+        arith::SELECT => Box::new(|operands, results| {
             for (i, result) in results.iter_mut().enumerate() {
                 *result = operands[if operands[0][i] != 0 { 1 } else { 2 }][i];
             }

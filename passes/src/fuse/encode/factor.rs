@@ -14,7 +14,7 @@ use crate::{
     },
     structured::Structured,
 };
-use matrix_dialects::{Op, Subscript, Value};
+use matrix_dialects::{Op, Subscript, Value, arith, attr, linalg};
 use matrix_runtime::ElementType::{I4, I8};
 use num_integer::gcd;
 use std::{collections::HashSet, rc::Rc};
@@ -57,8 +57,8 @@ impl<'c> Leaf<'c> {
     fn of(product: &Structured<'c>, value: Value<'c>) -> Option<Self> {
         let sizes = Vec::from_iter((0..product.extents.len()).map(|i| product.size(i)));
         let width = element_bytes(value.ty()) as usize;
-        if let Some(index) = value.defined_by("linalg.index") {
-            let index = Subscript::Loop(index.attribute("dim")?.integer()? as usize);
+        if let Some(index) = value.defined_by(linalg::INDEX) {
+            let index = Subscript::Loop(index.attribute(attr::DIM)?.integer()? as usize);
             return Some(Self {
                 value,
                 offsets: Offsets::of(&index, &sizes)?,
@@ -68,7 +68,7 @@ impl<'c> Leaf<'c> {
             });
         }
         let (mut tensor, mut subscripts) = product.inputs().get(value.position())?.clone();
-        while let Some(view) = tensor.definition().filter(|it| VIEWS.contains(&it.name())) {
+        while let Some(view) = tensor.definition().filter(|it| it.is_any(VIEWS)) {
             Element { tensor, subscripts } = before_view(view, &subscripts)?;
         }
         // MLIR keeps eight i1 to a byte.
@@ -128,7 +128,7 @@ pub fn slice<'c>(
         }
     }
     ops.reverse();
-    let is_leaf = |it: &Value| it.definition().is_none_or(|it| it.is("linalg.index"));
+    let is_leaf = |it: &Value| it.definition().is_none_or(|it| it.is(linalg::INDEX));
     needed.retain(|it| Some(*it) != known && is_leaf(it) && it.block() == op.body);
     (ops, needed)
 }
@@ -138,7 +138,7 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
     /// reshape `hides` it.
     pub fn of(product: &'a Structured<'c>, value: Value<'c>, hides: bool) -> Option<Self> {
         let (ops, leaves) = slice(product, value, None);
-        if ops.iter().all(|it| it.name().starts_with("arith.ext")) && !hides {
+        if ops.iter().all(|it| it.is_any(arith::EXTENSIONS)) && !hides {
             return None;
         }
         let results = ops.iter().flat_map(|it| it.results());
@@ -247,7 +247,7 @@ impl<'a, 'c> ConstantFactor<'a, 'c> {
         };
         let tables = Vec::from_iter(leaves.iter().map(tables));
         let mut ops = slice(self.product, value, None).0;
-        ops.retain(|it| !it.is("linalg.index"));
+        ops.retain(|it| !it.is(linalg::INDEX));
         let sources = leaves.iter().zip(&tables).map(|(leaf, tables)| {
             let source = Source {
                 address: leaf.bytes.map(|it| it.as_ptr().addr()),

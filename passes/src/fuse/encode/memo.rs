@@ -1,7 +1,7 @@
 //! Remembers the integer work that has been done, since a model's functions share their weights.
 
 use crate::contraction::Number;
-use matrix_dialects::{Attribute, Op, Type, Value};
+use matrix_dialects::{Attribute, Op, OpName, Type, Value};
 use std::{collections::HashMap, rc::Rc};
 
 /// Which elements of which constant are read.
@@ -17,7 +17,7 @@ pub struct Source {
 #[derive(PartialEq, Eq, Hash)]
 enum Token<'c> {
     Source(Source),
-    Op(&'c str, Vec<(&'c str, Attribute<'c>)>),
+    Op(OpName<'c>, Vec<(&'c str, Attribute<'c>)>),
     Defines(Type<'c>),
     Earlier(usize),
     Constant(Attribute<'c>),

@@ -25,7 +25,7 @@ use crate::{
     structured::{Structured, extents_of, generic},
 };
 use factor::{ConstantFactor, Encoding, slice};
-use matrix_dialects::{Builder, Op, Subscript, Type};
+use matrix_dialects::{Builder, Op, Subscript, Type, arith, attr, linalg, tensor};
 use memo::Memo;
 use std::collections::{HashMap, HashSet};
 
@@ -36,8 +36,8 @@ pub fn encode_weights<'c>(b: Builder<'c>, module: Op<'c>) {
         let structured = Structured::of(op).filter(|it| it.is_movable());
         let inputs = match &structured {
             Some(it) => Vec::from_iter(it.inputs().iter().map(|(input, _)| *input)),
-            None if VIEWS.contains(&op.name()) || op.is("tensor.concat") => op.operands(),
-            None if op.is("arith.constant") => Vec::new(),
+            None if op.is_any(VIEWS) || op.is(tensor::CONCAT) => op.operands(),
+            None if op.is(arith::CONSTANT) => Vec::new(),
             None => continue,
         };
         if inputs.iter().all(|it| constants.contains(it)) {
@@ -66,10 +66,7 @@ fn encode<'c>(
     let whole = inlined.and_then(Structured::of).unwrap_or(product.clone());
     let mut factors = whole.multiply_add().into_iter().flat_map(|it| it.factors);
     b.move_before(product.op);
-    let reshapes = bypassed
-        .iter()
-        .flatten()
-        .any(|it| VIEWS.contains(&it.name()));
+    let reshapes = bypassed.iter().flatten().any(|it| it.is_any(VIEWS));
     let encoded = factors.find_map(|value| {
         let factor = ConstantFactor::of(&whole, value, reshapes)?;
         rebuild(b, &factor, &factor.encoding(memo)?)
@@ -140,8 +137,8 @@ fn rebuild<'c>(
         let stored = b.resize(elements[0], encoding.replaced.ty(), encoding.number.signed);
         renames.insert(encoding.replaced, stored);
         for op in ops {
-            match op.attribute("dim").and_then(|it| it.integer()) {
-                Some(i) if op.is("linalg.index") => {
+            match op.attribute(attr::DIM).and_then(|it| it.integer()) {
+                Some(i) if op.is(linalg::INDEX) => {
                     renames.insert(op.result(), index(b, &point[i as usize]).value());
                 }
                 _ => _ = b.clone_op(op, &mut renames),

@@ -17,7 +17,7 @@ use crate::{
     memory::is_marked_packed,
     structured::{Structured, extents_of, generic, varies},
 };
-use matrix_dialects::{Builder, DYNAMIC, Op, Subscript, Value};
+use matrix_dialects::{Builder, DYNAMIC, Op, Subscript, Value, arith, attr, tensor};
 use num_integer::gcd;
 use std::collections::HashMap;
 
@@ -85,9 +85,7 @@ impl<'a, 'c> Scaled<'a, 'c> {
         let values = orders(sum.factors)
             .into_iter()
             .find_map(|[other, factor]| {
-                let scaling = factor
-                    .defined_by("arith.mulf")
-                    .filter(|_| is_input(other))?;
+                let scaling = factor.defined_by(arith::MULF).filter(|_| is_input(other))?;
                 let mut halves = orders([scaling.operand(0), scaling.operand(1)]).into_iter();
                 let [weight, scale] = halves.find(|[it, _]| {
                     is_input(unconverted(*it)) && unconverted(*it).ty().is_integer()
@@ -260,10 +258,7 @@ fn in_groups<'c>(
 ) -> Value<'c> {
     let (element, mut shape) = (tensor.ty().element(), tensor.ty().shape());
     shape[dimension] = Some(parts[0] * parts[1]);
-    let cast = b
-        .op("tensor.cast")
-        .operands(&[tensor])
-        .value(element.tensor_of(&shape));
+    let cast = tensor::cast(b, tensor).value(element.tensor_of(&shape));
     let dynamic = (0..shape.len()).filter(|&i| shape[i].is_none());
     let operands = Vec::from_iter(
         [cast]
@@ -278,8 +273,8 @@ fn in_groups<'c>(
         Vec::from_iter((0..shape.len()).map(|i| b.array_attr(&Vec::from_iter(members(i)))));
     shape.splice(dimension..=dimension, parts.map(Some));
     let sizes = Vec::from_iter(shape.iter().map(|it| it.unwrap_or(DYNAMIC)));
-    (b.op("tensor.expand_shape").operands(&operands))
-        .attribute("reassociation", b.array_attr(&groups))
-        .attribute("static_output_shape", b.i64_array_attr(&sizes))
+    (b.op(tensor::EXPAND_SHAPE).operands(&operands))
+        .attribute(attr::REASSOCIATION, b.array_attr(&groups))
+        .attribute(attr::STATIC_OUTPUT_SHAPE, b.i64_array_attr(&sizes))
         .value(element.tensor_of(&shape))
 }

@@ -1,7 +1,7 @@
 //! A pointer, as the memory that it points into and an offset.
 
 use crate::llvm_to_spirv::emit::Emit;
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, Value, spirv};
 
 #[derive(Clone, Copy)]
 pub(in crate::llvm_to_spirv) struct Address<'c> {
@@ -53,7 +53,7 @@ impl<'c> Offset<'c> {
                     times(b, earlier, earlier_scale / common),
                     times(b, index, scale / common),
                 ];
-                (b.apply("IAdd", &parts), common)
+                (b.apply(spirv::I_ADD, &parts), common)
             }
         };
         Self {
@@ -69,12 +69,13 @@ impl<'c> Offset<'c> {
             None => b.word(constant),
             Some((_, scale)) if !(scale | self.constant as u64).is_multiple_of(unit) => {
                 let shift = b.word(unit.trailing_zeros().into());
-                b.apply("ShiftRightLogical", &[self.in_units(b, 1), shift])
+                b.apply(spirv::SHIFT_RIGHT_LOGICAL, &[self.in_units(b, 1), shift])
             }
             Some((index, scale)) if constant == 0 => times(b, index, scale / unit),
-            Some((index, scale)) => {
-                b.apply("IAdd", &[times(b, index, scale / unit), b.word(constant)])
-            }
+            Some((index, scale)) => b.apply(
+                spirv::I_ADD,
+                &[times(b, index, scale / unit), b.word(constant)],
+            ),
         }
     }
 }
@@ -82,6 +83,6 @@ impl<'c> Offset<'c> {
 fn times<'c>(b: Builder<'c>, index: Value<'c>, factor: u64) -> Value<'c> {
     match factor {
         1 => index,
-        _ => b.apply("IMul", &[index, b.word(factor as i64)]),
+        _ => b.apply(spirv::I_MUL, &[index, b.word(factor as i64)]),
     }
 }

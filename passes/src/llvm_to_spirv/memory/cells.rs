@@ -7,7 +7,7 @@ use crate::llvm_to_spirv::{
     types::{Layout, Run, lane_type},
     values::{Lanes, cast::regroup, integer::Int},
 };
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, OpName, Type, Value, attr, spirv};
 
 const VOLATILE: u32 = 1;
 
@@ -30,7 +30,7 @@ impl<'c> Cells<'_, 'c> {
                 Ok(word.resize(8 * bytes as u32, false).read_as(holder))
             }
             None => Ok(self
-                .access("spirv.Load", &[self.pointer(offset)?], &[holder])
+                .access(spirv::LOAD, &[self.pointer(offset)?], &[holder])
                 .result()),
         };
         let cells = self.starts(offset, run).map(load);
@@ -48,7 +48,7 @@ impl<'c> Cells<'_, 'c> {
             self.variable.cell,
         )?;
         for (start, cell) in self.starts(offset, run).zip(cells) {
-            self.access("spirv.Store", &[self.pointer(start)?, cell], &[]);
+            self.access(spirv::STORE, &[self.pointer(start)?, cell], &[]);
         }
         Ok(())
     }
@@ -63,10 +63,10 @@ impl<'c> Cells<'_, 'c> {
         self.variable.cell_pointer(self.b, self.base, offset)
     }
 
-    fn access(&self, name: &str, operands: &[Value<'c>], results: &[Type<'c>]) -> Op<'c> {
+    fn access(&self, name: OpName<'c>, operands: &[Value<'c>], results: &[Type<'c>]) -> Op<'c> {
         let op = self.b.op(name).operands(operands).results(results).build();
         if self.is_volatile {
-            op.set_attribute("memory_access", self.b.memory_access_attr(VOLATILE));
+            op.set_attribute(attr::MEMORY_ACCESS, self.b.memory_access_attr(VOLATILE));
         }
         op
     }

@@ -4,7 +4,7 @@
 
 use super::steps::{Step, steps_of};
 use crate::llvm_to_spirv::values::known;
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, llvm};
 use std::collections::HashMap;
 
 /// The widest scalar, and so the widest cell.
@@ -41,7 +41,7 @@ impl<'c> Granules<'c> {
 
     /// The bytes that a `memset`, `memcpy` or `memmove` can move in one step.
     pub(super) fn of_transfer(&self, op: Op<'c>) -> u64 {
-        let pointers = if op.is("llvm.intr.memset") { 1 } else { 2 };
+        let pointers = if op.is(llvm::INTR_MEMSET) { 1 } else { 2 };
         (0..pointers).fold(known_factor(op.operand(2), 4), |granule, i| {
             let alignment = op
                 .argument_attribute(i, "llvm.align")
@@ -62,11 +62,11 @@ fn known_factor(value: Value, depth: u32) -> u64 {
     };
     let factor = |i| known_factor(op.operand(i), depth - 1);
     granule_of(match op.name() {
-        "llvm.mlir.constant" => known(value).unwrap_or(1) as u64,
-        "llvm.zext" | "llvm.sext" | "llvm.trunc" => factor(0),
-        "llvm.add" | "llvm.sub" | "llvm.or" => factor(0).min(factor(1)),
-        "llvm.mul" => factor(0) * factor(1),
-        "llvm.shl" => factor(0) << known(op.operand(1)).unwrap_or(0).clamp(0, 3),
+        llvm::MLIR_CONSTANT => known(value).unwrap_or(1) as u64,
+        llvm::ZEXT | llvm::SEXT | llvm::TRUNC => factor(0),
+        llvm::ADD | llvm::SUB | llvm::OR => factor(0).min(factor(1)),
+        llvm::MUL => factor(0) * factor(1),
+        llvm::SHL => factor(0) << known(op.operand(1)).unwrap_or(0).clamp(0, 3),
         _ => 1,
     })
 }

@@ -12,7 +12,7 @@ use crate::llvm_to_spirv::{
     types::Run,
     values::{self, Lanes},
 };
-use matrix_dialects::{Attribute, Op, Value, spirv::Storage};
+use matrix_dialects::{Attribute, Op, Value, attr, llvm, spirv, spirv::Storage};
 use std::collections::HashMap;
 
 impl<'c> Function<'_, 'c> {
@@ -68,7 +68,7 @@ impl<'c> Function<'_, 'c> {
             }
             _ if is_shared => {
                 let is_first = b.test(
-                    "IEqual",
+                    spirv::I_EQUAL,
                     &[self.shared.builtins.scalar(b, LOCAL_INDEX), b.word(0)],
                 );
                 b.only_if(is_first, || initialise(&cells, global, contents))?;
@@ -90,7 +90,7 @@ enum Contents {
 
 impl Contents {
     fn of(global: Op) -> Self {
-        if let Some(value) = global.attribute("value") {
+        if let Some(value) = global.attribute(attr::VALUE) {
             let value = value.splat().unwrap_or(value);
             let is_zero = value.integer() == Some(0) || value.float().map(f64::to_bits) == Some(0);
             return if is_zero { Self::Zero } else { Self::Other };
@@ -99,8 +99,8 @@ impl Contents {
             .body()
             .and_then(|body| body.yielded().first()?.definition());
         match value.map(Op::name) {
-            None | Some("llvm.mlir.undef" | "llvm.mlir.poison") => Self::Undefined,
-            Some("llvm.mlir.zero") => Self::Zero,
+            None | Some(llvm::MLIR_UNDEF | llvm::MLIR_POISON) => Self::Undefined,
+            Some(llvm::MLIR_ZERO) => Self::Zero,
             Some(_) => Self::Other,
         }
     }
@@ -113,13 +113,14 @@ fn fill_with_zeros<'c>(cells: &Cells<'_, 'c>, first: Value<'c>, step: u64) -> Lo
     let zero = values::zeros(b, lane)?;
     b.count_to(b.word(total.div_ceil(step) as i64), |round| {
         let index = b.apply(
-            "IAdd",
-            &[b.apply("IMul", &[round, b.word(step as i64)]), first],
+            spirv::I_ADD,
+            &[b.apply(spirv::I_MUL, &[round, b.word(step as i64)]), first],
         );
         let offset = Offset::default().plus_scaled(b, index, variable.cell_bytes());
-        b.only_if(b.test("ULessThan", &[index, b.word(total as i64)]), || {
-            cells.store(offset, Run { lane, count: 1 }, &zero)
-        })
+        b.only_if(
+            b.test(spirv::U_LESS_THAN, &[index, b.word(total as i64)]),
+            || cells.store(offset, Run { lane, count: 1 }, &zero),
+        )
     })
 }
 
@@ -129,7 +130,7 @@ fn initialise<'c>(cells: &Cells<'_, 'c>, global: Op<'c>, contents: Contents) -> 
         return fill_with_zeros(cells, b.word(0), 1);
     }
     let ty = global
-        .attribute("global_type")
+        .attribute(attr::GLOBAL_TYPE)
         .and_then(Attribute::ty)
         .expect("the op is verified");
     let Some(body) = global.body() else {

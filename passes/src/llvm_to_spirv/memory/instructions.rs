@@ -11,9 +11,11 @@ use crate::llvm_to_spirv::{
     emit::Emit,
     function::Function,
     types::{Form, Layout, Run},
-    values::{Lanes, cast::regroup, integer::Int, known, number_attribute},
+    values::{Lanes, cast::regroup, integer::Int, known},
 };
-use matrix_dialects::{Attribute, Op, Value, spirv::Storage};
+use matrix_dialects::{
+    Attribute, Op, Value, attr, llvm, llvm::ICmpPredicate, spirv, spirv::Storage,
+};
 
 /// An access is repeated for each.
 const MOST_TARGETS: usize = 32;
@@ -72,8 +74,8 @@ impl<'c> Function<'_, 'c> {
         let bits = bits.ok_or("an index must be one integer")?;
         match (known(integer), integer.definition()) {
             (Some(number), _) if bits >= 32 => Ok(self.b.word(number)),
-            (_, Some(op)) if bits > 32 && (op.is("llvm.zext") || op.is("llvm.sext")) => {
-                self.word_of(op.operand(0), op.is("llvm.sext"))
+            (_, Some(op)) if bits > 32 && (op.is(llvm::ZEXT) || op.is(llvm::SEXT)) => {
+                self.word_of(op.operand(0), op.is(llvm::SEXT))
             }
             _ if bits > 64 => Err("an index may have at most 64 bits".into()),
             _ => Ok(Int::new(self.b, self.lanes(integer)?[0], bits)
@@ -86,18 +88,25 @@ impl<'c> Function<'_, 'c> {
         let b = self.b;
         let [x, y] = [self.address(op.operand(0))?, self.address(op.operand(1))?];
         let [x_offset, y_offset] = [x, y].map(|side| Int::new(b, side.offset.in_units(b, 1), 32));
-        let same_memory = || b.test("IEqual", &[x.memory, y.memory]);
-        let equal = || b.test("LogicalAnd", &[same_memory(), x_offset.equals(y_offset)]);
-        Ok(match number_attribute(op, "predicate") {
-            0 => equal(),
-            1 => b.test("LogicalNot", &[equal()]),
+        let same_memory = || b.test(spirv::I_EQUAL, &[x.memory, y.memory]);
+        let equal = || {
+            b.test(
+                spirv::LOGICAL_AND,
+                &[same_memory(), x_offset.equals(y_offset)],
+            )
+        };
+        use ICmpPredicate::*;
+        let order = match ICmpPredicate::of(op).expect("the op is verified") {
+            Eq => return Ok(equal()),
+            Ne => return Ok(b.test(spirv::LOGICAL_NOT, &[equal()])),
             // A pointer may step before the start of its memory, so offsets compare as signed numbers.
-            order => {
-                let order = 2 + (order - 2) % 4;
-                let memories = Int::new(b, x.memory, 32).compare(order, Int::new(b, y.memory, 32));
-                b.pick(same_memory(), x_offset.compare(order, y_offset), memories)
-            }
-        })
+            Slt | Ult => Slt,
+            Sle | Ule => Sle,
+            Sgt | Ugt => Sgt,
+            Sge | Uge => Sge,
+        };
+        let memories = Int::new(b, x.memory, 32).compare(order, Int::new(b, y.memory, 32));
+        Ok(b.pick(same_memory(), x_offset.compare(order, y_offset), memories))
     }
 
     pub fn load(&self, op: Op<'c>) -> Lowered<Lanes<'c>> {
@@ -128,7 +137,7 @@ impl<'c> Function<'_, 'c> {
                 lane: to.variable.cell,
                 count: (step / to.variable.cell_bytes()) as usize,
             };
-            if op.is("llvm.intr.memset") {
+            if op.is(llvm::INTR_MEMSET) {
                 let bytes = vec![self.lanes(op.operand(1))?[0]; step as usize];
                 let lanes = regroup(b, &bytes, b.int_type(8), run.lane)?;
                 return b
@@ -139,10 +148,15 @@ impl<'c> Function<'_, 'c> {
             }
             self.access(op, op.operand(1), |from, source| {
                 b.count_to(count, |mut i| {
-                    if op.is("llvm.intr.memmove") {
-                        let moves_up =
-                            b.test("ULessThan", &[source.in_units(b, 1), start.in_units(b, 1)]);
-                        let from_end = b.apply("ISub", &[b.apply("ISub", &[count, b.word(1)]), i]);
+                    if op.is(llvm::INTR_MEMMOVE) {
+                        let moves_up = b.test(
+                            spirv::U_LESS_THAN,
+                            &[source.in_units(b, 1), start.in_units(b, 1)],
+                        );
+                        let from_end = b.apply(
+                            spirv::I_SUB,
+                            &[b.apply(spirv::I_SUB, &[count, b.word(1)]), i],
+                        );
                         i = b.pick(moves_up, from_end, i);
                     }
                     to.store(
@@ -164,15 +178,15 @@ impl<'c> Function<'_, 'c> {
         build: impl Fn(&Cells<'_, 'c>, Offset<'c>) -> Lowered<Lanes<'c>>,
     ) -> Lowered<Lanes<'c>> {
         if op
-            .attribute("ordering")
+            .attribute(attr::ORDERING)
             .and_then(Attribute::integer)
             .is_some_and(|order| order != 0)
         {
             return Err("atomic accesses are not supported".into());
         }
         let (b, address, memories) = (self.b, self.address(pointer)?, &self.shared.memories);
-        let is_volatile = op.attribute("volatile_").is_some()
-            || op.attribute("isVolatile") == Some(b.bool_attr(true));
+        let is_volatile = op.attribute(attr::VOLATILE_).is_some()
+            || op.attribute(attr::ISVOLATILE) == Some(b.bool_attr(true));
         let targets = memories.targets(pointer).iter();
         let targets: Vec<_> = targets
             .filter_map(|&id| Some((id, memories.variable(id)?)))
@@ -213,7 +227,7 @@ impl<'c> Function<'_, 'c> {
             [] => Err("this pointer comes from no buffer, global or alloca".into()),
             [(id, variable)] => build(id, variable),
             [(id, variable), ref others @ ..] => b.branch(
-                b.test("IEqual", &[chosen, b.word(id as i64)]),
+                b.test(spirv::I_EQUAL, &[chosen, b.word(id as i64)]),
                 |holds| match holds {
                     true => build(id, variable),
                     false => self.choose(others, chosen, build),

@@ -23,7 +23,7 @@ pub(super) use variable::Variable;
 
 use super::{BoundBuffer, Lowered, PushConstant, refuse};
 use granules::Granules;
-use matrix_dialects::{Builder, Failed, Op, Value, spirv::Storage};
+use matrix_dialects::{Builder, Failed, Op, OpName, Value, llvm, spirv::Storage};
 use matrix_runtime::plan::Slot;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use survey::{Origin, Survey};
@@ -106,7 +106,7 @@ impl<'c> Memories<'c> {
     }
 
     pub fn push_constants_of(&self, function: Op<'c>) -> Lowered<Vec<PushConstant>> {
-        let mut globals = self.variables_from(function, "llvm.mlir.addressof");
+        let mut globals = self.variables_from(function, llvm::MLIR_ADDRESSOF);
         globals.retain(|variable| variable.storage == Storage::PushConstant);
         match globals[..] {
             [] => Ok(Vec::new()),
@@ -116,7 +116,7 @@ impl<'c> Memories<'c> {
     }
 
     /// What the results of a function's ops of one kind point into.
-    fn variables_from(&self, function: Op<'c>, op_name: &str) -> Vec<&Variable<'c>> {
+    fn variables_from(&self, function: Op<'c>, op_name: OpName) -> Vec<&Variable<'c>> {
         let results = function.find_all(op_name).into_iter().flat_map(Op::results);
         let ids: BTreeSet<_> = results.flat_map(|result| self.targets(result)).collect();
         ids.into_iter()
@@ -135,7 +135,7 @@ impl<'c> Memories<'c> {
     /// Handles of different types to one binding are different variables.
     fn views_of(&self, function: Op<'c>) -> BTreeMap<Slot, Vec<&Variable<'c>>> {
         let mut views = BTreeMap::<_, Vec<_>>::new();
-        for variable in self.variables_from(function, "llvm.call_intrinsic") {
+        for variable in self.variables_from(function, llvm::CALL_INTRINSIC) {
             if let Some(slot) = variable.slot() {
                 views.entry(slot).or_default().push(variable);
             }

@@ -7,7 +7,7 @@ use crate::llvm_to_spirv::{
     types::{Form, Layout, Run},
     values::known,
 };
-use matrix_dialects::{Attribute, Op, Value};
+use matrix_dialects::{Attribute, Op, Value, attr, llvm};
 
 /// In a `getelementptr`'s list of indices, this stands for the next operand.
 const DYNAMIC_INDEX: i64 = i32::MIN as i64;
@@ -34,18 +34,18 @@ pub(super) fn steps_of(op: Op<'_>) -> Lowered<Vec<Step<'_>>> {
         let contents = Layout::of(Binding::view(handle.ty())?.contents)?;
         return walk(&contents, [Subscript::Operand(index)].into_iter());
     }
-    if !op.is("llvm.getelementptr") {
+    if !op.is(llvm::GETELEMENTPTR) {
         return Ok(Vec::new());
     }
     let mut operands = op.operands().into_iter().skip(1);
     let written = op
-        .attribute("rawConstantIndices")
+        .attribute(attr::RAWCONSTANTINDICES)
         .and_then(Attribute::integers);
     let subscripts = written.into_iter().flatten().map(|index| match index {
         DYNAMIC_INDEX => Subscript::Operand(operands.next().expect("the op is verified")),
         index => Subscript::Literal(index),
     });
-    let element = op.attribute("elem_type").and_then(Attribute::ty);
+    let element = op.attribute(attr::ELEM_TYPE).and_then(Attribute::ty);
     walk(
         &Layout::of(element.expect("the op is verified"))?.repeated(0)?,
         subscripts,

@@ -10,7 +10,7 @@ use crate::llvm_to_spirv::{
     types::{BUFFER, Layout, is_address},
     values::known,
 };
-use matrix_dialects::{Failed, LlvmType, Op, Type, Use, Value, spirv::Storage};
+use matrix_dialects::{Failed, LlvmType, Op, Type, Use, Value, attr, llvm, spirv::Storage};
 use matrix_runtime::plan::Slot;
 use std::collections::{BTreeSet, HashMap};
 
@@ -74,7 +74,7 @@ pub(super) struct Survey<'c> {
 
 impl<'c> Survey<'c> {
     pub fn of(root: Op<'c>, functions: &[Op<'c>]) -> Result<Self, Failed> {
-        let globals = root.find_all("llvm.mlir.global").into_iter();
+        let globals = root.find_all(llvm::MLIR_GLOBAL).into_iter();
         let globals = globals
             .filter_map(|op| Some((op.symbol_name()?, op)))
             .collect();
@@ -119,7 +119,7 @@ impl<'c> Survey<'c> {
             self.memories.len() - 1
         });
         let is_late_alloca =
-            source.is("llvm.alloca") && source.block() != source.parent().and_then(Op::body);
+            source.is(llvm::ALLOCA) && source.block() != source.parent().and_then(Op::body);
         let mut pending = vec![(pointer, None)];
         while let Some((pointer, made_from)) = pending.pop() {
             let is_new = self.targets.entry(pointer).or_default().insert(id);
@@ -165,10 +165,12 @@ impl<'c> Survey<'c> {
             )
         };
         match op.name() {
-            "llvm.load" | "llvm.store" => {
-                let is_store = op.is("llvm.store");
+            llvm::LOAD | llvm::STORE => {
+                let is_store = op.is(llvm::STORE);
                 let ty = if is_store { op.operand(0) } else { op.result() }.ty();
-                let alignment = op.attribute("alignment").and_then(|bytes| bytes.integer());
+                let alignment = op
+                    .attribute(attr::ALIGNMENT)
+                    .and_then(|bytes| bytes.integer());
                 let runs = Layout::of(ty)?.runs()?;
                 let bounds = runs.iter().map(|(offset, run)| offset | run.stored_bytes());
                 let pointer = op.operand(is_store.into());
@@ -180,8 +182,8 @@ impl<'c> Survey<'c> {
                 let lane = runs.first().map(|(_, run)| run.lane);
                 note(pointer, lane, granule, is_store);
             }
-            "llvm.intr.memset" => note(op.operand(0), None, granules.of_transfer(op), true),
-            "llvm.intr.memcpy" | "llvm.intr.memmove" => {
+            llvm::INTR_MEMSET => note(op.operand(0), None, granules.of_transfer(op), true),
+            llvm::INTR_MEMCPY | llvm::INTR_MEMMOVE => {
                 note(op.operand(0), None, granules.of_transfer(op), true);
                 note(op.operand(1), None, granules.of_transfer(op), false);
             }
@@ -236,10 +238,12 @@ impl<'c> Memory<'c> {
 impl<'c> Origin<'c> {
     fn of(op: Op<'c>, globals: &HashMap<String, Op<'c>>) -> Lowered<Option<Self>> {
         Ok(Some(match (op.name(), called(op)) {
-            ("llvm.alloca", _) => Self::Alloca(op),
-            ("llvm.mlir.zero", _) if is_address(op.result().ty()) => Self::Null,
-            ("llvm.mlir.addressof", _) => {
-                let name = op.attribute("global_name").and_then(|name| name.string());
+            (llvm::ALLOCA, _) => Self::Alloca(op),
+            (llvm::MLIR_ZERO, _) if is_address(op.result().ty()) => Self::Null,
+            (llvm::MLIR_ADDRESSOF, _) => {
+                let name = op
+                    .attribute(attr::GLOBAL_NAME)
+                    .and_then(|name| name.string());
                 let global = name.and_then(|name| globals.get(&name));
                 Self::Global(
                     *global.ok_or("the address of a function or an alias is not supported")?,
@@ -306,14 +310,13 @@ impl<'c> Binding<'c> {
 fn derived<'c>(pointer: Value<'c>, Use { op, .. }: Use<'c>) -> Vec<Value<'c>> {
     let is_derived = match called(op) {
         Some((name, _)) => is_overload(&name, GET_POINTER),
-        None => [
-            "getelementptr",
-            "addrspacecast",
-            "bitcast",
-            "freeze",
-            "select",
-        ]
-        .contains(&op.name().trim_start_matches("llvm.")),
+        None => op.is_any(&[
+            llvm::GETELEMENTPTR,
+            llvm::ADDRSPACECAST,
+            llvm::BITCAST,
+            llvm::FREEZE,
+            llvm::SELECT,
+        ]),
     };
     if is_derived {
         return op.results();

@@ -12,7 +12,7 @@ use crate::llvm_to_spirv::{
     types::{Form, Layout, Run, lane_bytes, lane_type},
     values::{known, number_attribute},
 };
-use matrix_dialects::{Attribute, Builder, LlvmType, Op, Type, Value, spirv::Storage};
+use matrix_dialects::{Attribute, Builder, LlvmType, Op, Type, Value, attr, spirv, spirv::Storage};
 use matrix_runtime::{ElementType, plan::Slot};
 
 const WORKGROUP_SPACE: i64 = 3;
@@ -96,8 +96,8 @@ impl<'c> Variable<'c> {
         match (self.origin, self.slot()) {
             (Origin::Buffer(Binding { view, .. }), Some(Slot { set, binding })) => {
                 let global = declare(&format!("buffer_{set}_{binding}"))?;
-                global.set_attribute("descriptor_set", b.i32_attr(set as i32));
-                global.set_attribute("binding", b.i32_attr(binding as i32));
+                global.set_attribute(attr::DESCRIPTOR_SET, b.i32_attr(set as i32));
+                global.set_attribute(attr::BINDING, b.i32_attr(binding as i32));
                 if !view.is_writable {
                     global.set_attribute("non_writable", b.unit_attr());
                 }
@@ -161,7 +161,7 @@ impl<'c> Variable<'c> {
             Origin::Buffer(Binding { view, .. }) if !view.is_writable => {
                 Err("this writes to a buffer whose handle is read-only".into())
             }
-            Origin::Global(global) if global.attribute("constant").is_some() => {
+            Origin::Global(global) if global.attribute(attr::CONSTANT).is_some() => {
                 Err("this writes to a constant".into())
             }
             _ => Ok(()),
@@ -189,7 +189,7 @@ impl<'c> Variable<'c> {
     /// The scalars that a host gives, if it is the push constants.
     pub fn pushed_scalars(&self) -> Lowered<Vec<PushConstant>> {
         let global = self.llvm_global().expect("push constants are a global");
-        let ty = global.attribute("global_type").and_then(Attribute::ty);
+        let ty = global.attribute(attr::GLOBAL_TYPE).and_then(Attribute::ty);
         let mut scalars = Vec::new();
         for (start, Run { lane, count }) in Layout::of(ty.expect("the op is verified"))?.runs()? {
             let bytes = lane_bytes(lane);
@@ -252,7 +252,10 @@ impl<'c> Variable<'c> {
             }
             (_, None) => self.subscripts(offset.in_units(b, bytes), |index, size| {
                 let operands = [index, b.word(size.into())];
-                (b.apply("UDiv", &operands), b.apply("UMod", &operands))
+                (
+                    b.apply(spirv::U_DIV, &operands),
+                    b.apply(spirv::U_MOD, &operands),
+                )
             }),
         };
         Ok(b.access_chain(
@@ -332,14 +335,14 @@ fn storage_and_layout<'c>(
 /// A global that no other invocation can see lives in the function that uses it.
 fn global_storage(global: Op) -> Lowered<Storage> {
     let name = global.symbol_name().unwrap_or_default();
-    let is_constant = global.attribute("constant").is_some();
-    let has_contents = global.attribute("value").is_some() || global.body().is_some();
+    let is_constant = global.attribute(attr::CONSTANT).is_some();
+    let has_contents = global.attribute(attr::VALUE).is_some() || global.body().is_some();
     match number_attribute(global, "addr_space") {
         WORKGROUP_SPACE if !is_constant => Ok(Storage::Workgroup),
         PUSH_CONSTANT_SPACE if !has_contents => Ok(Storage::PushConstant),
-        _ if !has_contents || global.attribute("externally_initialized").is_some() => Err(format!(
-            "@{name} is defined elsewhere; data comes in through buffers"
-        )),
+        _ if !has_contents || global.attribute(attr::EXTERNALLY_INITIALIZED).is_some() => Err(
+            format!("@{name} is defined elsewhere; data comes in through buffers"),
+        ),
         space if is_constant || [0, PRIVATE_SPACE].contains(&space) => Ok(Storage::Function),
         space => Err(format!(
             "@{name} is in address space {space}, which is not supported"

@@ -2,12 +2,12 @@
 
 use super::integer::Int;
 use crate::llvm_to_spirv::{Lowered, emit::Emit, types::lane_type};
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, OpName, Type, Value, llvm, spirv};
 
 /// The converted value, or `None` if `name` is not a conversion.
 pub(super) fn convert<'c>(
     b: Builder<'c>,
-    name: &str,
+    name: OpName,
     value: Value<'c>,
     from: Type<'c>,
     to: Type<'c>,
@@ -18,13 +18,13 @@ pub(super) fn convert<'c>(
     let int = || Int::new(b, value, from_bits);
     let to_int = |op| Int::wrap(b, b.spirv(op, &[value], Int::ty(b, to_bits)), to_bits).lane();
     let converted = match name {
-        "trunc" | "zext" => int().resize(to_bits, false).lane(),
-        "sext" => int().resize(to_bits, true).lane(),
-        "uitofp" => b.spirv("ConvertUToF", &[int().unsigned()], to),
-        "sitofp" => b.spirv("ConvertSToF", &[int().signed()], to),
-        "fptoui" => to_int("ConvertFToU"),
-        "fptosi" => to_int("ConvertFToS"),
-        "fpext" | "fptrunc" => b.spirv("FConvert", &[value], to),
+        llvm::TRUNC | llvm::ZEXT => int().resize(to_bits, false).lane(),
+        llvm::SEXT => int().resize(to_bits, true).lane(),
+        llvm::UITOFP => b.spirv(spirv::CONVERT_U_TO_F, &[int().unsigned()], to),
+        llvm::SITOFP => b.spirv(spirv::CONVERT_S_TO_F, &[int().signed()], to),
+        llvm::FPTOUI => to_int(spirv::CONVERT_F_TO_U),
+        llvm::FPTOSI => to_int(spirv::CONVERT_F_TO_S),
+        llvm::FPEXT | llvm::FPTRUNC => b.spirv(spirv::F_CONVERT, &[value], to),
         _ => return Ok(None),
     };
     if (from.is_bf16() || to.is_bf16()) && !(from.is_f32() || to.is_f32()) {

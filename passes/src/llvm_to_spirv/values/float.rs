@@ -3,34 +3,34 @@
 use super::{integer::Int, number_attribute, unsupported};
 use crate::fast_math::may_be_rewritten;
 use crate::llvm_to_spirv::{Lowered, emit::Emit};
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, OpName, Value, attr, llvm::FCmpPredicate, spirv};
 
 /// What is one SPIR-V instruction, which a driver may fuse with its neighbours unless told not to.
-const ARITHMETIC: &[(&str, &str)] = &[
-    ("fadd", "spirv.FAdd"),
-    ("fsub", "spirv.FSub"),
-    ("fmul", "spirv.FMul"),
-    ("fdiv", "spirv.FDiv"),
-    ("fma", "spirv.GL.Fma"),
+const ARITHMETIC: &[(&str, OpName)] = &[
+    ("fadd", spirv::F_ADD),
+    ("fsub", spirv::F_SUB),
+    ("fmul", spirv::F_MUL),
+    ("fdiv", spirv::F_DIV),
+    ("fma", spirv::GL_FMA),
 ];
 
 /// Functions of GLSL.std.450, each with the widest type that it takes.
-const FUNCTIONS: &[(&str, &str, u32)] = &[
-    ("fabs", "GL.FAbs", 64),
-    ("floor", "GL.Floor", 64),
-    ("ceil", "GL.Ceil", 64),
-    ("sqrt", "GL.Sqrt", 64),
-    ("fmuladd", "GL.Fma", 64),
-    ("exp", "GL.Exp", 32),
-    ("exp2", "GL.Exp2", 32),
-    ("log", "GL.Log", 32),
-    ("log2", "GL.Log2", 32),
-    ("sin", "GL.Sin", 32),
-    ("cos", "GL.Cos", 32),
-    ("tan", "GL.Tan", 32),
-    ("asin", "GL.Asin", 32),
-    ("acos", "GL.Acos", 32),
-    ("atan", "GL.Atan", 32),
+const FUNCTIONS: &[(&str, OpName, u32)] = &[
+    ("fabs", spirv::GL_F_ABS, 64),
+    ("floor", spirv::GL_FLOOR, 64),
+    ("ceil", spirv::GL_CEIL, 64),
+    ("sqrt", spirv::GL_SQRT, 64),
+    ("fmuladd", spirv::GL_FMA, 64),
+    ("exp", spirv::GL_EXP, 32),
+    ("exp2", spirv::GL_EXP2, 32),
+    ("log", spirv::GL_LOG, 32),
+    ("log2", spirv::GL_LOG2, 32),
+    ("sin", spirv::GL_SIN, 32),
+    ("cos", spirv::GL_COS, 32),
+    ("tan", spirv::GL_TAN, 32),
+    ("asin", spirv::GL_ASIN, 32),
+    ("acos", spirv::GL_ACOS, 32),
+    ("atan", spirv::GL_ATAN, 32),
 ];
 
 /// One lane of a floating-point instruction or intrinsic.
@@ -47,24 +47,24 @@ pub(super) fn compute<'c>(
     if ty.is_bf16() {
         return Err("Vulkan has no bfloat arithmetic; extend to float first".into());
     }
-    if let Some((_, instruction)) = ARITHMETIC.iter().find(|(llvm, _)| *llvm == name) {
+    if let Some(&(_, instruction)) = ARITHMETIC.iter().find(|(llvm, _)| *llvm == name) {
         return Ok(match may_be_rewritten(op) {
             true => b.op(instruction).operands(operands).value(ty),
             false => unfused(b, instruction, operands),
         });
     }
     let takes =
-        |&&(llvm, _, widest): &&(&str, &str, u32)| llvm == name && ty.bits() <= Some(widest);
-    if let Some((_, function, _)) = FUNCTIONS.iter().find(takes) {
+        |&&(llvm, _, widest): &&(&str, OpName, u32)| llvm == name && ty.bits() <= Some(widest);
+    if let Some(&(_, function, _)) = FUNCTIONS.iter().find(takes) {
         return Ok(b.apply(function, operands));
     }
     Ok(match (name, operands) {
-        ("fneg", &[x]) => b.apply("FNegate", &[x]),
+        ("fneg", &[x]) => b.apply(spirv::F_NEGATE, &[x]),
         ("canonicalize" | "arithmetic.fence", &[x]) => x,
-        ("fcmp", &[x, y]) => compare(b, number_attribute(op, "predicate"), x, y),
+        ("fcmp", &[x, y]) => compare(b, FCmpPredicate::of(op).ok_or_else(unsupported)?, x, y),
         ("frem", &[x, y]) => remainder(b, x, y),
         ("copysign", &[x, y]) => copy_sign(b, x, y),
-        ("trunc", &[x]) => copy_sign(b, b.apply("GL.Floor", &[magnitude(b, x)]), x),
+        ("trunc", &[x]) => copy_sign(b, b.apply(spirv::GL_FLOOR, &[magnitude(b, x)]), x),
         ("round", &[x]) => round_half_away(b, x),
         ("roundeven" | "rint" | "nearbyint", &[x]) => round_half_even(b, x),
         ("minnum" | "minimumnum" | "minimum", &[x, y]) => {
@@ -73,43 +73,55 @@ pub(super) fn compute<'c>(
         ("maxnum" | "maximumnum" | "maximum", &[x, y]) => {
             extremum(b, name == "maximum", [x, y], [y, x])
         }
-        ("is.fpclass", &[x]) => is_in_class(b, x, number_attribute(op, "bit")),
+        ("is.fpclass", &[x]) => is_in_class(b, x, number_attribute(op, attr::BIT)),
         _ => return Err(unsupported()),
     })
 }
 
-pub(super) fn unfused<'c>(b: Builder<'c>, instruction: &str, operands: &[Value<'c>]) -> Value<'c> {
+pub(super) fn unfused<'c>(
+    b: Builder<'c>,
+    instruction: OpName<'c>,
+    operands: &[Value<'c>],
+) -> Value<'c> {
     (b.op(instruction).operands(operands))
         .attribute("no_contraction", b.unit_attr())
         .value(operands[0].ty())
 }
 
-/// Compares by one of `llvm.fcmp`'s predicates.
-fn compare<'c>(b: Builder<'c>, predicate: i64, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-    const RELATIONS: [&str; 6] = [
-        "Equal",
-        "GreaterThan",
-        "GreaterThanEqual",
-        "LessThan",
-        "LessThanEqual",
-        "NotEqual",
-    ];
-    let unordered = || b.test("LogicalOr", &[x, y].map(|side| b.test("IsNan", &[side])));
-    match predicate as usize {
-        i @ 1..7 => b.test(&format!("FOrd{}", RELATIONS[i - 1]), &[x, y]),
-        7 => b.test("LogicalNot", &[unordered()]),
-        i @ 8..14 => b.test(&format!("FUnord{}", RELATIONS[i - 8]), &[x, y]),
-        14 => unordered(),
-        i => b.number(b.int_type(1), (i != 0).into()),
-    }
+fn compare<'c>(b: Builder<'c>, predicate: FCmpPredicate, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    use FCmpPredicate::*;
+    let unordered = || {
+        b.test(
+            spirv::LOGICAL_OR,
+            &[x, y].map(|side| b.test(spirv::IS_NAN, &[side])),
+        )
+    };
+    let relation = match predicate {
+        False | True => return b.number(b.int_type(1), (predicate == True).into()),
+        Ord => return b.test(spirv::LOGICAL_NOT, &[unordered()]),
+        Uno => return unordered(),
+        Oeq => spirv::F_ORD_EQUAL,
+        Ogt => spirv::F_ORD_GREATER_THAN,
+        Oge => spirv::F_ORD_GREATER_THAN_EQUAL,
+        Olt => spirv::F_ORD_LESS_THAN,
+        Ole => spirv::F_ORD_LESS_THAN_EQUAL,
+        One => spirv::F_ORD_NOT_EQUAL,
+        Ueq => spirv::F_UNORD_EQUAL,
+        Ugt => spirv::F_UNORD_GREATER_THAN,
+        Uge => spirv::F_UNORD_GREATER_THAN_EQUAL,
+        Ult => spirv::F_UNORD_LESS_THAN,
+        Ule => spirv::F_UNORD_LESS_THAN_EQUAL,
+        Une => spirv::F_UNORD_NOT_EQUAL,
+    };
+    b.test(relation, &[x, y])
 }
 
 fn less<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-    b.test("FOrdLessThan", &[x, y])
+    b.test(spirv::F_ORD_LESS_THAN, &[x, y])
 }
 
 fn magnitude<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
-    b.apply("GL.FAbs", &[x])
+    b.apply(spirv::GL_F_ABS, &[x])
 }
 
 pub(super) fn constant<'c>(b: Builder<'c>, like: Value<'c>, number: f64) -> Value<'c> {
@@ -140,9 +152,9 @@ pub(super) fn copy_sign<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value
 /// GLSL's `Round` may send a half either way.
 pub(super) fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
     let size = magnitude(b, x);
-    let down = b.apply("GL.Floor", &[size]);
-    let up = unfused(b, "spirv.FAdd", &[down, constant(b, x, 1.0)]);
-    let fraction = unfused(b, "spirv.FSub", &[size, down]);
+    let down = b.apply(spirv::GL_FLOOR, &[size]);
+    let up = unfused(b, spirv::F_ADD, &[down, constant(b, x, 1.0)]);
+    let fraction = unfused(b, spirv::F_SUB, &[size, down]);
     copy_sign(
         b,
         b.pick(less(b, fraction, constant(b, x, 0.5)), down, up),
@@ -153,15 +165,15 @@ pub(super) fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
 /// Without AVX-512, lavapipe's `RoundEven` of a double is wrong at halves and above 2²⁴.
 pub(crate) fn round_half_even<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
     if !x.ty().is_f64() {
-        return b.apply("GL.RoundEven", &[x]);
+        return b.apply(spirv::GL_ROUND_EVEN, &[x]);
     }
     let (size, half) = (magnitude(b, x), constant(b, x, 0.5));
-    let down = b.apply("GL.Floor", &[size]);
-    let up = unfused(b, "spirv.FAdd", &[down, constant(b, x, 1.0)]);
-    let fraction = unfused(b, "spirv.FSub", &[size, down]);
-    let pairs = unfused(b, "spirv.FMul", &[down, half]);
-    let is_odd = less(b, b.apply("GL.Floor", &[pairs]), pairs);
-    let is_tie = b.test("FOrdEqual", &[fraction, half]);
+    let down = b.apply(spirv::GL_FLOOR, &[size]);
+    let up = unfused(b, spirv::F_ADD, &[down, constant(b, x, 1.0)]);
+    let fraction = unfused(b, spirv::F_SUB, &[size, down]);
+    let pairs = unfused(b, spirv::F_MUL, &[down, half]);
+    let is_odd = less(b, b.apply(spirv::GL_FLOOR, &[pairs]), pairs);
+    let is_tie = b.test(spirv::F_ORD_EQUAL, &[fraction, half]);
     let goes_up = b.pick(is_tie, is_odd, less(b, half, fraction));
     copy_sign(b, b.pick(goes_up, up, down), x)
 }
@@ -174,34 +186,40 @@ pub(super) fn extremum<'c>(
     [x, y]: [Value<'c>; 2],
     [low, high]: [Value<'c>; 2],
 ) -> Value<'c> {
-    let tie = [b.test("FOrdEqual", &[x, y]), bits(b, low).is_negative()];
+    let tie = [
+        b.test(spirv::F_ORD_EQUAL, &[x, y]),
+        bits(b, low).is_negative(),
+    ];
     let is_lower = b.test(
-        "LogicalOr",
-        &[less(b, low, high), b.test("LogicalAnd", &tie)],
+        spirv::LOGICAL_OR,
+        &[less(b, low, high), b.test(spirv::LOGICAL_AND, &tie)],
     );
-    let nan = b.test("IsNan", &[if nan_wins { x } else { y }]);
-    b.pick(b.test("LogicalOr", &[is_lower, nan]), x, y)
+    let nan = b.test(spirv::IS_NAN, &[if nan_wins { x } else { y }]);
+    b.pick(b.test(spirv::LOGICAL_OR, &[is_lower, nan]), x, y)
 }
 
 /// C's `fmod`, by long division. Vulkan's `OpFRem` is only as good as `x - y * trunc(x / y)`.
 pub(crate) fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
     let (dividend, divisor) = (magnitude(b, x), magnitude(b, y));
-    let scaled = |step, by| unfused(b, "spirv.FMul", &[step, constant(b, x, by)]);
-    let both = |first, second| b.test("LogicalAnd", &[first, second]);
+    let scaled = |step, by| unfused(b, spirv::F_MUL, &[step, constant(b, x, by)]);
+    let both = |first, second| b.test(spirv::LOGICAL_AND, &[first, second]);
     let is_defined = both(
         less(b, dividend, constant(b, x, f64::INFINITY)),
         less(b, constant(b, x, 0.0), divisor),
     );
     let [largest] = b.repeat([divisor], |[step]| {
         let twice = scaled(step, 2.0);
-        let fits = both(is_defined, b.test("FOrdLessThanEqual", &[twice, dividend]));
+        let fits = both(
+            is_defined,
+            b.test(spirv::F_ORD_LESS_THAN_EQUAL, &[twice, dividend]),
+        );
         (
             both(fits, less(b, step, twice)),
             [b.pick(fits, twice, step)],
         )
     });
     let [rest, _] = b.repeat([dividend, largest], |[rest, step]| {
-        let reduced = unfused(b, "spirv.FSub", &[rest, step]);
+        let reduced = unfused(b, spirv::F_SUB, &[rest, step]);
         let rest = b.pick(less(b, rest, step), rest, reduced);
         (less(b, divisor, step), [rest, scaled(step, 0.5)])
     });
@@ -221,6 +239,6 @@ fn is_in_class<'c>(b: Builder<'c>, x: Value<'c>, mask: i64) -> Value<'c> {
     (classes.filter(|(bit, ..)| mask >> bit & 1 == 1)).fold(none, |any, (_, sign, range)| {
         let past_start = x - x.like((sign + range.start) as i64);
         let inside = past_start.is_below(x.like((range.end - range.start) as i64), false);
-        b.test("LogicalOr", &[any, inside])
+        b.test(spirv::LOGICAL_OR, &[any, inside])
     })
 }

@@ -1,15 +1,12 @@
 //! Integers of 1 to 64 bits, on SPIR-V's four widths and its booleans.
 
-use super::{Lanes, number_attribute, unsupported};
+use super::{Lanes, unsupported};
 use crate::llvm_to_spirv::{
     Lowered,
     emit::{Emit, low_bits},
 };
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, Type, Value, llvm::ICmpPredicate, spirv};
 use std::{cmp::Ordering, ops};
-
-/// `llvm.icmp`'s predicate.
-const NOT_EQUAL: i64 = 1;
 
 /// The width of the SPIR-V integer that holds one of `bits`. LLVM's optimiser makes odd widths.
 pub(in crate::llvm_to_spirv) fn container(bits: u32) -> u32 {
@@ -29,7 +26,7 @@ pub(in crate::llvm_to_spirv) struct Int<'c> {
 }
 
 macro_rules! operators {
-    ($($trait:ident $method:ident $op:literal,)*) => {$(
+    ($($trait:ident $method:ident $op:expr,)*) => {$(
         impl ops::$trait for Int<'_> {
             type Output = Self;
 
@@ -41,16 +38,16 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add "IAdd",
-    Sub sub "ISub",
-    Mul mul "IMul",
-    Div div "UDiv",
-    Rem rem "UMod",
-    BitAnd bitand "BitwiseAnd",
-    BitOr bitor "BitwiseOr",
-    BitXor bitxor "BitwiseXor",
-    Shl shl "ShiftLeftLogical",
-    Shr shr "ShiftRightLogical",
+    Add add spirv::I_ADD,
+    Sub sub spirv::I_SUB,
+    Mul mul spirv::I_MUL,
+    Div div spirv::U_DIV,
+    Rem rem spirv::U_MOD,
+    BitAnd bitand spirv::BITWISE_AND,
+    BitOr bitor spirv::BITWISE_OR,
+    BitXor bitxor spirv::BITWISE_XOR,
+    Shl shl spirv::SHIFT_LEFT_LOGICAL,
+    Shr shr spirv::SHIFT_RIGHT_LOGICAL,
 }
 
 impl<'c> Int<'c> {
@@ -70,7 +67,7 @@ impl<'c> Int<'c> {
     /// The bits of an integer or a float.
     pub fn bits_of(b: Builder<'c>, lane: Value<'c>, bits: u32) -> Self {
         match lane.ty().is_float() {
-            true => Self::new(b, b.spirv("Bitcast", &[lane], Self::ty(b, bits)), bits),
+            true => Self::new(b, b.spirv(spirv::BITCAST, &[lane], Self::ty(b, bits)), bits),
             false => Self::new(b, lane, bits),
         }
     }
@@ -79,7 +76,10 @@ impl<'c> Int<'c> {
     pub fn wrap(b: Builder<'c>, value: Value<'c>, bits: u32) -> Self {
         let value = match container(bits) == bits {
             true => value,
-            false => b.apply("BitwiseAnd", &[value, Self::constant(b, bits, -1).value]),
+            false => b.apply(
+                spirv::BITWISE_AND,
+                &[value, Self::constant(b, bits, -1).value],
+            ),
         };
         Self { b, value, bits }
     }
@@ -104,7 +104,7 @@ impl<'c> Int<'c> {
     /// A lane of an integer or float type with these bits.
     pub fn read_as(self, ty: Type<'c>) -> Value<'c> {
         match ty.is_float() {
-            true => self.b.spirv("Bitcast", &[self.value], ty),
+            true => self.b.spirv(spirv::BITCAST, &[self.value], ty),
             false => self.lane(),
         }
     }
@@ -124,15 +124,18 @@ impl<'c> Int<'c> {
             return self.value;
         }
         let spare = self.b.number(self.value.ty(), spare.into());
-        let raised = self.b.apply("ShiftLeftLogical", &[self.value, spare]);
-        self.b.apply("ShiftRightArithmetic", &[raised, spare])
+        let raised = self
+            .b
+            .apply(spirv::SHIFT_LEFT_LOGICAL, &[self.value, spare]);
+        self.b
+            .apply(spirv::SHIFT_RIGHT_ARITHMETIC, &[raised, spare])
     }
 
     pub fn resize(self, bits: u32, signed: bool) -> Self {
         let (op, value) = match bits.cmp(&self.bits) {
             Ordering::Equal => return self,
-            Ordering::Greater if signed => ("SConvert", self.signed()),
-            _ => ("UConvert", self.value),
+            Ordering::Greater if signed => (spirv::S_CONVERT, self.signed()),
+            _ => (spirv::U_CONVERT, self.value),
         };
         let value = match container(bits) == container(self.bits) {
             true => value,
@@ -158,31 +161,36 @@ impl<'c> Int<'c> {
     }
 
     pub fn equals(self, other: Self) -> Value<'c> {
-        self.b.test("IEqual", &[self.value, other.value])
+        self.b.test(spirv::I_EQUAL, &[self.value, other.value])
     }
 
-    /// Compares by one of `llvm.icmp`'s predicates.
-    pub fn compare(self, predicate: i64, other: Self) -> Value<'c> {
-        const ORDERS: [&str; 4] = [
-            "LessThan",
-            "LessThanEqual",
-            "GreaterThan",
-            "GreaterThanEqual",
-        ];
-        let (b, unsigned) = (self.b, [self.value, other.value]);
-        match predicate as usize {
-            0 => self.equals(other),
-            1 => b.test("INotEqual", &unsigned),
-            i @ 2..6 => b.test(
-                &format!("S{}", ORDERS[i - 2]),
-                &[self.signed(), other.signed()],
-            ),
-            i => b.test(&format!("U{}", ORDERS[i - 6]), &unsigned),
+    pub fn compare(self, predicate: ICmpPredicate, other: Self) -> Value<'c> {
+        use ICmpPredicate::*;
+        let signed = |op| self.b.test(op, &[self.signed(), other.signed()]);
+        let unsigned = |op| self.b.test(op, &[self.value, other.value]);
+        match predicate {
+            Eq => self.equals(other),
+            Ne => unsigned(spirv::I_NOT_EQUAL),
+            Slt => signed(spirv::S_LESS_THAN),
+            Sle => signed(spirv::S_LESS_THAN_EQUAL),
+            Sgt => signed(spirv::S_GREATER_THAN),
+            Sge => signed(spirv::S_GREATER_THAN_EQUAL),
+            Ult => unsigned(spirv::U_LESS_THAN),
+            Ule => unsigned(spirv::U_LESS_THAN_EQUAL),
+            Ugt => unsigned(spirv::U_GREATER_THAN),
+            Uge => unsigned(spirv::U_GREATER_THAN_EQUAL),
         }
     }
 
     pub fn is_below(self, other: Self, signed: bool) -> Value<'c> {
-        self.compare(if signed { 2 } else { 6 }, other)
+        self.compare(
+            if signed {
+                ICmpPredicate::Slt
+            } else {
+                ICmpPredicate::Ult
+            },
+            other,
+        )
     }
 
     pub fn is_negative(self) -> Value<'c> {
@@ -196,7 +204,9 @@ impl<'c> Int<'c> {
     }
 
     pub fn signed_quotient(self, divisor: Self) -> Self {
-        let quotient = self.b.apply("SDiv", &[self.signed(), divisor.signed()]);
+        let quotient = self
+            .b
+            .apply(spirv::S_DIV, &[self.signed(), divisor.signed()]);
         Self::wrap(self.b, quotient, self.bits)
     }
 
@@ -204,7 +214,7 @@ impl<'c> Int<'c> {
     fn ones(self) -> Self {
         let words = (0..self.bits).step_by(32).map(|start| {
             let word = self.shifted_down(start).resize(32, false);
-            Self::wrap(self.b, self.b.apply("BitCount", &[word.value]), 32)
+            Self::wrap(self.b, self.b.apply(spirv::BIT_COUNT, &[word.value]), 32)
         });
         let count = words.reduce(|sum, word| sum + word);
         (count.expect("an integer has bits")).resize(self.bits, false)
@@ -229,7 +239,7 @@ impl<'c> Int<'c> {
     fn shifted_down_with_sign(self, by: Self) -> Self {
         let shifted = self
             .b
-            .apply("ShiftRightArithmetic", &[self.signed(), by.value]);
+            .apply(spirv::SHIFT_RIGHT_ARITHMETIC, &[self.signed(), by.value]);
         Self::wrap(self.b, shifted, self.bits)
     }
 
@@ -268,13 +278,18 @@ impl<'c> Int<'c> {
                 let greatest = x.like(!(1 << (x.bits - 1))) + (x ^ y).shifted_down(x.bits - 1);
                 (
                     x * y,
-                    x.b.test("LogicalOr", &[is_huge, greatest.is_below(size, false)]),
+                    x.b.test(
+                        spirv::LOGICAL_OR,
+                        &[is_huge, greatest.is_below(size, false)],
+                    ),
                 )
             }
-            "ushl" => (x << y, ((x << y) >> y).compare(NOT_EQUAL, x)),
+            "ushl" => (x << y, ((x << y) >> y).compare(ICmpPredicate::Ne, x)),
             "sshl" => (
                 x << y,
-                (x << y).shifted_down_with_sign(y).compare(NOT_EQUAL, x),
+                (x << y)
+                    .shifted_down_with_sign(y)
+                    .compare(ICmpPredicate::Ne, x),
             ),
             "sadd" => (x + y, (((x + y) ^ x) & ((x + y) ^ y)).is_negative()),
             "ssub" => (x - y, (((x - y) ^ x) & (x ^ y)).is_negative()),
@@ -303,15 +318,19 @@ pub(super) fn compute<'c>(
     lanes: &[Value<'c>],
 ) -> Lowered<Lanes<'c>> {
     match (name, bits) {
-        ("and", 1) => return Ok(vec![b.test("LogicalAnd", lanes)]),
-        ("or", 1) => return Ok(vec![b.test("LogicalOr", lanes)]),
-        ("xor", 1) => return Ok(vec![b.test("LogicalNotEqual", lanes)]),
+        ("and", 1) => return Ok(vec![b.test(spirv::LOGICAL_AND, lanes)]),
+        ("or", 1) => return Ok(vec![b.test(spirv::LOGICAL_OR, lanes)]),
+        ("xor", 1) => return Ok(vec![b.test(spirv::LOGICAL_NOT_EQUAL, lanes)]),
         _ if !lanes.iter().all(|lane| lane.ty() == lanes[0].ty()) => return Err(unsupported()),
         _ => {}
     }
     let operands: Vec<Int> = lanes.iter().map(|&lane| Int::new(b, lane, bits)).collect();
     let result = match (name, &operands[..]) {
-        ("icmp", &[x, y]) => return Ok(vec![x.compare(number_attribute(op, "predicate"), y)]),
+        ("icmp", &[x, y]) => {
+            return Ok(vec![
+                x.compare(ICmpPredicate::of(op).ok_or_else(unsupported)?, y),
+            ]);
+        }
         ("scmp" | "ucmp", &[x, y]) => {
             let width = op.result().ty().element().bits().ok_or_else(unsupported)?;
             let bit =

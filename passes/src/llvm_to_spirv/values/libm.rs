@@ -7,7 +7,7 @@ use super::{
     real::Real,
 };
 use crate::llvm_to_spirv::emit::Emit;
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, Value, spirv};
 use std::f64::consts::{FRAC_PI_2, LOG2_10, LOG10_2, PI};
 
 /// From here on `tanh` rounds to 1. Vulkan's is a quotient of exponentials, which may overflow to NaN.
@@ -27,8 +27,14 @@ pub(super) fn compute<'c>(
     let (ty, wide) = (x.value.ty(), x.widened());
     let result_bits = || op.result().ty().element().bits();
     let integer = |n| Some(Int::new(b, n, op.operand(1).ty().element().bits()?));
-    let to_integer =
-        |whole, to| Int::wrap(b, b.spirv("ConvertFToS", &[whole], Int::ty(b, to)), to).lane();
+    let to_integer = |whole, to| {
+        Int::wrap(
+            b,
+            b.spirv(spirv::CONVERT_F_TO_S, &[whole], Int::ty(b, to)),
+            to,
+        )
+        .lane()
+    };
     let results = match (name, operands) {
         ("lround" | "llround", _) => {
             return Some(vec![to_integer(
@@ -49,7 +55,7 @@ pub(super) fn compute<'c>(
         }
         ("frexp", _) => return split_exponent(x, op),
         ("modf", _) => {
-            let whole = wide.abs().apply("GL.Floor");
+            let whole = wide.abs().apply(spirv::GL_FLOOR);
             let fraction = (wide.abs() - whole).unless(whole.is(f64::INFINITY), wide.like(0.0));
             [fraction, whole].map(|it| it.with_sign_of(wide)).into()
         }
@@ -57,21 +63,22 @@ pub(super) fn compute<'c>(
         ("powi", &[_, n]) => vec![integer_power(wide, integer(n)?)],
         // Vulkan has none of the functions below for doubles.
         _ if ty.is_f64() => return None,
-        ("log10", _) => vec![wide.apply("GL.Log2") * wide.like(LOG10_2)],
-        ("exp10", _) => vec![(wide * wide.like(LOG2_10)).apply("GL.Exp2")],
-        ("sinh", _) => vec![wide.apply("GL.Sinh")],
-        ("cosh", _) => vec![wide.apply("GL.Cosh")],
+        ("log10", _) => vec![wide.apply(spirv::GL_LOG2) * wide.like(LOG10_2)],
+        ("exp10", _) => vec![(wide * wide.like(LOG2_10)).apply(spirv::GL_EXP2)],
+        ("sinh", _) => vec![wide.apply(spirv::GL_SINH)],
+        ("cosh", _) => vec![wide.apply(spirv::GL_COSH)],
         ("tanh", _) => {
             let is_far = wide.like(TANH_IS_ONE).is_below(wide.abs());
             vec![
-                wide.apply("GL.Tanh")
+                wide.apply(spirv::GL_TANH)
                     .unless(is_far, wide.like(1.0).with_sign_of(wide)),
             ]
         }
-        ("sincos", _) => vec![wide.apply("GL.Sin"), wide.apply("GL.Cos")],
+        ("sincos", _) => vec![wide.apply(spirv::GL_SIN), wide.apply(spirv::GL_COS)],
         ("sincospi", _) => {
-            let half_turns = wide - (wide * wide.like(0.5)).apply("GL.RoundEven") * wide.like(2.0);
-            ["GL.Sin", "GL.Cos"]
+            let half_turns =
+                wide - (wide * wide.like(0.5)).apply(spirv::GL_ROUND_EVEN) * wide.like(2.0);
+            [spirv::GL_SIN, spirv::GL_COS]
                 .map(|it| (half_turns * wide.like(PI)).apply(it))
                 .into()
         }
@@ -90,8 +97,8 @@ pub(super) fn compute<'c>(
 fn saturated(x: Real<'_>, bits: u32, is_signed: bool) -> Int<'_> {
     let (b, span) = (x.b, 2f64.powi(bits as i32));
     let (op, low, least) = match is_signed {
-        true => ("ConvertFToS", -span / 2.0, 1 << (bits - 1)),
-        false => ("ConvertFToU", 0.0, 0),
+        true => (spirv::CONVERT_F_TO_S, -span / 2.0, 1 << (bits - 1)),
+        false => (spirv::CONVERT_F_TO_U, 0.0, 0),
     };
     let plain = Int::wrap(b, b.spirv(op, &[x.value], Int::ty(b, bits)), bits);
     let capped = plain.or_else(x.is_below(x.like(low + span)), plain.like(!least));
@@ -143,7 +150,7 @@ fn scaled<'c>(x: Real<'c>, n: Int<'c>) -> Real<'c> {
             let power = stored
                 .shifted_up(fraction_bits(x.value))
                 .read_as(x.value.ty());
-            x.with(super::float::unfused(x.b, "spirv.FMul", &[x.value, power]))
+            x.with(super::float::unfused(x.b, spirv::F_MUL, &[x.value, power]))
         })
 }
 
@@ -175,13 +182,16 @@ fn integer_power<'c>(x: Real<'c>, n: Int<'c>) -> Real<'c> {
 /// C's `pow`. Vulkan's is defined only for a positive, finite base.
 fn power<'c>(x: Real<'c>, y: Real<'c>) -> Real<'c> {
     let b = x.b;
-    let either = |first, second| b.test("LogicalOr", &[first, second]);
-    let is_whole = |it: Real<'c>| it.apply("GL.Floor").equals(it);
+    let either = |first, second| b.test(spirv::LOGICAL_OR, &[first, second]);
+    let is_whole = |it: Real<'c>| it.apply(spirv::GL_FLOOR).equals(it);
     let [zero, one, infinity, nan] = [0.0, 1.0, f64::INFINITY, f64::NAN].map(|it| x.like(it));
     let size = x.abs();
     let is_extreme = either(size.is(0.0), size.equals(infinity));
-    let vanishes = b.test("LogicalNotEqual", &[size.is_below(one), y.is_below(zero)]);
-    let unsigned = (x.with(b.apply("GL.Pow", &[size.value, y.value])))
+    let vanishes = b.test(
+        spirv::LOGICAL_NOT_EQUAL,
+        &[size.is_below(one), y.is_below(zero)],
+    );
+    let unsigned = (x.with(b.apply(spirv::GL_POW, &[size.value, y.value])))
         .unless(
             either(is_extreme, y.abs().equals(infinity)),
             infinity.unless(vanishes, zero),
@@ -206,9 +216,9 @@ fn angle<'c>(y: Real<'c>, x: Real<'c>) -> Real<'c> {
     let slope = (less / more)
         .unless(less.equals(more), x.like(1.0))
         .unless(more.is(0.0), x.like(0.0));
-    let octant = slope.apply("GL.Atan");
+    let octant = slope.apply(spirv::GL_ATAN);
     let quadrant = octant.unless(is_steep, x.like(FRAC_PI_2) - octant);
     let half = quadrant.unless(bits(b, x.value).is_negative(), x.like(PI) - quadrant);
-    let is_nan = b.test("LogicalOr", &[x.is_nan(), y.is_nan()]);
+    let is_nan = b.test(spirv::LOGICAL_OR, &[x.is_nan(), y.is_nan()]);
     half.with_sign_of(y).unless(is_nan, x.like(f64::NAN))
 }

@@ -16,7 +16,7 @@ use super::{
     types::{lane_type, lanes_of},
 };
 use integer::Int;
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, Type, Value, attr, llvm};
 
 pub(super) type Lanes<'c> = Vec<Value<'c>>;
 
@@ -31,8 +31,8 @@ const REDUCTIONS: &[(&str, &str)] = &[
 /// The lanes of a constant, if `op` is one. `undef` and `poison` become zero, which `freeze` may pick.
 pub(super) fn constant<'c>(b: Builder<'c>, op: Op<'c>) -> Lowered<Option<Lanes<'c>>> {
     Ok(Some(match op.name() {
-        "llvm.mlir.constant" => literal(b, op, op.result().ty())?,
-        "llvm.mlir.zero" | "llvm.mlir.undef" | "llvm.mlir.poison" | "llvm.mlir.none" => {
+        llvm::MLIR_CONSTANT => literal(b, op, op.result().ty())?,
+        llvm::MLIR_ZERO | llvm::MLIR_UNDEF | llvm::MLIR_POISON | llvm::MLIR_NONE => {
             zeros(b, op.result().ty())?
         }
         _ => return Ok(None),
@@ -42,7 +42,9 @@ pub(super) fn constant<'c>(b: Builder<'c>, op: Op<'c>) -> Lowered<Option<Lanes<'
 /// The lanes in the `value` attribute of a constant or a global.
 pub(super) fn literal<'c>(b: Builder<'c>, op: Op<'c>, ty: Type<'c>) -> Lowered<Lanes<'c>> {
     let lanes = lanes_of(ty)?;
-    let value = op.attribute("value").ok_or("this constant has no value")?;
+    let value = op
+        .attribute(attr::VALUE)
+        .ok_or("this constant has no value")?;
     if let Some(bits) = wide::limb_bits(ty) {
         let limb =
             |i| Some(Int::constant(b, bits, value.integer_bits(i * bits, bits)? as i64).lane());
@@ -143,14 +145,7 @@ fn scalar<'c>(
 ) -> Lowered<Lanes<'c>> {
     b.check_size()?;
     let (from, to) = (op.operand(0).ty().element(), op.result().ty().element());
-    // `llvm.intr.trunc` rounds a float, and is no cast.
-    if let Some(value) = cast::convert(
-        b,
-        op.name().trim_start_matches("llvm."),
-        operands[0],
-        from,
-        to,
-    )? {
+    if let Some(value) = cast::convert(b, op.name(), operands[0], from, to)? {
         return Ok(vec![value]);
     }
     match from.bits() {
@@ -192,8 +187,8 @@ pub(super) fn number_attribute(op: Op, name: &str) -> i64 {
 
 /// The value of an integer constant, sign-extended.
 pub(super) fn known(value: Value) -> Option<i64> {
-    let op = value.defined_by("llvm.mlir.constant")?;
-    let number = op.attribute("value")?.integer()?;
+    let op = value.defined_by(llvm::MLIR_CONSTANT)?;
+    let number = op.attribute(attr::VALUE)?.integer()?;
     Some(if value.ty().bits() == Some(1) {
         -number
     } else {

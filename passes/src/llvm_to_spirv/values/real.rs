@@ -2,7 +2,7 @@
 
 use super::float;
 use crate::llvm_to_spirv::emit::Emit;
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, OpName, Type, Value, spirv};
 use std::ops;
 
 /// A driver may fuse its operations, as it may inside Vulkan's own functions.
@@ -13,7 +13,7 @@ pub(super) struct Real<'c> {
 }
 
 macro_rules! operators {
-    ($($trait:ident $method:ident $op:literal,)*) => {$(
+    ($($trait:ident $method:ident $op:expr,)*) => {$(
         impl ops::$trait for Real<'_> {
             type Output = Self;
 
@@ -25,10 +25,10 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add "FAdd",
-    Sub sub "FSub",
-    Mul mul "FMul",
-    Div div "FDiv",
+    Add add spirv::F_ADD,
+    Sub sub spirv::F_SUB,
+    Mul mul spirv::F_MUL,
+    Div div spirv::F_DIV,
 }
 
 impl<'c> Real<'c> {
@@ -42,12 +42,12 @@ impl<'c> Real<'c> {
     }
 
     /// A SPIR-V instruction of one operand.
-    pub fn apply(self, op: &str) -> Self {
+    pub fn apply(self, op: OpName<'c>) -> Self {
         self.with(self.b.apply(op, &[self.value]))
     }
 
     pub fn abs(self) -> Self {
-        self.apply("GL.FAbs")
+        self.apply(spirv::GL_F_ABS)
     }
 
     pub fn with_sign_of(self, other: Self) -> Self {
@@ -57,7 +57,7 @@ impl<'c> Real<'c> {
     pub fn converted(self, ty: Type<'c>) -> Self {
         match self.value.ty() == ty {
             true => self,
-            false => self.with(self.b.spirv("FConvert", &[self.value], ty)),
+            false => self.with(self.b.spirv(spirv::F_CONVERT, &[self.value], ty)),
         }
     }
 
@@ -74,15 +74,16 @@ impl<'c> Real<'c> {
     }
 
     pub fn equals(self, other: Self) -> Value<'c> {
-        self.b.test("FOrdEqual", &[self.value, other.value])
+        self.b.test(spirv::F_ORD_EQUAL, &[self.value, other.value])
     }
 
     pub fn is_below(self, other: Self) -> Value<'c> {
-        self.b.test("FOrdLessThan", &[self.value, other.value])
+        self.b
+            .test(spirv::F_ORD_LESS_THAN, &[self.value, other.value])
     }
 
     pub fn is_nan(self) -> Value<'c> {
-        self.b.test("IsNan", &[self.value])
+        self.b.test(spirv::IS_NAN, &[self.value])
     }
 
     /// `other` if the condition holds, or else this one.

@@ -2,7 +2,7 @@
 
 use super::{Lanes, float::extremum, integer::Int, real::Real, unsupported};
 use crate::llvm_to_spirv::{Lowered, emit::Emit};
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, Type, Value, attr, spirv};
 use std::f64::consts::PI;
 
 /// The result of `llvm.spv.NAME`. `lane` is the LLVM type of the first operand's lanes.
@@ -54,12 +54,12 @@ fn truth_of_all<'c>(
     is_zero: impl Iterator<Item = Value<'c>>,
 ) -> Option<Lanes<'c>> {
     let combine = match name {
-        "all" => "LogicalOr",
-        "any" => "LogicalAnd",
+        "all" => spirv::LOGICAL_OR,
+        "any" => spirv::LOGICAL_AND,
         _ => return None,
     };
     let is_false = is_zero.reduce(|x, y| b.test(combine, &[x, y]))?;
-    Some(vec![b.test("LogicalNot", &[is_false])])
+    Some(vec![b.test(spirv::LOGICAL_NOT, &[is_false])])
 }
 
 fn of_floats<'c>(name: &str, operands: &[Real<'c>]) -> Option<Value<'c>> {
@@ -73,8 +73,8 @@ fn of_floats<'c>(name: &str, operands: &[Real<'c>]) -> Option<Value<'c>> {
         }
         ("degrees", &[x]) => x * x.like(180.0 / PI),
         ("radians", &[x]) => x * x.like(PI / 180.0),
-        ("frac", &[x]) => x.apply("GL.Fract"),
-        ("rsqrt", &[x]) => x.apply("GL.InverseSqrt"),
+        ("frac", &[x]) => x.apply(spirv::GL_FRACT),
+        ("rsqrt", &[x]) => x.apply(spirv::GL_INVERSE_SQRT),
         ("saturate", &[x]) => saturate(x),
         ("step", &[edge, x]) if edge.value.ty() == x.value.ty() => {
             x.like(1.0).unless(x.is_below(edge), x.like(0.0))
@@ -107,7 +107,7 @@ fn of_float_vectors<'c>(name: &str, operands: &[Vec<Real<'c>>]) -> Option<Vec<Re
     // The square of a half overflows from 256 on.
     let length = |x: &[Real<'c>]| {
         let x: Vec<_> = x.iter().map(|it| it.widened()).collect();
-        Some(dot(&x, &x)?.apply("GL.Sqrt"))
+        Some(dot(&x, &x)?.apply(spirv::GL_SQRT))
     };
     let ty = operands[0].first()?.value.ty();
     Some(match (name, operands) {
@@ -137,7 +137,7 @@ fn of_float_vectors<'c>(name: &str, operands: &[Vec<Real<'c>>]) -> Option<Vec<Re
             let (along, eta) = (dot(ray, normal)?, eta[0].converted(ty));
             let [zero, one] = [0.0, 1.0].map(|it| eta.like(it));
             let k = one - eta * eta * (one - along * along);
-            let bend = eta * along + k.apply("GL.Sqrt");
+            let bend = eta * along + k.apply(spirv::GL_SQRT);
             let refracted = |(&ray, &n): (&Real<'c>, &Real<'c>)| {
                 (eta * ray - bend * n).unless(k.is_below(zero), zero)
             };
@@ -148,7 +148,7 @@ fn of_float_vectors<'c>(name: &str, operands: &[Vec<Real<'c>>]) -> Option<Vec<Re
             let faces = along.is_below(along.like(0.0));
             normal
                 .iter()
-                .map(|&n| n.apply("FNegate").unless(faces, n))
+                .map(|&n| n.apply(spirv::F_NEGATE).unless(faces, n))
                 .collect()
         }
         _ => return None,
@@ -165,18 +165,18 @@ fn of_integer_vectors<'c>(
         let dot = b
             .op(op)
             .operands(&[x.lane(), y.lane()])
-            .attribute("format", format);
+            .attribute(attr::FORMAT, format);
         Int::new(b, dot.value(b.int_type(32)), 32)
     };
     let sum = match (name, operands) {
         ("sdot" | "udot", [x, y]) => {
             (x.iter().zip(y).map(|(&x, &y)| x * y)).reduce(|sum, product| sum + product)?
         }
-        ("dot4add.i8packed", [sum, x, y]) => packed_dot("spirv.SDot", x[0], y[0]) + sum[0],
-        ("dot4add.u8packed", [sum, x, y]) => packed_dot("spirv.UDot", x[0], y[0]) + sum[0],
+        ("dot4add.i8packed", [sum, x, y]) => packed_dot(spirv::S_DOT, x[0], y[0]) + sum[0],
+        ("dot4add.u8packed", [sum, x, y]) => packed_dot(spirv::U_DOT, x[0], y[0]) + sum[0],
         ("unpackhalf2x16", [word]) => {
             let pair = b.spirv(
-                "GL.UnpackHalf2x16",
+                spirv::GL_UNPACK_HALF2X16,
                 &[word[0].lane()],
                 b.f32_type().vector(&[2]),
             );

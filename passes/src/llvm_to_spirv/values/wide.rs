@@ -2,12 +2,12 @@
 //!
 //! Their lanes are *limbs*, the lowest first. They can be moved, cut and joined, but have no arithmetic.
 
-use super::{Lanes, cast::bit_field, integer::Int, number_attribute};
+use super::{Lanes, cast::bit_field, integer::Int};
 use crate::llvm_to_spirv::{
     Lowered,
     types::{lane_type, lanes_of},
 };
-use matrix_dialects::{Builder, Op, Type, Value};
+use matrix_dialects::{Builder, Op, Type, Value, attr, llvm, llvm::ICmpPredicate};
 
 pub(in crate::llvm_to_spirv) fn is_wide(ty: Type) -> bool {
     ty.is_integer() && ty.bits() > Some(64)
@@ -40,8 +40,8 @@ pub(super) fn compute<'c>(
         |i: usize| Vec::from_iter(operands[i].iter().map(|&it| Int::bits_of(b, it, from_bits)));
     let pairs = || limbs(0).into_iter().zip(limbs(1));
     let distance = || {
-        let constant = op.operand(1).defined_by("llvm.mlir.constant");
-        let distance = constant.and_then(|it| it.attribute("value")?.integer_bits(0, 32));
+        let constant = op.operand(1).defined_by(llvm::MLIR_CONSTANT);
+        let distance = constant.and_then(|it| it.attribute(attr::VALUE)?.integer_bits(0, 32));
         distance.map(|it| it as i64).ok_or_else(refusal)
     };
     let mut source = limbs(0);
@@ -49,7 +49,10 @@ pub(super) fn compute<'c>(
         "and" => return Ok(pairs().map(|(x, y)| (x & y).lane()).collect()),
         "or" => return Ok(pairs().map(|(x, y)| (x | y).lane()).collect()),
         "xor" => return Ok(pairs().map(|(x, y)| (x ^ y).lane()).collect()),
-        "icmp" if let predicate @ (0 | 1) = number_attribute(op, "predicate") => {
+        "icmp"
+            if let Some(predicate @ (ICmpPredicate::Eq | ICmpPredicate::Ne)) =
+                ICmpPredicate::of(op) =>
+        {
             let zero = source[0].like(0);
             let difference = pairs().fold(zero, |all, (x, y)| all | (x ^ y));
             return Ok(vec![difference.compare(predicate, zero)]);

@@ -5,7 +5,9 @@
 //! vectors of lower rank. From indices that they can't compare, they conclude nothing.
 
 use super::masks::TransferOperands;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
+use matrix_dialects::{
+    Builder, Failed, Op, OpName, Options, Pass, PassBody, attr, builtin, vector,
+};
 
 pub static HIDE_INDICES: Pass = Pass {
     name: "matrix-hide-indices",
@@ -21,7 +23,7 @@ pub static REVEAL_INDICES: Pass = Pass {
     body: PassBody::Rewrite(reveal),
 };
 
-const CAST: &str = "builtin.unrealized_conversion_cast";
+const CAST: OpName = builtin::UNREALIZED_CONVERSION_CAST;
 
 /// Marks our casts. Its number is the transfer's own, so that no two transfers share a cast.
 const HIDDEN: &str = "matrix.hidden_index";
@@ -36,7 +38,7 @@ fn hide<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Faile
             continue;
         }
         b.move_before(op);
-        let first = if op.is("vector.transfer_read") { 1 } else { 2 };
+        let first = if op.is(vector::TRANSFER_READ) { 1 } else { 2 };
         for (position, index) in (first..).zip(transfer.indices) {
             // With one operand, the cast would fold.
             let cast = b.op(CAST).operands(&[index, index]);
@@ -49,8 +51,9 @@ fn hide<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Faile
 
 /// Upstream is right about such a write, and saves a copy of the old elements.
 fn replaces_every_element(op: Op, transfer: &TransferOperands) -> bool {
-    let subscripts = (op.attribute("permutation_map")).and_then(|map| map.map()?.linear_forms());
-    op.is("vector.transfer_write")
+    let subscripts =
+        (op.attribute(attr::PERMUTATION_MAP)).and_then(|map| map.map()?.linear_forms());
+    op.is(vector::TRANSFER_WRITE)
         && transfer.mask.is_none()
         && transfer.vector.ty().shape() == transfer.array.ty().shape()
         && transfer.indices.iter().all(|it| it.is_zero())

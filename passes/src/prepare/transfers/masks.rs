@@ -3,7 +3,7 @@
 //! They take a transfer inside a `vector.mask` for an unmasked one, and put new ops in that region,
 //! which may hold only one. They also judge a scalable transfer's bounds by its least size.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, vector};
 
 pub static MASK_TRANSFERS: Pass = Pass {
     name: "matrix-mask-transfers",
@@ -24,8 +24,8 @@ pub struct TransferOperands<'c> {
 impl<'c> TransferOperands<'c> {
     pub fn of(op: Op<'c>) -> Option<Self> {
         let (vector, array_group) = match op.name() {
-            "vector.transfer_read" => (op.result(), 0),
-            "vector.transfer_write" => (op.operand(0), 1),
+            vector::TRANSFER_READ => (op.result(), 0),
+            vector::TRANSFER_WRITE => (op.operand(0), 1),
             _ => return None,
         };
         let groups = op.operand_groups();
@@ -43,7 +43,7 @@ fn mask_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed>
         if TransferOperands::of(op).is_none() {
             continue;
         }
-        if let Some(wrapper) = op.parent().filter(|it| it.is("vector.mask")) {
+        if let Some(wrapper) = op.parent().filter(|it| it.is(vector::MASK)) {
             b.move_before(wrapper);
             op = also_masked(b, op, wrapper.operand(0));
             b.replace(wrapper, &op.results());
@@ -57,9 +57,9 @@ fn mask_scalable_bounds<'c>(b: Builder<'c>, op: Op<'c>) -> Option<()> {
     let transfer = TransferOperands::of(op).filter(|it| it.vector.ty().is_scalable())?;
     let ty = transfer.vector.ty();
     let (shape, scalable) = (ty.vector_shape(), ty.scalable_flags());
-    let in_bounds = op.attribute("in_bounds")?.integers()?;
+    let in_bounds = op.attribute(attr::IN_BOUNDS)?.integers()?;
     // A mask has the array's order of dimensions, and lacks those that are broadcast.
-    let subscripts = op.attribute("permutation_map")?.map()?.linear_forms()?;
+    let subscripts = op.attribute(attr::PERMUTATION_MAP)?.map()?.linear_forms()?;
     let mut dimensions: Vec<_> = (subscripts.iter().enumerate())
         .filter_map(|(of_vector, at)| Some((at.as_input()?, of_vector)))
         .collect();
@@ -77,10 +77,10 @@ fn mask_scalable_bounds<'c>(b: Builder<'c>, op: Op<'c>) -> Option<()> {
         mask_scalable.push(scalable[i]);
     }
     let mask_type = b.int_type(1).vector_with(&mask_shape, &mask_scalable);
-    let mask = b.op("vector.create_mask").operands(&room).value(mask_type);
+    let mask = vector::create_mask(b, &room).value(mask_type);
     let masked = also_masked(b, op, mask);
     let all = vec![b.bool_attr(true); shape.len()];
-    masked.set_attribute("in_bounds", b.array_attr(&all));
+    masked.set_attribute(attr::IN_BOUNDS, b.array_attr(&all));
     b.replace(op, &masked.results());
     Some(())
 }
@@ -101,13 +101,11 @@ fn also_masked<'c>(b: Builder<'c>, op: Op<'c>, mask: Value<'c>) -> Op<'c> {
 
 /// Two boxes give a box, which is the only mask that engines and tiles take.
 fn intersection<'c>(b: Builder<'c>, first: Value<'c>, second: Value<'c>) -> Value<'c> {
-    let boxes = [first, second].map(|mask| mask.defined_by("vector.create_mask"));
+    let boxes = [first, second].map(|mask| mask.defined_by(vector::CREATE_MASK));
     let [Some(first_box), Some(second_box)] = boxes else {
-        return b.binary("arith.andi", first, second);
+        return b.binary(arith::ANDI, first, second);
     };
     let pairs = first_box.operands().into_iter().zip(second_box.operands());
     let bounds: Vec<_> = pairs.map(|(x, y)| b.index(x).min(y).value()).collect();
-    b.op("vector.create_mask")
-        .operands(&bounds)
-        .value(first.ty())
+    vector::create_mask(b, &bounds).value(first.ty())
 }

@@ -2,7 +2,7 @@
 //! so that the memory for them doesn't grow with its trips.
 
 use super::linear::Trips;
-use matrix_dialects::{Index, Op};
+use matrix_dialects::{Index, Op, arith};
 
 /// Enough to repay a kernel's start and end.
 const CHUNK_TRIPS: i64 = 256;
@@ -29,7 +29,7 @@ pub fn split_into_chunks<'c>(trips: Trips<'c>) -> Option<Op<'c>> {
             let counter_on = |trip: Index<'c>| {
                 b.add(
                     start,
-                    b.mul(step, b.cast("arith.index_cast", trip.value(), step.ty())),
+                    b.mul(step, b.cast(arith::INDEX_CAST, trip.value(), step.ty())),
                 )
             };
             let is_last = (count - first).at_most(CHUNK_TRIPS);

@@ -9,7 +9,7 @@ use super::{
     transfer::{Transfer, read_whole, write_whole},
 };
 use crate::memory::{View, fill};
-use matrix_dialects::{Attribute, Builder, Index, Op, Point, Type, Value};
+use matrix_dialects::{Attribute, Builder, Index, Op, Point, Type, Value, attr, memref, vector};
 
 impl<'c> Raiser<'c> {
     /// Memory that holds a vector's elements when `user` runs, and that `user` doesn't write.
@@ -32,7 +32,7 @@ impl<'c> Raiser<'c> {
                 View::of(b, self.materialise(vector, user))
             } else if let Some(elements) = vector.constant().and_then(Attribute::to_dense_tensor) {
                 View::of(b, constant_buffer(b, vector.ty(), elements))
-            } else if let Some(cast) = vector.defined_by("vector.shape_cast") {
+            } else if let Some(cast) = vector.defined_by(vector::SHAPE_CAST) {
                 row_major(
                     b,
                     self.materialise(cast.operand(0), cast),
@@ -176,7 +176,7 @@ impl<'c> Raiser<'c> {
     pub(super) fn read_back(&mut self, mut buffer: Value<'c>, ty: Type<'c>) -> Value<'c> {
         let (b, shape) = (self.b, ty.vector_shape());
         if !ty.is_vector() {
-            return b.op("memref.load").operands(&[buffer]).value(ty);
+            return memref::load(b, buffer, &[]).value(ty);
         }
         let element = unpacked_element(b, ty);
         if element != buffer.ty().element() {
@@ -207,15 +207,11 @@ fn constant_buffer<'c>(b: Builder<'c>, vector: Type<'c>, elements: Attribute<'c>
         vector.element().memref(&vector.shape()),
     );
     b.at(b.end_of_module(), || {
-        (b.op("memref.global")
-            .attribute("sym_name", b.string_attr(&name)))
-        .attribute("sym_visibility", b.string_attr("private"))
-        .attribute("type", ty.to_attribute())
-        .attribute("initial_value", elements)
-        .attribute("constant", b.unit_attr())
-        .build()
+        memref::global(b, b.string_attr(&name), ty.to_attribute())
+            .attribute(attr::SYM_VISIBILITY, b.string_attr("private"))
+            .attribute(attr::INITIAL_VALUE, elements)
+            .attribute(attr::CONSTANT, b.unit_attr())
+            .build()
     });
-    b.op("memref.get_global")
-        .attribute("name", b.symbol_attr(&name))
-        .value(ty)
+    memref::get_global(b, b.symbol_attr(&name)).value(ty)
 }

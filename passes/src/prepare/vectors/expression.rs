@@ -1,6 +1,6 @@
 //! One element of a vector, as scalar arithmetic on the elements of the vectors that it comes from.
 
-use matrix_dialects::{Attribute, Builder, Op, Value};
+use matrix_dialects::{Attribute, Builder, Op, Value, arith, math, vector};
 use std::collections::HashMap;
 
 /// A position along one dimension of a vector: the sum of the parts that are present.
@@ -122,7 +122,7 @@ impl<'c> Expression<'c> {
                 Node::Apply(op, operands) => {
                     let operands: Vec<_> = operands.iter().map(|&i| values[i]).collect();
                     let scalar_op = match op.name() {
-                        "vector.fma" => b.op("math.fma"),
+                        vector::FMA => b.op(math::FMA),
                         name => b.op(name).attributes(&op.attributes()),
                     };
                     scalar_op
@@ -144,7 +144,7 @@ impl<'c> Expression<'c> {
     /// Whether it does nothing to its leaves but extend them, so that zeros give zeros.
     pub fn only_extends(&self) -> bool {
         self.nodes.iter().all(|node| match node {
-            Node::Apply(op, _) => matches!(op.name(), "arith.extf" | "arith.extsi" | "arith.extui"),
+            Node::Apply(op, _) => matches!(op.name(), arith::EXTF | arith::EXTSI | arith::EXTUI),
             other => matches!(other, Node::Leaf(_)),
         })
     }
@@ -171,7 +171,7 @@ impl<'c> Expression<'c> {
 
 fn is_scalarisable(op: Op) -> bool {
     let is_arithmetic = matches!(op.dialect(), "arith" | "math") && op.is_elementwise();
-    (is_arithmetic || op.is("vector.fma")) && op.results().len() == 1
+    (is_arithmetic || op.is(vector::FMA)) && op.results().len() == 1
 }
 
 /// For an op that only moves elements, where in its first operand the result's element `at` is.
@@ -182,14 +182,14 @@ fn source_subscripts<'c>(op: Op<'c>, at: &[Subscript<'c>]) -> Option<Vec<Subscri
         return None;
     }
     match op.name() {
-        "vector.transpose" => {
+        vector::TRANSPOSE => {
             let permutation = numbers("permutation")?;
             let result_dimension = |i| permutation.iter().position(|&from| from == i as i64);
             (0..at.len())
                 .map(|i| Some(at[result_dimension(i)?]))
                 .collect()
         }
-        "vector.broadcast" => {
+        vector::BROADCAST => {
             let subscript = |(&at, &size)| if size == 1 { Subscript::default() } else { at };
             Some(
                 at[at.len() - shape.len()..]
@@ -199,7 +199,7 @@ fn source_subscripts<'c>(op: Op<'c>, at: &[Subscript<'c>]) -> Option<Vec<Subscri
                     .collect(),
             )
         }
-        "vector.shape_cast" => {
+        vector::SHAPE_CAST => {
             let result = op.result().ty().vector_shape();
             let mut kept = result.iter().zip(at).filter(|(size, _)| **size != 1);
             let subscript = |&size: &i64| match size {
@@ -211,7 +211,7 @@ fn source_subscripts<'c>(op: Op<'c>, at: &[Subscript<'c>]) -> Option<Vec<Subscri
             };
             shape.iter().map(subscript).collect()
         }
-        "vector.extract" => {
+        vector::EXTRACT => {
             let mut dynamic = op.operands().into_iter().skip(1);
             let fixed = numbers("static_position")?
                 .into_iter()
@@ -222,7 +222,7 @@ fn source_subscripts<'c>(op: Op<'c>, at: &[Subscript<'c>]) -> Option<Vec<Subscri
                 });
             Some(fixed.chain(at.iter().copied()).collect())
         }
-        "vector.extract_strided_slice" => {
+        vector::EXTRACT_STRIDED_SLICE => {
             let mut at = at.to_vec();
             for (subscript, offset) in at.iter_mut().zip(numbers("offsets")?) {
                 subscript.constant += offset;

@@ -1,7 +1,7 @@
 //! Indices and views that move by a fixed amount on each trip of an `scf.for`.
 
 use crate::memory::{View, mixed_indices};
-use matrix_dialects::{Builder, Index, Op, Value};
+use matrix_dialects::{Builder, Index, Op, Value, affine, arith, attr, memref};
 
 /// `first + trip · step`.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl<'c> Trips<'c> {
 
     fn as_index(self, value: Value<'c>) -> Index<'c> {
         self.b
-            .index(self.b.cast("arith.index_cast", value, self.b.index_type()))
+            .index(self.b.cast(arith::INDEX_CAST, value, self.b.index_type()))
     }
 
     fn bounds(self) -> [Index<'c>; 3] {
@@ -94,7 +94,7 @@ impl<'c> Trips<'c> {
         }
         let value = index.value();
         let uncast = value
-            .defined_by("arith.index_cast")
+            .defined_by(arith::INDEX_CAST)
             .map_or(value, |op| op.operand(0));
         if uncast == self.counter() {
             let [first, _, step] = self.bounds();
@@ -103,16 +103,16 @@ impl<'c> Trips<'c> {
         let op = value.definition()?;
         let operand = |i| self.index(b.index(op.operand(i)));
         match op.name() {
-            "arith.addi" => Some(operand(0)?.plus(operand(1)?, b.index(1))),
-            "arith.subi" => Some(operand(0)?.plus(operand(1)?, b.index(-1))),
-            "arith.muli" => match (operand(0)?, operand(1)?) {
+            arith::ADDI => Some(operand(0)?.plus(operand(1)?, b.index(1))),
+            arith::SUBI => Some(operand(0)?.plus(operand(1)?, b.index(-1))),
+            arith::MULI => match (operand(0)?, operand(1)?) {
                 (fixed, other) | (other, fixed) if fixed.step.is(0) => {
                     Some(Linear::fixed(b.index(0)).plus(other, fixed.first))
                 }
                 _ => None,
             },
-            "affine.apply" => {
-                let form = op.attribute("map")?.map()?.linear_forms()?.pop()?;
+            affine::APPLY => {
+                let form = op.attribute(attr::MAP)?.map()?.linear_forms()?.pop()?;
                 let constant = Linear::fixed(b.index(form.constant));
                 (form.inputs()).try_fold(constant, |sum, i| {
                     Some(sum.plus(operand(i)?, b.index(form.coefficients[i])))
@@ -127,7 +127,7 @@ impl<'c> Trips<'c> {
         if self.is_invariant(memref) {
             return Some(Moving::fixed(View::of(b, memref)));
         }
-        let op = memref.defined_by("memref.subview")?;
+        let op = memref.defined_by(memref::SUBVIEW)?;
         let offsets = mixed_indices(b, op, "static_offsets", op.operand_groups().swap_remove(1));
         let mut moving = self.view(op.operand(0))?.from(self, &offsets)?;
         let steps = mixed_indices(b, op, "static_strides", op.operand_groups().swap_remove(3));

@@ -11,7 +11,7 @@ use super::{
     transfer::{Transfer, write_whole},
 };
 use crate::memory::{View, fill};
-use matrix_dialects::{Index, Op, Point, Value};
+use matrix_dialects::{Index, Op, Point, Value, scf, vector};
 
 /// `scf.for` has its bounds and step before the values that it carries.
 const FIRST_CARRIED: usize = 3;
@@ -107,7 +107,7 @@ impl<'c> Raiser<'c> {
             let op = at
                 .op
                 .parent()
-                .filter(|op| op.is("vector.mask"))
+                .filter(|op| op.is(vector::MASK))
                 .unwrap_or(at.op);
             let term = self.term(op).filter(|term| {
                 let varying = varying_bounds(trips, term);
@@ -279,7 +279,7 @@ fn is_accumulated(value: Value) -> bool {
     value
         .uses()
         .iter()
-        .any(|at| match at.op.body().filter(|_| at.op.is("scf.for")) {
+        .any(|at| match at.op.body().filter(|_| at.op.is(scf::FOR)) {
             Some(body) => is_accumulated(body.arguments()[1 + at.operand - FIRST_CARRIED]),
             None => is_contraction(at.op),
         })

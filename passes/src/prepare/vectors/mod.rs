@@ -20,10 +20,13 @@ pub use term::is_contraction;
 pub use transfer::{read_whole, write_whole};
 pub use unit_depth::KEEP_OUTER_PRODUCTS;
 
-use crate::memory::{Aliasing, View};
+use crate::{
+    memory::{Aliasing, View},
+    option,
+};
 use expression::Expression;
 use indexed::Indexed;
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, scf, vector};
 use std::collections::HashMap;
 use temporaries::{Temporaries, is_packed};
 use transfer::Transfer;
@@ -31,7 +34,7 @@ use transfer::Transfer;
 pub static RAISE_VECTORS: Pass = Pass {
     name: "matrix-raise-vectors",
     summary: "Raise contractions on vectors, with their reads, writes and loops, to linalg",
-    options: &["device-memory"],
+    options: &[&option::DEVICE_MEMORY],
     body: PassBody::Rewrite(raise_module),
 };
 
@@ -44,7 +47,7 @@ struct Raiser<'c> {
 }
 
 fn raise_module<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let device_memory = options.flag("device-memory").map_err(|e| module.error(e))?;
+    let device_memory = options.flag(option::DEVICE_MEMORY);
     for function in module.body().into_iter().flat_map(|body| body.ops()) {
         if !device_memory && !function.walk().into_iter().any(is_contraction) {
             continue;
@@ -76,13 +79,13 @@ impl<'c> Raiser<'c> {
         for block in parent.regions().into_iter().flatten() {
             let mut next = block.first_op();
             while let Some(mut op) = next {
-                if op.is("scf.for") {
+                if op.is(scf::FOR) {
                     op = self.in_chunks(op).unwrap_or(op);
                 }
                 self.b.move_before(op);
-                if op.is("scf.for") {
+                if op.is(scf::FOR) {
                     self.raise_loop(op);
-                } else if op.is("scf.if") && self.is_on_device() {
+                } else if op.is(scf::IF) && self.is_on_device() {
                     self.yield_in_memory(op);
                 }
                 next = op.next();
@@ -90,7 +93,7 @@ impl<'c> Raiser<'c> {
                     self.raise_term(term);
                 } else if let Some(write) = Transfer::write(self.b, op) {
                     self.raise_write(&write);
-                } else if !op.is("vector.mask") {
+                } else if !op.is(vector::MASK) {
                     self.raise_inside(op);
                 }
             }

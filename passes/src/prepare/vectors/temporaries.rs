@@ -1,21 +1,21 @@
 //! Buffers that stand for vectors. They are allocated outside loops, so the stack doesn't grow.
 
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Op, Point, Type, Value};
+use matrix_dialects::{Builder, Op, OpName, Point, Type, Value, affine, func, scf};
 use std::collections::HashSet;
 
 /// How much of one function's stack its temporaries may take. The rest go on the heap.
 const STACK_BYTES: i64 = 128 << 10;
 
 /// The ops whose regions run one after another, and so can share a buffer.
-const SEQUENTIAL: &[&str] = &[
-    "affine.for",
-    "affine.if",
-    "scf.execute_region",
-    "scf.for",
-    "scf.if",
-    "scf.index_switch",
-    "scf.while",
+const SEQUENTIAL: &[OpName] = &[
+    affine::FOR,
+    affine::IF,
+    scf::EXECUTE_REGION,
+    scf::FOR,
+    scf::IF,
+    scf::INDEX_SWITCH,
+    scf::WHILE,
 ];
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl<'c> Temporaries<'c> {
             bytes.saturating_mul(size)
         });
         let (entry, sizes) = (Point::start_of(region[0]), b.indices(shape));
-        let buffer = if scope.is("func.func") && bytes <= STACK_BYTES - self.stack_bytes {
+        let buffer = if scope.is(func::FUNC) && bytes <= STACK_BYTES - self.stack_bytes {
             self.stack_bytes += bytes;
             b.at(entry, || b.alloca(element, &sizes))
         } else {

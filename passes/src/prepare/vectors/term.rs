@@ -7,23 +7,23 @@ use super::{
     transfer::mask_bounds,
 };
 use crate::memory::{View, fill, is_read_from};
-use matrix_dialects::{Builder, Index, Op, Value};
+use matrix_dialects::{Builder, Index, Op, OpName, Value, arith, attr, vector};
 
 /// Each combining kind, with its op on floats and on integers.
-const KINDS: &[(&str, &str, &str)] = &[
-    ("add", "arith.addf", "arith.addi"),
-    ("mul", "arith.mulf", "arith.muli"),
-    ("minnumf", "arith.minnumf", ""),
-    ("maxnumf", "arith.maxnumf", ""),
-    ("minimumf", "arith.minimumf", ""),
-    ("maximumf", "arith.maximumf", ""),
-    ("minsi", "", "arith.minsi"),
-    ("minui", "", "arith.minui"),
-    ("maxsi", "", "arith.maxsi"),
-    ("maxui", "", "arith.maxui"),
-    ("and", "", "arith.andi"),
-    ("or", "", "arith.ori"),
-    ("xor", "", "arith.xori"),
+const KINDS: &[(&str, Option<OpName>, Option<OpName>)] = &[
+    ("add", Some(arith::ADDF), Some(arith::ADDI)),
+    ("mul", Some(arith::MULF), Some(arith::MULI)),
+    ("minnumf", Some(arith::MINNUMF), None),
+    ("maxnumf", Some(arith::MAXNUMF), None),
+    ("minimumf", Some(arith::MINIMUMF), None),
+    ("maximumf", Some(arith::MAXIMUMF), None),
+    ("minsi", None, Some(arith::MINSI)),
+    ("minui", None, Some(arith::MINUI)),
+    ("maxsi", None, Some(arith::MAXSI)),
+    ("maxui", None, Some(arith::MAXUI)),
+    ("and", None, Some(arith::ANDI)),
+    ("or", None, Some(arith::ORI)),
+    ("xor", None, Some(arith::XORI)),
 ];
 
 /// A `vector.contract`, `vector.outerproduct`, or `vector.multi_reduction`.
@@ -43,7 +43,7 @@ pub struct Term<'c> {
     factors: Vec<usize>,
     /// The node of a mask that isn't a box.
     selector: Option<usize>,
-    combiner: &'static str,
+    combiner: OpName<'static>,
 }
 
 /// An op's factors, its accumulator, and the loops along each factor and along the result.
@@ -60,8 +60,8 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
         return None;
     }
     match op.name() {
-        "vector.contract" => {
-            let maps = op.attribute("indexing_maps")?.elements()?;
+        vector::CONTRACT => {
+            let maps = op.attribute(attr::INDEXING_MAPS)?.elements()?;
             let loops = |i: usize| -> Option<_> {
                 maps[i]
                     .map()?
@@ -76,16 +76,16 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
                 [loops(0)?, loops(1)?, loops(2)?],
             ))
         }
-        "vector.outerproduct" if operands[1].ty().is_vector() => {
+        vector::OUTERPRODUCT if operands[1].ty().is_vector() => {
             let loops = [vec![0], vec![1], vec![0, 1]];
             Some((operands[..2].to_vec(), operands.get(2).copied(), loops))
         }
-        "vector.multi_reduction" => {
+        vector::MULTI_REDUCTION => {
             let product = operands[0]
-                .defined_by("arith.mulf")
-                .or(operands[0].defined_by("arith.muli"))
+                .defined_by(arith::MULF)
+                .or(operands[0].defined_by(arith::MULI))
                 .filter(|_| operands[0].ty().rank() > 2);
-            let reduced = op.attribute("reduction_dims")?.integers()?;
+            let reduced = op.attribute(attr::REDUCTION_DIMS)?.integers()?;
             let all: Vec<_> = (0..operands[0].ty().rank()).collect();
             let kept = all
                 .iter()
@@ -105,7 +105,7 @@ fn spelling(op: Op<'_>) -> Option<Spelling<'_>> {
 impl<'c> Term<'c> {
     fn of(b: Builder<'c>, op: Op<'c>) -> Option<Self> {
         let (inner, mask) = match op.name() {
-            "vector.mask" => (op.body()?.first_op()?, Some(op.operand(0))),
+            vector::MASK => (op.body()?.first_op()?, Some(op.operand(0))),
             _ => (op, None),
         };
         let (factors, accumulator, [lhs_loops, rhs_loops, result_loops]) = spelling(inner)?;
@@ -129,7 +129,7 @@ impl<'c> Term<'c> {
         let selector = mask.filter(|_| bounds.is_none());
         let selector = selector.map(|mask| expression.add(mask, along(0..shape.len())));
         let is_kind = |name| {
-            let kind = inner.attribute("kind");
+            let kind = inner.attribute(attr::KIND);
             kind.is_none_or(|kind| kind == b.dialect_attr(&format!("#vector.kind<{name}>")))
         };
         let &(_, float, integer) = KINDS.iter().find(|(name, ..)| is_kind(name))?;
@@ -138,7 +138,7 @@ impl<'c> Term<'c> {
         } else {
             integer
         };
-        (!combiner.is_empty()).then_some(Self {
+        Some(Self {
             op,
             accumulator,
             shape,
@@ -147,12 +147,12 @@ impl<'c> Term<'c> {
             expression,
             factors,
             selector,
-            combiner,
+            combiner: combiner?,
         })
     }
 
     pub fn is_plain_sum(&self) -> bool {
-        matches!(self.combiner, "arith.addf" | "arith.addi") && self.selector.is_none()
+        matches!(self.combiner, arith::ADDF | arith::ADDI) && self.selector.is_none()
     }
 
     /// The trip count of one loop under the mask.
@@ -191,7 +191,7 @@ impl<'c> Term<'c> {
 
     /// Whether both are links of one chain of outer products, this one first.
     fn continues_in(&self, next: &Self) -> bool {
-        let is_link = |term: &Self| term.op.is("vector.outerproduct") && term.is_plain_sum();
+        let is_link = |term: &Self| term.op.is(vector::OUTERPRODUCT) && term.is_plain_sum();
         is_link(self)
             && is_link(next)
             && next.accumulator == Some(self.op.result())

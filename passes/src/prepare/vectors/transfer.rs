@@ -1,7 +1,7 @@
 //! Reads and writes of vectors as boxes in a memref.
 
 use crate::memory::View;
-use matrix_dialects::{Attribute, Builder, Index, LinearForm, Op, Type, Value};
+use matrix_dialects::{Attribute, Builder, Index, LinearForm, Op, Type, Value, attr, ub, vector};
 
 pub struct Transfer<'c> {
     pub op: Op<'c>,
@@ -26,12 +26,12 @@ pub struct Dimension<'c> {
 pub fn mask_bounds<'c>(b: Builder<'c>, mask: Value<'c>) -> Option<Vec<Index<'c>>> {
     let (op, shape) = (mask.definition()?, mask.ty().vector_shape());
     let bounds = match op.name() {
-        "vector.create_mask" => op
+        vector::CREATE_MASK => op
             .operands()
             .into_iter()
             .map(|bound| b.index(bound))
             .collect(),
-        "vector.constant_mask" => b.indices(&op.attribute("mask_dim_sizes")?.integers()?),
+        vector::CONSTANT_MASK => b.indices(&op.attribute(attr::MASK_DIM_SIZES)?.integers()?),
         _ => match mask.constant().and_then(Attribute::splat)?.integer()? {
             0 => vec![b.index(0); shape.len()],
             _ => b.indices(&shape),
@@ -44,15 +44,15 @@ impl<'c> Transfer<'c> {
     pub fn read(b: Builder<'c>, op: Op<'c>) -> Option<Self> {
         let operands = op.operands();
         match op.name() {
-            "vector.transfer_read" => {
+            vector::TRANSFER_READ => {
                 let [memref, indices, padding, mask] = &op.operand_groups()[..] else {
                     return None;
                 };
                 let read = Self::new(b, op, op.result(), memref[0], indices, mask.first())?;
-                let padding = Some(padding[0]).filter(|it| it.defined_by("ub.poison").is_none());
+                let padding = Some(padding[0]).filter(|it| it.defined_by(ub::POISON).is_none());
                 Some(Self { padding, ..read })
             }
-            "vector.load" => Self::new(b, op, op.result(), operands[0], &operands[1..], None),
+            vector::LOAD => Self::new(b, op, op.result(), operands[0], &operands[1..], None),
             _ => None,
         }
     }
@@ -60,13 +60,13 @@ impl<'c> Transfer<'c> {
     pub fn write(b: Builder<'c>, op: Op<'c>) -> Option<Self> {
         let operands = op.operands();
         match op.name() {
-            "vector.transfer_write" => {
+            vector::TRANSFER_WRITE => {
                 let [vector, memref, indices, mask] = &op.operand_groups()[..] else {
                     return None;
                 };
                 Self::new(b, op, vector[0], memref[0], indices, mask.first())
             }
-            "vector.store" => Self::new(b, op, operands[0], operands[1], &operands[2..], None),
+            vector::STORE => Self::new(b, op, operands[0], operands[1], &operands[2..], None),
             _ => None,
         }
     }
@@ -81,17 +81,17 @@ impl<'c> Transfer<'c> {
     ) -> Option<Self> {
         let (ty, shape) = (vector.ty(), vector.ty().vector_shape());
         memref.ty().layout()?;
-        let is_masked_outside = op.parent().is_some_and(|parent| parent.is("vector.mask"));
+        let is_masked_outside = op.parent().is_some_and(|parent| parent.is(vector::MASK));
         if ty.is_scalable() || ty.element() != memref.ty().element() || is_masked_outside {
             return None;
         }
-        let along: Vec<_> = match op.attribute("permutation_map") {
+        let along: Vec<_> = match op.attribute(attr::PERMUTATION_MAP) {
             Some(map) => (map.map()?.linear_forms()?.iter().map(|at| at.as_input())).collect(),
             None => (indices.len().checked_sub(shape.len())?..indices.len())
                 .map(Some)
                 .collect(),
         };
-        let in_bounds = op.attribute("in_bounds").and_then(Attribute::integers);
+        let in_bounds = op.attribute(attr::IN_BOUNDS).and_then(Attribute::integers);
         let bounds = match mask {
             Some(&mask) => Some(mask_bounds(b, mask)?),
             None => None,
@@ -167,7 +167,7 @@ impl<'c> Transfer<'c> {
 
 pub fn read_whole<'c>(b: Builder<'c>, buffer: Value<'c>, ty: Type<'c>) -> Value<'c> {
     let origin = vec![b.index(0).value(); ty.rank()];
-    (b.op("vector.transfer_read"))
+    (b.op(vector::TRANSFER_READ))
         .operand_groups(&[&[buffer], &origin, &[b.zero(ty.element())], &[]])
         .attributes(&whole_transfer(b, ty.rank()))
         .value(ty)
@@ -176,7 +176,7 @@ pub fn read_whole<'c>(b: Builder<'c>, buffer: Value<'c>, ty: Type<'c>) -> Value<
 pub fn write_whole<'c>(b: Builder<'c>, vector: Value<'c>, buffer: Value<'c>) {
     let rank = vector.ty().rank();
     let origin = vec![b.index(0).value(); rank];
-    (b.op("vector.transfer_write"))
+    (b.op(vector::TRANSFER_WRITE))
         .operand_groups(&[&[vector], &[buffer], &origin, &[]])
         .attributes(&whole_transfer(b, rank))
         .build();

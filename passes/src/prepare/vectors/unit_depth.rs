@@ -2,7 +2,7 @@
 //! as canonicalization would make it. It is an outer product, and suits an engine.
 
 use super::term::is_contraction;
-use matrix_dialects::{Builder, Failed, LinearForm, Op, Options, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, LinearForm, Op, Options, Pass, PassBody, attr, vector};
 
 pub static KEEP_OUTER_PRODUCTS: Pass = Pass {
     name: "matrix-keep-outer-products",
@@ -12,9 +12,11 @@ pub static KEEP_OUTER_PRODUCTS: Pass = Pass {
 };
 
 fn keep_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
-    for op in root.find_all("vector.multi_reduction") {
+    for op in root.find_all(vector::MULTI_REDUCTION) {
         let shape = op.operand(0).ty().vector_shape();
-        let reduced = op.attribute("reduction_dims").and_then(|it| it.integers());
+        let reduced = op
+            .attribute(attr::REDUCTION_DIMS)
+            .and_then(|it| it.integers());
         let reduced = reduced.unwrap_or_default();
         let has_unit_depth = !reduced.is_empty() && reduced.iter().all(|&i| shape[i as usize] == 1);
         if is_contraction(op) && has_unit_depth {
@@ -40,11 +42,14 @@ fn spell_as_contract<'c>(b: Builder<'c>, op: Op<'c>, reduced: &[i64]) {
     };
     let iterators: Vec<_> = (0..loops).map(iterator).collect();
     b.move_before(op);
-    let contract = (b.op("vector.contract").operands(&product.operands()))
+    let contract = (b.op(vector::CONTRACT).operands(&product.operands()))
         .operands(&[op.operand(1)])
-        .attribute("indexing_maps", b.array_attr(&[factor, factor, sum]))
-        .attribute("iterator_types", b.array_attr(&iterators))
-        .attribute("kind", op.attribute("kind").expect("the IR is verified"))
+        .attribute(attr::INDEXING_MAPS, b.array_attr(&[factor, factor, sum]))
+        .attribute(attr::ITERATOR_TYPES, b.array_attr(&iterators))
+        .attribute(
+            attr::KIND,
+            op.attribute(attr::KIND).expect("the IR is verified"),
+        )
         .value(op.result().ty());
     b.replace(op, &[contract]);
 }

@@ -1,12 +1,9 @@
 //! Functions, blocks and calls in the LLVM dialect.
 
-use matrix_dialects::{Block, Builder, Op, Point, Type, Value};
+use matrix_dialects::{Block, Builder, Op, Point, Type, Value, attr, llvm, llvm::ICmpPredicate};
 use std::collections::HashMap;
 
 pub const INTERNAL: &str = "#llvm.linkage<internal>";
-
-/// Predicates of `llvm.icmp`.
-const EQUAL: i64 = 0;
 
 pub struct Emitter<'c> {
     pub b: Builder<'c>,
@@ -39,10 +36,15 @@ impl<'c> Emitter<'c> {
     pub fn declare(&mut self, name: &str, inputs: &[Type<'c>], result: Option<Type<'c>>) -> Op<'c> {
         let (b, end) = (self.b, self.end);
         *self.symbols.entry(name.into()).or_insert_with(|| {
-            let function = b.op("llvm.func").attribute("sym_name", b.string_attr(name));
+            let function = b
+                .op(llvm::FUNC)
+                .attribute(attr::SYM_NAME, b.string_attr(name));
             let ty = b.llvm_function_type(inputs, result).to_attribute();
             b.at(end, || {
-                function.attribute("function_type", ty).regions(1).build()
+                function
+                    .attribute(attr::FUNCTION_TYPE, ty)
+                    .regions(1)
+                    .build()
             })
         })
     }
@@ -58,8 +60,8 @@ impl<'c> Emitter<'c> {
         if !self.has(name) {
             let (b, inputs) = (self.b, types(arguments));
             let function = self.declare(name, &inputs, result);
-            function.set_attribute("linkage", b.dialect_attr(INTERNAL));
-            function.set_attribute("no_inline", b.unit_attr());
+            function.set_attribute(attr::LINKAGE, b.dialect_attr(INTERNAL));
+            function.set_attribute(attr::NO_INLINE, b.unit_attr());
             let entry = block_of(function, &inputs);
             b.at(Point::EndOf(entry), || define(self, &entry.arguments()));
         }
@@ -68,14 +70,14 @@ impl<'c> Emitter<'c> {
 
     pub fn call(&self, name: &str, arguments: &[Value<'c>], result: Option<Type<'c>>) -> Op<'c> {
         let call = self.call_through(arguments, result);
-        call.set_attribute("callee", self.b.symbol_attr(name));
+        call.set_attribute(attr::CALLEE, self.b.symbol_attr(name));
         call
     }
 
     /// Calls the first operand with the others.
     pub fn call_through(&self, operands: &[Value<'c>], result: Option<Type<'c>>) -> Op<'c> {
-        let call = self.b.op("llvm.call").operand_groups(&[operands, &[]]);
-        let call = call.attribute("op_bundle_sizes", self.b.i32_array_attr(&[]));
+        let call = self.b.op(llvm::CALL).operand_groups(&[operands, &[]]);
+        let call = call.attribute(attr::OP_BUNDLE_SIZES, self.b.i32_array_attr(&[]));
         call.results(result.as_slice()).build()
     }
 
@@ -91,8 +93,9 @@ impl<'c> Emitter<'c> {
     }
 
     pub fn address_of(&self, name: &str) -> Value<'c> {
-        let address = self.b.op("llvm.mlir.addressof");
-        (address.attribute("global_name", self.b.symbol_attr(name))).value(self.b.pointer_type())
+        let address = self.b.op(llvm::MLIR_ADDRESSOF);
+        (address.attribute(attr::GLOBAL_NAME, self.b.symbol_attr(name)))
+            .value(self.b.pointer_type())
     }
 
     /// An internal global, which is added on the first call.
@@ -111,7 +114,7 @@ impl<'c> Emitter<'c> {
                 ("value", value),
             ];
             b.at(end, || {
-                b.op("llvm.mlir.global")
+                b.op(llvm::MLIR_GLOBAL)
                     .attributes(&attributes)
                     .regions(1)
                     .build()
@@ -125,25 +128,21 @@ impl<'c> Emitter<'c> {
         let name = self.texts.entry(text.into()).or_insert(fresh).clone();
         let ty = b.dialect_type(&format!("!llvm.array<{} x i8>", text.len() + 1));
         let global = self.global(&name, ty, b.string_attr(&format!("{text}\0")));
-        global.set_attribute("constant", b.unit_attr());
+        global.set_attribute(attr::CONSTANT, b.unit_attr());
         self.address_of(&name)
     }
 
     pub fn int(&self, bits: u32, number: i64) -> Value<'c> {
         let (b, ty) = (self.b, self.b.int_type(bits));
-        b.op("llvm.mlir.constant")
-            .attribute("value", b.int_attr(ty, number))
-            .value(ty)
+        llvm::mlir_constant(b, b.int_attr(ty, number)).value(ty)
     }
 
     pub fn null(&self) -> Value<'c> {
-        self.b.op("llvm.mlir.zero").value(self.b.pointer_type())
+        llvm::mlir_zero(self.b).value(self.b.pointer_type())
     }
 
     pub fn equal(&self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-        let test = self.b.op("llvm.icmp").operands(&[x, y]);
-        test.attribute("predicate", self.b.i64_attr(EQUAL))
-            .value(self.b.int_type(1))
+        llvm::icmp(self.b, x, y, ICmpPredicate::Eq.attribute(self.b)).value(self.b.int_type(1))
     }
 
     pub fn is_null(&self, pointer: Value<'c>) -> Value<'c> {
@@ -153,21 +152,22 @@ impl<'c> Emitter<'c> {
     /// The address of one of the pointers at `start`.
     pub fn slot(&self, start: Value<'c>, number: i32) -> Value<'c> {
         let b = self.b;
-        (b.op("llvm.getelementptr").operands(&[start]))
-            .attribute("rawConstantIndices", b.i32_array_attr(&[number]))
-            .attribute("elem_type", b.pointer_type().to_attribute())
-            .value(b.pointer_type())
+        llvm::getelementptr(
+            b,
+            start,
+            &[],
+            b.i32_array_attr(&[number]),
+            b.pointer_type().to_attribute(),
+        )
+        .value(b.pointer_type())
     }
 
     pub fn load(&self, address: Value<'c>) -> Value<'c> {
-        self.b
-            .op("llvm.load")
-            .operands(&[address])
-            .value(self.b.pointer_type())
+        llvm::load(self.b, address).value(self.b.pointer_type())
     }
 
     pub fn store(&self, value: Value<'c>, address: Value<'c>) -> Op<'c> {
-        self.b.op("llvm.store").operands(&[value, address]).build()
+        llvm::store(self.b, value, address).build()
     }
 
     /// A new block in the function of the insertion point.
@@ -180,11 +180,7 @@ impl<'c> Emitter<'c> {
     }
 
     pub fn jump(&self, to: Block<'c>, arguments: &[Value<'c>]) {
-        self.b
-            .op("llvm.br")
-            .operands(arguments)
-            .successors(&[to])
-            .build();
+        llvm::br(self.b, arguments).successors(&[to]).build();
     }
 
     pub fn branch(
@@ -192,10 +188,7 @@ impl<'c> Emitter<'c> {
         condition: Value<'c>,
         [then, otherwise]: [(Block<'c>, &[Value<'c>]); 2],
     ) -> Op<'c> {
-        let branch = self
-            .b
-            .op("llvm.cond_br")
-            .operand_groups(&[&[condition], then.1, otherwise.1]);
+        let branch = llvm::cond_br(self.b, condition, then.1, otherwise.1);
         branch.successors(&[then.0, otherwise.0]).build()
     }
 
@@ -209,7 +202,7 @@ impl<'c> Emitter<'c> {
     }
 
     pub fn give(&self, results: &[Value<'c>]) {
-        self.b.op("llvm.return").operands(results).build();
+        self.b.op(llvm::RETURN).operands(results).build();
     }
 }
 
@@ -225,5 +218,5 @@ pub fn block_of<'c>(function: Op<'c>, arguments: &[Type<'c>]) -> Block<'c> {
 
 /// What a function returns, unless that is `void`.
 pub fn result_of(function: Op<'_>) -> Option<Type<'_>> {
-    function.attribute("function_type")?.ty()?.llvm_result()
+    function.attribute(attr::FUNCTION_TYPE)?.ty()?.llvm_result()
 }

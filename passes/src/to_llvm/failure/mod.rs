@@ -14,10 +14,13 @@ pub use wrappers::{STATUS_IN_FRAME, STATUS_PREFIX};
 use crate::{
     checks::{check_allocation, check_division},
     cpu::{PARALLEL_FOR, is_kernel},
+    option,
     origin::forget_origins,
 };
 use emit::Emitter;
-use matrix_dialects::{Builder, Diagnostic, Failed, Op, Options, Pass, PassBody, Severity};
+use matrix_dialects::{
+    Builder, Diagnostic, Failed, Op, Options, Pass, PassBody, Severity, attr, cf, llvm, memref,
+};
 use std::collections::{HashMap, HashSet};
 
 /// Stands for an assertion while the rest is lowered.
@@ -31,33 +34,37 @@ const FREE: &str = "_mlir_memref_to_llvm_free";
 pub static KEEP_ASSERTIONS: Pass = Pass {
     name: "matrix-keep-assertions",
     summary: "Check divisions and the sizes of allocations, and keep assertions from upstream's lowering",
-    options: &["checks"],
+    options: &[&option::CHECKS],
     body: PassBody::Rewrite(keep_assertions),
 };
 
 pub static RETURN_FAILURES: Pass = Pass {
     name: "matrix-return-failures",
     summary: "Make failed assertions and allocations return from the call",
-    options: &["safe-calls", "serialise", "buffers-escape"],
+    options: &[
+        &option::SAFE_CALLS,
+        &option::SERIALISE,
+        &option::BUFFERS_ESCAPE,
+    ],
     body: PassBody::Rewrite(return_failures),
 };
 
 fn keep_assertions<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    if options.flag("checks").map_err(|e| module.error(e))? {
+    if options.flag(option::CHECKS) {
         let functions = module.functions().into_iter();
         // Lowering has added divisions and allocations to the source's own.
         for op in functions.filter(|&it| !is_kernel(it)).flat_map(Op::walk) {
             match op.name() {
-                "memref.alloc" | "memref.alloca" => check_allocation(b, op),
+                memref::ALLOC | memref::ALLOCA => check_allocation(b, op),
                 _ => check_division(b, op),
             }
         }
     }
     forget_origins(module);
     let mut emit = Emitter::new(b, module);
-    for assertion in module.find_all("cf.assert") {
+    for assertion in module.find_all(cf::ASSERT) {
         b.move_before(assertion);
-        let text = assertion.attribute("msg").and_then(|it| it.string());
+        let text = assertion.attribute(attr::MSG).and_then(|it| it.string());
         let message = located(assertion, &text.unwrap_or_default());
         emit.declare(REQUIRE, &[b.int_type(1)], None);
         let call = emit.call(REQUIRE, &assertion.operands(), None);
@@ -80,7 +87,7 @@ fn task_of(call: Op) -> Option<String> {
     symbol_in(call, "callee")
         .filter(|name| name == PARALLEL_FOR && call.parent().is_some_and(is_kernel))?;
     symbol_in(
-        call.operand(0).defined_by("llvm.mlir.addressof")?,
+        call.operand(0).defined_by(llvm::MLIR_ADDRESSOF)?,
         "global_name",
     )
 }
@@ -102,13 +109,13 @@ impl<'c> Analysis<'c> {
             .retain(|it| it.body().is_some() && it.symbol_name().as_deref() != Some(PARALLEL_FOR));
         let (mut callers, mut tasks) = (HashMap::<String, Vec<Op>>::new(), HashSet::new());
         for &function in &functions {
-            for call in function.find_all("llvm.call") {
+            for call in function.find_all(llvm::CALL) {
                 let callee = task_of(call).inspect(|task| _ = tasks.insert(task.clone()));
                 let callee = callee.or(symbol_in(call, "callee")).unwrap_or(ANY.into());
                 callers.entry(callee).or_default().push(function);
             }
         }
-        let addresses = module.find_all("llvm.mlir.addressof").into_iter();
+        let addresses = module.find_all(llvm::MLIR_ADDRESSOF).into_iter();
         let addressed: HashSet<_> = addresses
             .filter_map(|it| symbol_in(it, "global_name"))
             .collect();
@@ -140,8 +147,7 @@ impl<'c> Analysis<'c> {
 }
 
 fn return_failures<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
-    let flag = |name| options.flag(name).map_err(|e| module.error(e));
-    let serialises = flag("serialise")?;
+    let serialises = options.flag(option::SERIALISE);
     let analysis = Analysis::of(module, |it| serialises && wrappers::is_for_c(it));
     let (mut emit, functions) = (Emitter::new(b, module), module.functions());
 
@@ -153,7 +159,7 @@ fn return_failures<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Res
             true => wrappers::take_record(&mut emit, function, serialises),
             false => name.clone(),
         };
-        if flag("safe-calls")? {
+        if options.flag(option::SAFE_CALLS) {
             wrappers::add_status_entry(&mut emit, function, &name, is_fallible, serialises);
         }
         bodies.extend(is_fallible.then_some((name, body)));
@@ -162,7 +168,7 @@ fn return_failures<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Res
         analysis: &analysis,
         bodies: &bodies,
         functions: analysis.fallible.values().copied().collect(),
-        holds_buffers: !flag("buffers-escape")?,
+        holds_buffers: !options.flag(option::BUFFERS_ESCAPE),
     };
     for function in functions {
         program.rewrite(&mut emit, function);

@@ -8,7 +8,7 @@ use super::{
     symbol_in, task_of,
 };
 use crate::{cpu::is_kernel, sme};
-use matrix_dialects::{Block, Op, Point, Value};
+use matrix_dialects::{Block, Op, Point, Value, attr, llvm};
 use std::collections::{HashMap, HashSet};
 
 /// Tells LLVM that the second way out of a branch is rare.
@@ -36,7 +36,7 @@ struct Exits<'c> {
 
 impl<'c> Program<'_, 'c> {
     pub fn rewrite(&self, emit: &mut Emitter<'c>, function: Op<'c>) {
-        let calls = function.find_all("llvm.call");
+        let calls = function.find_all(llvm::CALL);
         let is_fallible = self.functions.contains(&function);
         let exits = is_fallible.then(|| self.exits(emit, function));
         // Splitting from the end moves each op once.
@@ -88,7 +88,7 @@ impl<'c> Program<'_, 'c> {
         sme::undo_toggles(b, function);
         emit.give(
             result_of(function)
-                .map(|ty| b.op("llvm.mlir.undef").value(ty))
+                .map(|ty| llvm::mlir_undef(b).value(ty))
                 .as_slice(),
         );
         Exits {
@@ -149,8 +149,8 @@ impl<'c> Program<'_, 'c> {
 /// An `alloca` outside the entry block would be made at run time, and never be put in registers.
 fn gather_allocas<'c>(emit: &Emitter<'c>, entry: Block<'c>) {
     let b = emit.b;
-    for alloca in entry.ops().into_iter().filter(|op| op.is("llvm.alloca")) {
-        if let Some(size) = alloca.operand(0).defined_by("llvm.mlir.constant") {
+    for alloca in entry.ops().into_iter().filter(|op| op.is(llvm::ALLOCA)) {
+        if let Some(size) = alloca.operand(0).defined_by(llvm::MLIR_CONSTANT) {
             b.at(Point::start_of(entry), || {
                 alloca.set_operand(0, b.clone_op(size, &mut HashMap::new()).result());
                 b.adopt(alloca);
@@ -179,7 +179,7 @@ fn with_record<'c>(
 fn allocate<'c>(emit: &mut Emitter<'c>, call: Op<'c>, exits: Exits<'c>, is_held: bool) {
     let b = emit.b;
     // `malloc(0)` may give null.
-    let bytes = b.binary("llvm.intr.umax", call.operand(0), emit.int(64, 1));
+    let bytes = b.binary(llvm::INTR_UMAX, call.operand(0), emit.int(64, 1));
     let buffer = emit
         .call_libc("malloc", &[bytes], Some(b.pointer_type()))
         .result();
@@ -218,7 +218,7 @@ fn go_on_if<'c>(
     let rest = split_after(emit, last);
     emit.enter(last.block().expect("it is in a block"));
     let branch = emit.branch(condition, [(rest, &[]), exit]);
-    branch.set_attribute("branch_weights", emit.b.i32_array_attr(&LIKELY));
+    branch.set_attribute(attr::BRANCH_WEIGHTS, emit.b.i32_array_attr(&LIKELY));
 }
 
 fn split_after<'c>(emit: &Emitter<'c>, last: Op<'c>) -> Block<'c> {

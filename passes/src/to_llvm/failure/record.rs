@@ -1,7 +1,7 @@
 //! What a call keeps on its stack: the message of its failure, and a list of the buffers that it holds.
 
 use super::emit::Emitter;
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, attr, llvm};
 
 /// The pointers in a record, and in a node of its list.
 const MESSAGE: i32 = 0;
@@ -19,9 +19,9 @@ pub struct Record<'c>(pub Value<'c>);
 impl<'c> Record<'c> {
     pub fn new(emit: &Emitter<'c>) -> Self {
         let (b, pointer) = (emit.b, emit.b.pointer_type());
-        let record = b.op("llvm.alloca").operands(&[emit.int(64, 2)]);
+        let record = b.op(llvm::ALLOCA).operands(&[emit.int(64, 2)]);
         let record = record
-            .attribute("elem_type", pointer.to_attribute())
+            .attribute(attr::ELEM_TYPE, pointer.to_attribute())
             .value(pointer);
         for field in [MESSAGE, FIRST_NODE] {
             emit.store(emit.null(), emit.slot(record, field));
@@ -110,9 +110,7 @@ impl<'c> Record<'c> {
             let node = walk.arguments()[0];
             emit.leave_if(emit.is_null(node), |emit| emit.give(&[]));
             let [next, buffer] = [NEXT_NODE, BUFFER].map(|field| emit.load(emit.slot(node, field)));
-            let unwanted = b
-                .op("llvm.select")
-                .operands(&[has_succeeded, emit.null(), buffer]);
+            let unwanted = llvm::select(b, has_succeeded, emit.null(), buffer);
             emit.call_libc("free", &[unwanted.value(b.pointer_type())], None);
             emit.call_libc("free", &[node], None);
             emit.jump(walk, &[next]);
@@ -124,6 +122,6 @@ impl<'c> Record<'c> {
 
 /// The parts of a threaded kernel can fail at the same time.
 fn share_among_threads<'c>(emit: &Emitter<'c>, access: Op<'c>) {
-    access.set_attribute("ordering", emit.b.i64_attr(UNORDERED));
-    access.set_attribute("alignment", emit.b.i64_attr(8));
+    access.set_attribute(attr::ORDERING, emit.b.i64_attr(UNORDERED));
+    access.set_attribute(attr::ALIGNMENT, emit.b.i64_attr(8));
 }

@@ -9,7 +9,7 @@ use crate::{
     sme,
     to_llvm::functions::{C_WRAPPER_PREFIX, WANTS_WRAPPER},
 };
-use matrix_dialects::{Op, Value};
+use matrix_dialects::{Op, Value, attr, llvm};
 
 /// What the name of the C function that gives a status starts with.
 pub const STATUS_PREFIX: &str = "matrix_try_";
@@ -39,10 +39,13 @@ pub fn take_record<'c>(emit: &mut Emitter<'c>, function: Op<'c>, serialises: boo
     let (attributes, inputs) = (function.attributes(), types(&entry.arguments()));
     entry.add_argument(b.pointer_type());
     let ty = b.llvm_function_type(&types(&entry.arguments()), result_of(function));
-    function.set_attribute("function_type", ty.to_attribute());
-    if let Some(mut each) = function.attribute("arg_attrs").and_then(|it| it.elements()) {
+    function.set_attribute(attr::FUNCTION_TYPE, ty.to_attribute());
+    if let Some(mut each) = function
+        .attribute(attr::ARG_ATTRS)
+        .and_then(|it| it.elements())
+    {
         each.push(b.dictionary_attr(&[]));
-        function.set_attribute("arg_attrs", b.array_attr(&each));
+        function.set_attribute(attr::ARG_ATTRS, b.array_attr(&each));
     }
     let name = function.symbol_name().unwrap_or_default();
     if is_kernel(function) {
@@ -51,15 +54,15 @@ pub fn take_record<'c>(emit: &mut Emitter<'c>, function: Op<'c>, serialises: boo
 
     b.move_before(function);
     let body = b.fresh_symbol(&format!("{name}.body"));
-    function.set_attribute("sym_name", b.string_attr(&body));
-    function.set_attribute("linkage", b.dialect_attr(INTERNAL));
-    function.set_attribute("visibility_", b.i64_attr(DEFAULT_VISIBILITY));
+    function.set_attribute(attr::SYM_NAME, b.string_attr(&body));
+    function.set_attribute(attr::LINKAGE, b.dialect_attr(INTERNAL));
+    function.set_attribute(attr::VISIBILITY_, b.i64_attr(DEFAULT_VISIBILITY));
     if is_for_c(function) && !name.starts_with(C_WRAPPER_PREFIX) {
         // It has three wrappers.
-        function.set_attribute("no_inline", b.unit_attr());
-        function.remove_attribute("always_inline");
+        function.set_attribute(attr::NO_INLINE, b.unit_attr());
+        function.remove_attribute(attr::ALWAYS_INLINE);
     }
-    let wrapper = b.op("llvm.func").attributes(&attributes).regions(1).build();
+    let wrapper = b.op(llvm::FUNC).attributes(&attributes).regions(1).build();
     sme::keep_only_interface(wrapper);
     let entry = block_of(wrapper, &inputs);
     emit.enter(entry);
@@ -135,8 +138,8 @@ pub fn add_status_entry<'c>(
 /// As C would have it from `_mlir_ciface_f`.
 fn in_whole_bytes<'c>(emit: &Emitter<'c>, value: Value<'c>) -> Value<'c> {
     match value.ty().bits().filter(|_| value.ty().is_integer()) {
-        Some(1) => emit.b.cast("llvm.zext", value, emit.b.int_type(8)),
-        Some(..8) => emit.b.cast("llvm.sext", value, emit.b.int_type(8)),
+        Some(1) => emit.b.cast(llvm::ZEXT, value, emit.b.int_type(8)),
+        Some(..8) => emit.b.cast(llvm::SEXT, value, emit.b.int_type(8)),
         _ => value,
     }
 }
@@ -155,12 +158,12 @@ fn call_with_record<'c>(
         &[arguments, &[record.0]].concat(),
         result_of(body),
     );
-    body.attribute("CConv")
-        .inspect(|&it| call.set_attribute("CConv", it));
+    body.attribute(attr::CCONV)
+        .inspect(|&it| call.set_attribute(attr::CCONV, it));
     if let Some(owner) = earlier_owner {
         let store = emit.store(owner, emit.address_of(OWNER));
-        store.set_attribute("ordering", emit.b.i64_attr(RELEASE));
-        store.set_attribute("alignment", emit.b.i64_attr(8));
+        store.set_attribute(attr::ORDERING, emit.b.i64_attr(RELEASE));
+        store.set_attribute(attr::ALIGNMENT, emit.b.i64_attr(8));
     }
     let message = record.message(emit);
     record.close(emit);
@@ -180,18 +183,21 @@ fn lock<'c>(emit: &mut Emitter<'c>) -> Value<'c> {
         let attempt = emit.block(&[]);
         emit.jump(attempt, &[]);
         emit.enter(attempt);
-        let outcome = (b
-            .op("llvm.cmpxchg")
-            .operands(&[emit.address_of(OWNER), nobody, thread]))
-        .attribute("success_ordering", b.i64_attr(ACQUIRE))
-        .attribute("failure_ordering", b.i64_attr(MONOTONIC))
+        let outcome = llvm::cmpxchg(
+            b,
+            emit.address_of(OWNER),
+            nobody,
+            thread,
+            b.i64_attr(ACQUIRE),
+            b.i64_attr(MONOTONIC),
+        )
         .value(b.struct_type(&[word, b.int_type(1)]));
-        let owner = b.op("llvm.extractvalue").operands(&[outcome]);
+        let owner = b.op(llvm::EXTRACTVALUE).operands(&[outcome]);
         let owner = owner
-            .attribute("position", b.i64_array_attr(&[0]))
+            .attribute(attr::POSITION, b.i64_array_attr(&[0]))
             .value(word);
         let is_ours = b.binary(
-            "llvm.or",
+            llvm::OR,
             emit.equal(owner, nobody),
             emit.equal(owner, thread),
         );
@@ -213,12 +219,12 @@ fn abort<'c>(emit: &mut Emitter<'c>, message: Value<'c>) {
             Some(b.int_type(32)),
         );
         print.set_attribute(
-            "var_callee_type",
+            attr::VAR_CALLEE_TYPE,
             b.dialect_type("!llvm.func<i32 (i32, ptr, ...)>")
                 .to_attribute(),
         );
         emit.call_libc("abort", &[], None);
-        b.op("llvm.unreachable").build();
+        llvm::unreachable(b).build();
     });
-    b.op("llvm.unreachable").build();
+    llvm::unreachable(b).build();
 }

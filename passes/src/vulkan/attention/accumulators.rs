@@ -6,7 +6,7 @@ use crate::vulkan::{
     gemm::{Lines, Matrix},
     kernel::{Array, Kernel},
 };
-use matrix_dialects::{Index, Value};
+use matrix_dialects::{Index, Value, arith};
 use matrix_runtime::{plan::MatrixUse, profile::Component};
 
 pub struct Accumulators<'a, 'c> {
@@ -105,7 +105,7 @@ impl<'a, 'c> Accumulators<'a, 'c> {
             plan.height().max(plan.side()),
             plan.subgroup_size,
             |i| {
-                let number = b.cast("arith.sitofp", i.to_int(32), self.matrix.element);
+                let number = b.cast(arith::SITOFP, i.to_int(32), self.matrix.element);
                 self.scratch.store(self.own + i, number);
             },
         );

@@ -16,14 +16,13 @@ use crate::{
         kernel::{Kernel, Launcher, Variable, digits, product},
     },
 };
-use matrix_dialects::{Builder, Condition, Failed, Index, Value};
+use matrix_dialects::{
+    Builder, Condition, Failed, Index, Value, arith, arith::CmpFPredicate, math, spirv,
+};
 use std::cell::Cell;
 
 /// How far a score may exceed its row's reference. The weight, about 245, is safe in `f16`.
 const HEADROOM: f64 = 5.5;
-
-/// `arith.cmpf`'s "ordered and greater than".
-const GREATER_THAN: i64 = 2;
 
 pub fn launch<'c>(
     launcher: &Launcher,
@@ -209,7 +208,7 @@ impl<'c> Tile<'_, 'c> {
     ) -> Vec<Value<'c>> {
         let (k, b, plan, attention) = (self.k, self.k.b, self.plan, self.attention);
         let (axes, sizes) = (&attention.description.axes, &attention.sizes);
-        let index = |number| b.index_of(b.cast("arith.fptosi", number, b.int_type(32)));
+        let index = |number| b.index_of(b.cast(arith::FPTOSI, number, b.int_type(32)));
         let score = |(fragment, products): (i64, Value<'c>)| {
             let key = |column| first_key + fragment * plan.side() + index(column);
             let scores = self
@@ -269,10 +268,14 @@ impl<'c> Tile<'_, 'c> {
                 &[&[band.reference.get()], &scores[..]].concat(),
                 |elements| {
                     let above = b.sub(largest(b, &elements[1..]), elements[0]);
-                    let test = (b.op("arith.cmpf").operands(&[above, b.float(ty, HEADROOM)]))
-                        .attribute("predicate", b.i64_attr(GREATER_THAN));
+                    let test = arith::cmpf(
+                        b,
+                        above,
+                        b.float(ty, HEADROOM),
+                        CmpFPredicate::Ogt.attribute(b),
+                    );
                     is_too_high.set(b.binary(
-                        "arith.ori",
+                        arith::ORI,
                         is_too_high.get(),
                         test.value(b.int_type(1)),
                     ));
@@ -289,7 +292,7 @@ impl<'c> Tile<'_, 'c> {
         (band.reference).set(accumulators.reduce_rows(tops, |x, y| largest(b, &[x, y])));
         let factor = self.weights(old, band);
         for sum in band.sums.iter().chain([&band.total]) {
-            sum.set(b.binary("spirv.FMul", sum.get(), factor));
+            sum.set(b.binary(spirv::F_MUL, sum.get(), factor));
         }
     }
 
@@ -298,7 +301,7 @@ impl<'c> Tile<'_, 'c> {
         self.accumulators
             .map(&[scores, band.reference.get()], |elements| {
                 let exponent = b.sub(elements[0], elements[1]);
-                b.op("math.exp").operands(&[exponent]).value(exponent.ty())
+                math::exp(b, exponent).value(exponent.ty())
             })
     }
 
@@ -342,7 +345,7 @@ impl<'c> Tile<'_, 'c> {
         });
         for (fragment, sum) in (0..).zip(&band.sums) {
             accumulators.for_each_element(
-                b.binary("spirv.FDiv", sum.get(), total),
+                b.binary(spirv::F_DIV, sum.get(), total),
                 |[row, column], element| {
                     let mut point = self.batch.clone();
                     point[axes.query] = band.first_query + row;
@@ -359,6 +362,6 @@ impl<'c> Tile<'_, 'c> {
 
 /// A NaN may win or lose: its row's result is NaN whatever the reference.
 fn largest<'c>(b: Builder<'c>, scores: &[Value<'c>]) -> Value<'c> {
-    let larger = |x, y| b.binary("spirv.GL.FMax", x, y);
+    let larger = |x, y| b.binary(spirv::GL_F_MAX, x, y);
     (scores.iter().copied().reduce(larger)).expect("a block has keys")
 }

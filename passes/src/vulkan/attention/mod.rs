@@ -9,15 +9,16 @@ use super::kernel::Launcher;
 use crate::{
     attention::{Attention, outline_all},
     contraction::report_instruction,
+    option,
 };
-use matrix_dialects::{Builder, Failed, Op, Pass, PassBody};
+use matrix_dialects::{Builder, Failed, Op, Pass, PassBody, func};
 use matrix_runtime::profile::Profile;
 use plan::Plan;
 
 pub static FIND_ATTENTION: Pass = Pass {
     name: "matrix-vulkan-find-attention",
     summary: "Replace each attention on tensors that can be one kernel with a call",
-    options: crate::target::OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(|b, module, options| {
         let device = super::device(module, options)?;
         outline_all(b, module, |attention| {
@@ -30,7 +31,7 @@ pub static FIND_ATTENTION: Pass = Pass {
 /// Replaces those calls with kernels.
 pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, device: &Profile) -> Result<(), Failed> {
     let launcher = Launcher::new(device);
-    for call in module.find_all("func.call") {
+    for call in module.find_all(func::CALL) {
         let Some(attention) = Attention::of(b, call, true) else {
             continue;
         };

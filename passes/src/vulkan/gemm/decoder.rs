@@ -10,7 +10,9 @@ use crate::{
     structured::{Structured, varies},
     vulkan::kernel::{Kernel, digits},
 };
-use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, Subscript, Value};
+use matrix_dialects::{
+    Builder, Condition, Failed, Index, Op, Point, Subscript, Value, arith, attr, linalg, memref,
+};
 use std::{cell::Cell, collections::HashMap};
 
 pub struct Decoder<'c> {
@@ -38,7 +40,7 @@ impl<'c> Decoder<'c> {
         let Point::Before(here) = b.point() else {
             return None;
         };
-        let [first, second] = final_users(buffer.defined_by("memref.alloc")?.result())[..] else {
+        let [first, second] = final_users(buffer.defined_by(memref::ALLOC)?.result())[..] else {
             return None;
         };
         let map = Structured::of(if first.is_before(second) {
@@ -165,7 +167,7 @@ impl<'c> Decoder<'c> {
                 body.arguments().into_iter().zip(inputs.clone()).collect();
             let result = k.foreign(|| {
                 for op in self.map.computation() {
-                    match op.attribute("dim").and_then(|it| it.integer()) {
+                    match op.attribute(attr::DIM).and_then(|it| it.integer()) {
                         Some(i) => _ = renames.insert(op.result(), point[i as usize].to_int(64)),
                         None => _ = b.clone_op(op, &mut renames),
                     }
@@ -184,8 +186,7 @@ impl<'c> Decoder<'c> {
 /// Whether a map is cheap arithmetic on inputs that are narrower than its result, or fewer.
 fn only_widens(map: &Structured) -> bool {
     let (arguments, result) = (map.body.arguments(), map.body.yielded()[0]);
-    let is_cheap =
-        |op: &Op| op.dialect() == "arith" && !op.is("arith.remf") || op.is("linalg.index");
+    let is_cheap = |op: &Op| op.dialect() == "arith" && !op.is(arith::REMF) || op.is(linalg::INDEX);
     let is_smaller = |((input, subscripts), element): (&(Value, Vec<_>), &Value)| {
         !element.is_used()
             || input.ty().element().bits() < result.ty().bits()

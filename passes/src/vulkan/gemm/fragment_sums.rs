@@ -6,7 +6,7 @@ use super::{
     staged::Tile,
 };
 use crate::vulkan::kernel::{Variable, either};
-use matrix_dialects::{Failed, Index, Value};
+use matrix_dialects::{Failed, Index, Value, spirv};
 use matrix_runtime::{plan::MatrixUse, profile::Profile};
 
 pub struct FragmentSums<'a, 'c> {
@@ -83,7 +83,7 @@ impl<'a, 'c> FragmentSums<'a, 'c> {
         let [row, column] =
             [number / plan.fragments[1], number % plan.fragments[1]].map(|it| it as usize);
         let less =
-            |sum, excess: Option<_>| excess.map_or(sum, |it| b.binary("spirv.ISub", sum, it));
+            |sum, excess: Option<_>| excess.map_or(sum, |it| b.binary(spirv::I_SUB, sum, it));
         let of_row = |sums: &Vec<Variable<'c>>| {
             less(
                 sums[column].get(),

@@ -3,7 +3,7 @@
 use super::instruction::Instruction;
 use crate::element::mlir_type;
 use matrix_dialects::{
-    Builder, Index, Type, Value,
+    Builder, Index, Type, Value, attr, spirv,
     spirv::{SUBGROUP_SCOPE, WORKGROUP_SCOPE},
 };
 use matrix_runtime::{
@@ -69,15 +69,15 @@ impl<'c> Matrix<'c> {
     }
 
     pub fn to_component(self, element: Value<'c>) -> Value<'c> {
-        self.b.cast("spirv.Bitcast", element, self.component)
+        self.b.cast(spirv::BITCAST, element, self.component)
     }
 
     pub fn to_element(self, component: Value<'c>) -> Value<'c> {
-        self.b.cast("spirv.Bitcast", component, self.element)
+        self.b.cast(spirv::BITCAST, component, self.element)
     }
 
     pub fn filled_with(self, element: Value<'c>) -> Value<'c> {
-        let construct = self.b.op("spirv.CompositeConstruct");
+        let construct = spirv::composite_construct(self.b, &[]);
         construct
             .operands(&[self.to_component(element)])
             .value(self.ty)
@@ -86,25 +86,27 @@ impl<'c> Matrix<'c> {
     /// How many elements one invocation holds, which only the driver knows.
     pub fn length(self) -> Index<'c> {
         let (b, ty) = (self.b, self.ty.to_attribute());
-        let length = b.op("spirv.KHR.CooperativeMatrixLength");
+        let length = b.op(spirv::KHR_COOPERATIVE_MATRIX_LENGTH);
         b.index_of(
             length
-                .attribute("cooperative_matrix_type", ty)
+                .attribute(attr::COOPERATIVE_MATRIX_TYPE, ty)
                 .value(b.int_type(32)),
         )
     }
 
     pub fn load(self, lines: Lines<'c>) -> Value<'c> {
-        let load = self.b.op("spirv.KHR.CooperativeMatrixLoad");
+        let load = self.b.op(spirv::KHR_COOPERATIVE_MATRIX_LOAD);
         let load = load.operands(&[lines.start, lines.stride.to_int(32)]);
-        load.attribute("matrix_layout", self.layout(lines))
+        load.attribute(attr::MATRIX_LAYOUT, self.layout(lines))
             .value(self.ty)
     }
 
     pub fn store(self, lines: Lines<'c>, matrix: Value<'c>) {
-        let store = self.b.op("spirv.KHR.CooperativeMatrixStore");
+        let store = self.b.op(spirv::KHR_COOPERATIVE_MATRIX_STORE);
         let store = store.operands(&[lines.start, matrix, lines.stride.to_int(32)]);
-        store.attribute("matrix_layout", self.layout(lines)).build();
+        store
+            .attribute(attr::MATRIX_LAYOUT, self.layout(lines))
+            .build();
     }
 
     fn layout(self, lines: Lines) -> matrix_dialects::Attribute<'c> {
@@ -116,14 +118,14 @@ impl<'c> Matrix<'c> {
 
     /// A matrix of floats of another width as one of this type.
     pub fn convert(self, matrix: Value<'c>) -> Value<'c> {
-        self.b.cast("spirv.FConvert", matrix, self.ty)
+        self.b.cast(spirv::F_CONVERT, matrix, self.ty)
     }
 
     pub fn add(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
         let op = if self.element.is_float() {
-            "spirv.FAdd"
+            spirv::F_ADD
         } else {
-            "spirv.IAdd"
+            spirv::I_ADD
         };
         self.b.binary(op, x, y)
     }
@@ -139,8 +141,6 @@ pub fn multiply_add<'c>(
     let signs = signed
         .contains(&true)
         .then(|| ("matrix_operands", b.matrix_signs_attr(signed)));
-    let op = b
-        .op("spirv.KHR.CooperativeMatrixMulAdd")
-        .operands(&[lhs, rhs, sum]);
+    let op = spirv::khr_cooperative_matrix_mul_add(b, lhs, rhs, sum);
     op.attributes(signs.as_slice()).value(sum.ty())
 }

@@ -7,7 +7,7 @@ use crate::{
     element::mlir_type,
     vulkan::kernel::{Launcher, digits},
 };
-use matrix_dialects::{Builder, Failed, Index, Type, Value};
+use matrix_dialects::{Builder, Failed, Index, Type, Value, arith, attr};
 use matrix_runtime::{ElementType, profile::Profile};
 
 const BLOCK_SIDE: i64 = 4;
@@ -110,10 +110,10 @@ pub fn multiply_add<'c>(b: Builder<'c>, [lhs, rhs, sum]: [Value<'c>; 3]) -> Valu
         let flags = b.dialect_attr("#arith.fastmath<contract>");
         b.op(name)
             .operands(&operands)
-            .attribute("fastmath", flags)
+            .attribute(attr::FASTMATH, flags)
             .value(sum.ty())
     };
-    fusable("arith.addf", [sum, fusable("arith.mulf", [lhs, rhs])])
+    fusable(arith::ADDF, [sum, fusable(arith::MULF, [lhs, rhs])])
 }
 
 pub fn pairs<'a, T>(firsts: &'a [T], seconds: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {

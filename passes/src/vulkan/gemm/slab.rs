@@ -16,7 +16,7 @@ use crate::{
     element::{element_bytes, mlir_type},
     vulkan::kernel::{Array, Kernel},
 };
-use matrix_dialects::{Builder, Condition, Index, Type, Value};
+use matrix_dialects::{Builder, Condition, Index, Type, Value, arith, attr, spirv};
 
 pub struct Slab<'a, 'c> {
     k: Kernel<'c>,
@@ -262,7 +262,7 @@ impl<'a, 'c> Slab<'a, 'c> {
     }
 
     fn chunk_of(&self, words: impl Iterator<Item = Value<'c>>) -> Value<'c> {
-        let construct = self.k.b.op("spirv.CompositeConstruct");
+        let construct = self.k.b.op(spirv::COMPOSITE_CONSTRUCT);
         construct
             .operands(&words.collect::<Vec<_>>())
             .value(self.chunk_type())
@@ -274,7 +274,7 @@ impl<'a, 'c> Slab<'a, 'c> {
             let bits = self.bits();
             let top_bits = (1..=32 / bits).fold(0_u32, |mask, i| mask | 1 << (i * bits - 1));
             words = b.binary(
-                "arith.xori",
+                arith::XORI,
                 words,
                 b.int(words.ty(), (top_bits as i32).into()),
             );
@@ -300,8 +300,8 @@ impl<'a, 'c> Slab<'a, 'c> {
         let word = |elements: &[Value<'c>]| {
             let shifted = (0..)
                 .zip(elements)
-                .map(|(i, &it)| b.binary("arith.shli", it, b.int(it.ty(), i * bits)));
-            shifted.reduce(|low, high| b.binary("arith.ori", low, high))
+                .map(|(i, &it)| b.binary(arith::SHLI, it, b.int(it.ty(), i * bits)));
+            shifted.reduce(|low, high| b.binary(arith::ORI, low, high))
         };
         match Vec::from_iter(elements.chunks(32 / bits as usize).filter_map(word))[..] {
             [only] => only,
@@ -313,7 +313,7 @@ impl<'a, 'c> Slab<'a, 'c> {
     fn low_bits(&self, element: Value<'c>) -> Value<'c> {
         let b = self.k.b;
         let wide = b.resize(element, self.element, self.factor.number.signed);
-        let bits = b.cast("arith.bitcast", wide, b.int_type(self.bits() as u32));
+        let bits = b.cast(arith::BITCAST, wide, b.int_type(self.bits() as u32));
         b.resize(bits, b.int_type(32), false)
     }
 
@@ -354,11 +354,13 @@ impl<'a, 'c> Slab<'a, 'c> {
         let (b, words, bits) = (self.k.b, self.memory.load(chunk), self.bits());
         let element = |lane: i64| {
             let place = b.array_attr(&[b.i32_attr((lane * bits / 32) as i32)]);
-            let extract = b.op("spirv.CompositeExtract").operands(&[words]);
-            let word = extract.attribute("indices", place).value(b.int_type(32));
-            let low = b.binary("arith.shrui", word, b.int(word.ty(), lane * bits % 32));
+            let extract = b.op(spirv::COMPOSITE_EXTRACT).operands(&[words]);
+            let word = extract
+                .attribute(attr::INDICES, place)
+                .value(b.int_type(32));
+            let low = b.binary(arith::SHRUI, word, b.int(word.ty(), lane * bits % 32));
             b.cast(
-                "arith.bitcast",
+                arith::BITCAST,
                 b.resize(low, b.int_type(bits as u32), false),
                 self.element,
             )
@@ -395,7 +397,7 @@ fn signed_quotient(stride: Index<'_>, divisor: i64) -> Index<'_> {
     let b = stride.builder();
     match stride.known() {
         Some(stride) => b.index(stride / divisor),
-        None => b.index(b.binary("arith.divsi", stride.value(), b.index(divisor).value())),
+        None => b.index(b.binary(arith::DIVSI, stride.value(), b.index(divisor).value())),
     }
 }
 
@@ -406,14 +408,14 @@ fn transpose<'c>(b: Builder<'c>, words: &[Value<'c>]) -> Vec<Value<'c>> {
         let with = |op, word, number| b.binary(op, word, b.int(first.ty(), number));
         let merge = |low, high| {
             let (low, high) = (
-                with("arith.andi", low, even.into()),
-                with("arith.andi", high, (!even).into()),
+                with(arith::ANDI, low, even.into()),
+                with(arith::ANDI, high, (!even).into()),
             );
-            b.binary("arith.ori", low, high)
+            b.binary(arith::ORI, low, high)
         };
         [
-            merge(first, with("arith.shli", second, width)),
-            merge(with("arith.shrui", first, width), second),
+            merge(first, with(arith::SHLI, second, width)),
+            merge(with(arith::SHRUI, first, width), second),
         ]
     };
     let bytes = |first, second| exchange(first, second, 8, 0x00ff_00ff);

@@ -1,7 +1,7 @@
 //! Constant globals, which travel in the launch plan.
 
 use crate::element::element_bytes;
-use matrix_dialects::{Attribute, Failed, Op};
+use matrix_dialects::{Attribute, Failed, Op, attr};
 use matrix_runtime::plan::Buffer;
 use std::collections::HashMap;
 
@@ -27,8 +27,8 @@ impl<'c> Constants<'c> {
 }
 
 pub fn constant_value(global: Op<'_>) -> Option<Attribute<'_>> {
-    global.attribute("constant")?;
-    global.attribute("initial_value")
+    global.attribute(attr::CONSTANT)?;
+    global.attribute(attr::INITIAL_VALUE)
 }
 
 /// The elements as they lie in a buffer.

@@ -2,20 +2,16 @@
 
 use super::{constants::constant_value, integers::evaluate, reshapes::resolve_reshapes};
 use crate::memory::{Access, View, copy, fill, generic, underlying_buffer};
-use matrix_dialects::{Builder, Op, Value};
+use matrix_dialects::{Builder, Op, OpName, Value, attr, cf, func, memref};
 use matrix_runtime::plan::Expr;
 use std::collections::{HashMap, HashSet};
 
 /// The views that show all of a dense buffer, in its own order.
-const RESHAPES: &[&str] = &[
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-];
+const RESHAPES: &[OpName] = &[memref::CAST, memref::COLLAPSE_SHAPE, memref::EXPAND_SHAPE];
 
 pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
     resolve_reshapes(b, module);
-    let globals = module.find_all("memref.global").into_iter();
+    let globals = module.find_all(memref::GLOBAL).into_iter();
     let splats: HashMap<_, _> = globals
         .filter_map(|global| Some((global.symbol_name()?, constant_value(global)?.splat()?)))
         .collect();
@@ -27,12 +23,12 @@ pub fn move_data_to_device<'c>(b: Builder<'c>, module: Op<'c>) {
         b.move_before(op);
         let is_strided = |i| op.operand(i).ty().layout().is_some();
         match op.name() {
-            "memref.load" if is_strided(0) => load_snapshot(b, op),
-            "memref.store" if is_strided(1) => store_by_kernel(b, op),
-            "cf.assert" if needs_a_kernel(op.operand(0), &mut for_host) => assert_by_kernel(b, op),
-            "func.return" => give_results_own_buffers(b, op),
-            "memref.get_global" => {
-                let name = op.attribute("name").and_then(|name| name.string());
+            memref::LOAD if is_strided(0) => load_snapshot(b, op),
+            memref::STORE if is_strided(1) => store_by_kernel(b, op),
+            cf::ASSERT if needs_a_kernel(op.operand(0), &mut for_host) => assert_by_kernel(b, op),
+            func::RETURN => give_results_own_buffers(b, op),
+            memref::GET_GLOBAL => {
+                let name = op.attribute(attr::NAME).and_then(|name| name.string());
                 if let Some(&element) = name.and_then(|name| splats.get(&name)) {
                     let buffer = b.alloc(op.result().ty().element(), &b.sizes(op.result()));
                     fill(b, buffer, b.constant(element));
@@ -51,7 +47,7 @@ fn load_snapshot<'c>(b: Builder<'c>, load: Op<'c>) {
     generic(b, 0, &[], &Access::along(snapshot, 0, &[]), |_, _| {
         b.clone_op(load, &mut HashMap::new()).result()
     });
-    b.replace(load, &[b.op("memref.load").operands(&[snapshot]).value(ty)]);
+    b.replace(load, &[memref::load(b, snapshot, &[]).value(ty)]);
 }
 
 fn store_by_kernel<'c>(b: Builder<'c>, store: Op<'c>) {
@@ -81,7 +77,7 @@ fn needs_a_kernel<'c>(scalar: Value<'c>, for_host: &mut HashSet<Value<'c>>) -> b
                 return true;
             }
             pending.extend(op.operands());
-        } else if op.is("memref.load") {
+        } else if op.is(memref::LOAD) {
             return true;
         }
     }
@@ -103,15 +99,12 @@ fn give_results_own_buffers<'c>(b: Builder<'c>, exit: Op<'c>) {
     let mut taken = HashSet::new();
     for (position, result) in exit.operands().into_iter().enumerate() {
         let mut whole = result;
-        while let Some(view) = whole
-            .definition()
-            .filter(|op| RESHAPES.contains(&op.name()))
-        {
+        while let Some(view) = whole.definition().filter(|op| op.is_any(RESHAPES)) {
             whole = view.operand(0);
         }
         let is_dense =
             |memref: Value| memref.ty() == memref.ty().element().memref(&memref.ty().shape());
-        let is_own = whole.defined_by("memref.alloc").is_some()
+        let is_own = whole.defined_by(memref::ALLOC).is_some()
             && is_dense(whole)
             && taken.insert(underlying_buffer(result));
         if !is_own && result.ty().is_memref() {

@@ -2,12 +2,12 @@
 //!
 //! An expression holds an integer's signed value, but an `i1` as 0 or 1.
 
-use matrix_dialects::{Op, Type};
+use matrix_dialects::{Op, Type, arith, arith::CmpIPredicate, attr};
 use matrix_runtime::plan::{Expr, Operator::*};
 
 /// The value of an op's result, if the host can work it out.
 pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
-    let name = op.name().strip_prefix("arith.")?;
+    let name = Some(op.name()).filter(|it| it.dialect() == "arith")?;
     let ty = op.result().ty();
     let bits = width(ty)?;
     let from = op
@@ -34,52 +34,52 @@ pub fn evaluate(op: Op, operands: &[Expr]) -> Option<Expr> {
     let quotient = |x, y| Expr::binary(UnsignedDiv, unsigned(x), unsigned(y));
     let remainder = |x, y| Expr::binary(UnsignedRem, unsigned(x), unsigned(y));
     let unwrapped = match (name, operands) {
-        ("constant", []) => return Some(op.attribute("value")?.integer()?.into()),
-        ("select", [condition, x, y]) => return Some(condition.clone().select(x, y)),
-        ("cmpi", [x, y]) => {
+        (arith::CONSTANT, []) => return Some(op.attribute(attr::VALUE)?.integer()?.into()),
+        (arith::SELECT, [condition, x, y]) => return Some(condition.clone().select(x, y)),
+        (arith::CMPI, [x, y]) => {
             let (x, y) = (&signed(x), &signed(y));
-            return Some(match op.attribute("predicate")?.integer()? {
-                0 => x.clone().equals(y),
-                1 => !x.clone().equals(y),
-                2 => less(x, y),
-                3 => x.clone().at_most(y),
-                4 => less(y, x),
-                5 => y.clone().at_most(x),
-                6 => less_unsigned(x, y),
-                7 => !less_unsigned(y, x),
-                8 => less_unsigned(y, x),
-                _ => !less_unsigned(x, y),
+            return Some(match CmpIPredicate::of(op)? {
+                CmpIPredicate::Eq => x.clone().equals(y),
+                CmpIPredicate::Ne => !x.clone().equals(y),
+                CmpIPredicate::Slt => less(x, y),
+                CmpIPredicate::Sle => x.clone().at_most(y),
+                CmpIPredicate::Sgt => less(y, x),
+                CmpIPredicate::Sge => y.clone().at_most(x),
+                CmpIPredicate::Ult => less_unsigned(x, y),
+                CmpIPredicate::Ule => !less_unsigned(y, x),
+                CmpIPredicate::Ugt => less_unsigned(y, x),
+                CmpIPredicate::Uge => !less_unsigned(x, y),
             });
         }
-        ("andi", [x, y]) if bits == 1 => return Some(x.clone().and(y.clone())),
-        ("ori", [x, y]) if bits == 1 => return Some(x.clone().or(y.clone())),
-        ("xori", [x, y]) if bits == 1 => return Some(!x.clone().equals(y)),
-        ("extsi" | "index_cast", [x]) if from <= bits => return Some(signed(x)),
-        ("extui" | "index_castui", [x]) if from <= bits => return Some(unsigned(x)),
-        ("trunci" | "index_cast" | "index_castui", [x]) => x.clone(),
+        (arith::ANDI, [x, y]) if bits == 1 => return Some(x.clone().and(y.clone())),
+        (arith::ORI, [x, y]) if bits == 1 => return Some(x.clone().or(y.clone())),
+        (arith::XORI, [x, y]) if bits == 1 => return Some(!x.clone().equals(y)),
+        (arith::EXTSI | arith::INDEX_CAST, [x]) if from <= bits => return Some(signed(x)),
+        (arith::EXTUI | arith::INDEX_CASTUI, [x]) if from <= bits => return Some(unsigned(x)),
+        (arith::TRUNCI | arith::INDEX_CAST | arith::INDEX_CASTUI, [x]) => x.clone(),
         (_, [_, _]) if bits == 1 => return None,
-        ("addi", [x, y]) if wraps => Expr::binary(WrappingAdd, x, y),
-        ("subi", [x, y]) if wraps => Expr::binary(WrappingSub, x, y),
-        ("muli", [x, y]) if wraps => Expr::binary(WrappingMul, x, y),
-        ("shli", [x, y]) if wraps => Expr::binary(WrappingMul, x, power_of_two(y)?),
-        ("addi", [x, y]) => x + y,
-        ("subi", [x, y]) => x - y,
-        ("muli", [x, y]) => x * y,
-        ("divsi", [x, y]) => x / y,
-        ("remsi", [x, y]) => x % y,
-        ("ceildivsi", [x, y]) => x.clone().ceil_div(y),
-        ("floordivsi", [x, y]) => Expr::from(0) - (Expr::from(0) - x).ceil_div(y),
-        ("divui", [x, y]) => quotient(x, y),
-        ("remui", [x, y]) => remainder(x, y),
-        ("ceildivui", [x, y]) => {
+        (arith::ADDI, [x, y]) if wraps => Expr::binary(WrappingAdd, x, y),
+        (arith::SUBI, [x, y]) if wraps => Expr::binary(WrappingSub, x, y),
+        (arith::MULI, [x, y]) if wraps => Expr::binary(WrappingMul, x, y),
+        (arith::SHLI, [x, y]) if wraps => Expr::binary(WrappingMul, x, power_of_two(y)?),
+        (arith::ADDI, [x, y]) => x + y,
+        (arith::SUBI, [x, y]) => x - y,
+        (arith::MULI, [x, y]) => x * y,
+        (arith::DIVSI, [x, y]) => x / y,
+        (arith::REMSI, [x, y]) => x % y,
+        (arith::CEILDIVSI, [x, y]) => x.clone().ceil_div(y),
+        (arith::FLOORDIVSI, [x, y]) => Expr::from(0) - (Expr::from(0) - x).ceil_div(y),
+        (arith::DIVUI, [x, y]) => quotient(x, y),
+        (arith::REMUI, [x, y]) => remainder(x, y),
+        (arith::CEILDIVUI, [x, y]) => {
             Expr::binary(WrappingAdd, quotient(x, y), !remainder(x, y).equals(0))
         }
-        ("minsi", [x, y]) => x.clone().lesser(y),
-        ("maxsi", [x, y]) => x.clone().greater(y),
-        ("minui", [x, y]) => less_unsigned(x, y).select(x, y),
-        ("maxui", [x, y]) => less_unsigned(x, y).select(y, x),
-        ("shli", [x, y]) => x * power_of_two(y)?,
-        ("shrui", [x, y]) => Expr::binary(UnsignedDiv, unsigned(x), power_of_two(y)?),
+        (arith::MINSI, [x, y]) => x.clone().lesser(y),
+        (arith::MAXSI, [x, y]) => x.clone().greater(y),
+        (arith::MINUI, [x, y]) => less_unsigned(x, y).select(x, y),
+        (arith::MAXUI, [x, y]) => less_unsigned(x, y).select(y, x),
+        (arith::SHLI, [x, y]) => x * power_of_two(y)?,
+        (arith::SHRUI, [x, y]) => Expr::binary(UnsignedDiv, unsigned(x), power_of_two(y)?),
         _ => return None,
     };
     wrap(unwrapped, bits)

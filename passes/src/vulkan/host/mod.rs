@@ -16,6 +16,7 @@ use super::{
     interface::signature,
     kernel::{WORKGROUP_SIZE, is_kernel},
 };
+use crate::option;
 use constants::Constants;
 use dispatch::Entries;
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody};
@@ -25,7 +26,7 @@ use std::collections::HashMap;
 pub static PLAN_LAUNCHES: Pass = Pass {
     name: "matrix-vulkan-plan",
     summary: "Turn host functions into a launch plan, and kernels into entry points",
-    options: crate::target::OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(plan_launches),
 };
 

@@ -2,7 +2,7 @@
 //! nothing back from the device.
 
 use crate::element::element_bytes;
-use matrix_dialects::{Attribute, Builder, Op, Type, Value};
+use matrix_dialects::{Attribute, Builder, Op, Type, Value, arith, tensor};
 use std::collections::HashMap;
 
 /// A longer tensor is taken to hold data.
@@ -17,8 +17,8 @@ pub fn scalarise_shape_tensors<'c>(b: Builder<'c>, module: Op<'c>) {
         let known = HashMap::new();
         let mut scalars = Scalars { b, known };
         match op.name() {
-            "tensor.reshape" => _ = scalars.rebuild_shape(op),
-            "tensor.extract" => _ = scalars.replace_extract(op),
+            tensor::RESHAPE => _ = scalars.rebuild_shape(op),
+            tensor::EXTRACT => _ = scalars.replace_extract(op),
             _ => {}
         }
     }
@@ -55,7 +55,7 @@ impl<'c> Scalars<'c> {
         self.b.move_before(reshape);
         let sizes = (0..size_count(shape.ty())?).map(|i| self.element(shape, i));
         let sizes = sizes.collect::<Option<Vec<_>>>()?;
-        let rebuilt = self.b.op("tensor.from_elements").operands(&sizes);
+        let rebuilt = tensor::from_elements(self.b, &sizes);
         reshape.set_operand(1, rebuilt.value(shape.ty()));
         Some(())
     }
@@ -84,17 +84,17 @@ impl<'c> Scalars<'c> {
         let (b, op, ty) = (self.b, tensor.definition()?, tensor.ty());
         let operands = op.operands();
         match op.name() {
-            "arith.constant" => constant_element(b, tensor.constant()?, position),
-            "tensor.from_elements" => Some(operands[position]),
-            "tensor.splat" => Some(operands[0]),
-            "tensor.cast" | "tensor.collapse_shape" | "tensor.expand_shape" | "tensor.reshape" => {
+            arith::CONSTANT => constant_element(b, tensor.constant()?, position),
+            tensor::FROM_ELEMENTS => Some(operands[position]),
+            tensor::SPLAT => Some(operands[0]),
+            tensor::CAST | tensor::COLLAPSE_SHAPE | tensor::EXPAND_SHAPE | tensor::RESHAPE => {
                 self.element(operands[0], position)
             }
-            "tensor.insert" => match constant_position(ty, &operands[2..])? == position {
+            tensor::INSERT => match constant_position(ty, &operands[2..])? == position {
                 true => Some(operands[0]),
                 false => self.element(operands[1], position),
             },
-            "tensor.concat" if ty.rank() == 1 => {
+            tensor::CONCAT if ty.rank() == 1 => {
                 let mut rest = position;
                 for part in operands {
                     match rest.checked_sub(size_count(part.ty())?) {
@@ -104,11 +104,11 @@ impl<'c> Scalars<'c> {
                 }
                 None
             }
-            "tensor.extract_slice" => {
+            tensor::EXTRACT_SLICE => {
                 let from = *slice_positions(op)?.get(position)?;
                 self.element(operands[0], from)
             }
-            "tensor.insert_slice" => {
+            tensor::INSERT_SLICE => {
                 match slice_positions(op)?.iter().position(|&it| it == position) {
                     Some(from) => self.element(operands[0], from),
                     None => self.element(operands[1], position),

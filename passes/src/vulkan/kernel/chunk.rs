@@ -2,7 +2,7 @@
 
 use super::{Kernel, from_stored, memory::stored_type, to_stored};
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, arith, attr, spirv};
 
 impl<'c> Kernel<'c> {
     /// `width` neighbouring elements in one load. The position counts chunks of that width, which
@@ -17,7 +17,7 @@ impl<'c> Kernel<'c> {
         let unpack = |packed: Value<'c>| match stored.bits() {
             Some(16) if stored.is_float() => components(b, bitcast(b, packed, stored.vector(&[2]))),
             Some(bits @ ..32) => (0..32 / bits)
-                .map(|i| b.binary("arith.shrui", packed, b.int(unit, (i * bits).into())))
+                .map(|i| b.binary(arith::SHRUI, packed, b.int(unit, (i * bits).into())))
                 .map(|it| b.resize(it, stored, false))
                 .collect(),
             _ => vec![packed],
@@ -38,8 +38,8 @@ impl<'c> Kernel<'c> {
             [first, _] if first.ty().is_float() => bitcast(b, composite(b, parts), unit),
             _ => (0..).zip(parts).fold(b.zero(unit), |word, (i, &part)| {
                 let shift = b.int(unit, i * 32 / parts.len() as i64);
-                let moved = b.binary("arith.shli", b.resize(part, unit, false), shift);
-                b.binary("arith.ori", word, moved)
+                let moved = b.binary(arith::SHLI, b.resize(part, unit, false), shift);
+                b.binary(arith::ORI, word, moved)
             }),
         };
         let packed: Vec<_> = stored
@@ -68,8 +68,9 @@ fn vector(unit: Type, count: i64) -> Type {
 
 fn components<'c>(b: Builder<'c>, value: Value<'c>) -> Vec<Value<'c>> {
     let component = |i| {
-        let extract = b.op("spirv.CompositeExtract").operands(&[value]);
-        (extract.attribute("indices", b.array_attr(&[b.i32_attr(i)]))).value(value.ty().element())
+        let extract = b.op(spirv::COMPOSITE_EXTRACT).operands(&[value]);
+        (extract.attribute(attr::INDICES, b.array_attr(&[b.i32_attr(i)])))
+            .value(value.ty().element())
     };
     match value.ty().vector_shape()[..] {
         [count] => (0..count as i32).map(component).collect(),
@@ -80,13 +81,12 @@ fn components<'c>(b: Builder<'c>, value: Value<'c>) -> Vec<Value<'c>> {
 fn composite<'c>(b: Builder<'c>, parts: &[Value<'c>]) -> Value<'c> {
     match *parts {
         [only] => only,
-        _ => (b.op("spirv.CompositeConstruct").operands(parts))
-            .value(vector(parts[0].ty(), parts.len() as i64)),
+        _ => spirv::composite_construct(b, parts).value(vector(parts[0].ty(), parts.len() as i64)),
     }
 }
 
 fn bitcast<'c>(b: Builder<'c>, value: Value<'c>, ty: Type<'c>) -> Value<'c> {
-    b.cast("spirv.Bitcast", value, ty)
+    b.cast(spirv::BITCAST, value, ty)
 }
 
 /// A scalar in one word, or in two.
@@ -95,7 +95,7 @@ pub fn to_words<'c>(b: Builder<'c>, value: Value<'c>) -> Vec<Value<'c>> {
     match (stored.ty().bits(), stored.ty().is_float()) {
         (Some(64), _) => components(b, bitcast(b, stored, word.vector(&[2]))),
         (Some(16), true) => vec![bitcast(b, composite(b, &[stored, stored]), word)],
-        (_, true) => vec![b.cast("arith.bitcast", stored, word)],
+        (_, true) => vec![b.cast(arith::BITCAST, stored, word)],
         (_, false) => vec![b.resize(stored, word, false)],
     }
 }
@@ -105,7 +105,7 @@ pub fn from_words<'c>(b: Builder<'c>, words: &[Value<'c>], ty: Type<'c>) -> Valu
     let value = match (stored.bits(), stored.is_float()) {
         (Some(64), _) => bitcast(b, composite(b, words), stored),
         (Some(16), true) => components(b, bitcast(b, words[0], stored.vector(&[2])))[0],
-        (_, true) => b.cast("arith.bitcast", words[0], stored),
+        (_, true) => b.cast(arith::BITCAST, words[0], stored),
         (_, false) => b.resize(words[0], stored, false),
     };
     from_stored(b, value, ty)

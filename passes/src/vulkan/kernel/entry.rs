@@ -2,7 +2,7 @@
 
 use super::{Array, Global, WORKGROUP_SIZE, fusing, math, memory::from_stored, narrow};
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Failed, Op, Point, Type, Value, spirv::Storage};
+use matrix_dialects::{Builder, Failed, Op, Point, Type, Value, arith, func, spirv::Storage};
 use std::collections::HashMap;
 
 /// Where an entry point finds one of its kernel function's arguments.
@@ -50,7 +50,7 @@ impl<'c> Entry<'c> {
                     }
                 }
             }
-            for op in body.ops().into_iter().filter(|op| !op.is("func.return")) {
+            for op in body.ops().into_iter().filter(|op| !op.is(func::RETURN)) {
                 b.clone_op(op, &mut renames);
             }
             for (argument, binding) in bindings {
@@ -88,14 +88,14 @@ impl<'c> Entry<'c> {
         let stored = match word_count(ty) {
             1 if ty.is_integer() => load(0),
             1 => part(0),
-            _ => b.add(part(0), b.binary("arith.shli", part(1), b.int(bits, 32))),
+            _ => b.add(part(0), b.binary(arith::SHLI, part(1), b.int(bits, 32))),
         };
         from_stored(b, stored, ty)
     }
 }
 
 fn check_indices(entry: Op) -> Result<(), Failed> {
-    let constants = entry.find_all("arith.constant").into_iter().map(Op::result);
+    let constants = entry.find_all(arith::CONSTANT).into_iter().map(Op::result);
     let mut numbers = (constants.filter(|value| value.ty().is_index()))
         .filter_map(|value| value.constant()?.integer());
     match numbers.find(|&number| i32::try_from(number).is_err()) {

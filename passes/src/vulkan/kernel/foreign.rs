@@ -5,11 +5,10 @@ use crate::{
     memory::View,
     origin::{source_name, source_op},
 };
-use matrix_dialects::{Failed, Op, Point, Type, Value};
+use matrix_dialects::{
+    Failed, Op, Point, Type, Value, arith, arith::CmpIPredicate, attr, builtin, cf, memref, scf,
+};
 use std::collections::{HashMap, HashSet};
-
-/// A predicate of `arith.cmpi`.
-const UNSIGNED_LESS_THAN: i64 = 6;
 
 impl<'c> Kernel<'c> {
     /// Runs `build`, which copies ops of the source or uses its scalars, and makes that fit to run
@@ -19,7 +18,7 @@ impl<'c> Kernel<'c> {
     pub fn foreign(self, build: impl FnOnce() -> Vec<Value<'c>>) -> Result<Vec<Value<'c>>, Failed> {
         let b = self.b;
         let mark = |values: &[Value<'c>]| {
-            let cast = b.op("builtin.unrealized_conversion_cast").operands(values);
+            let cast = builtin::unrealized_conversion_cast(b, values);
             cast.results(&[b.int_type(1)]).build()
         };
         let start = mark(&[]);
@@ -48,7 +47,7 @@ impl<'c> Kernel<'c> {
                 .definition()
                 .filter(|&op| !self.function.contains(op) && !value.ty().is_memref())?;
             // By now the host loads only from temporaries that nothing overwrites.
-            (matches!(op.dialect(), "arith" | "math") || op.is("memref.load")).then_some(op)
+            (matches!(op.dialect(), "arith" | "math") || op.is(memref::LOAD)).then_some(op)
         };
         let sources = |op: &Op<'c>| op.operands().into_iter().filter_map(to_copy);
         let mut pending: Vec<_> = (ops.iter().flat_map(sources))
@@ -73,15 +72,15 @@ impl<'c> Kernel<'c> {
     fn localise(self, op: Op<'c>) {
         let (b, wide) = (self.b, self.b.int_type(64));
         let widened = |ty: Type<'c>| if ty.is_index() { wide } else { ty };
-        if op.is("memref.load") {
+        if op.is(memref::LOAD) {
             return b.replace(op, &[self.load_within_bounds(op)]);
         }
-        if op.is("cf.assert") {
-            let message = op.attribute("msg").and_then(|it| it.string());
+        if op.is(cf::ASSERT) {
+            let message = op.attribute(attr::MSG).and_then(|it| it.string());
             self.assert(b.condition(op.operand(0)), &message.unwrap_or_default());
             return b.erase(op);
         }
-        if op.is("memref.dim") {
+        if op.is(memref::DIM) {
             let sizes = self.on_host(|| b.sizes(op.operand(0)));
             let wanted = b.index_of(op.operand(1));
             let size = (0..).zip(sizes).fold(b.index(0), |other, (i, size)| {
@@ -92,15 +91,15 @@ impl<'c> Kernel<'c> {
         for (position, operand) in op.operands().into_iter().enumerate() {
             op.set_operand(
                 position,
-                b.cast("arith.index_cast", operand, widened(operand.ty())),
+                b.cast(arith::INDEX_CAST, operand, widened(operand.ty())),
             );
         }
         match op.name() {
-            name @ ("arith.index_cast" | "arith.index_castui") => {
-                let (ty, signed) = (widened(op.result().ty()), name == "arith.index_cast");
+            name @ (arith::INDEX_CAST | arith::INDEX_CASTUI) => {
+                let (ty, signed) = (widened(op.result().ty()), name == arith::INDEX_CAST);
                 b.replace(op, &[b.resize(op.operand(0), ty, signed)]);
             }
-            "arith.constant" if op.result().ty().is_index() => {
+            arith::CONSTANT if op.result().ty().is_index() => {
                 b.replace(op, &[b.index(op.result()).to_int(64)]);
             }
             _ => (op.results().iter()).for_each(|it| it.set_type(widened(it.ty()))),
@@ -113,10 +112,9 @@ impl<'c> Kernel<'c> {
         let (view, sizes) = self.on_host(|| (View::of(b, memref), b.sizes(memref)));
         let mut is_inside = b.known_condition(true);
         for (&index, size) in indices.iter().zip(sizes) {
-            let index = b.cast("arith.index_cast", index, b.int_type(64));
-            let test = b.op("arith.cmpi").operands(&[index, size.to_int(64)]);
-            let test = test.attribute("predicate", b.i64_attr(UNSIGNED_LESS_THAN));
-            is_inside = is_inside & b.condition(test.value(b.int_type(1)));
+            let index = b.cast(arith::INDEX_CAST, index, b.int_type(64));
+            is_inside =
+                is_inside & b.condition(b.compare(CmpIPredicate::Ult, index, size.to_int(64)));
         }
         let message = format!("an index of {} is out of bounds", source_op(load));
         self.assert(is_inside, &message);
@@ -134,11 +132,11 @@ pub fn is_scalar(ty: Type) -> bool {
 
 fn check_supported(op: Op) -> Result<(), Failed> {
     let name = op.name();
-    let reads_memory = matches!(name, "memref.load" | "memref.dim");
+    let reads_memory = matches!(name, memref::LOAD | memref::DIM);
     let values = op.operands().into_iter().skip(reads_memory.into());
     let mut types = values.chain(op.results()).map(Value::ty);
     let is_known = matches!(op.dialect(), "arith" | "math")
-        || matches!(name, "scf.if" | "scf.yield" | "cf.assert")
+        || matches!(name, scf::IF | scf::YIELD | cf::ASSERT)
         || reads_memory && op.operand(0).ty().layout().is_some();
     if !is_known {
         let name = source_name(op);

@@ -8,24 +8,24 @@ use crate::{
     llvm_to_spirv::{remainder, round_half_even},
     polynomials::Math,
 };
-use matrix_dialects::{Builder, Failed, Op, Value};
+use matrix_dialects::{Builder, Failed, Op, OpName, Value, arith, math, spirv};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 /// Vulkan has these for `f64` too. Its other functions take 32 bits at most.
-const EXACT_OPS: &[&str] = &[
-    "absf",
-    "ceil",
-    "copysign",
-    "floor",
-    "fma",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "round",
-    "roundeven",
-    "rsqrt",
-    "sqrt",
-    "trunc",
+const EXACT_OPS: &[OpName] = &[
+    math::ABSF,
+    math::CEIL,
+    math::COPYSIGN,
+    math::FLOOR,
+    math::FMA,
+    math::ISFINITE,
+    math::ISINF,
+    math::ISNAN,
+    math::ROUND,
+    math::ROUNDEVEN,
+    math::RSQRT,
+    math::SQRT,
+    math::TRUNC,
 ];
 
 /// Abramowitz and Stegun's 7.1.26: `erfc(x) = P(t)·exp(-x²)` to within 1.5e-7, where
@@ -65,9 +65,10 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             b.replace(op, &[result]);
             continue;
         }
-        let Some(name) = op.name().strip_prefix("math.") else {
+        let name = op.name();
+        if name.dialect() != "math" {
             continue;
-        };
+        }
         let (x, ty) = (op.operand(0), op.operand(0).ty());
         if ty.element().is_integer() {
             if let Some(result) = integers::expand(b, op) {
@@ -76,34 +77,34 @@ pub fn expand_all<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
             continue;
         }
         let expansion = match name {
-            "exp" if ty.is_f64() => Math::double_exp,
-            "log" if ty.is_f64() => Math::double_log,
+            math::EXP if ty.is_f64() => Math::double_exp,
+            math::LOG if ty.is_f64() => Math::double_log,
             _ if ty.is_f64() && !EXACT_OPS.contains(&name) => {
-                return Err(op.error(format!("Vulkan has no math.{name} for f64")));
+                return Err(op.error(format!("Vulkan has no {name} for f64")));
             }
-            "acos" => Math::acos,
-            "acosh" => Math::acosh,
-            "asin" => Math::asin,
-            "asinh" => Math::asinh,
-            "atan" => Math::atan,
-            "atanh" => Math::atanh,
-            "cbrt" => Math::cbrt,
-            "cos" => Math::cos,
-            "cosh" => Math::cosh,
-            "erf" => Math::erf,
-            "erfc" => Math::erfc,
-            "exp2" => Math::exp2,
-            "expm1" => Math::expm1,
-            "log" => |math: Math<'c>, x| math.logarithm("math.log", 1.0, x),
-            "log10" => |math: Math<'c>, x| math.logarithm("math.log10", LOG10_E, x),
-            "log2" => |math: Math<'c>, x| math.logarithm("math.log2", LOG2_E, x),
-            "log1p" => Math::log1p,
-            "roundeven" => Math::round_even,
-            "sin" => Math::sin,
-            "sinh" => Math::sinh,
-            "tan" => Math::tan,
-            "tanh" => Math::tanh,
-            "trunc" => Math::trunc,
+            math::ACOS => Math::acos,
+            math::ACOSH => Math::acosh,
+            math::ASIN => Math::asin,
+            math::ASINH => Math::asinh,
+            math::ATAN => Math::atan,
+            math::ATANH => Math::atanh,
+            math::CBRT => Math::cbrt,
+            math::COS => Math::cos,
+            math::COSH => Math::cosh,
+            math::ERF => Math::erf,
+            math::ERFC => Math::erfc,
+            math::EXP2 => Math::exp2,
+            math::EXPM1 => Math::expm1,
+            math::LOG => |math: Math<'c>, x| math.logarithm(math::LOG, 1.0, x),
+            math::LOG10 => |math: Math<'c>, x| math.logarithm(math::LOG10, LOG10_E, x),
+            math::LOG2 => |math: Math<'c>, x| math.logarithm(math::LOG2, LOG2_E, x),
+            math::LOG1P => Math::log1p,
+            math::ROUNDEVEN => Math::round_even,
+            math::SIN => Math::sin,
+            math::SINH => Math::sinh,
+            math::TAN => Math::tan,
+            math::TANH => Math::tanh,
+            math::TRUNC => Math::trunc,
             _ => continue,
         };
         let wide = if ty.is_f64() { ty } else { b.f32_type() };
@@ -117,26 +118,26 @@ impl<'c> Math<'c> {
     fn expand_binary_or_conversion(self, op: Op<'c>) -> Result<Option<Value<'c>>, Failed> {
         let b = self.0;
         Ok(Some(match (op.name(), &op.operands()[..]) {
-            ("arith.remf", &[x, y]) => remainder(b, x, y),
+            (arith::REMF, &[x, y]) => remainder(b, x, y),
             // Out of range the result is poison. Yet front ends convert an unsigned byte with
             // `fptosi`, and count on it to wrap as it does on a CPU.
-            ("arith.fptosi" | "arith.fptoui", &[x])
+            (arith::FPTOSI | arith::FPTOUI, &[x])
                 if op.result().ty().element().bits() < Some(32) =>
             {
-                let word = b.cast("arith.fptosi", x, x.ty().with_element(b.int_type(32)));
-                b.cast("arith.trunci", word, op.result().ty())
+                let word = b.cast(arith::FPTOSI, x, x.ty().with_element(b.int_type(32)));
+                b.cast(arith::TRUNCI, word, op.result().ty())
             }
             // A driver may round the product first, which in `f32` is exact.
-            ("math.fma", &[x, y, z]) if x.ty().element().is_f16() => {
+            (math::FMA, &[x, y, z]) if x.ty().element().is_f16() => {
                 let [x, y, z] = [x, y, z].map(|it| b.resize(it, b.f32_type(), true));
                 b.resize(b.add(b.mul(x, y), z), op.result().ty().element(), true)
             }
-            ("math.fpowi", &[x, n]) => self.integer_power(x, n),
-            (name @ ("math.atan2" | "math.powf"), &[x, _]) if x.ty().is_f64() => {
+            (math::FPOWI, &[x, n]) => self.integer_power(x, n),
+            (name @ (math::ATAN2 | math::POWF), &[x, _]) if x.ty().is_f64() => {
                 return Err(op.error(format!("Vulkan has no {name} for f64")));
             }
-            (name @ ("math.atan2" | "math.powf"), &[x, y]) => {
-                let expansion = if name == "math.powf" {
+            (name @ (math::ATAN2 | math::POWF), &[x, y]) => {
+                let expansion = if name == math::POWF {
                     Self::power
                 } else {
                     Self::atan2
@@ -152,17 +153,17 @@ impl<'c> Math<'c> {
         let b = self.0;
         self.extend_power(x, y, |size| {
             let is_first = b.is_equal(y, b.float(y.ty(), 1.0));
-            b.select(is_first, size, b.binary("spirv.GL.Pow", size, y))
+            b.select(is_first, size, b.binary(spirv::GL_POW, size, y))
         })
     }
 
     fn erf(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let (b, size) = (self.0, self.0.unary(math::ABSF, x));
         let scaled = self.polynomial(size, &[1.0, ERFC_SCALE]);
-        let t = b.binary("arith.divf", b.float(x.ty(), 1.0), scaled);
-        let bell = b.unary("math.exp", b.unary("arith.negf", b.mul(x, x)));
+        let t = b.binary(arith::DIVF, b.float(x.ty(), 1.0), scaled);
+        let bell = b.unary(math::EXP, b.unary(arith::NEGF, b.mul(x, x)));
         let tail = b.mul(self.polynomial(t, &ERFC_POLYNOMIAL), bell);
-        let far = b.binary("math.copysign", b.sub(b.float(x.ty(), 1.0), tail), x);
+        let far = b.binary(math::COPYSIGN, b.sub(b.float(x.ty(), 1.0), tail), x);
         let series = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0].map(|it| FRAC_2_SQRT_PI / it);
         self.below(
             size,
@@ -173,23 +174,23 @@ impl<'c> Math<'c> {
     }
 
     fn erfc(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let (b, size) = (self.0, self.0.unary(math::ABSF, x));
         let t = self.over(b.float(x.ty(), 1.0), self.polynomial(size, &[1.0, 0.5]));
-        let bell = b.unary("math.exp", b.unary("arith.negf", b.mul(x, x)));
+        let bell = b.unary(math::EXP, b.unary(arith::NEGF, b.mul(x, x)));
         let tail = b.mul(b.mul(t, self.polynomial(t, &ERFC_TAIL_POLYNOMIAL)), bell);
         self.below(x, 0.0, b.sub(b.float(x.ty(), 2.0), tail), tail)
     }
 
     /// One step of Newton's method mends the error that the logarithm of a large number brings.
     fn cbrt(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let (b, size) = (self.0, self.0.unary(math::ABSF, x));
         let third = |it| b.mul(it, b.float(x.ty(), 1.0 / 3.0));
-        let guess = b.unary("math.exp", third(b.unary("math.log", size)));
+        let guess = b.unary(math::EXP, third(b.unary(math::LOG, size)));
         let root = b.sub(
             guess,
             third(b.sub(guess, self.over(size, b.mul(guess, guess)))),
         );
-        let root = self.below(size, f64::INFINITY, b.binary("math.copysign", root, x), x);
+        let root = self.below(size, f64::INFINITY, b.binary(math::COPYSIGN, root, x), x);
         self.below(size, f32::MIN_POSITIVE.into(), x, root)
     }
 
@@ -197,8 +198,8 @@ impl<'c> Math<'c> {
         let b = self.0;
         let series = [1.0, 2.0, 6.0, 24.0, 120.0, 720.0, 5040.0, 40320.0].map(f64::recip);
         let near = b.mul(x, self.polynomial(x, &series));
-        let far = b.sub(b.unary("math.exp", x), b.float(x.ty(), 1.0));
-        self.below(b.unary("math.absf", x), 0.5, near, far)
+        let far = b.sub(b.unary(math::EXP, x), b.float(x.ty(), 1.0));
+        self.below(b.unary(math::ABSF, x), 0.5, near, far)
     }
 
     fn exp2(self, x: Value<'c>) -> Value<'c> {
@@ -207,8 +208,8 @@ impl<'c> Math<'c> {
 
     fn log1p(self, x: Value<'c>) -> Value<'c> {
         let b = self.0;
-        let far = b.unary("math.log", b.add(x, b.float(x.ty(), 1.0)));
-        self.below(b.unary("math.absf", x), 0.5, self.small_log1p(x), far)
+        let far = b.unary(math::LOG, b.add(x, b.float(x.ty(), 1.0)));
+        self.below(b.unary(math::ABSF, x), 0.5, self.small_log1p(x), far)
     }
 
     /// `log(1 + x) = 2·atanh(s / 2)`, where `s = x / (1 + x/2)`.
@@ -219,18 +220,18 @@ impl<'c> Math<'c> {
     }
 
     /// Near 1, Vulkan bounds only the absolute error of its own. `of_e` is the logarithm of e.
-    fn logarithm(self, op: &str, of_e: f64, x: Value<'c>) -> Value<'c> {
+    fn logarithm(self, op: OpName<'c>, of_e: f64, x: Value<'c>) -> Value<'c> {
         let (b, excess) = (self.0, self.0.sub(x, self.0.float(x.ty(), 1.0)));
         let near = b.mul(self.small_log1p(excess), b.float(x.ty(), of_e));
-        self.below(b.unary("math.absf", excess), 0.25, near, b.unary(op, x))
+        self.below(b.unary(math::ABSF, excess), 0.25, near, b.unary(op, x))
     }
 
     /// Vulkan's own is a quotient of exponentials, which may overflow to NaN.
     fn tanh(self, x: Value<'c>) -> Value<'c> {
-        let (b, size) = (self.0, self.0.unary("math.absf", x));
+        let (b, size) = (self.0, self.0.unary(math::ABSF, x));
         let fall = self.expm1(b.mul(size, b.float(x.ty(), -2.0)));
-        let ratio = b.binary("arith.divf", fall, b.add(fall, b.float(x.ty(), 2.0)));
-        b.binary("math.copysign", ratio, x)
+        let ratio = b.binary(arith::DIVF, fall, b.add(fall, b.float(x.ty(), 2.0)));
+        b.binary(math::COPYSIGN, ratio, x)
     }
 
     /// `exp(x) = 2ⁿ·exp(x - n·log 2)`. The power comes in two halves, since it may overflow alone.
@@ -238,8 +239,8 @@ impl<'c> Math<'c> {
         let (b, long) = (self.0, self.0.int_type(64));
         let number = |it| b.float(x.ty(), it);
         let x = self.below(x, -750.0, number(-750.0), x);
-        let x = self.below(b.unary("arith.negf", x), -750.0, number(750.0), x);
-        let n = b.unary("math.floor", self.polynomial(x, &[0.5, LOG2_E]));
+        let x = self.below(b.unary(arith::NEGF, x), -750.0, number(750.0), x);
+        let n = b.unary(math::FLOOR, self.polynomial(x, &[0.5, LOG2_E]));
         let rest = b.sub(
             b.sub(x, b.mul(n, number(LOG_2_HIGH))),
             b.mul(n, number(LOG_2_LOW)),
@@ -248,14 +249,14 @@ impl<'c> Math<'c> {
             Some(std::mem::replace(term, *term / f64::from(i)))
         });
         let power = |n| {
-            let exponent = b.add(b.cast("arith.fptosi", n, long), b.int(long, 1023));
+            let exponent = b.add(b.cast(arith::FPTOSI, n, long), b.int(long, 1023));
             b.cast(
-                "arith.bitcast",
-                b.binary("arith.shli", exponent, b.int(long, 52)),
+                arith::BITCAST,
+                b.binary(arith::SHLI, exponent, b.int(long, 52)),
                 x.ty(),
             )
         };
-        let half = b.unary("math.floor", b.mul(n, number(0.5)));
+        let half = b.unary(math::FLOOR, b.mul(n, number(0.5)));
         let fraction = self.polynomial(rest, &terms.collect::<Vec<_>>());
         b.mul(b.mul(fraction, power(half)), power(b.sub(n, half)))
     }
@@ -264,14 +265,14 @@ impl<'c> Math<'c> {
     fn double_log(self, x: Value<'c>) -> Value<'c> {
         let (b, long) = (self.0, self.0.int_type(64));
         let number = |it| b.float(x.ty(), it);
-        let bits = b.cast("arith.bitcast", x, long);
+        let bits = b.cast(arith::BITCAST, x, long);
         let above = b.sub(bits, b.int(long, FRAC_1_SQRT_2.to_bits() as i64));
-        let exponent = b.binary("arith.shrsi", above, b.int(long, 52));
-        let scale = b.binary("arith.shli", exponent, b.int(long, 52));
-        let m = b.cast("arith.bitcast", b.sub(bits, scale), x.ty());
-        let s = b.binary("arith.divf", b.sub(m, number(1.0)), b.add(m, number(1.0)));
+        let exponent = b.binary(arith::SHRSI, above, b.int(long, 52));
+        let scale = b.binary(arith::SHLI, exponent, b.int(long, 52));
+        let m = b.cast(arith::BITCAST, b.sub(bits, scale), x.ty());
+        let s = b.binary(arith::DIVF, b.sub(m, number(1.0)), b.add(m, number(1.0)));
         let series: Vec<_> = (0..11).map(|i| 2.0 / f64::from(2 * i + 1)).collect();
-        let whole = b.mul(b.cast("arith.sitofp", exponent, x.ty()), number(LN_2));
+        let whole = b.mul(b.cast(arith::SITOFP, exponent, x.ty()), number(LN_2));
         let log = b.add(whole, b.mul(s, self.polynomial(b.mul(s, s), &series)));
         let log = self.below(x, f64::INFINITY, log, x);
         let log = self.below(x, f64::MIN_POSITIVE, number(f64::NEG_INFINITY), log);
@@ -286,12 +287,12 @@ impl<'c> Math<'c> {
         self.below(
             x,
             0.0,
-            self.0.unary("math.ceil", x),
-            self.0.unary("math.floor", x),
+            self.0.unary(math::CEIL, x),
+            self.0.unary(math::FLOOR, x),
         )
     }
 
     fn over(self, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-        self.0.binary("arith.divf", x, y)
+        self.0.binary(arith::DIVF, x, y)
     }
 }

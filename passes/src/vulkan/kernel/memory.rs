@@ -2,9 +2,11 @@
 
 use super::Kernel;
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Index, IntoIndex, Op, Type, Value, spirv::Storage};
+use matrix_dialects::{
+    Builder, Index, IntoIndex, Op, OpName, Type, Value, arith, builtin, spirv, spirv::Storage,
+};
 
-const PLACEHOLDER: &str = "builtin.unrealized_conversion_cast";
+const PLACEHOLDER: OpName = builtin::UNREALIZED_CONVERSION_CAST;
 
 /// A global variable. Until there is a `spirv.module` to hold it, a cast from nothing stands for
 /// its address; and until a buffer has a binding, a cast from its memref.
@@ -66,7 +68,7 @@ impl<'c> Array<'c> {
         let b = self.b;
         let in_block = matches!(self.storage, Storage::Buffer | Storage::PushConstant);
         let member = in_block.then(|| {
-            let zero = b.op("spirv.Constant").attribute("value", b.i32_attr(0));
+            let zero = spirv::constant(b, b.i32_attr(0));
             zero.value(b.int_type(32))
         });
         let indices = [member, Some(b.index(position).to_int(32))];
@@ -103,7 +105,7 @@ impl<'c> Kernel<'c> {
     pub fn variable(self, ty: Type<'c>) -> Variable<'c> {
         let b = self.b;
         let class = b.dialect_attr("#spirv.storage_class<Function>");
-        let variable = b.op("spirv.Variable").attribute("storage_class", class);
+        let variable = spirv::variable(b, None, class);
         let pointer = variable.value(ty.spirv_pointer(Storage::Function));
         Variable { b, pointer, ty }
     }
@@ -161,7 +163,7 @@ pub fn stored_type<'c>(b: Builder<'c>, element: Type<'c>) -> Type<'c> {
 pub fn from_stored<'c>(b: Builder<'c>, stored: Value<'c>, element: Type<'c>) -> Value<'c> {
     match element {
         _ if element.is_index() => stored,
-        _ if element.is_float() => b.cast("arith.bitcast", stored, element),
+        _ if element.is_float() => b.cast(arith::BITCAST, stored, element),
         _ => b.resize(stored, element, false),
     }
 }
@@ -169,7 +171,7 @@ pub fn from_stored<'c>(b: Builder<'c>, stored: Value<'c>, element: Type<'c>) -> 
 pub fn to_stored<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
     let stored = stored_type(b, value.ty());
     match value.ty().is_float() {
-        true => b.cast("arith.bitcast", value, stored),
+        true => b.cast(arith::BITCAST, value, stored),
         false => b.resize(value, stored, value.ty().bits() != Some(1)),
     }
 }

@@ -22,7 +22,9 @@ pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
 
 use fingerprint::Fingerprint;
-use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, Value, spirv::Storage};
+use matrix_dialects::{
+    Builder, Condition, Failed, Index, Op, Point, Value, attr, func, spirv, spirv::Storage,
+};
 use matrix_runtime::profile::Profile;
 use std::{cell::RefCell, collections::HashMap};
 
@@ -95,8 +97,8 @@ impl<'d> Launcher<'d> {
         if *name != own_name {
             b.erase(function);
         }
-        let call = b.op("func.call").operands(&arguments);
-        call.attribute("callee", b.symbol_attr(name)).build();
+        let call = b.op(func::CALL).operands(&arguments);
+        call.attribute(attr::CALLEE, b.symbol_attr(name)).build();
         Ok(())
     }
 
@@ -148,10 +150,13 @@ impl<'c> Kernel<'c> {
     /// The word of the invocation whose lane differs from this one's in the bits of `mask`.
     pub fn shuffle_xor(self, word: Value<'c>, mask: i64) -> Value<'c> {
         let b = self.b;
-        (b.op("spirv.GroupNonUniformShuffleXor"))
-            .operands(&[word, b.int(word.ty(), mask)])
-            .attribute("execution_scope", b.dialect_attr("#spirv.scope<Subgroup>"))
-            .value(word.ty())
+        spirv::group_non_uniform_shuffle_xor(
+            b,
+            word,
+            b.int(word.ty(), mask),
+            b.dialect_attr("#spirv.scope<Subgroup>"),
+        )
+        .value(word.ty())
     }
 
     fn built_in(self, name: &str) -> Index<'c> {

@@ -1,7 +1,7 @@
 //! A linalg op's loops and subscripts, which need not be linear.
 
 use crate::{memory::View, vulkan::kernel::is_scalar};
-use matrix_dialects::{AffineMap, Block, Builder, Failed, Index, Op, Value};
+use matrix_dialects::{AffineMap, Block, Builder, Failed, Index, Op, Value, affine, attr};
 
 pub struct Loops<'c> {
     pub op: Op<'c>,
@@ -39,10 +39,10 @@ impl<'c> Array<'c> {
             Some(i) => point[i],
             None => {
                 let indices: Vec<_> = point.iter().map(|index| index.value()).collect();
-                let apply = b.op("affine.apply").operands(&indices);
+                let apply = b.op(affine::APPLY).operands(&indices);
                 b.index(
                     apply
-                        .attribute("map", map.to_attribute())
+                        .attribute(attr::MAP, map.to_attribute())
                         .value(b.index_type()),
                 )
             }

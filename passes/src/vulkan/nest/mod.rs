@@ -4,14 +4,15 @@
 mod loops;
 
 use super::kernel::{Kernel, Launcher, Variable, digits, from_stored, product, to_stored};
+use crate::option;
 use loops::{Array, Loops};
-use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Index, Op, Options, Pass, PassBody, Value, attr, linalg};
 use std::collections::HashMap;
 
 pub static DISPATCH_NESTS: Pass = Pass {
     name: "matrix-vulkan-dispatch",
     summary: "Replace each linalg op on buffers with the launch of a plain kernel",
-    options: crate::target::OPTIONS,
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(dispatch_all),
 };
 
@@ -40,7 +41,9 @@ struct Nest<'c> {
 impl<'c> Nest<'c> {
     fn of(b: Builder<'c>, op: Op<'c>) -> Result<Self, Failed> {
         let loops = Loops::of(b, op)?;
-        let iterators = op.attribute("iterator_types").and_then(|it| it.elements());
+        let iterators = op
+            .attribute(attr::ITERATOR_TYPES)
+            .and_then(|it| it.elements());
         let reduction = b.dialect_attr("#linalg.iterator_type<reduction>");
         let (mut parallel, serial): (Vec<_>, _) = (0..loops.sizes.len()).partition(|&i| {
             iterators.as_ref().is_none_or(|kinds| kinds[i] != reduction)
@@ -164,10 +167,10 @@ impl<'c> Nest<'c> {
                 .body
                 .ops()
                 .into_iter()
-                .filter(|op| !op.is("linalg.yield"))
+                .filter(|op| !op.is(linalg::YIELD))
             {
-                match op.attribute("dim").and_then(|it| it.integer()) {
-                    Some(i) if op.is("linalg.index") => {
+                match op.attribute(attr::DIM).and_then(|it| it.integer()) {
+                    Some(i) if op.is(linalg::INDEX) => {
                         renames.insert(op.result(), point[i as usize].to_int(64));
                     }
                     _ => _ = b.clone_op(op, &mut renames),

@@ -1,7 +1,7 @@
 //! What a streaming kernel computes: a graph of scalars over one set of loops.
 
 use crate::structured::Structured;
-use matrix_dialects::{Index, Op, Subscript, Type, Value};
+use matrix_dialects::{Index, Op, OpName, Subscript, Type, Value, arith};
 
 /// The number of a node in its graph. A node's inputs have lower numbers than itself.
 pub type NodeId = usize;
@@ -58,7 +58,7 @@ pub enum Combiner<'c> {
     Add,
     Subtract,
     /// An op with the number that changes nothing. Without one, a term may be taken repeatedly.
-    Other(&'c str, Option<i64>),
+    Other(OpName<'c>, Option<i64>),
 }
 
 impl<'c> Combiner<'c> {
@@ -76,14 +76,16 @@ impl<'c> Combiner<'c> {
             return Some((combiner, it.factors.into()));
         }
         let name = combiner.name();
-        let combiner = match name.strip_prefix("arith.")? {
-            "addf" | "addi" => Self::Add,
-            "subf" | "subi" => Self::Subtract,
-            "xori" => Self::Other(name, Some(0)),
-            "muli" => Self::Other(name, Some(1)),
-            "mulf" if op.depth().is_none_or(|terms| terms >= LONG) => Self::Other(name, Some(1)),
-            "andi" | "ori" => Self::Other(name, None),
-            it if it.starts_with("max") || it.starts_with("min") => Self::Other(name, None),
+        let combiner = match name {
+            arith::ADDF | arith::ADDI => Self::Add,
+            arith::SUBF | arith::SUBI => Self::Subtract,
+            arith::XORI => Self::Other(name, Some(0)),
+            arith::MULI => Self::Other(name, Some(1)),
+            arith::MULF if op.depth().is_none_or(|terms| terms >= LONG) => {
+                Self::Other(name, Some(1))
+            }
+            arith::ANDI | arith::ORI => Self::Other(name, None),
+            _ if combiner.is_any(arith::EXTREMA) => Self::Other(name, None),
             _ => return None,
         };
         Some((combiner, vec![op.term()?]))

@@ -9,7 +9,9 @@ use crate::{
     structured::Structured,
     vulkan::kernel::is_scalar,
 };
-use matrix_dialects::{Builder, Index, Op, Point, Subscript, Type, Value};
+use matrix_dialects::{
+    Builder, Index, Op, Point, Subscript, Type, Value, attr, cf, linalg, memref,
+};
 use std::{cell::RefCell, collections::HashMap};
 
 pub const ALIASING: Aliasing = Aliasing::Distinct;
@@ -115,7 +117,7 @@ impl<'a, 'c> Group<'a, 'c> {
         let read: Vec<_> = loads.chain(self.tables.iter().copied()).collect();
         let depends = |&op: &Op<'c>| {
             // The host makes its checks before its first dispatch.
-            !op.is("cf.assert")
+            !op.is(cf::ASSERT)
                 && ((self.graph.writes.iter()).any(|(it, _)| ALIASING.touches(op, it.buffer, true))
                     || read.iter().any(|&buffer| ALIASING.may_write(op, buffer)))
         };
@@ -301,8 +303,8 @@ impl<'a, 'c> Group<'a, 'c> {
             let inputs = used.into_iter().map(|it| (it, self.node(&mut nodes, it)));
             let inputs: Vec<_> = inputs.collect();
             for result in inner.results() {
-                let node = match inner.attribute("dim").and_then(|it| it.integer()) {
-                    Some(i) if inner.is("linalg.index") => Node::Index(point[i as usize].clone()),
+                let node = match inner.attribute(attr::DIM).and_then(|it| it.integer()) {
+                    Some(i) if inner.is(linalg::INDEX) => Node::Index(point[i as usize].clone()),
                     _ => Node::Result(result, inputs.clone()),
                 };
                 nodes.insert(result, self.push(node));
@@ -374,7 +376,7 @@ fn size_of(mut memref: Value<'_>, mut dimension: usize) -> Size<'_> {
         let sizes = memref.ty().shape().into_iter().enumerate();
         sizes.filter(|(_, size)| *size != Some(1)).collect()
     };
-    let reshapes = |op: &Op| op.is("memref.expand_shape") || op.is("memref.collapse_shape");
+    let reshapes = |op: &Op| op.is(memref::EXPAND_SHAPE) || op.is(memref::COLLAPSE_SHAPE);
     while let Some(source) = memref.definition().filter(reshapes).map(|op| op.operand(0)) {
         let (after, before) = (proper(memref), proper(source));
         match after.iter().position(|&(i, _)| i == dimension) {

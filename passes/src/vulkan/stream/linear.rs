@@ -1,7 +1,7 @@
 //! Splits loops until subscripts no longer divide: under `k floordiv 32`, `k` becomes `32·g + j`.
 
 use super::graph::{Graph, Loop, Node};
-use matrix_dialects::{Builder, Condition, LinearForm, Subscript};
+use matrix_dialects::{Builder, Condition, LinearForm, Subscript, arith};
 
 /// Why a subscript is no linear form.
 enum Obstacle {
@@ -139,10 +139,10 @@ impl<'c> Graph<'c> {
             .integer()
             .filter(|it| (0..1 << 30).contains(it))?;
         match op.name() {
-            "arith.divui" | "arith.divsi" | "arith.floordivsi" => index.clone().quotient(by),
-            "arith.remui" | "arith.remsi" => index.clone().remainder(by),
-            "arith.shrui" | "arith.shrsi" if by < 30 => index.clone().quotient(1 << by),
-            "arith.andi" if (by + 1).count_ones() == 1 => index.clone().remainder(by + 1),
+            arith::DIVUI | arith::DIVSI | arith::FLOORDIVSI => index.clone().quotient(by),
+            arith::REMUI | arith::REMSI => index.clone().remainder(by),
+            arith::SHRUI | arith::SHRSI if by < 30 => index.clone().quotient(1 << by),
+            arith::ANDI if (by + 1).count_ones() == 1 => index.clone().remainder(by + 1),
             _ => None,
         }
     }

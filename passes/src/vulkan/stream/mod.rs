@@ -16,7 +16,7 @@ use super::kernel::{Launcher, either};
 use graph::{Graph, NodeId};
 use group::{ALIASING, Group, REACH, Views, candidate};
 use layout::Layout;
-use matrix_dialects::{Builder, Condition, Failed, Op};
+use matrix_dialects::{Builder, Condition, Failed, Op, cf};
 use plan::Plan;
 use std::collections::HashMap;
 
@@ -66,7 +66,7 @@ fn sink_setter<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Op<'c>> {
         let overwrites = |(it, _): &(matrix_dialects::Value, _)| {
             it.ty().is_shaped() && ALIASING.may_write(next, *it)
         };
-        !next.is("cf.assert")
+        !next.is(cf::ASSERT)
             && (ALIASING.touches(next, output, true) || setter.inputs().iter().any(overwrites))
     };
     let user = candidate(op.following().take(4 * REACH).find(depends)?)?;

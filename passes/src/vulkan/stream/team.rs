@@ -5,7 +5,7 @@
 
 use super::plan::Plan;
 use crate::vulkan::kernel::{Kernel, from_words, to_words};
-use matrix_dialects::{Condition, Index, Value};
+use matrix_dialects::{Condition, Index, Value, arith};
 
 pub struct Team<'a, 'c> {
     k: Kernel<'c>,
@@ -116,8 +116,8 @@ impl<'a, 'c> Team<'a, 'c> {
         let through_memory = || {
             let lanes = k.workgroup_array("lanes", b.int_type(32), plan.workgroup);
             b.for_each(0, steps, 1, |step| {
-                let bit = b.binary("arith.shli", b.index(plan.spacing).value(), step.value());
-                let other = b.binary("arith.xori", self.invocation.value(), bit);
+                let bit = b.binary(arith::SHLI, b.index(plan.spacing).value(), step.value());
+                let other = b.binary(arith::XORI, self.invocation.value(), bit);
                 meet(&|word| {
                     lanes.store(self.invocation, word);
                     b.workgroup_barrier();

@@ -3,10 +3,10 @@
 use super::{
     Schedule,
     block::Block,
-    graph::{Combiner, Node, NodeId, Reduction},
+    graph::{Combiner, NodeId, Reduction},
     layout::{Point, points},
 };
-use matrix_dialects::{Builder, Failed, Type, Value};
+use matrix_dialects::{Builder, Failed, OpName, Type, Value, arith, attr};
 
 pub struct Terms<'a, 'c> {
     b: Builder<'c>,
@@ -53,7 +53,7 @@ impl<'a, 'c> Terms<'a, 'c> {
             _ => Vec::new(),
         };
         let factors_of = |node: NodeId| match graph.nodes[node].op().map(|op| op.name()) {
-            Some("arith.mulf" | "arith.muli") => orders(&graph.nodes[node].inputs()),
+            Some(arith::MULF | arith::MULI) => orders(&graph.nodes[node].inputs()),
             _ => Vec::new(),
         };
         unrolled().next()?;
@@ -74,13 +74,11 @@ impl<'a, 'c> Terms<'a, 'c> {
     /// Whether a float is a converted integer, less a zero point or not.
     fn is_quantised(&self, node: NodeId) -> bool {
         let nodes = &self.schedule.graph.nodes;
-        let name = |node: &Node<'c>| node.op().map_or("", |op| op.name());
-        let converts = |node: NodeId| matches!(name(&nodes[node]), "arith.sitofp" | "arith.uitofp");
+        let is_any = |node: NodeId, names| nodes[node].op().is_some_and(|op| op.is_any(names));
+        let converts = |node| is_any(node, arith::INTEGER_TO_FLOAT);
         converts(node)
-            || matches!(
-                name(&nodes[node]),
-                "arith.addf" | "arith.subf" | "arith.extf"
-            ) && converts(nodes[node].inputs()[0])
+            || is_any(node, &[arith::ADDF, arith::SUBF, arith::EXTF])
+                && converts(nodes[node].inputs()[0])
     }
 
     /// A total that changes nothing when it is combined with the start.
@@ -97,7 +95,9 @@ impl<'a, 'c> Terms<'a, 'c> {
     /// Combines two totals.
     pub fn combine(&self, first: Value<'c>, second: Value<'c>) -> Value<'c> {
         match self.combiner {
-            Combiner::Add | Combiner::Subtract => self.arithmetic("add", first, second),
+            Combiner::Add | Combiner::Subtract => {
+                self.arithmetic([arith::ADDF, arith::ADDI], first, second)
+            }
             Combiner::Other(name, _) => self.b.binary(name, first, second),
         }
     }
@@ -137,23 +137,29 @@ impl<'a, 'c> Terms<'a, 'c> {
 
     fn product(&self, factors: impl Iterator<Item = Value<'c>>) -> Option<Value<'c>> {
         let factors = factors.map(|it| self.b.resize(it, self.ty, true));
-        factors.reduce(|x, y| self.arithmetic("mul", x, y))
+        factors.reduce(|x, y| self.arithmetic([arith::MULF, arith::MULI], x, y))
     }
 
     fn take(&self, total: Value<'c>, term: Value<'c>) -> Value<'c> {
         match self.combiner {
-            Combiner::Subtract => self.arithmetic("sub", total, term),
+            Combiner::Subtract => self.arithmetic([arith::SUBF, arith::SUBI], total, term),
             _ => self.combine(total, term),
         }
     }
 
     /// The multiplications and additions of a sum of products may be fused.
-    fn arithmetic(&self, stem: &str, x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    fn arithmetic(
+        &self,
+        [float, integer]: [OpName<'c>; 2],
+        x: Value<'c>,
+        y: Value<'c>,
+    ) -> Value<'c> {
         let (b, is_float) = (self.b, self.ty.is_float());
-        let name = format!("arith.{stem}{}", if is_float { 'f' } else { 'i' });
-        let op = b.op(&name).operands(&[x, y]);
+        let op = b
+            .op(if is_float { float } else { integer })
+            .operands(&[x, y]);
         match is_float && self.factors.len() == 2 {
-            true => op.attribute("fastmath", b.dialect_attr("#arith.fastmath<contract>")),
+            true => op.attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<contract>")),
             false => op,
         }
         .value(self.ty)

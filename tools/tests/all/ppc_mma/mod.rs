@@ -100,7 +100,8 @@ fn the_program_has_all_69_ops() {
     assert_eq!(OPS.len(), 69);
     for op in OPS {
         assert!(
-            used.iter().any(|it| it.split(' ').next() == Some(op.name)),
+            used.iter()
+                .any(|it| it.split(' ').next() == Some(op.name.as_str())),
             "{} is never run",
             op.name
         );

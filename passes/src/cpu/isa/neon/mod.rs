@@ -3,6 +3,7 @@
 mod mmla;
 
 use super::{Cpu, ToLlvm};
+use crate::cpu::instruction::Spelling::Intrinsic;
 use crate::cpu::{
     instruction::{Instruction, numbers::*},
     vector::{VectorUnit, as_elements},
@@ -51,13 +52,13 @@ const fn dot(instruction: Instruction, features: &'static [&'static str]) -> Ins
 
 #[rustfmt::skip]
 static INSTRUCTIONS: &[Instruction] = &[
-    matrix(Instruction::new("smmla",  "llvm.aarch64.neon.smmla",  [S8, S8],     Sum::I32), &["i8mm"]),
-    matrix(Instruction::new("ummla",  "llvm.aarch64.neon.ummla",  [U8, U8],     Sum::I32), &["i8mm"]),
-    matrix(Instruction::new("usmmla", "llvm.aarch64.neon.usmmla", [U8, S8],     Sum::I32), &["i8mm"]),
-    matrix(Instruction::new("bfmmla", "llvm.aarch64.neon.bfmmla", [BF16, BF16], Sum::F32), &["bf16"]),
-    dot(Instruction::new("sdot",      "llvm.aarch64.neon.sdot",   [S8, S8],     Sum::I32), &["dotprod"]),
-    dot(Instruction::new("udot",      "llvm.aarch64.neon.udot",   [U8, U8],     Sum::I32), &["dotprod"]),
-    dot(Instruction::new("bfdot",     "llvm.aarch64.neon.bfdot",  [BF16, BF16], Sum::F32), &["bf16"]),
+    matrix(Instruction::new("smmla",  Intrinsic("llvm.aarch64.neon.smmla"),  [S8, S8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("ummla",  Intrinsic("llvm.aarch64.neon.ummla"),  [U8, U8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("usmmla", Intrinsic("llvm.aarch64.neon.usmmla"), [U8, S8],     Sum::I32), &["i8mm"]),
+    matrix(Instruction::new("bfmmla", Intrinsic("llvm.aarch64.neon.bfmmla"), [BF16, BF16], Sum::F32), &["bf16"]),
+    dot(Instruction::new("sdot",      Intrinsic("llvm.aarch64.neon.sdot"),   [S8, S8],     Sum::I32), &["dotprod"]),
+    dot(Instruction::new("udot",      Intrinsic("llvm.aarch64.neon.udot"),   [U8, U8],     Sum::I32), &["dotprod"]),
+    dot(Instruction::new("bfdot",     Intrinsic("llvm.aarch64.neon.bfdot"),  [BF16, BF16], Sum::F32), &["bf16"]),
 ];
 
 fn call<'c>(
@@ -67,5 +68,5 @@ fn call<'c>(
     words: [Value<'c>; 2],
 ) -> Value<'c> {
     let [x, y] = words.map(|it| as_elements(b, instruction, it));
-    b.intrinsic(instruction.op, &[sum, x, y], &[sum.ty()])[0]
+    b.intrinsic(instruction.intrinsic(), &[sum, x, y], &[sum.ty()])[0]
 }

@@ -4,15 +4,18 @@ mod signs;
 mod tile;
 
 use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
+use crate::cpu::instruction::Spelling;
+use crate::cpu::instruction::Spelling::Intrinsic;
 use crate::{
     cpu::{
         instruction::{Choice, Instruction, Signs, numbers::*},
         plan::{Caches, Plan},
         vector::{Outer, VectorUnit, as_elements},
     },
+    option,
     ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},
 };
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, Value, pipeline, ppc_mma};
 use matrix_runtime::{ElementType as Sum, machine::POWER};
 
 pub static PPC_MMA: Cpu = Cpu {
@@ -32,14 +35,14 @@ pub static PPC_MMA: Cpu = Cpu {
     caches: None,
     to_llvm: ToLlvm {
         early: |big_endian| {
-            vec![
-                format!("{}{{big-endian={big_endian}}}", IMPORT.name),
-                LEGALIZE.name.into(),
-                KEEP_CONVERSIONS_IN_VECTORS.name.into(),
+            pipeline![
+                IMPORT.with(option::BIG_ENDIAN, big_endian),
+                &LEGALIZE,
+                &KEEP_CONVERSIONS_IN_VECTORS
             ]
         },
-        late: |big_endian| vec![format!("{}{{big-endian={big_endian}}}", EXPORT.name)],
-        last: &[&WRAP_ARRAYS],
+        late: |big_endian| EXPORT.with(option::BIG_ENDIAN, big_endian).into(),
+        last: || pipeline![&WRAP_ARRAYS],
         bf16: Bf16::Integers,
         ..ToLlvm::PLAIN
     },
@@ -47,13 +50,23 @@ pub static PPC_MMA: Cpu = Cpu {
 
 static VSX: VectorUnit = VectorUnit {
     grouped: &[
-        Instruction::new("vmsummbm", "llvm.ppc.altivec.vmsummbm", [S8, U8], Sum::I32)
-            .emitted_by(call),
-        Instruction::new("vmsumubm", "llvm.ppc.altivec.vmsumubm", [U8, U8], Sum::I32)
-            .emitted_by(call),
+        Instruction::new(
+            "vmsummbm",
+            Intrinsic("llvm.ppc.altivec.vmsummbm"),
+            [S8, U8],
+            Sum::I32,
+        )
+        .emitted_by(call),
+        Instruction::new(
+            "vmsumubm",
+            Intrinsic("llvm.ppc.altivec.vmsumubm"),
+            [U8, U8],
+            Sum::I32,
+        )
+        .emitted_by(call),
         Instruction::new(
             "vmsumshm",
-            "llvm.ppc.altivec.vmsumshm",
+            Intrinsic("llvm.ppc.altivec.vmsumshm"),
             [S16, S16],
             Sum::I32,
         )
@@ -75,18 +88,18 @@ fn call<'c>(
     words: [Value<'c>; 2],
 ) -> Value<'c> {
     let [x, y] = words.map(|it| as_elements(b, instruction, it));
-    b.intrinsic(instruction.op, &[x, y, sum], &[sum.ty()])[0]
+    b.intrinsic(instruction.intrinsic(), &[x, y, sum], &[sum.ty()])[0]
 }
 
 #[rustfmt::skip]
 static INSTRUCTIONS: &[Instruction] = &[
-    Instruction::new("xvi4ger8pp",   "ppc_mma.xvi4ger8pp",   [S4, S4],     Sum::I32),
-    Instruction::new("xvi8ger4pp",   "ppc_mma.xvi8ger4pp",   [S8, U8],     Sum::I32),
-    Instruction::new("xvi16ger2pp",  "ppc_mma.xvi16ger2pp",  [S16, S16],   Sum::I32),
-    Instruction::new("xvf16ger2pp",  "ppc_mma.xvf16ger2pp",  [F16, F16],   Sum::F32),
-    Instruction::new("xvbf16ger2pp", "ppc_mma.xvbf16ger2pp", [BF16, BF16], Sum::F32),
-    Instruction::new("xvf32gerpp",   "ppc_mma.xvf32gerpp",   [F32, F32],   Sum::F32),
-    Instruction::new("xvf64gerpp",   "ppc_mma.xvf64gerpp",   [F64, F64],   Sum::F64),
+    Instruction::new("xvi4ger8pp",   Spelling::Op(ppc_mma::XVI4GER8PP),   [S4, S4],     Sum::I32),
+    Instruction::new("xvi8ger4pp",   Spelling::Op(ppc_mma::XVI8GER4PP),   [S8, U8],     Sum::I32),
+    Instruction::new("xvi16ger2pp",  Spelling::Op(ppc_mma::XVI16GER2PP),  [S16, S16],   Sum::I32),
+    Instruction::new("xvf16ger2pp",  Spelling::Op(ppc_mma::XVF16GER2PP),  [F16, F16],   Sum::F32),
+    Instruction::new("xvbf16ger2pp", Spelling::Op(ppc_mma::XVBF16GER2PP), [BF16, BF16], Sum::F32),
+    Instruction::new("xvf32gerpp",   Spelling::Op(ppc_mma::XVF32GERPP),   [F32, F32],   Sum::F32),
+    Instruction::new("xvf64gerpp",   Spelling::Op(ppc_mma::XVF64GERPP),   [F64, F64],   Sum::F64),
 ];
 
 /// An accumulator is this many vectors, each a row.

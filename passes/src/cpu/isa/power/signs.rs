@@ -9,7 +9,7 @@
 
 use super::tile::Ger;
 use crate::cpu::{Panel, plan::Plan, walk::fold_rows};
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Value, arith, attr, llvm, ppc_mma, vector};
 
 /// `Σ a` is split at this bit, so that both its parts and their factors fit in 16 bits.
 const SPLIT: i64 = 7;
@@ -37,17 +37,15 @@ pub fn starts<'c>(ger: Ger<'_, 'c>, left: &Panel<'c>, [down, across]: [i64; 2]) 
             .at(i * 4)
             .load_like(words, None);
         // LLVM would compute equal accumulators once, and copy them slowly.
-        let operands = [sums, distinct(b, factors)].map(|it| b.cast("vector.bitcast", it, halves));
-        (b.op("ppc_mma.xvi16ger2").operands(&operands)).value(b.dialect_type("!ppc_mma.acc"))
+        let operands = [sums, distinct(b, factors)].map(|it| b.cast(vector::BITCAST, it, halves));
+        (b.op(ppc_mma::XVI16GER2).operands(&operands)).value(b.dialect_type("!ppc_mma.acc"))
     };
     Vec::from_iter((0..down * across).map(|i| start(i / across)))
 }
 
 fn distinct<'c>(b: Builder<'c>, vector: Value<'c>) -> Value<'c> {
-    (b.op("llvm.inline_asm").operands(&[vector]))
-        .attribute("asm_string", b.string_attr(""))
-        .attribute("constraints", b.string_attr("=v,0"))
-        .attribute("has_side_effects", b.unit_attr())
+    llvm::inline_asm(b, &[vector], b.string_attr(""), b.string_attr("=v,0"))
+        .attribute(attr::HAS_SIDE_EFFECTS, b.unit_attr())
         .value(vector.ty())
 }
 
@@ -70,8 +68,8 @@ fn note_split_sums<'c>(ger: Ger<'_, 'c>, panel: &Panel<'c>, steps: Index<'c>) {
         },
     );
     for (i, sum) in (0_i64..).zip(sums) {
-        let high = b.with_int("arith.shli", b.with_int("arith.shrsi", sum, SPLIT), 16);
-        let low = b.with_int("arith.andi", sum, (1 << SPLIT) - 1);
+        let high = b.with_int(arith::SHLI, b.with_int(arith::SHRSI, sum, SPLIT), 16);
+        let low = b.with_int(arith::ANDI, sum, (1 << SPLIT) - 1);
         (panel.notes.cast(b.int_type(32)).at(i * 4)).store(b.add(high, low));
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     },
     element::mlir_type,
 };
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, ppc_mma, vector};
 
 pub struct Mma;
 
@@ -77,7 +77,7 @@ impl<'c> Ger<'_, 'c> {
 
     pub fn zeros(self, count: i64) -> Vec<Value<'c>> {
         let ty = self.b.dialect_type("!ppc_mma.acc");
-        Vec::from_iter((0..count).map(|_| self.b.op("ppc_mma.xxsetaccz").value(ty)))
+        Vec::from_iter((0..count).map(|_| ppc_mma::xxsetaccz(self.b).value(ty)))
     }
 
     /// The sums over some steps of each left operand times each right one, as rows of vectors.
@@ -95,14 +95,15 @@ impl<'c> Ger<'_, 'c> {
             (0..trip.rows).fold(sums, |sums, step| {
                 let [lhs, rhs] = operands(trip.matrices.iter().map(|it| it.at(step, 0)).collect());
                 let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
-                let update = |(sum, (x, y))| b.op(instruction.op).operands(&[sum, x, y]).value(ty);
+                let update =
+                    |(sum, (x, y))| b.op(instruction.op()).operands(&[sum, x, y]).value(ty);
                 sums.into_iter().zip(pairs).map(update).collect()
             })
         });
 
         let row = mlir_type(b, instruction.accumulator).vector(&[self.plan.lanes]);
         let disassemble = |&sum: &Value<'c>| {
-            let rows = b.op("ppc_mma.disassemble_acc").operands(&[sum]);
+            let rows = ppc_mma::disassemble_acc(b, sum);
             rows.results(&[row; ACCUMULATOR_ROWS as usize])
                 .build()
                 .results()
@@ -118,7 +119,7 @@ impl<'c> Ger<'_, 'c> {
 fn whole_pair(from: Pointer<'_>) -> Value<'_> {
     let pair = from.b.dialect_type("!ppc_mma.pair");
     from.b
-        .op("ppc_mma.lxvp")
+        .op(ppc_mma::LXVP)
         .operands(&[from.address])
         .value(pair)
 }
@@ -131,9 +132,7 @@ pub fn load_pair<'c>(from: Pointer<'c>, ty: Type<'c>) -> [Value<'c>; 2] {
         true => b.int_type(8).vector(&[VECTOR_BYTES]),
         false => ty,
     };
-    let halves = b
-        .op("ppc_mma.disassemble_pair")
-        .operands(&[whole_pair(from)]);
+    let halves = ppc_mma::disassemble_pair(b, whole_pair(from));
     let halves = halves.results(&[half; 2]).build().results();
-    [0, 1].map(|i| b.cast("vector.bitcast", halves[i], ty))
+    [0, 1].map(|i| b.cast(vector::BITCAST, halves[i], ty))
 }

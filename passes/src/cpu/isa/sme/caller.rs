@@ -4,24 +4,24 @@ use crate::{
     cpu::{KERNEL_STEM, attention::is_in_block, finish::calls_libm},
     sme::{has_own_state, lends_za, mark_owner},
 };
-use matrix_dialects::{Builder, Op};
+use matrix_dialects::{Builder, Op, OpName, affine, attr, func, llvm, scf, vector};
 
-const LOOPS: &[&str] = &[
-    "affine.for",
-    "scf.for",
-    "scf.forall",
-    "scf.parallel",
-    "scf.while",
+const LOOPS: &[OpName] = &[
+    affine::FOR,
+    scf::FOR,
+    scf::FORALL,
+    scf::PARALLEL,
+    scf::WHILE,
 ];
 
 /// Whether a kernel that is called at the insertion point can use its caller's ZA.
 pub fn lends_state(b: Builder) -> bool {
     let enclosing: Vec<_> = b.point().block().parent().ancestors().collect();
-    let Some(&function) = enclosing.iter().find(|op| op.is("func.func")) else {
+    let Some(&function) = enclosing.iter().find(|op| op.is(func::FUNC)) else {
         return false;
     };
     // A block of attention repays a change of mode, and its softmax is faster on NEON.
-    let mut loops = enclosing.iter().filter(|op| LOOPS.contains(&op.name()));
+    let mut loops = enclosing.iter().filter(|op| op.is_any(LOOPS));
     if loops.nth(is_in_block(b).into()).is_some() && can_stream(function) {
         mark_owner(b, function);
     }
@@ -32,10 +32,10 @@ pub fn lends_state(b: Builder) -> bool {
 /// for a call, which costs more than entering it for each contraction.
 fn can_stream(function: Op) -> bool {
     let stays = |op: &Op| match op.dialect() {
-        "func" => op.is("func.func") || op.is("func.return") || is_kernel_call(*op),
+        "func" => op.is(func::FUNC) || op.is(func::RETURN) || is_kernel_call(*op),
         "math" => !calls_libm(*op),
-        "vector" => !op.is("vector.print"),
-        "llvm" => op.is("llvm.inttoptr") || op.is("llvm.getelementptr"),
+        "vector" => !op.is(vector::PRINT),
+        "llvm" => op.is(llvm::INTTOPTR) || op.is(llvm::GETELEMENTPTR),
         dialect => !dialect.starts_with("arm_"),
     };
     !has_own_state(function)
@@ -43,7 +43,7 @@ fn can_stream(function: Op) -> bool {
 }
 
 fn is_kernel_call(op: Op) -> bool {
-    let callee = op.attribute("callee").and_then(|it| it.string());
+    let callee = op.attribute(attr::CALLEE).and_then(|it| it.string());
     callee.is_some_and(|name| name.starts_with(KERNEL_STEM))
 }
 

@@ -8,14 +8,17 @@ mod tile;
 mod za;
 
 use super::{Cpu, MatrixEngine, OneRow, ToLlvm, neon::NEON};
+use crate::cpu::instruction::Spelling;
 use crate::{
     cpu::{
         instruction::{Choice, Instruction, Signs, numbers::*},
         plan::{Caches, Plan, USUAL_SCALE},
     },
+    option,
     sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
     to_llvm::FINISH_WRAPPERS,
 };
+use matrix_dialects::{arm_sme, pipeline};
 use matrix_runtime::{ElementType as Sum, machine::AARCH64};
 use row::Row;
 use tile::Sme;
@@ -80,14 +83,14 @@ const SME2: Cpu = Cpu {
     caches: Some(CACHES),
     to_llvm: ToLlvm {
         early: |_| {
-            let steps = [&IMPORT, &FINISH_WRAPPERS, &INSERT_ZA].map(|it| it.name.to_owned());
-            let state = format!("{}{{whole-program}}", ASSIGN_STATE.name);
-            let tiles = [
-                LOWER_TILES.name,
-                "func.func(arm-sve-legalize-vector-storage)",
+            pipeline![
+                &IMPORT,
+                &FINISH_WRAPPERS,
+                &INSERT_ZA,
+                ASSIGN_STATE.with(option::WHOLE_PROGRAM, true),
+                &LOWER_TILES,
+                "func.func(arm-sve-legalize-vector-storage)"
             ]
-            .map(String::from);
-            steps.into_iter().chain([state]).chain(tiles).collect()
         },
         vector_options: "enable-arm-sve",
         has_ieee_extrema: true,
@@ -117,28 +120,28 @@ const SME2_MARKS: &[&str] = &[
 
 #[rustfmt::skip]
 static WORDS: &[Instruction] = &[
-    Instruction::new("smopa (8-bit)",   "arm_sme.intr.smopa.wide",  [S8, S8],     Sum::I32),
-    Instruction::new("umopa (8-bit)",   "arm_sme.intr.umopa.wide",  [U8, U8],     Sum::I32),
-    Instruction::new("sumopa (8-bit)",  "arm_sme.intr.sumopa.wide", [S8, U8],     Sum::I32),
-    Instruction::new("usmopa (8-bit)",  "arm_sme.intr.usmopa.wide", [U8, S8],     Sum::I32),
-    Instruction::new("fmopa (f16)",     "arm_sme.intr.mopa.wide",   [F16, F16],   Sum::F32),
-    Instruction::new("bfmopa",          "arm_sme.intr.mopa.wide",   [BF16, BF16], Sum::F32),
-    Instruction::new("fmopa (f32)",     "arm_sme.intr.mopa",        [F32, F32],   Sum::F32),
+    Instruction::new("smopa (8-bit)",   Spelling::Op(arm_sme::INTR_SMOPA_WIDE),  [S8, S8],     Sum::I32),
+    Instruction::new("umopa (8-bit)",   Spelling::Op(arm_sme::INTR_UMOPA_WIDE),  [U8, U8],     Sum::I32),
+    Instruction::new("sumopa (8-bit)",  Spelling::Op(arm_sme::INTR_SUMOPA_WIDE), [S8, U8],     Sum::I32),
+    Instruction::new("usmopa (8-bit)",  Spelling::Op(arm_sme::INTR_USMOPA_WIDE), [U8, S8],     Sum::I32),
+    Instruction::new("fmopa (f16)",     Spelling::Op(arm_sme::INTR_MOPA_WIDE),   [F16, F16],   Sum::F32),
+    Instruction::new("bfmopa",          Spelling::Op(arm_sme::INTR_MOPA_WIDE),   [BF16, BF16], Sum::F32),
+    Instruction::new("fmopa (f32)",     Spelling::Op(arm_sme::INTR_MOPA),        [F32, F32],   Sum::F32),
 ];
 
 #[rustfmt::skip]
 static SME2_WORDS: &[Instruction] = &[
-    Instruction::new("smopa (two-way)", "arm_sme.intr.smopa.za32",  [S16, S16],   Sum::I32),
-    Instruction::new("umopa (two-way)", "arm_sme.intr.umopa.za32",  [U16, U16],   Sum::I32),
+    Instruction::new("smopa (two-way)", Spelling::Op(arm_sme::INTR_SMOPA_ZA32),  [S16, S16],   Sum::I32),
+    Instruction::new("umopa (two-way)", Spelling::Op(arm_sme::INTR_UMOPA_ZA32),  [U16, U16],   Sum::I32),
 ];
 
 #[rustfmt::skip]
 static DOUBLE_WORDS: &[Instruction] = &[
-    Instruction::new("smopa (16-bit)",  "arm_sme.intr.smopa.wide",  [S16, S16],   Sum::I64).needing(&["sme-i16i64"]),
-    Instruction::new("umopa (16-bit)",  "arm_sme.intr.umopa.wide",  [U16, U16],   Sum::I64).needing(&["sme-i16i64"]),
-    Instruction::new("sumopa (16-bit)", "arm_sme.intr.sumopa.wide", [S16, U16],   Sum::I64).needing(&["sme-i16i64"]),
-    Instruction::new("usmopa (16-bit)", "arm_sme.intr.usmopa.wide", [U16, S16],   Sum::I64).needing(&["sme-i16i64"]),
-    Instruction::new("fmopa (f64)",     "arm_sme.intr.mopa",        [F64, F64],   Sum::F64).needing(&["sme-f64f64"]),
+    Instruction::new("smopa (16-bit)",  Spelling::Op(arm_sme::INTR_SMOPA_WIDE),  [S16, S16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("umopa (16-bit)",  Spelling::Op(arm_sme::INTR_UMOPA_WIDE),  [U16, U16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("sumopa (16-bit)", Spelling::Op(arm_sme::INTR_SUMOPA_WIDE), [S16, U16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("usmopa (16-bit)", Spelling::Op(arm_sme::INTR_USMOPA_WIDE), [U16, S16],   Sum::I64).needing(&["sme-i16i64"]),
+    Instruction::new("fmopa (f64)",     Spelling::Op(arm_sme::INTR_MOPA),        [F64, F64],   Sum::F64).needing(&["sme-f64f64"]),
 ];
 
 const GRANULE_BYTES: i64 = 16;

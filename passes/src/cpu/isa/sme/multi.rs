@@ -8,7 +8,7 @@ use crate::{
     },
     element::element_bytes,
 };
-use matrix_dialects::{Builder, Index, Point, Value};
+use matrix_dialects::{Builder, Index, Point, Value, arith};
 
 pub struct VectorGroups<'c> {
     lanes: Lanes,
@@ -69,7 +69,7 @@ impl<'c> VectorGroups<'c> {
 pub fn convert_together<'c>(b: Builder<'c>, vectors: &[Value<'c>]) {
     let conversion = |it: &Value<'c>| {
         let op = it.only_use()?.op;
-        (op.is("arith.sitofp") && op.result().ty().element().is_f32()).then_some(op)
+        (op.is(arith::SITOFP) && op.result().ty().element().is_f32()).then_some(op)
     };
     let conversions: Option<Vec<_>> = vectors.iter().map(conversion).collect();
     let is_group = vectors.len() == 4 && vectors[0].ty().element().bits() == Some(32);

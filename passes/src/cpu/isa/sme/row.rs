@@ -7,6 +7,7 @@ use super::{
     tile::Sme,
     za::{Direction, Za, all_lanes, full_lanes},
 };
+use crate::cpu::instruction::Spelling::Intrinsic;
 use crate::{
     cpu::{
         Engine, Panel,
@@ -20,21 +21,21 @@ use crate::{
     },
     element::mlir_type,
 };
-use matrix_dialects::{Builder, Index, Op, Type, Value};
+use matrix_dialects::{Builder, Index, Op, Type, Value, attr, vector};
 use matrix_runtime::ElementType as Sum;
 use std::cell::Cell;
 
 /// Where the signs differ, the name has that of the weights first.
 #[rustfmt::skip]
 pub static VECTOR_GROUPS: &[Instruction] = &[
-    Instruction::new("sdot (ZA vectors)",  "llvm.aarch64.sme.sdot.lane.za32.vg1x4",  [S8, S8],     Sum::I32),
-    Instruction::new("udot (ZA vectors)",  "llvm.aarch64.sme.udot.lane.za32.vg1x4",  [U8, U8],     Sum::I32),
-    Instruction::new("usdot (ZA vectors)", "llvm.aarch64.sme.usdot.lane.za32.vg1x4", [S8, U8],     Sum::I32),
-    Instruction::new("sudot (ZA vectors)", "llvm.aarch64.sme.sudot.lane.za32.vg1x4", [U8, S8],     Sum::I32),
-    Instruction::new("sdot (ZA vectors, two-way)", "llvm.aarch64.sme.sdot.lane.za32.vg1x4", [S16, S16], Sum::I32),
-    Instruction::new("fdot (ZA vectors)",  "llvm.aarch64.sme.fdot.lane.za32.vg1x4",  [F16, F16],   Sum::F32),
-    Instruction::new("bfdot (ZA vectors)", "llvm.aarch64.sme.fdot.lane.za32.vg1x4",  [BF16, BF16], Sum::F32),
-    Instruction::new("fmla (ZA vectors)",  "llvm.aarch64.sme.fmla.lane.vg1x4",       [F32, F32],   Sum::F32),
+    Instruction::new("sdot (ZA vectors)",  Intrinsic("llvm.aarch64.sme.sdot.lane.za32.vg1x4"),  [S8, S8],     Sum::I32),
+    Instruction::new("udot (ZA vectors)",  Intrinsic("llvm.aarch64.sme.udot.lane.za32.vg1x4"),  [U8, U8],     Sum::I32),
+    Instruction::new("usdot (ZA vectors)", Intrinsic("llvm.aarch64.sme.usdot.lane.za32.vg1x4"), [S8, U8],     Sum::I32),
+    Instruction::new("sudot (ZA vectors)", Intrinsic("llvm.aarch64.sme.sudot.lane.za32.vg1x4"), [U8, S8],     Sum::I32),
+    Instruction::new("sdot (ZA vectors, two-way)", Intrinsic("llvm.aarch64.sme.sdot.lane.za32.vg1x4"), [S16, S16], Sum::I32),
+    Instruction::new("fdot (ZA vectors)",  Intrinsic("llvm.aarch64.sme.fdot.lane.za32.vg1x4"),  [F16, F16],   Sum::F32),
+    Instruction::new("bfdot (ZA vectors)", Intrinsic("llvm.aarch64.sme.fdot.lane.za32.vg1x4"),  [BF16, BF16], Sum::F32),
+    Instruction::new("fmla (ZA vectors)",  Intrinsic("llvm.aarch64.sme.fmla.lane.vg1x4"),       [F32, F32],   Sum::F32),
 ];
 
 const LANES: i64 = GRANULE_BYTES / 4;
@@ -106,13 +107,14 @@ impl<'c> Consumer<'c> for Products<'_, 'c> {
     }
 
     fn take(&self, left: Place<'c>, row: &[Value<'c>], nothing: Vec<Value<'c>>) -> Vec<Value<'c>> {
-        let (b, op, (words, lane)) = (self.b, self.plan.choice.instruction.op, self.word(left));
-        let x = b.cast("vector.bitcast", words, row[0].ty());
+        let (b, instruction, (words, lane)) =
+            (self.b, self.plan.choice.instruction, self.word(left));
+        let x = b.cast(vector::BITCAST, words, row[0].ty());
         let number = |it| b.int(b.int_type(32), it);
         if self.has_groups {
             for (slice, group) in (0..).zip(row.chunks(GROUP as usize)) {
                 b.intrinsic(
-                    op,
+                    instruction.intrinsic(),
                     &[&[number(slice)], group, &[x, number(lane)]].concat(),
                     &[],
                 );
@@ -123,9 +125,9 @@ impl<'c> Consumer<'c> for Products<'_, 'c> {
         let first = full_lanes(element).mask(b.index(0), b.index(self.plan.group()));
         for (tile, &y) in (0..).zip(row) {
             let operands = [first.expect("it is scalable"), all_lanes(b, element), x, y];
-            (b.op(op)
+            (b.op(instruction.op())
                 .operands(&operands)
-                .attribute("tile_id", b.i32_attr(tile)))
+                .attribute(attr::TILE_ID, b.i32_attr(tile)))
             .build();
         }
         nothing

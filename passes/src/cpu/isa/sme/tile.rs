@@ -21,7 +21,7 @@ use crate::{
     element::mlir_type,
     sme::{mark_kernel, mark_owner},
 };
-use matrix_dialects::{Builder, Index, Op, Type, Value};
+use matrix_dialects::{Builder, Index, Op, Type, Value, attr};
 
 /// The vectors in SME2's widest load.
 const LARGEST_GROUP: i64 = 4;
@@ -68,9 +68,10 @@ impl Sme {
             let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
             for (tile, (x, y)) in (0..).zip(pairs) {
                 let all = all_lanes(b, x.ty().element());
-                (b.op(plan.choice.instruction.op).operands(&[all, all, x, y]))
-                    .attribute("tile_id", b.i32_attr(tile))
-                    .build();
+                (b.op(plan.choice.instruction.op())
+                    .operands(&[all, all, x, y]))
+                .attribute(attr::TILE_ID, b.i32_attr(tile))
+                .build();
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     },
     element::element_bytes,
 };
-use matrix_dialects::{Builder, Index, Type, Value};
+use matrix_dialects::{Builder, Index, Type, Value, arm_sme, attr, llvm, vector};
 use std::ops::Range;
 
 /// The slices that one SME2 move takes, and that one slice register reaches in SME.
@@ -58,11 +58,7 @@ impl<'c> Za<'c> {
 
     pub fn zero(self) {
         let every_tile = self.b.i32_attr(0xff);
-        (self
-            .b
-            .op("arm_sme.intr.zero")
-            .attribute("tile_mask", every_tile))
-        .build();
+        arm_sme::intr_zero(self.b, every_tile).build();
     }
 
     /// How many of `total` slices fall in a tile that starts at `first`.
@@ -91,7 +87,7 @@ impl<'c> Za<'c> {
         rows: &[Vec<Value<'c>>],
     ) {
         for (i, tile) in tiles.enumerate() {
-            let words = |row: &Vec<_>| self.b.cast("vector.bitcast", row[i], self.vector());
+            let words = |row: &Vec<_>| self.b.cast(vector::BITCAST, row[i], self.vector());
             self.write_tile(
                 tile,
                 trip.first,
@@ -117,8 +113,8 @@ impl<'c> Za<'c> {
         let offset = |i| opaque(to.strides[0] * (i / across) + self.side() * (i % across));
         let offsets: Vec<_> = (0..SLICE_GROUP * across).map(offset).collect();
         let op = match self.element.bits() {
-            Some(32) => "arm_sme.intr.st1w.vert",
-            _ => "arm_sme.intr.st1d.vert",
+            Some(32) => arm_sme::INTR_ST1W_VERT,
+            _ => arm_sme::INTR_ST1D_VERT,
         };
         for_rows(columns, SLICE_GROUP, &[to], |trip| {
             for (i, &offset) in (0..trip.rows * across).zip(&offsets) {
@@ -129,7 +125,7 @@ impl<'c> Za<'c> {
                     self.slice(trip.first, i / across),
                 ];
                 (b.op(op).operands(&operands))
-                    .attribute("tile_id", b.i32_attr((tiles.start + i % across) as i32))
+                    .attribute(attr::TILE_ID, b.i32_attr((tiles.start + i % across) as i32))
                     .build();
             }
         });
@@ -144,18 +140,18 @@ impl<'c> Za<'c> {
     ) -> Vec<Value<'c>> {
         let (b, ty) = (self.b, self.vector());
         let (grouped, single) = match direction {
-            Direction::Horizontal => ("llvm.aarch64.sme.read.hor.vg4", "arm_sme.intr.read.horiz"),
-            Direction::Vertical => ("llvm.aarch64.sme.read.ver.vg4", "arm_sme.intr.read.vert"),
+            Direction::Horizontal => ("llvm.aarch64.sme.read.hor.vg4", arm_sme::INTR_READ_HORIZ),
+            Direction::Vertical => ("llvm.aarch64.sme.read.ver.vg4", arm_sme::INTR_READ_VERT),
         };
         if self.has_groups && count == SLICE_GROUP {
             let operands = [b.index(tile).to_int(32), first.to_int(32)];
             return b.intrinsic(grouped, &operands, &[ty; SLICE_GROUP as usize]);
         }
         let read = |i| {
-            let unused = b.op("llvm.mlir.poison").value(ty);
+            let unused = llvm::mlir_poison(b).value(ty);
             let operands = [unused, all_lanes(b, self.element), self.slice(first, i)];
             (b.op(single).operands(&operands))
-                .attribute("tile_id", b.i32_attr(tile as i32))
+                .attribute(attr::TILE_ID, b.i32_attr(tile as i32))
                 .value(ty)
         };
         (0..count).map(read).collect()
@@ -170,8 +166,8 @@ impl<'c> Za<'c> {
         }
         for (i, &row) in (0..).zip(rows) {
             let operands = [self.slice(first, i), all_lanes(b, self.element), row];
-            (b.op("arm_sme.intr.write.horiz").operands(&operands))
-                .attribute("tile_id", b.i32_attr(tile as i32))
+            (b.op(arm_sme::INTR_WRITE_HORIZ).operands(&operands))
+                .attribute(attr::TILE_ID, b.i32_attr(tile as i32))
                 .build();
         }
     }

@@ -12,7 +12,7 @@ use crate::{
         walk::for_rows,
     },
 };
-use matrix_dialects::{Builder, Index, Value};
+use matrix_dialects::{Builder, Index, Value, attr, llvm, memref};
 
 const TILE_ROWS: i64 = 16;
 const ROW_BYTES: i64 = 64;
@@ -86,7 +86,7 @@ impl Engine for Amx {
                 }
                 let tiles = [sums, FACTOR_TILES[0] + place[0], FACTOR_TILES[1] + place[1]];
                 b.intrinsic(
-                    plan.choice.instruction.op,
+                    plan.choice.instruction.intrinsic(),
                     &tiles.map(|it| tile(b, it)),
                     &[],
                 );
@@ -105,15 +105,13 @@ impl Engine for Amx {
         b.when(
             b.condition(b.is_equal(flag.load(), b.zero(flag.element))),
             || {
-                let status = (b
-                    .op("llvm.inline_asm")
-                    .operands(&REQUEST.map(|it| b.int(word, it))))
-                .attribute("asm_string", b.string_attr(SYSTEM_CALL))
-                .attribute(
-                    "constraints",
+                let status = llvm::inline_asm(
+                    b,
+                    &REQUEST.map(|it| b.int(word, it)),
+                    b.string_attr(SYSTEM_CALL),
                     b.string_attr("={ax},{ax},{di},{si},~{cx},~{r11},~{memory}"),
                 )
-                .attribute("has_side_effects", b.unit_attr())
+                .attribute(attr::HAS_SIDE_EFFECTS, b.unit_attr())
                 .value(word);
                 require(
                     b.condition(b.is_equal(status, b.zero(word))),
@@ -148,13 +146,11 @@ fn permission_flag(b: Builder<'_>) -> Pointer<'_> {
             ("initial_value", b.dense_bytes_attr(byte, &[0])),
         ];
         b.at(b.end_of_module(), || {
-            b.op("memref.global").attributes(&attributes).build()
+            b.op(memref::GLOBAL).attributes(&attributes).build()
         });
     }
     start_of(
         b,
-        b.op("memref.get_global")
-            .attribute("name", b.symbol_attr(IS_PERMITTED))
-            .value(ty),
+        memref::get_global(b, b.symbol_attr(IS_PERMITTED)).value(ty),
     )
 }

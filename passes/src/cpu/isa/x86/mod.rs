@@ -7,11 +7,13 @@ pub use model::MODEL_X86;
 
 use super::{Bf16, Cpu, ToLlvm};
 use crate::contraction::Number;
+use crate::cpu::instruction::Spelling;
+use crate::cpu::instruction::Spelling::Intrinsic;
 use crate::cpu::{
     instruction::{Instruction, ShortSums, numbers::*},
     vector::{Outer, VectorUnit, as_elements, sum_of_products},
 };
-use matrix_dialects::{Builder, Type, Value};
+use matrix_dialects::{Builder, Type, Value, arith, vector};
 use matrix_runtime::{ElementType as Sum, machine::X86_64};
 
 pub static X86: Cpu = Cpu {
@@ -63,7 +65,7 @@ static SSE: VectorUnit = VectorUnit {
 /// LLVM finds `pmaddwd`, or VNNI's `vpdpwssd`, in the plain arithmetic.
 const PAIRS: Instruction = Instruction::new(
     "vector dot product (16-bit)",
-    "arith.muli",
+    Spelling::Op(arith::MULI),
     [S16, S16],
     Sum::I32,
 )
@@ -80,14 +82,14 @@ const fn dot(instruction: Instruction, features: &'static [&'static str]) -> Ins
 
 #[rustfmt::skip]
 static AVX512_INSTRUCTIONS: &[Instruction] = &[
-    amx::tiles(Instruction::new("tdpbssd",   "llvm.x86.tdpbssd",   [S8, S8],     Sum::I32), &["amx-int8"]),
-    amx::tiles(Instruction::new("tdpbuud",   "llvm.x86.tdpbuud",   [U8, U8],     Sum::I32), &["amx-int8"]),
-    amx::tiles(Instruction::new("tdpbsud",   "llvm.x86.tdpbsud",   [S8, U8],     Sum::I32), &["amx-int8"]),
-    amx::tiles(Instruction::new("tdpbusd",   "llvm.x86.tdpbusd",   [U8, S8],     Sum::I32), &["amx-int8"]),
-    amx::tiles(Instruction::new("tdpbf16ps", "llvm.x86.tdpbf16ps", [BF16, BF16], Sum::F32), &["amx-bf16"]),
-    dot(Instruction::new("vpdpbusd",  BYTE_DOT, [U8, S8],     Sum::I32), &["avx512vnni"]),
-    dot(Instruction::new("vpdpbusd",  BYTE_DOT, [S8, U8],     Sum::I32), &["avx512vnni"]),
-    dot(Instruction::new("vdpbf16ps", BF16_DOT, [BF16, BF16], Sum::F32), &["avx512bf16"]),
+    amx::tiles(Instruction::new("tdpbssd",   Intrinsic("llvm.x86.tdpbssd"),   [S8, S8],     Sum::I32), &["amx-int8"]),
+    amx::tiles(Instruction::new("tdpbuud",   Intrinsic("llvm.x86.tdpbuud"),   [U8, U8],     Sum::I32), &["amx-int8"]),
+    amx::tiles(Instruction::new("tdpbsud",   Intrinsic("llvm.x86.tdpbsud"),   [S8, U8],     Sum::I32), &["amx-int8"]),
+    amx::tiles(Instruction::new("tdpbusd",   Intrinsic("llvm.x86.tdpbusd"),   [U8, S8],     Sum::I32), &["amx-int8"]),
+    amx::tiles(Instruction::new("tdpbf16ps", Intrinsic("llvm.x86.tdpbf16ps"), [BF16, BF16], Sum::F32), &["amx-bf16"]),
+    dot(Instruction::new("vpdpbusd",  Intrinsic(BYTE_DOT), [U8, S8],     Sum::I32), &["avx512vnni"]),
+    dot(Instruction::new("vpdpbusd",  Intrinsic(BYTE_DOT), [S8, U8],     Sum::I32), &["avx512vnni"]),
+    dot(Instruction::new("vdpbf16ps", Intrinsic(BF16_DOT), [BF16, BF16], Sum::F32), &["avx512bf16"]),
     pairs_of_bytes([S8, U8]),
     pairs_of_bytes([U8, S8]),
     PAIRS,
@@ -95,8 +97,8 @@ static AVX512_INSTRUCTIONS: &[Instruction] = &[
 
 #[rustfmt::skip]
 static AVX2_INSTRUCTIONS: &[Instruction] = &[
-    dot(Instruction::new("vpdpbusd", BYTE_DOT, [U8, S8], Sum::I32), &["avxvnni"]),
-    dot(Instruction::new("vpdpbusd", BYTE_DOT, [S8, U8], Sum::I32), &["avxvnni"]),
+    dot(Instruction::new("vpdpbusd", Intrinsic(BYTE_DOT), [U8, S8], Sum::I32), &["avxvnni"]),
+    dot(Instruction::new("vpdpbusd", Intrinsic(BYTE_DOT), [S8, U8], Sum::I32), &["avxvnni"]),
     pairs_of_bytes([S8, U8]),
     pairs_of_bytes([U8, S8]),
     PAIRS,
@@ -107,12 +109,12 @@ const fn pairs_of_bytes(factors: [Number; 2]) -> Instruction {
     let short = ShortSums {
         update: |b, instruction, sums, words| {
             let pairs = multiply_pairs(b, instruction, words);
-            let halves = b.add(b.cast("vector.bitcast", sums, pairs.ty()), pairs);
-            b.cast("vector.bitcast", halves, sums.ty())
+            let halves = b.add(b.cast(vector::BITCAST, sums, pairs.ty()), pairs);
+            b.cast(vector::BITCAST, halves, sums.ty())
         },
         widen: |b, sums| add_halves(b, sums, sums.ty()),
     };
-    Instruction::new("vpmaddubsw", BYTE_PAIRS, factors, Sum::I32)
+    Instruction::new("vpmaddubsw", Intrinsic(BYTE_PAIRS), factors, Sum::I32)
         .emitted_by(|b, instruction, sums, words| {
             b.add(
                 sums,
@@ -132,7 +134,7 @@ fn multiply_pairs<'c>(
         .vector(&[2 * words[0].ty().vector_shape()[0]]);
     let name = match halves.vector_shape()[0] {
         16 => "llvm.x86.avx2.pmadd.ub.sw",
-        _ => instruction.op,
+        _ => instruction.intrinsic(),
     };
     b.intrinsic(name, &unsigned_first(b, instruction, words), &[halves])[0]
 }
@@ -145,7 +147,7 @@ fn add_halves<'c>(b: Builder<'c>, halves: Value<'c>, words: Type<'c>) -> Value<'
     };
     b.intrinsic(
         name,
-        &[b.cast("vector.bitcast", halves, ty), b.int(ty, 1)],
+        &[b.cast(vector::BITCAST, halves, ty), b.int(ty, 1)],
         &[words],
     )[0]
 }
@@ -170,6 +172,10 @@ fn call<'c>(
     words: [Value<'c>; 2],
 ) -> Value<'c> {
     let [x, y] = unsigned_first(b, instruction, words);
-    let name = format!("{}.{}", instruction.op, 32 * sum.ty().vector_shape()[0]);
+    let name = format!(
+        "{}.{}",
+        instruction.intrinsic(),
+        32 * sum.ty().vector_shape()[0]
+    );
     b.intrinsic(&name, &[sum, x, y], &[sum.ty()])[0]
 }

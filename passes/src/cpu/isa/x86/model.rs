@@ -2,7 +2,7 @@
 
 use super::{BF16_DOT, BYTE_DOT, BYTE_PAIRS, WORD_PAIRS, amx::SYSTEM_CALL};
 use crate::cpu::{pointer::reinterpret, vector::add_in_groups};
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, func};
 
 pub static MODEL_X86: Pass = Pass {
     name: "matrix-model-x86",
@@ -33,11 +33,7 @@ fn model<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> 
                 [0, 1].map(|i| b.resize(op.operand(i), word, i == 1 || name == WORD_PAIRS));
             let mut sums = add_in_groups(b, b.zero(ty.with_element(word)), b.mul(x, y));
             if name == BYTE_PAIRS {
-                sums = b.with_int(
-                    "arith.maxsi",
-                    b.with_int("arith.minsi", sums, 32767),
-                    -32768,
-                );
+                sums = b.with_int(arith::MAXSI, b.with_int(arith::MINSI, sums, 32767), -32768);
             }
             b.replace(op, &[b.resize(sums, ty.element(), true)]);
         } else if name.starts_with(BF16_DOT) {
@@ -46,7 +42,7 @@ fn model<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> 
         } else if let Some(instruction) = name.strip_prefix("llvm.x86.").filter(is_tiled) {
             call(b, &format!("__matrix_model_{instruction}"), op.operands());
             b.erase(op);
-        } else if op.attribute("asm_string") == Some(b.string_attr(SYSTEM_CALL)) {
+        } else if op.attribute(attr::ASM_STRING) == Some(b.string_attr(SYSTEM_CALL)) {
             b.replace(op, &[b.zero(op.result().ty())]);
         }
     }
@@ -60,9 +56,9 @@ fn flushed<'c>(b: Builder<'c>, halves: Value<'c>) -> Value<'c> {
         b.int_type(32),
         false,
     );
-    let is_subnormal = b.is_equal(b.with_int("arith.andi", bits, 0x7f80), b.zero(bits.ty()));
-    let bits = b.select(is_subnormal, b.with_int("arith.andi", bits, 0x8000), bits);
-    reinterpret(b, b.with_int("arith.shli", bits, 16), b.f32_type())
+    let is_subnormal = b.is_equal(b.with_int(arith::ANDI, bits, 0x7f80), b.zero(bits.ty()));
+    let bits = b.select(is_subnormal, b.with_int(arith::ANDI, bits, 0x8000), bits);
+    reinterpret(b, b.with_int(arith::SHLI, bits, 16), b.f32_type())
 }
 
 fn call<'c>(b: Builder<'c>, name: &str, mut operands: Vec<Value<'c>>) {
@@ -71,10 +67,8 @@ fn call<'c>(b: Builder<'c>, name: &str, mut operands: Vec<Value<'c>>) {
     }
     let declare = || {
         let ty = b.function_type(&Vec::from_iter(operands.iter().map(|it| it.ty())), &[]);
-        (b.op("func.func").regions(1))
-            .attribute("sym_name", b.string_attr(name))
-            .attribute("sym_visibility", b.string_attr("private"))
-            .attribute("function_type", ty.to_attribute())
+        func::func(b, b.string_attr(name), ty.to_attribute())
+            .attribute(attr::SYM_VISIBILITY, b.string_attr("private"))
             .build()
     };
     b.call(

@@ -15,7 +15,7 @@ use crate::{
     vulkan::kernel::{assertion_messages, is_kernel},
 };
 use choice::{Backing, Operand};
-use matrix_dialects::{Block, Failed, Op, Value};
+use matrix_dialects::{Block, Failed, Op, Value, arith, attr, cf, func, memref, scf, vector};
 use matrix_runtime::{
     Signature,
     plan::{Buffer, Expr, Function, Step},
@@ -125,7 +125,7 @@ impl Memory {
 fn is_to_blame(op: Op) -> bool {
     !matches!(
         op.name(),
-        "arith.constant" | "vector.transfer_read" | "vector.load"
+        arith::CONSTANT | vector::TRANSFER_READ | vector::LOAD
     )
 }
 
@@ -194,15 +194,15 @@ impl<'c> Planner<'_, 'c> {
     fn step(&mut self, op: Op<'c>) -> Result<Vec<Known<'c>>, Failed> {
         let memory = |memory| Ok(vec![Known::Memory(memory)]);
         match op.name() {
-            "func.call" => self.call(op).map(|()| Vec::new()),
-            "cf.assert" => self.require(op).map(|()| Vec::new()),
-            "scf.for" => self.repeat(op),
-            "scf.if" => self.branch(op),
-            "arith.select" if op.result().ty().is_memref() => self.select(op),
-            "memref.dealloc" => Ok(Vec::new()),
-            "memref.alloc" | "memref.alloca" => memory(self.allocate(op)?),
-            "memref.cast" | "memref.assume_alignment" => Ok(self.known(&op.operands())),
-            "memref.get_global" => {
+            func::CALL => self.call(op).map(|()| Vec::new()),
+            cf::ASSERT => self.require(op).map(|()| Vec::new()),
+            scf::FOR => self.repeat(op),
+            scf::IF => self.branch(op),
+            arith::SELECT if op.result().ty().is_memref() => self.select(op),
+            memref::DEALLOC => Ok(Vec::new()),
+            memref::ALLOC | memref::ALLOCA => memory(self.allocate(op)?),
+            memref::CAST | memref::ASSUME_ALIGNMENT => Ok(self.known(&op.operands())),
+            memref::GET_GLOBAL => {
                 let global = self.shared.symbol(op, "name").expect("the IR is verified");
                 let sizes = op.result().ty().vector_shape().into_iter().map(Expr::from);
                 memory(Memory::dense(
@@ -210,13 +210,13 @@ impl<'c> Planner<'_, 'c> {
                     sizes.collect(),
                 ))
             }
-            "memref.reinterpret_cast" => memory(Memory {
+            memref::REINTERPRET_CAST => memory(Memory {
                 backing: self.memory(op.operand(0))?.backing,
                 offset: self.mixed(op, "static_offsets", 1)?.remove(0),
                 sizes: self.mixed(op, "static_sizes", 2)?,
                 strides: self.mixed(op, "static_strides", 3)?,
             }),
-            "memref.extract_strided_metadata" => {
+            memref::EXTRACT_STRIDED_METADATA => {
                 let whole = self.memory(op.operand(0))?;
                 let numbers = [vec![whole.offset], whole.sizes, whole.strides].concat();
                 let base = Known::Memory(Memory {
@@ -230,7 +230,7 @@ impl<'c> Planner<'_, 'c> {
                     .chain(numbers.into_iter().map(Known::Number))
                     .collect())
             }
-            "memref.dim" => {
+            memref::DIM => {
                 let wanted = self.number(op.operand(1))?;
                 let sizes = (0..).zip(self.memory(op.operand(0))?.sizes);
                 let size = sizes.fold(0.into(), |other: Expr, (i, size)| {
@@ -320,10 +320,10 @@ impl<'c> Planner<'_, 'c> {
 
     fn require(&mut self, op: Op<'c>) -> Result<(), Failed> {
         let message = op
-            .attribute("msg")
+            .attribute(attr::MSG)
             .and_then(|it| it.string())
             .unwrap_or_default();
-        let compared = op.operand(0).defined_by("arith.cmpi").map(Op::operands);
+        let compared = op.operand(0).defined_by(arith::CMPI).map(Op::operands);
         let shown = compared
             .filter(|_| message.contains("{}"))
             .unwrap_or_default();

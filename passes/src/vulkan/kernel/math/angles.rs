@@ -1,7 +1,7 @@
 //! The tangent and the inverse trigonometric functions, in `f32`.
 
 use super::Math;
-use matrix_dialects::Value;
+use matrix_dialects::{Value, math};
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI, SQRT_2};
 
 impl<'c> Math<'c> {
@@ -29,14 +29,14 @@ impl<'c> Math<'c> {
             square,
             0.0,
             b.float(x.ty(), f64::NAN),
-            b.unary("math.sqrt", square),
+            b.unary(math::SQRT, square),
         )
     }
 
     pub(super) fn atan2(self, y: Value<'c>, x: Value<'c>) -> Value<'c> {
         let b = self.0;
         let number = |it| b.float(x.ty(), it);
-        let [rise, run] = [y, x].map(|it| b.unary("math.absf", it));
+        let [rise, run] = [y, x].map(|it| b.unary(math::ABSF, it));
         let is_steep = b.is_less(run, rise);
         let (less, more) = (b.select(is_steep, run, rise), b.select(is_steep, rise, run));
         // Vulkan may divide by way of a reciprocal, and that of the largest numbers is subnormal.
@@ -45,9 +45,9 @@ impl<'c> Math<'c> {
         let of_equals = b.select(b.is_equal(run, number(0.0)), run, number(1.0));
         let angle = self.atan_up_to_one(b.select(b.is_equal(rise, run), of_equals, slope));
         let angle = b.select(is_steep, b.sub(number(FRAC_PI_2), angle), angle);
-        let side = b.binary("math.copysign", number(1.0), x);
+        let side = b.binary(math::COPYSIGN, number(1.0), x);
         b.binary(
-            "math.copysign",
+            math::COPYSIGN,
             self.below(side, 0.0, b.sub(number(PI), angle), angle),
             y,
         )

@@ -1,6 +1,8 @@
-//! Generates the dialects from ods/, and compiles them with the C++ bridge.
+//! Generates our dialects and the bindings of every op from ODS, and compiles the C++ bridge.
 
-use serde_json::Value;
+mod ods;
+
+use ods::{Bindings, Records};
 use std::{
     env, fs,
     hash::{DefaultHasher, Hash, Hasher},
@@ -25,6 +27,34 @@ const GENERATED: &[(&str, &[&str])] = &[
     ("ArmZa", &["op"]),
 ];
 
+/// Upstream's ODS files for the ops that passes name or build.
+const UPSTREAM: &[&str] = &[
+    "Dialect/Affine/IR/AffineOps",
+    "Dialect/Arith/IR/ArithOps",
+    "Dialect/ArmSME/IR/ArmSMEIntrinsicOps",
+    "Dialect/ArmSME/IR/ArmSMEOps",
+    "Dialect/Bufferization/IR/BufferizationOps",
+    "Dialect/Complex/IR/ComplexOps",
+    "Dialect/ControlFlow/IR/ControlFlowOps",
+    "Dialect/Func/IR/FuncOps",
+    "Dialect/GPU/IR/GPUOps",
+    "Dialect/Index/IR/IndexOps",
+    "Dialect/LLVMIR/LLVMIntrinsicOps",
+    "Dialect/LLVMIR/LLVMOps",
+    "Dialect/Linalg/IR/LinalgOps",
+    "Dialect/Linalg/IR/LinalgRelayoutOps",
+    "Dialect/Linalg/IR/LinalgStructuredOps",
+    "Dialect/MLProgram/IR/MLProgramOps",
+    "Dialect/Math/IR/MathOps",
+    "Dialect/MemRef/IR/MemRefOps",
+    "Dialect/SCF/IR/SCFOps",
+    "Dialect/SPIRV/IR/SPIRVOps",
+    "Dialect/Tensor/IR/TensorOps",
+    "Dialect/UB/IR/UBOps",
+    "Dialect/Vector/IR/VectorOps",
+    "IR/BuiltinOps",
+];
+
 /// Names a folder in which builds with other settings, such as clippy's, share the C++ objects.
 const SHARED_OBJECTS: &str = "MATRIX_BRIDGE_OBJECTS";
 
@@ -36,26 +66,38 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let headers = llvm_tool("llvm-config", &["--includedir"]);
     let headers = headers.trim();
-    let tablegen = |tool, action: &str, file| {
-        llvm_tool(tool, &["-I", headers, action, &format!("ods/{file}.td")])
+    let tablegen = |tool, action: &str, path: String| {
+        let (siblings, _) = path.rsplit_once('/').expect("the file is in a folder");
+        llvm_tool(tool, &["-I", headers, "-I", siblings, action, &path])
     };
     let write = |name: &str, text| fs::write(out.join(name), text).expect("OUT_DIR is writable");
 
+    let records = |file| {
+        let json = serde_json::from_str(&tablegen("llvm-tblgen", "--dump-json", file));
+        Records(json.expect("TableGen writes JSON"))
+    };
+
+    let mut bindings = Bindings::default();
+    UPSTREAM
+        .iter()
+        .for_each(|file| bindings.add(&records(format!("{headers}/mlir/{file}.td"))));
     for &(file, parts) in GENERATED {
-        let records = serde_json::from_str(&tablegen("llvm-tblgen", "--dump-json", file));
-        write(
-            &format!("{file}.rs"),
-            op_table(&records.expect("TableGen writes JSON")),
-        );
+        let path = format!("ods/{file}.td");
+        let records = records(path.clone());
+        bindings.add(&records);
+        write(&format!("{file}.rs"), ods::intrinsic_table(&records));
         for part in parts
             .iter()
             .flat_map(|part| [format!("{part}-decls"), format!("{part}-defs")])
         {
             write(
                 &format!("{file}.{part}.inc"),
-                tablegen("mlir-tblgen", &format!("-gen-{part}"), file),
+                tablegen("mlir-tblgen", &format!("-gen-{part}"), path.clone()),
             );
         }
+    }
+    for (module, source) in bindings.modules() {
+        write(&format!("{module}.rs"), source);
     }
     let mut build = cc::Build::new();
     build
@@ -116,49 +158,4 @@ fn llvm_tool(name: &str, arguments: &[&str]) -> String {
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
-/// The ops among TableGen's records, as a Rust array of `OpInfo`.
-fn op_table(records: &Value) -> String {
-    let row = |name: &Value| {
-        let op = &records[text(name)];
-        let (operands, masks) = slots_and_masks(records, &op["arguments"]);
-        let (results, _) = slots_and_masks(records, &op["results"]);
-        format!(
-            "OpInfo {{ name: \"{}.{}\", intrinsic: {}, summary: {}, \
-             operands: &[{operands}], masks: &[{masks}], results: &[{results}] }},\n",
-            text(&records[text(&op["opDialect"]["def"])]["name"]),
-            text(&op["opName"]),
-            op["intrinsic"],
-            op["summary"],
-        )
-    };
-    let rows: String = list(&records["!instanceof"]["Op"])
-        .iter()
-        .map(row)
-        .collect();
-    format!("[{rows}]")
-}
-
-/// The values and the attributes of an `ins` or `outs` list. A slot is named after its ODS constraint.
-fn slots_and_masks(records: &Value, dag: &Value) -> (String, String) {
-    let (mut slots, mut masks) = (String::new(), String::new());
-    for argument in list(&dag["args"]) {
-        let record = &records[text(&argument[0]["def"])];
-        if let Some(width) = record.get("width") {
-            masks += &format!("Mask {{ name: {}, width: {width} }},", argument[1]);
-        } else {
-            let constraint = record.get("constraint").unwrap_or(&argument[0]);
-            slots += &format!("Slot::{},", text(&constraint["def"]));
-        }
-    }
-    (slots, masks)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().expect("the field is a string")
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().expect("the field is a list")
 }
