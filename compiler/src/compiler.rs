@@ -37,6 +37,7 @@ pub struct Compiler {
     /// Whether Vulkan contractions take the plain kernel, to be a reference for the others.
     pub(crate) plain_kernels: bool,
     pub(crate) factors: Option<ElementType>,
+    pub(crate) prints_plans: bool,
     pub(crate) threads: usize,
     products_per_thread: Option<NonZeroU32>,
     cache_bytes: [Option<u32>; 2],
@@ -56,6 +57,7 @@ impl Compiler {
             host_functions: Vec::new(),
             plain_kernels: false,
             factors: None,
+            prints_plans: false,
             threads: 1,
             products_per_thread: None,
             cache_bytes: [None; 2],
@@ -88,6 +90,14 @@ impl Compiler {
     pub fn device(self, device: Profile) -> Self {
         let device = Some(device);
         Self { device, ..self }
+    }
+
+    /// Adds a remark for each kernel that says how it was planned. The words may change in any release.
+    pub fn print_plans(self, prints_plans: bool) -> Self {
+        Self {
+            prints_plans,
+            ..self
+        }
     }
 
     /// On Vulkan, rounds the factors of `f32` linalg contractions to `f16` or `bf16`, so that they
@@ -244,6 +254,7 @@ impl Compiler {
         let lower = LOWER_CONTRACTIONS
             .given(&machine.options())
             .with(option::REPORT, true)
+            .with(option::PRINT_PLANS, self.prints_plans)
             .with(option::ROW_KERNELS, true)
             .with(option::CHECKS, self.checks)
             .with(option::REQUIRE_ENGINE, self.require_engine)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use matrix_passes::to_llvm::{C_WRAPPER_PREFIX, STATUS_PREFIX};
+use matrix_passes::{C_WRAPPER_PREFIX, to_llvm::STATUS_PREFIX};
 use matrix_runtime::{Parameter, ParameterKind};
 
 use crate::{

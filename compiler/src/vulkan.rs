@@ -2,13 +2,10 @@
 
 use matrix_dialects::{Builder, Failed, Op, run_pipeline};
 use matrix_passes::{
-    NARROW_FACTORS,
+    NARROW_FACTORS, TO_COOP_MATRIX,
     contraction::take_outcomes,
     option,
-    vulkan::{
-        DEVICE_ATTRIBUTE, Launches, PLAIN_ATTRIBUTE, TO_COOP_MATRIX, candidate_tilings,
-        used_tilings,
-    },
+    vulkan::{DEVICE_ATTRIBUTE, Launches, PLAIN_ATTRIBUTE, candidate_tilings, used_tilings},
 };
 use matrix_runtime::{
     plan::Executable,
@@ -42,6 +39,7 @@ impl Compiler {
             module,
             TO_COOP_MATRIX
                 .with(option::REPORT, true)
+                .with(option::PRINT_PLANS, self.prints_plans)
                 .with(option::REQUIRE_ENGINE, self.require_engine),
         )?;
         let outcomes = take_outcomes(Op::of_module(module));

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod attention;
+mod byte_order;
 pub mod call_sites;
 mod canonicalize;
 mod checks;
@@ -13,6 +14,7 @@ pub mod contraction;
 mod cpu;
 mod cse;
 pub mod element;
+mod exports;
 mod fast_math;
 mod fuse;
 pub mod llvm_to_spirv;
@@ -21,6 +23,8 @@ mod narrow_factors;
 pub mod option;
 mod origin;
 pub mod parameter;
+mod pipelines;
+mod plan_printer;
 mod polynomials;
 pub mod ppc_mma;
 mod prepare;
@@ -35,9 +39,10 @@ pub mod to_llvm;
 pub mod vulkan;
 
 pub use cpu::{Choices, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget};
+pub use exports::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 pub use narrow_factors::NARROW_FACTORS;
+pub use pipelines::{LOWER_CONTRACTIONS, TO_COOP_MATRIX};
 pub use prepare::{UPDATED_ARGUMENTS, called_functions};
-pub use target::LOWER_CONTRACTIONS;
 
 use matrix_dialects::Pass;
 use std::sync::Once;
@@ -82,8 +87,11 @@ static PASSES: &[&Pass] = &[
     &NARROW_FACTORS,
     &small_floats::LOWER_SMALL_FLOATS,
     &small_floats::SMALL_FLOATS_TO_BITS,
-    &target::EMIT_KERNELS,
-    &target::LOWER_CONTRACTIONS,
+    &pipelines::VECTOR_TO_LLVM,
+    &exports::CHOOSE_EXPORTS,
+    &FINISH_WRAPPERS,
+    &pipelines::EMIT_KERNELS,
+    &LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,
     &vulkan::DECODE_BIT_FIELDS,
     &vulkan::DEDUCE_REQUIREMENTS,
@@ -93,7 +101,7 @@ static PASSES: &[&Pass] = &[
     &vulkan::PLAN_LAUNCHES,
     &vulkan::FIND_ATTENTION,
     &vulkan::SETTLE_INTERFACE,
-    &vulkan::TO_COOP_MATRIX,
+    &TO_COOP_MATRIX,
 ];
 
 /// Every pass of this crate.

@@ -12,6 +12,7 @@ pub const DEVICE: Key<String> = Key::new("device");
 pub const DEVICE_MEMORY: Key<bool> = Key::new("device-memory");
 pub const REQUIRE_ENGINE: Key<bool> = Key::new("require-engine");
 pub const REPORT: Key<bool> = Key::new("report");
+pub const PRINT_PLANS: Key<bool> = Key::new("print-plans");
 pub const CHECKS: Key<bool> = Key::new("checks");
 pub const ROW_KERNELS: Key<bool> = Key::new("row-kernels");
 pub const THREADS: Key<bool> = Key::new("threads");
@@ -36,6 +37,7 @@ pub const OF_TARGETS: &[&dyn AnyKey] = &[
     &TARGET,
     &REQUIRE_ENGINE,
     &REPORT,
+    &PRINT_PLANS,
     &CHECKS,
     &ROW_KERNELS,
     &TRIPLE,

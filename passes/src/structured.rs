@@ -1,6 +1,5 @@
 //! A linalg op on tensors or on buffers, whose subscripts may divide.
 
-use crate::contraction::unextended;
 use matrix_dialects::{Block, Builder, Op, Point, Subscript, Value, arith, linalg, math};
 
 #[derive(Clone)]
@@ -216,4 +215,20 @@ pub fn extents_of<'c>(
         extents.extend(dimensions.map(|dimension| (*operand, dimension)));
     }
     extents
+}
+
+/// The value before its extensions, and whether they amount to a signed one.
+pub fn unextended(mut value: Value) -> (Value, bool) {
+    let mut signed = true;
+    while let Some(op) = value.definition() {
+        match op.name() {
+            arith::EXTUI => signed = false,
+            // Zero-extending what was sign-extended is neither kind of extension.
+            arith::EXTSI if signed => {}
+            arith::EXTF => {}
+            _ => break,
+        }
+        value = op.operand(0);
+    }
+    (value, signed)
 }

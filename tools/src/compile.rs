@@ -49,6 +49,9 @@ pub struct CompileFlags {
     /// Fail if a contraction does not use the matrix engine
     #[arg(long)]
     pub require_engine: bool,
+    /// Say how each kernel was planned
+    #[arg(long)]
+    print_plans: bool,
     /// On a CPU, trust the caller's sizes, indices and divisors
     #[arg(long)]
     no_checks: bool,
@@ -79,6 +82,7 @@ impl CompileFlags {
     pub fn compiler(&self) -> Result<Compiler> {
         let mut compiler = Compiler::new(self.target)
             .require_engine(self.require_engine)
+            .print_plans(self.print_plans)
             .checks(!self.no_checks)
             .threads(self.threads.into());
         compiler = (self.host_functions.iter()).fold(compiler, Compiler::host_function);

@@ -8,8 +8,8 @@ use matrix_dialects::{
     pipeline, run_pipeline,
 };
 use matrix_passes::{
-    call_sites::apply_markers, llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme,
-    to_llvm::FINISH_WRAPPERS,
+    FINISH_WRAPPERS, call_sites::apply_markers, llvm_to_spirv::intrinsics, ppc_mma,
+    register_passes, sme,
 };
 use std::collections::HashSet;
 

@@ -1,7 +1,7 @@
 //! Loads and stores of scalars, vectors and tiles. A lane that is masked off may lie anywhere.
 
 use super::{Checker, HUGE, spans};
-use crate::prepare::TransferOperands;
+use crate::memory::TransferOperands;
 use matrix_dialects::{
     Condition, Index, Type, Value, affine, arith, arith::CmpIPredicate, arm_sme, attr, memref,
     vector,

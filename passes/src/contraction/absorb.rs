@@ -2,7 +2,7 @@
 //! or broadcast it, or took a zero point from it. Left extended, the factor would no longer suit the engine.
 
 use super::{
-    body::{Product, find_product, slice, unextended},
+    body::{Product, find_product, slice},
     decoder::unconverted,
 };
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
         Access, Aliasing, LoopNest, Operand, Overlap, generic, is_only_used_at, underlying_buffer,
     },
     option,
+    structured::unextended,
 };
 use matrix_dialects::{
     Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Use, Value, arith, memref,

@@ -1,12 +1,11 @@
 //! Finds the multiply and add in a loop nest's body.
 
-use super::{Number, Reason, Role, decoder::Decoding};
+use super::Reason;
 use crate::{
-    element::element_type,
     memory::{Access, LoopNest, Operand},
+    structured::unextended,
 };
-use matrix_dialects::{Builder, Op, Value, arith, attr, linalg, math};
-use matrix_runtime::ElementType;
+use matrix_dialects::{Op, Value, arith, attr, linalg, math};
 use std::collections::HashSet;
 
 /// A nest that computes `sum += lhs · rhs`, where the factors are any values of its body.
@@ -18,33 +17,6 @@ pub struct Product<'c> {
     pub negated: bool,
     /// A value of the body that multiplies every product, and doesn't vary along K.
     pub scale: Option<Value<'c>>,
-}
-
-/// A product whose factors are elements of two operands, at most extended or decoded.
-#[derive(Clone)]
-pub struct Recognised<'c> {
-    pub nest: LoopNest<'c>,
-    pub factors: [(Access<'c>, Number); 2],
-    /// The side that has a decoder, if one has.
-    pub decoding: Option<(usize, Decoding<'c>)>,
-    pub sum: Access<'c>,
-    pub sum_type: ElementType,
-}
-
-/// The value before its extensions, and whether they amount to a signed one.
-pub fn unextended(mut value: Value) -> (Value, bool) {
-    let mut signed = true;
-    while let Some(op) = value.definition() {
-        match op.name() {
-            arith::EXTUI => signed = false,
-            // Zero-extending what was sign-extended is neither kind of extension.
-            arith::EXTSI if signed => {}
-            arith::EXTF => {}
-            _ => break,
-        }
-        value = op.operand(0);
-    }
-    (value, signed)
 }
 
 /// The ops of the body from which a value is computed, in order, and the arguments that they use.
@@ -215,73 +187,5 @@ impl<'c> Product<'c> {
     /// Whether the products are added as they are.
     pub fn is_bare(&self) -> bool {
         !self.negated && self.scale.is_none()
-    }
-
-    /// The side whose factor is decoded from constants, if the other is plain.
-    pub fn decoding(&self, b: Builder<'c>) -> Option<(usize, Decoding<'c>)> {
-        (0..2).find_map(|side| {
-            self.operand(self.factors[1 - side])
-                .filter(|_| self.is_bare())?;
-            Some((side, Decoding::of(b, self, side)?))
-        })
-    }
-
-    pub fn recognise(
-        self,
-        decoding: Option<(usize, Decoding<'c>)>,
-    ) -> Result<Recognised<'c>, Reason> {
-        let narrow = self.factors.map(unextended);
-        let sum = self.sum.memref.ty().element();
-        let unsupported = || Reason::Types {
-            lhs: narrow[0].0.ty().to_string(),
-            rhs: narrow[1].0.ty().to_string(),
-            sum: sum.to_string(),
-        };
-        let arithmetic = |ty| element_type(ty).filter(|&element| element != ElementType::Index);
-        let factor = |i: usize| {
-            let access = match &decoding {
-                Some((side, it)) if *side == i => Some(&it.stored),
-                _ => self.operand(self.factors[i]).filter(|_| self.is_bare()),
-            };
-            let number = Number {
-                element: arithmetic(narrow[i].0.ty()).ok_or_else(unsupported)?,
-                signed: narrow[i].1,
-            };
-            Ok((access.ok_or(Reason::Terms)?.clone(), number))
-        };
-        let loops_per_subscript = self.sum.subscripts.iter().map(|at| at.inputs().count());
-        let layout = self.sum.memref.ty().layout();
-        let repeats = layout.is_some_and(|it| it.strides.contains(&Some(0)));
-        let is_empty = self.sum.memref.ty().shape().contains(&Some(0));
-        // Under `m + n` or a stride of 0, several results would share one element.
-        if loops_per_subscript.max() > Some(1) || repeats && !is_empty {
-            return Err(Reason::Layout);
-        }
-        Ok(Recognised {
-            factors: [factor(0)?, factor(1)?],
-            sum_type: (arithmetic(sum).filter(|sum| sum.bits() >= 8)).ok_or_else(unsupported)?,
-            decoding,
-            nest: self.nest,
-            sum: self.sum,
-        })
-    }
-}
-
-impl Recognised<'_> {
-    /// The role of each loop.
-    pub fn roles(&self) -> Vec<Role> {
-        let varying = |i| self.factors.each_ref().map(|(at, _)| at.varies_with(i));
-        let has_m =
-            (0..self.nest.loops).any(|i| self.sum.varies_with(i) && varying(i) == [true, false]);
-        let role = |i| match varying(i) {
-            _ if !self.sum.varies_with(i) => Role::K,
-            [true, true] => Role::Batch,
-            [true, false] => Role::M,
-            [false, true] => Role::N,
-            // Both factors are broadcast along it, so it can belong to either.
-            [false, false] if has_m => Role::N,
-            [false, false] => Role::M,
-        };
-        (0..self.nest.loops).map(role).collect()
     }
 }

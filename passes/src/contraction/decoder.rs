@@ -3,10 +3,10 @@
 
 use super::{
     Number,
-    body::{Product, loops_of, slice, unextended},
+    body::{Product, loops_of, slice},
     epilogue::{Epilogue, Source, Stage},
 };
-use crate::{element::element_type, memory::Access};
+use crate::{contraction::Side, element::element_type, memory::Access, structured::unextended};
 use matrix_dialects::{Builder, Op, Type, Value, arith, attr, memref};
 
 /// Makes a factor's element from the stored one.
@@ -88,7 +88,7 @@ impl Decoder<'_> {
 }
 
 impl<'c> Decoding<'c> {
-    pub fn of(b: Builder<'c>, product: &Product<'c>, side: usize) -> Option<Self> {
+    pub fn of(b: Builder<'c>, product: &Product<'c>, side: Side) -> Option<Self> {
         let (nest, decoded) = (&product.nest, unextended(product.factors[side]).0);
         let (ops, mut arguments) = slice(nest, decoded);
         if !decoded.ty().is_float() || ops.is_empty() || !ops.iter().all(|&it| is_decodable(it)) {
@@ -102,7 +102,7 @@ impl<'c> Decoding<'c> {
                 .access()
                 .filter(|at| is_plain(it) || is_known(b, at))
         };
-        let [own, others] = [side, 1 - side].map(|side| loops_of(nest, product.factors[side]));
+        let [own, others] = [side, side.other()].map(|side| loops_of(nest, product.factors[side]));
         let is_stored =
             |it: &Value<'c>| access(it).is_some_and(|at| own.iter().all(|&i| at.varies_with(i)));
         let argument = arguments.remove(arguments.iter().position(is_stored)?);

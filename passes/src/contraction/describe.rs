@@ -1,7 +1,10 @@
 //! Turns a group of ops into a [`Contraction`] with as few dimensions as its strides allow.
 
 use super::{Contraction, Dimension, Epilogue, Factor, Groups, Number, Role, Start, fuse::Group};
-use crate::memory::{Access, Operand, View, is_only_used_by};
+use crate::{
+    contraction::Side,
+    memory::{Access, Operand, View, is_only_used_by},
+};
 use matrix_dialects::{Builder, Index, arith, attr};
 use matrix_runtime::ElementType;
 
@@ -10,7 +13,7 @@ pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
     let core = &group.core;
     let view = |access: &Access<'c>| access.view(b, core.nest.loops);
     let decoding = |side| core.decoding.as_ref().filter(|it| it.0 == side);
-    let [lhs, rhs] = [0, 1].map(|side| Factor {
+    let [lhs, rhs] = Side::BOTH.map(|side| Factor {
         view: view(&core.factors[side].0),
         number: core.factors[side].1,
         value_bits: value_bits(&view(&core.factors[side].0), core.factors[side].1),

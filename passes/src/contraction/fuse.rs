@@ -3,9 +3,9 @@
 
 use super::{
     Role,
-    body::Recognised,
     decoder::is_decodable,
     epilogue::{Source, Stage},
+    recognised::Recognised,
 };
 use crate::{
     element::element_type,

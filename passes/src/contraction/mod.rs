@@ -8,18 +8,20 @@ mod epilogue;
 mod fuse;
 mod lower;
 mod problem;
+mod recognised;
 mod report;
 mod separate;
+mod side;
 mod split;
 
 pub use absorb::ABSORB_PRODUCERS;
-pub use body::unextended;
 pub use decoder::{Decoder, is_decodable, unconverted};
 pub use epilogue::Epilogue;
 pub use lower::{Lowering, lower_contractions};
 pub use problem::{Number, Problem, Reason};
 pub use report::{Outcome, report_instruction, take_outcomes};
 pub(crate) use separate::SEPARATE_FACTORS;
+pub use side::Side;
 pub use split::SPLIT_CONTRACTIONS;
 
 use crate::memory::View;

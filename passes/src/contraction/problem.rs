@@ -1,5 +1,6 @@
 //! What a target plans from, free of MLIR.
 
+use crate::contraction::Side;
 use matrix_runtime::ElementType;
 use std::fmt;
 
@@ -139,7 +140,7 @@ impl Problem {
     }
 
     /// The bits that a factor's values need.
-    pub fn bits(&self, side: usize) -> u32 {
+    pub fn bits(&self, side: Side) -> u32 {
         self.value_bits[side].unwrap_or([self.lhs, self.rhs][side].element.bits())
     }
 

@@ -1,10 +1,11 @@
 //! Rewrites contractions with work on their factors into plain ones, with that work beside them.
 
-use super::body::{Product, find_product, loops_of, slice, unextended};
+use super::body::{Product, find_product, loops_of, slice};
 use crate::{
     memory::{Access, LoopNest, Operand, View, constant, fill, generic},
     option,
     structured::Structured,
+    structured::unextended,
 };
 use matrix_dialects::{
     Builder, Failed, Index, Op, Options, Pass, PassBody, Type, Value, arith, attr, linalg, memref,

@@ -1,6 +1,9 @@
 //! All the dimensions of one role as a single sequence of tiles.
 
-use super::{plan::Plan, work::Operand};
+use super::{
+    plan::Plan,
+    pointer::{Matrix, Operand},
+};
 use crate::contraction::{Dimension, Role};
 use matrix_dialects::{Builder, Index};
 use std::ops::Range;
@@ -207,5 +210,18 @@ impl<'c> Axis<'c> {
         elements.for_each_stretch(span.first..span.first + span.size, |first, piece| {
             body(first - span.first, piece);
         });
+    }
+}
+
+impl<'c> Operand<'c> {
+    /// The part that starts where these spans do, along the innermost dimensions of two axes.
+    pub fn matrix(&self, spans: &[&Span<'c>], axes: [&Axis<'c>; 2]) -> Matrix<'c> {
+        let indices = spans.iter().flat_map(|span| &span.start);
+        Matrix {
+            origin: indices.fold(self.origin, |origin, &(position, index)| {
+                origin.at(self.strides[position] * index)
+            }),
+            strides: axes.map(|axis| self.strides[axis.inner.expect("M, N and K are present")]),
+        }
     }
 }

@@ -6,13 +6,13 @@
 
 use super::{
     Panel,
-    instruction::numbers::{S4, S8},
     lanes::{Lanes, Run, SingleVectors},
+    plan::instruction::numbers::{S4, S8},
     plan::{Placement, Plan, Storage},
     pointer::{Matrix, Pointer, convert, fused},
     walk::fold_rows,
 };
-use crate::{contraction::Decoder, element::mlir_type};
+use crate::{contraction::Decoder, contraction::Side, element::mlir_type};
 use matrix_dialects::{Builder, Index, Type, Value, arith};
 
 /// The rows in one trip of the loop.
@@ -52,7 +52,7 @@ pub type LookUp<'c> = Box<dyn Fn(Pointer<'c>, i64) -> Vec<Value<'c>> + 'c>;
 pub struct Reader<'a, 'c> {
     b: Builder<'c>,
     plan: &'a Plan,
-    side: usize,
+    side: Side,
     storage: Storage,
     panel: &'a Panel<'c>,
     lanes: Lanes,
@@ -91,7 +91,7 @@ impl<'c> Consumer<'c> for Writer<'c> {
 }
 
 /// Writes some steps of a stored panel out as the instruction takes them.
-pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>, to: Pointer<'c>) {
+pub fn expand<'c>(plan: &Plan, side: Side, panel: &Panel<'c>, steps: Index<'c>, to: Pointer<'c>) {
     let (b, format) = (to.b, plan.choice.formats[side]);
     let reader = Reader::new(plan, side, panel);
     let to = Matrix {
@@ -99,7 +99,7 @@ pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>,
         strides: [plan.tile_width(b, side) * format.group, b.index(1)],
     };
     let run = |rows| {
-        plan.engine
+        plan.microkernel
             .run(b, reader.lanes, rows * reader.vectors, None)
     };
     let writer = Writer {
@@ -112,7 +112,7 @@ pub fn expand<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>,
 /// The reverse, for a panel of so many steps and lanes. It runs once, so an element at a time.
 pub fn compress<'c>(
     plan: &Plan,
-    side: usize,
+    side: Side,
     from: Pointer<'c>,
     [steps, lanes]: [Index<'c>; 2],
     to: Matrix<'c>,
@@ -173,7 +173,7 @@ pub fn sum_products<'c>(
     let reader = Reader {
         vectors,
         deferred,
-        ..Reader::new(plan, 1, right)
+        ..Reader::new(plan, Side::Rhs, right)
     };
     let mut sums = match deferred {
         Deferred::Scale => {
@@ -197,7 +197,7 @@ struct Group<'c> {
 }
 
 impl<'a, 'c> Reader<'a, 'c> {
-    fn new(plan: &'a Plan, side: usize, panel: &'a Panel<'c>) -> Self {
+    fn new(plan: &'a Plan, side: Side, panel: &'a Panel<'c>) -> Self {
         let format = plan.choice.formats[side];
         let row = plan.tile[side] * format.group;
         let vector = 8 * plan.lanes * plan.choice.sum_bytes() / i64::from(format.cell_bits());
@@ -340,7 +340,7 @@ impl<'a, 'c> Reader<'a, 'c> {
         );
         let element = converted.filter(|it| it.is_f32() && it.bits() == self.cell().bits());
         let (element, signed) = (element.unwrap_or(self.cell()), self.storage.number.signed);
-        (self.storage.is_looked_up).then(|| self.plan.engine.look_up(self.b, element, signed))
+        (self.storage.is_looked_up).then(|| self.plan.microkernel.look_up(self.b, element, signed))
     }
 
     /// One number from each cell. An integer is extended to the width of a packed element.

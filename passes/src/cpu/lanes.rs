@@ -1,6 +1,6 @@
 //! Vectors of fixed or scalable length, and runs of them in memory.
 
-use super::{pointer::Pointer, walk::hidden};
+use super::{opaque::opaque_value, pointer::Pointer};
 use matrix_dialects::{Builder, Index, Type, Value, llvm, vector};
 
 /// The shape of a value, apart from its element type.
@@ -136,6 +136,30 @@ fn hide_mask_of_narrowing_store<'c>(
     if stored.is_scalable() || stored.element().is_float() {
         return mask;
     }
-    let yes = b.resize(hidden(b, b.int(b.int_type(64), 1)), b.int_type(1), false);
+    let yes = b.resize(
+        opaque_value(b, b.int(b.int_type(64), 1)),
+        b.int_type(1),
+        false,
+    );
     b.select(yes, mask, b.zero(mask.ty()))
+}
+
+/// Adds to each lane its own few neighbouring terms.
+pub fn add_in_groups<'c>(b: Builder<'c>, sum: Value<'c>, terms: Value<'c>) -> Value<'c> {
+    let count = terms.ty().vector_shape()[0];
+    let group = count / sum.ty().vector_shape()[0];
+    let every = |first| {
+        b.shuffle(
+            terms,
+            terms,
+            &Vec::from_iter((first..count).step_by(group as usize)),
+        )
+    };
+    match group {
+        1 => b.add(sum, terms),
+        _ => b.add(
+            sum,
+            (1..group).fold(every(0), |sums, i| b.add(sums, every(i))),
+        ),
+    }
 }

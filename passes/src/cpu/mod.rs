@@ -1,15 +1,16 @@
-//! What the CPU targets share: one loop nest, its packing and its edges. They differ in [`Engine`].
+//! What the CPU targets share: one loop nest, its packing and its edges. They differ in [`Microkernel`].
 
 mod attention;
 mod axis;
 mod decode;
-mod finish;
+mod describe;
 mod groups;
-mod instruction;
 mod isa;
 mod kernel;
 mod lanes;
 mod nest;
+mod opaque;
+mod operands;
 mod overlap;
 mod pack;
 mod plan;
@@ -19,20 +20,19 @@ mod rows;
 mod scratch;
 mod share;
 mod stage;
-mod subtarget;
 mod target;
 mod threads;
 mod vector;
 mod walk;
 mod weights;
 mod window;
-mod work;
 mod workspace;
+mod writeback;
 
 pub(crate) use attention::{BLOCK_ATTENTION, FIND_ATTENTION};
 pub(crate) use isa::Bf16;
 pub use isa::MODEL_X86;
-pub use subtarget::{Choices, Subtarget};
+pub use isa::{Choices, Subtarget};
 #[cfg(test)]
 pub(crate) use target::instruction_types;
 pub(crate) use target::{AnyCpu, names};
@@ -40,14 +40,14 @@ pub use threads::PARALLEL_FOR;
 pub use weights::PACKED_SUFFIX;
 pub(crate) use workspace::PLAN_WORKSPACE;
 
-use crate::contraction::Decoder;
+use crate::{contraction::Decoder, contraction::Side};
 use decode::LookUp;
-use finish::Finish;
 use lanes::{Lanes, Run, SingleVectors};
 use matrix_dialects::{Builder, Index, Op, Type, attr};
 use pack::Packing;
 use plan::Plan;
 use pointer::{Matrix, Pointer};
+use writeback::Writeback;
 
 const KERNEL_STEM: &str = "matrix_kernel";
 
@@ -64,8 +64,8 @@ pub(crate) fn is_kernel(function: Op) -> bool {
 pub(crate) struct Panel<'c> {
     /// Indexed by step along K, then by row or column.
     cells: Matrix<'c>,
-    /// Room for [`Plan::note_words`].
-    notes: Pointer<'c>,
+    /// Room for [`Plan::compensation_words`].
+    compensation: Pointer<'c>,
     /// Its place among the panels of a block.
     slot: Index<'c>,
     /// What its decoder or its groups' term reads, indexed by group, then by row or column.
@@ -73,20 +73,20 @@ pub(crate) struct Panel<'c> {
     decoder: Option<Decoder<'c>>,
 }
 
-/// A machine's operations on one tile.
-pub(crate) trait Engine: Sync {
-    /// Sums the products of two panels, and hands the sums to `finish`.
+/// A machine's code for one tile.
+pub(crate) trait Microkernel: Sync {
+    /// Sums the products of two panels, and hands the sums to `writeback`.
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     );
 
     /// The engine that takes a lone row from the same panels, and decodes them in its registers.
-    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+    fn for_one_row(&'static self) -> Option<&'static dyn Microkernel> {
         None
     }
 
@@ -96,7 +96,7 @@ pub(crate) trait Engine: Sync {
     }
 
     /// Works out, once for each panel, whatever `multiply` wants to know about it.
-    fn take_notes<'c>(&self, _: &Plan, _side: usize, _: &Panel<'c>, _steps: Index<'c>) {}
+    fn compute_compensation<'c>(&self, _: &Plan, _side: Side, _: &Panel<'c>, _steps: Index<'c>) {}
 
     /// Gets ready to turn nibbles into vectors of an element type, for a plan that [`looks_up`](Plan::looks_up).
     fn look_up<'c>(&self, _: Builder<'c>, _element: Type<'c>, _signed: bool) -> LookUp<'c> {

@@ -1,13 +1,13 @@
 //! Copies a strip of a factor into a panel: for each step along K, a word for each row or column.
 
 use super::{
-    instruction::Format,
     lanes::{Lanes, Run, SingleVectors},
     plan::Plan,
+    plan::instruction::Format,
     pointer::{Matrix, Pointer, convert, reinterpret},
     walk::for_rows,
 };
-use crate::element::mlir_type;
+use crate::{contraction::Side, element::mlir_type};
 use matrix_dialects::{Builder, Index, Value, arith, vector};
 
 /// The steps that one trip of a copying loop takes, where a step is a single row.
@@ -19,7 +19,7 @@ pub struct Packing<'a, 'c> {
     pub b: Builder<'c>,
     pub plan: &'a Plan,
     /// 0 for the left factor, 1 for the right.
-    pub side: usize,
+    pub side: Side,
     /// Indexed by K, then by M or N.
     pub source: Matrix<'c>,
     pub depth: Index<'c>,
@@ -44,7 +44,7 @@ impl<'c> Packing<'_, 'c> {
             || {
                 b.if_else(
                     along_depth,
-                    || plan.engine.transpose(self),
+                    || plan.microkernel.transpose(self),
                     || self.gather(b.index(0)),
                 );
             },
@@ -148,7 +148,7 @@ impl<'c> Packing<'_, 'c> {
         };
         let lanes = Lanes::new(count, plan.scalable);
         let limit = plan.has_masks.then_some(self.width);
-        let from = (plan.engine).run(b, lanes, (width + count - 1) / count, limit);
+        let from = (plan.microkernel).run(b, lanes, (width + count - 1) / count, limit);
         let vectors = width * per_word / count;
         let to = SingleVectors::new(b, lanes, vectors, None);
         let copy = |source, step, rows| {

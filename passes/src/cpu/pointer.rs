@@ -229,3 +229,22 @@ pub fn fused<'c>(b: Builder<'c>, sum: Value<'c>) -> Value<'c> {
     }
     sum
 }
+
+/// Elements with a stride for each of a contraction's dimensions.
+#[derive(Clone)]
+pub struct Operand<'c> {
+    pub origin: Pointer<'c>,
+    pub strides: Vec<Index<'c>>,
+    /// Whether it is a packed splat, whose first panel stands for them all.
+    pub has_one_panel: bool,
+}
+
+impl<'c> Operand<'c> {
+    pub fn of(b: Builder<'c>, view: &View<'c>) -> Self {
+        Self {
+            origin: Pointer::to_view(b, view),
+            strides: view.strides.clone(),
+            has_one_panel: false,
+        }
+    }
+}

@@ -6,6 +6,7 @@ use super::{
     pointer::Pointer,
 };
 use crate::{
+    contraction::Side,
     contraction::{Dimension, Role},
     memory::View,
 };
@@ -48,7 +49,7 @@ pub struct Scratch<'c> {
     pub blocks: Blocks<'c>,
     /// A panel of the left factor, and a block of the right one.
     pub packed: [Pointer<'c>; 2],
-    pub notes: [Pointer<'c>; 2],
+    pub compensation: [Pointer<'c>; 2],
     /// Room for [`Plan::copied_scales`], in words of [`SCALE_BYTES`].
     pub scales: [Pointer<'c>; 2],
     /// What a tile's groups add up to.
@@ -68,17 +69,19 @@ impl<'c> Blocks<'c> {
         let group_steps = plan.copied_scales.and(plan.group_steps);
         let groups = group_steps.map_or(b.index(1), |each| steps.div_ceil(each));
 
-        let widest = plan.widest(1);
+        let widest = plan.widest(Side::Rhs);
         let all_panels = Axis::new(plan, dimensions, Role::N, b.index(widest))
             .tiles
             .max(1);
         let panel_bytes = steps * (widest * plan.choice.word_bytes());
         let panels = even(all_panels, (b.index(plan.block_bytes) / panel_bytes).max(1));
         let columns = panels * widest;
-        let rows = Axis::new(plan, dimensions, Role::M, b.index(plan.widest(0))).tiles;
+        let rows = Axis::new(plan, dimensions, Role::M, b.index(plan.widest(Side::Lhs))).tiles;
         let is_small = |&words: &i64| words <= KEPT_BYTES / plan.choice.word_bytes();
         let is_repacked = panels.less_than(all_panels).known() == Some(true);
-        let whole_left = (rows * plan.widest(0) * all_steps).known().filter(is_small);
+        let whole_left = (rows * plan.widest(Side::Lhs) * all_steps)
+            .known()
+            .filter(is_small);
         Self {
             steps,
             columns,
@@ -99,26 +102,31 @@ pub fn with_scratch<'c>(
     body: impl FnOnce(&Scratch<'c>),
 ) {
     let blocks = Blocks::new(b, plan, dimensions);
-    let packed = |side: usize, width: Index<'c>| match plan.placements[side] {
+    let packed = |side: Side, width: Index<'c>| match plan.placements[side] {
         Placement::Scratch => blocks.steps * width,
         _ => b.index(0),
     };
-    let scales = |side: usize, width: Index<'c>| {
+    let scales = |side: Side, width: Index<'c>| {
         let count = plan.copied_scales.map_or(0, |it| it[side]);
         (blocks.groups * width * (count * SCALE_BYTES)).div_ceil(plan.choice.word_bytes())
     };
-    let tile = plan.widest(0) * plan.widest(1);
+    let tile = plan.widest(Side::Lhs) * plan.widest(Side::Rhs);
     let words = [
-        b.index(sums_as_words(plan, plan.spill_rows * plan.widest(1))),
-        blocks.groups * plan.note_words,
-        blocks.columns / plan.tile[1] * blocks.groups * plan.note_words,
-        scales(0, b.index(plan.widest(0))),
-        scales(1, blocks.columns),
+        b.index(sums_as_words(
+            plan,
+            plan.spill_rows * plan.widest(Side::Rhs),
+        )),
+        blocks.groups * plan.compensation_words,
+        blocks.columns / plan.tile[1] * blocks.groups * plan.compensation_words,
+        scales(Side::Lhs, b.index(plan.widest(Side::Lhs))),
+        scales(Side::Rhs, blocks.columns),
         b.index(plan.copied_scales.map_or(0, |_| sums_as_words(plan, tile))),
         blocks
             .whole_left
-            .map_or(packed(0, b.index(plan.widest(0))), |it| b.index(it)),
-        packed(1, blocks.columns),
+            .map_or(packed(Side::Lhs, b.index(plan.widest(Side::Lhs))), |it| {
+                b.index(it)
+            }),
+        packed(Side::Rhs, blocks.columns),
         staging_words(plan, blocks.steps),
     ];
     let mut bytes = b.index(0);
@@ -130,8 +138,8 @@ pub fn with_scratch<'c>(
     with_bytes(bytes, lender, |memory| {
         let [
             spill,
-            lhs_notes,
-            rhs_notes,
+            lhs_compensation,
+            rhs_compensation,
             lhs_scales,
             rhs_scales,
             totals,
@@ -142,7 +150,7 @@ pub fn with_scratch<'c>(
         body(&Scratch {
             blocks,
             packed: [lhs, rhs],
-            notes: [lhs_notes, rhs_notes],
+            compensation: [lhs_compensation, rhs_compensation],
             scales: [lhs_scales, rhs_scales],
             totals,
             spill,
@@ -156,8 +164,11 @@ fn staging_words<'c>(plan: &Plan, steps: Index<'c>) -> Index<'c> {
         return steps.builder().index(0);
     }
     // A factor's own elements are no wider than its packed ones, but have a cell each.
-    let words = |side: usize| plan.widest(side) * plan.choice.formats[side].per_cell();
-    (steps * words(0).max(words(1))).max(sums_as_words(plan, plan.widest(0) * plan.widest(1)))
+    let words = |side: Side| plan.widest(side) * plan.choice.formats[side].per_cell();
+    (steps * words(Side::Lhs).max(words(Side::Rhs))).max(sums_as_words(
+        plan,
+        plan.widest(Side::Lhs) * plan.widest(Side::Rhs),
+    ))
 }
 
 fn sums_as_words(plan: &Plan, sums: i64) -> i64 {

@@ -3,9 +3,9 @@
 use super::{
     axis::{Axis, Span},
     plan::Plan,
+    pointer::Operand,
     pointer::{Matrix, Pointer},
     walk::{for_each_run, for_rows},
-    work::Operand,
 };
 use crate::element::element_bytes;
 use matrix_dialects::Index;

@@ -2,23 +2,25 @@
 
 use super::{
     attention,
-    instruction::Choice,
-    isa::{CPUS, MatrixEngine},
-    kernel::{Kernel, arrangement, convert_as_read},
+    describe::{convert_as_read, layouts},
+    isa::{CPUS, MatrixEngine, NATIVE, Subtarget},
+    kernel::Kernel,
     overlap::check_apart,
+    plan::instruction::Choice,
     plan::{Caches, Plan},
     release::release_early,
     rows,
     share::share_kernels,
-    subtarget::{NATIVE, Subtarget},
     threads,
     vector::VectorUnit,
     weights::{PackedArguments, erase_unread_globals},
 };
 use crate::{
+    contraction::Side,
     contraction::{Contraction, Lowering, Problem, Reason, lower_contractions},
     memory::{Aliasing, is_marked_packed, underlying_buffer},
     option,
+    plan_printer::PlanPrinter,
     target::Target,
 };
 use matrix_dialects::{Builder, Failed, Key, Op, Options, Value};
@@ -40,6 +42,7 @@ struct Configured {
     /// The least work for a thread, if kernels are split.
     products_per_part: Option<i64>,
     checks: bool,
+    printer: PlanPrinter,
     has_row_kernels: bool,
     packed_arguments: PackedArguments,
 }
@@ -77,6 +80,7 @@ impl Configured {
             },
             products_per_part: options.flag(option::THREADS).then_some(per_part),
             checks: options.flag(option::CHECKS),
+            printer: PlanPrinter::new(options),
             has_row_kernels: options.flag(option::ROW_KERNELS),
             packed_arguments: PackedArguments::default(),
         })
@@ -111,6 +115,7 @@ impl Target for AnyCpu {
                 vector_unit: unit,
                 products_per_part,
                 checks,
+                printer,
                 ..
             } = configured;
             rows::lower_all(
@@ -120,6 +125,7 @@ impl Target for AnyCpu {
                     unit,
                     products_per_part,
                     checks,
+                    printer,
                 },
             );
         }
@@ -160,14 +166,15 @@ impl Lowering for Configured {
             return unit.ok_or_else(|| problem.unsupported_types());
         };
         let table = engine.instructions.iter().copied().flatten();
-        let table = table.filter(|it| it.suits(&self.subtarget));
+        let table = table.filter(|it| self.subtarget.can_run(it));
         let choice = Choice::first(table, problem, engine.signs);
         let choice = choice.ok_or_else(|| problem.unsupported_types())?;
         Ok(Unit::Matrix((engine.plan)(choice, self.caches)))
     }
 
     fn plan_without_engine(&self, problem: &Problem) -> Option<Unit> {
-        let choice = (self.vector_unit).choose(&problem.with_lone_row(), &self.subtarget)?;
+        let choice =
+            (self.vector_unit).choose(&problem.with_lone_row(), |it| self.subtarget.can_run(it))?;
         Some(match choice.instruction.plan {
             Some(plan) => Unit::Matrix(plan(choice, self.caches)),
             None => Unit::Vector(choice),
@@ -203,18 +210,21 @@ impl Lowering for Configured {
         let mut unit = *unit;
         let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = &mut unit;
         convert_as_read(&mut contraction, choice);
+        let layouts = layouts(&contraction);
         let plan = match unit {
             Unit::Matrix(plan) => plan,
             Unit::Vector(choice) => {
-                let arrangements = [0, 1].map(|side| arrangement(&contraction, &choice, side));
+                let arrangements = Side::BOTH.map(|side| layouts.arrangement(&choice, side));
                 (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
             }
         };
+        let plan = plan.fitted(&layouts);
+        self.printer.print(b, "contraction", &plan);
         PackedArguments::check(&contraction)?;
-        let mut kernel = Kernel::new(b, plan, &contraction);
-        for (side, factor) in contraction.factors().into_iter().enumerate() {
-            if !kernel.pack_beforehand(side, &self.packed_arguments)? && self.checks {
-                check_apart(b, &contraction, &factor.view);
+        let kernel = Kernel::new(b, &plan, &contraction, &layouts, &self.packed_arguments)?;
+        for side in Side::BOTH {
+            if !plan.is_packed_beforehand(side) && self.checks {
+                check_apart(b, &contraction, &contraction.factors()[side].view);
             }
         }
         kernel.call(
@@ -233,7 +243,7 @@ impl Configured {
         let choice = Choice::first(kernel.instructions, &problem, engine.signs)?;
         let plan = (kernel.plan)(choice, self.caches);
         // Its panels are padded to the width that the longest vectors need.
-        let is_wide = problem.n? * MOST_PADDING >= plan.widest(1) && problem.k.is_some();
+        let is_wide = problem.n? * MOST_PADDING >= plan.widest(Side::Rhs) && problem.k.is_some();
         is_wide.then_some(Unit::Matrix(plan))
     }
 }

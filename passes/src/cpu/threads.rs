@@ -1,6 +1,6 @@
 //! Splits a kernel into parts that a pool of threads can run.
 
-use super::{call_outlined, nest::Axes, pointer::Pointer};
+use super::{call_outlined, pointer::Pointer};
 use crate::contraction::Dimension;
 use matrix_dialects::{Builder, Index, Op, Type, Value, arith, attr, func, llvm, ub};
 use std::ops::Range;
@@ -21,26 +21,6 @@ pub struct Part<'c> {
 }
 
 impl<'c> Part<'c> {
-    /// This part's batches, tiles of rows and tiles of columns. Columns are cut before rows,
-    /// since parts with the same columns would each pack them.
-    pub fn share(self, axes: &Axes<'_, 'c>) -> [Range<Index<'c>>; 3] {
-        let (batch, [rows, columns]) = (&axes.batch, &axes.widths);
-        let cuts_well =
-            |tiles: Index<'c>| (tiles % self.count).equals(0) | tiles.at_least(self.count * 4);
-        let by_batch = cuts_well(batch.tiles) | batch.tiles.at_least(rows.tiles.max(columns.tiles));
-        let by_columns = cuts_well(columns.tiles) | columns.tiles.at_least(rows.tiles);
-        let cuts = [
-            (batch, by_batch),
-            (rows, !by_batch & !by_columns),
-            (columns, !by_batch & by_columns),
-        ];
-        cuts.map(|(axis, is_cut)| {
-            let border = |number| axis.tiles * number / self.count;
-            is_cut.select(border(self.number), 0)
-                ..is_cut.select(border(self.number + 1), axis.tiles)
-        })
-    }
-
     /// This part's range of each of some nested loops. The outermost that divides well is cut, or else the last.
     pub fn share_of(self, sizes: &[Index<'c>]) -> Vec<Range<Index<'c>>> {
         let mut is_open = self.count.builder().known_condition(true);

@@ -3,10 +3,11 @@
 
 use super::{
     lanes::{Lanes, Run, SingleVectors},
+    opaque::{opaque_index, opaque_value},
     plan::Plan,
     pointer::{Matrix, Pointer},
 };
-use matrix_dialects::{Builder, Condition, Index, Value, arith, llvm};
+use matrix_dialects::{Condition, Index, Value};
 
 /// One trip of a loop.
 pub struct Trip<'c> {
@@ -29,14 +30,15 @@ pub fn fold_rows<'c>(
     let addresses = matrices.iter().map(|matrix| matrix.origin.address);
     let mut carried: Vec<_> = addresses.chain(initial).collect();
     for (start, end, rows) in [(b.index(0), whole, unroll), (whole, rows, 1)] {
-        let advances: Vec<_> = (matrices.iter().map(|it| opaque(it.strides[0] * rows))).collect();
+        let advances: Vec<_> =
+            (matrices.iter().map(|it| opaque_index(it.strides[0] * rows))).collect();
         carried = b.fold(start, end, rows, carried, |first, mut addresses| {
             let values = addresses.split_off(matrices.len());
             let moved = |(matrix, address): (&Matrix<'c>, _)| Matrix {
                 origin: Pointer {
                     address: match matrix.strides[0].known() {
                         Some(_) => address,
-                        None => hidden(b, address),
+                        None => opaque_value(b, address),
                     },
                     ..matrix.origin
                 },
@@ -91,23 +93,4 @@ pub fn for_each_run<'c>(
     b.for_each(in_vectors, length, 1, |first| {
         body(first, &SingleVectors::new(b, Lanes::Scalar, 1, None));
     });
-}
-
-/// Keeps a number in a register. LLVM would work a multiple of `vscale` out again on every trip.
-pub fn opaque(number: Index<'_>) -> Index<'_> {
-    let b = number.builder();
-    match number.known() {
-        Some(_) => number,
-        None => b.index(b.cast(
-            arith::INDEX_CAST,
-            hidden(b, number.to_int(64)),
-            b.index_type(),
-        )),
-    }
-}
-
-/// The same value, from no instruction. An address that goes through this is safe from LLVM's
-/// strength reduction, which knows nothing of offsets in vector lengths.
-pub fn hidden<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    llvm::inline_asm(b, &[value], b.string_attr(""), b.string_attr("=r,0")).value(value.ty())
 }

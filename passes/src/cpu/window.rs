@@ -9,17 +9,16 @@ use super::{
     pointer::{Matrix, Pointer, convert},
     walk::for_rows,
 };
-use crate::element::mlir_type;
+use crate::{contraction::Side, element::mlir_type};
 use matrix_dialects::{Index, Value};
 
-/// The most elements in a window that is copied without a loop, and the least in one trip.
-pub const LARGEST: i64 = 64;
+/// The least elements in one trip.
 const UNROLL: i64 = 8;
 
 /// Some pixels that are evenly spaced in the image, for some channels.
 pub struct Pixels<'a, 'c> {
     pub plan: &'a Plan,
-    pub side: usize,
+    pub side: Side,
     /// Indexed by channel, then by pixel. The pixels are 1 or 2 elements apart.
     pub source: Matrix<'c>,
     /// Where each element of the window lies, from the first.

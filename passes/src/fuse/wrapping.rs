@@ -3,7 +3,7 @@
 
 use super::{readers, sizes::size};
 use crate::{
-    contraction::unextended,
+    structured::unextended,
     structured::{Structured, generic},
 };
 use matrix_dialects::{Builder, Op, Subscript, Type, Value, arith, tensor};

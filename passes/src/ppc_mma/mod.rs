@@ -17,7 +17,7 @@ pub use export::EXPORT;
 pub use import::{IMPORT, RENAMED_INTRINSICS};
 pub(crate) use legalize::LEGALIZE;
 
-use crate::option;
+use crate::byte_order::is_big_endian;
 use matrix_dialects::{
     Builder, Op, OpName, Options, Pass, Type, Value, arith, builtin, llvm,
     ppc_mma::{ASSEMBLE_ACC, ASSEMBLE_PAIR, DISASSEMBLE_ACC, DISASSEMBLE_PAIR, Mask, Slot},
@@ -42,22 +42,12 @@ enum Endian {
 }
 
 impl Endian {
-    /// The option `big-endian` where it is given, or else what the module's triple or layout says.
     fn of(root: Op, options: &Options) -> Self {
-        let stated = |name| {
-            root.ancestors()
-                .find_map(|op| op.attribute(name)?.string())
-                .unwrap_or_default()
-        };
-        let is_big = match options.get(option::BIG_ENDIAN) {
-            Some(is_big) => is_big,
-            None => {
-                let triple = stated("llvm.target_triple");
-                matches!(triple.split('-').next(), Some("powerpc64" | "ppc64"))
-                    || (triple.is_empty() && stated("llvm.data_layout").starts_with('E'))
-            }
-        };
-        if is_big { Self::Big } else { Self::Little }
+        if is_big_endian(root, options) {
+            Self::Big
+        } else {
+            Self::Little
+        }
     }
 
     /// Turns an op's mask into the intrinsic's, or back.
@@ -74,11 +64,6 @@ impl Endian {
             operands.reverse();
         }
     }
-}
-
-/// The byte order that a pass's option `big-endian` gives, or else the module.
-pub(crate) fn is_big_endian(root: Op, options: &Options) -> bool {
-    Endian::of(root, options) == Endian::Big
 }
 
 /// An accumulator or a pair.

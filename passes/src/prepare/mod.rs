@@ -21,7 +21,7 @@ pub use results::{UNWRAP_RESULTS, WRAP_RESULTS};
 pub use shared_results::SEPARATE_RESULTS;
 pub use temporaries::{FREE_TEMPORARIES, UNMARK_TEMPORARIES};
 pub use tosa::LOWER_TOSA;
-pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES, TransferOperands};
+pub use transfers::{HIDE_INDICES, MASK_TRANSFERS, REVEAL_INDICES};
 pub use unsigned_loops::COUNT_UNSIGNED_LOOPS;
 pub use updates::{RETURN_UPDATES, UPDATED_ARGUMENTS, called_functions};
 pub use vectors::{KEEP_OUTER_PRODUCTS, RAISE_VECTORS, is_contraction, read_whole, write_whole};

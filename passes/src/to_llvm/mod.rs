@@ -5,23 +5,23 @@ mod bf16;
 mod bytes;
 mod failure;
 mod frames;
-mod functions;
 mod long_blocks;
 mod math;
 mod schedule;
 mod support;
-mod vector_to_llvm;
 mod vectors;
 
 pub use failure::{STATUS_IN_FRAME, STATUS_PREFIX};
-pub use functions::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 pub(crate) use schedule::ERASE_SCHEDULE;
+pub(crate) use vectors::chooses_row_at_run_time;
 
 use crate::{
+    byte_order::is_big_endian,
     checks::{CHECK_BODIES, HOIST_CHECKS},
     cpu::{Bf16, Subtarget},
+    exports::{CHOOSE_EXPORTS, FINISH_WRAPPERS},
     memory::EXPAND_VIEWS,
-    option, ppc_mma,
+    option,
     prepare::{BUFFERIZE, DECOMPOSE, before_folding},
     sme,
 };
@@ -39,14 +39,11 @@ pub(crate) static PASSES: &[&Pass] = &[
     &failure::KEEP_ASSERTIONS,
     &failure::RETURN_FAILURES,
     &frames::BOUND_FRAMES,
-    &functions::CHOOSE_EXPORTS,
-    &FINISH_WRAPPERS,
     &long_blocks::SPLIT_LONG_BLOCKS,
     &math::KEEP_EXTREMA,
     &math::REPAIR_MATH,
     &schedule::ERASE_SCHEDULE,
     &support::CHECK_LOWERED,
-    &vector_to_llvm::VECTOR_TO_LLVM,
     &vectors::LEGALIZE_VECTORS,
 ];
 
@@ -67,7 +64,7 @@ pub static LOWER_TO_LLVM: Pass = Pass {
 };
 
 /// Leaves loops round accesses to strided buffers, and vector ops of few kinds.
-fn to_loops() -> Pipeline {
+pub(crate) fn to_loops() -> Pipeline {
     pipeline![
         "convert-linalg-to-loops",
         "affine-expand-index-ops",
@@ -81,7 +78,7 @@ fn to_loops() -> Pipeline {
 }
 
 /// Leaves transfers of one dimension, and no views of buffers.
-fn to_single_rows() -> Pipeline {
+pub(crate) fn to_single_rows() -> Pipeline {
     pipeline![
         "convert-vector-to-scf{lower-scalable}",
         &EXPAND_VIEWS,
@@ -117,7 +114,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
     }
     let target = Subtarget::from_options(options).map_err(|e| module.error(e))?;
     let own = &target.description.to_llvm;
-    let big_endian = ppc_mma::is_big_endian(module, options);
+    let big_endian = is_big_endian(module, options);
     let (checks, safe_calls) = (
         options.flag(option::CHECKS),
         options.flag(option::SAFE_CALLS),
@@ -152,7 +149,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
         (own.late)(big_endian),
         safe_calls.then_some(&frames::BOUND_FRAMES),
         can_fail.then(|| failure::KEEP_ASSERTIONS.with(option::CHECKS, checks)),
-        &functions::CHOOSE_EXPORTS,
+        &CHOOSE_EXPORTS,
         &long_blocks::SPLIT_LONG_BLOCKS,
         "convert-scf-to-cf",
         upstream_vector_to_llvm(&vector_options),

@@ -73,7 +73,7 @@ fn static_position(op: Op) -> Vec<i64> {
 }
 
 /// LLVM holds the rows of a vector in an array, which only constants can index. A tile's are in ZA.
-pub(super) fn chooses_row_at_run_time(op: Op) -> bool {
+pub fn chooses_row_at_run_time(op: Op) -> bool {
     indexed(op).is_some_and(|(vector, indices)| {
         let rows = vector.ty().rank().saturating_sub(1);
         let count = static_position(op)

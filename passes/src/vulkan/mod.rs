@@ -19,10 +19,10 @@ pub use host::Launches;
 pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
 
 use crate::{
-    LOWER_CONTRACTIONS, canonicalize::CANONICALIZE, contraction::lower_contractions, cse::CSE,
-    fuse::FUSE_PRODUCERS, memory::EXPAND_VIEWS, option, target::Target,
+    canonicalize::CANONICALIZE, contraction::lower_contractions, cse::CSE, fuse::FUSE_PRODUCERS,
+    memory::EXPAND_VIEWS, option, target::Target,
 };
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Pipeline, pipeline};
+use matrix_dialects::{Builder, Failed, Op, Options, Pipeline, pipeline};
 use matrix_runtime::profile::Profile;
 
 /// A module's attribute that holds a device profile as JSON. The option `device` overrides it.
@@ -30,18 +30,6 @@ pub const DEVICE_ATTRIBUTE: &str = "matrix.device";
 
 /// A module's unit attribute that keeps its contractions from being staged.
 pub const PLAIN_ATTRIBUTE: &str = "matrix.plain_kernels";
-
-pub static TO_COOP_MATRIX: Pass = Pass {
-    name: "convert-vector-to-coop-matrix",
-    summary: "Turn functions into SPIR-V kernels on cooperative matrices, with a launch plan",
-    options: &[&option::DEVICE, &option::REQUIRE_ENGINE, &option::REPORT],
-    body: PassBody::Pipeline(|_, options| {
-        Ok(LOWER_CONTRACTIONS
-            .given(options)
-            .with(option::TARGET, NAME.to_owned())
-            .into())
-    }),
-};
 
 pub(crate) use {
     assemble::ASSEMBLE, attention::FIND_ATTENTION, bit_fields::DECODE_BIT_FIELDS,

@@ -3,14 +3,15 @@
 mod neon;
 mod power;
 mod sme;
+mod subtarget;
 mod x86;
 
+pub use subtarget::{Choices, NATIVE, Subtarget};
 pub use x86::MODEL_X86;
 
 use super::{
-    instruction::{Choice, Instruction, Signs},
+    plan::instruction::{Choice, Instruction, Signs},
     plan::{Caches, Plan},
-    subtarget::Subtarget,
     vector::VectorUnit,
 };
 use matrix_dialects::{Pipeline, pipeline};

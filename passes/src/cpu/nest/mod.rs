@@ -9,23 +9,24 @@
 //!             multiply along the block of K      (stays in the engine), and finish
 //! ```
 
-mod axes;
+mod groups;
 mod panels;
+mod tiling;
 
-pub use axes::{Axes, Block};
+pub use tiling::{Block, Tiling};
 
 use super::{
     Panel,
     axis::{Axis, Span},
-    finish::Finish,
-    groups,
+    operands::Operands,
     plan::{Placement, Plan},
     pointer::Matrix,
+    pointer::Operand,
     scratch::Scratch,
     threads::Part,
-    work::{Operand, Work},
+    writeback::Writeback,
 };
-use crate::{contraction::Epilogue, element::mlir_type};
+use crate::{contraction::Epilogue, contraction::Side, element::mlir_type};
 use matrix_dialects::{Condition, Index};
 use std::ops::Range;
 
@@ -33,25 +34,30 @@ use std::ops::Range;
 const PIECE_UNROLL: i64 = 4;
 
 struct Nest<'a, 'c> {
-    axes: Axes<'a, 'c>,
-    work: &'a Work<'a, 'c>,
+    tiling: Tiling<'a, 'c>,
+    operands: &'a Operands<'a, 'c>,
     scratch: &'a Scratch<'c>,
 }
 
-pub fn emit<'c>(plan: &Plan, work: &Work<'_, 'c>, scratch: &Scratch<'c>, part: Option<Part<'c>>) {
+pub fn emit<'c>(
+    plan: &Plan,
+    operands: &Operands<'_, 'c>,
+    scratch: &Scratch<'c>,
+    part: Option<Part<'c>>,
+) {
     let b = scratch.spill.b;
     let nest = Nest {
-        axes: Axes::new(b, plan, work.dimensions),
-        work,
+        tiling: Tiling::new(b, plan, operands.dimensions),
+        operands,
         scratch,
     };
-    let (axes, blocks) = (&nest.axes, scratch.blocks);
+    let (tiling, blocks) = (&nest.tiling, scratch.blocks);
     let [batches, rows, columns] = match part {
-        Some(part) => part.share(axes),
-        None => [&axes.batch, &axes.widths[0], &axes.widths[1]].map(Axis::all),
+        Some(part) => tiling.share(part),
+        None => [&tiling.batch, &tiling.widths[0], &tiling.widths[1]].map(Axis::all),
     };
-    let (panels, steps) = (blocks.columns / axes.widths[1].tile, axes.depth.tiles);
-    axes.batch.for_each(batches, |_, batch| {
+    let (panels, steps) = (blocks.columns / tiling.widths[1].tile, tiling.depth.tiles);
+    tiling.batch.for_each(batches, |_, batch| {
         b.for_each(columns.start, columns.end, panels, |first_panel| {
             let packs_left =
                 b.known_condition(blocks.whole_left.is_none()) | first_panel.equals(columns.start);
@@ -73,25 +79,28 @@ impl<'c> Nest<'_, 'c> {
         columns: Range<Index<'c>>,
         packs_left: Condition<'c>,
     ) {
-        let (b, plan) = (self.axes.b, self.axes.plan);
-        let [row_axis, column_axis] = &self.axes.widths;
-        let rhs = |tile, span: &Span<'c>| self.panel(1, block, tile, span, tile - columns.start);
+        let (b, plan) = (self.tiling.b, self.tiling.plan);
+        let [row_axis, column_axis] = &self.tiling.widths;
+        let rhs =
+            |tile, span: &Span<'c>| self.panel(Side::Rhs, block, tile, span, tile - columns.start);
         match (plan.placements[1], plan.band_steps) {
             (Placement::Scratch, Some(band)) if plan.storage[1].is_none() => {
                 self.pack_in_bands(block, columns.clone(), band)
             }
             _ => column_axis.for_each(columns.clone(), |tile, span| {
                 let panel = rhs(tile, span);
-                self.fill(1, block, (tile, span), &panel);
-                self.annotate(1, block, span, &panel);
+                self.fill(Side::Rhs, block, (tile, span), &panel);
+                self.annotate(Side::Rhs, block, span, &panel);
             }),
         }
-        let is_last = block.steps.end.equals(self.axes.depth.tiles);
+        let is_last = block.steps.end.equals(self.tiling.depth.tiles);
         let ends = [block.steps.start.equals(0), is_last];
         row_axis.for_each(rows, |tile, row| {
-            let lhs = self.panel(0, block, tile, row, b.index(0));
-            b.when(packs_left, || self.fill(0, block, (tile, row), &lhs));
-            self.annotate(0, block, row, &lhs);
+            let lhs = self.panel(Side::Lhs, block, tile, row, b.index(0));
+            b.when(packs_left, || {
+                self.fill(Side::Lhs, block, (tile, row), &lhs)
+            });
+            self.annotate(Side::Lhs, block, row, &lhs);
             let multiply = |steps, tile, column: &Span<'c>| {
                 let panels = [lhs.clone(), rhs(tile, column)];
                 self.multiply_tile(block.batch, steps, [row, column], panels, ends);
@@ -108,14 +117,14 @@ impl<'c> Nest<'_, 'c> {
     }
 
     fn pack_in_bands(&self, block: &Block<'_, 'c>, columns: Range<Index<'c>>, band_steps: i64) {
-        let (axes, Range { start, end }) = (&self.axes, block.steps.clone());
-        axes.b.for_each(start, end, band_steps, |first| {
+        let (tiling, Range { start, end }) = (&self.tiling, block.steps.clone());
+        tiling.b.for_each(start, end, band_steps, |first| {
             let (batch, steps) = (block.batch, first..end.min(first + band_steps));
-            let (band, factor) = (Block { batch, steps }, &self.work.factors[1]);
-            axes.widths[1].for_each(columns.clone(), |tile, span| {
-                let panel = self.panel(1, block, tile, span, tile - columns.start);
+            let (band, factor) = (Block { batch, steps }, &self.operands.factors[1]);
+            tiling.widths[1].for_each(columns.clone(), |tile, span| {
+                let panel = self.panel(Side::Rhs, block, tile, span, tile - columns.start);
                 let cells = panel.cells.from(first - start, 0);
-                axes.pack(1, factor, &band, span, cells, self.scratch.staging);
+                tiling.pack(Side::Rhs, factor, &band, span, cells, self.scratch.staging);
             });
         });
     }
@@ -128,55 +137,59 @@ impl<'c> Nest<'_, 'c> {
         panels: [Panel<'c>; 2],
         ends: [Condition<'c>; 2],
     ) {
-        let (b, plan, spill) = (self.axes.b, self.axes.plan, self.scratch.spill);
-        let [row_axis, column_axis] = &self.axes.widths;
-        let multiply = |finish: &Finish<'_, 'c>| match self.work.groups {
+        let (b, plan, spill) = (self.tiling.b, self.tiling.plan, self.scratch.spill);
+        let [row_axis, column_axis] = &self.tiling.widths;
+        let multiply = |writeback: &Writeback<'_, 'c>| match self.operands.groups {
             Some(it) => {
-                let sides = Vec::from_iter(self.work.scales.iter().map(|it| it.side));
+                let sides = Vec::from_iter(self.operands.scales.iter().map(|it| it.side));
                 groups::multiply(
                     plan,
                     (it, &sides),
                     &panels,
                     steps,
                     self.scratch.totals,
-                    finish,
+                    writeback,
                 );
             }
-            None => (plan.engine).multiply(b, plan, &panels, steps, finish),
+            None => (plan.microkernel).multiply(b, plan, &panels, steps, writeback),
         };
-        let finish = |row: &Span<'c>, column: &Span<'c>| {
+        let writeback = |row: &Span<'c>, column: &Span<'c>| {
             let spans = [batch, row, column];
             let tile_of = |it: &Operand<'c>| it.matrix(&spans, [row_axis, column_axis]);
-            Finish::new(
+            Writeback::new(
                 plan,
-                self.work,
+                self.operands,
                 tile_of,
                 [row.size, column.size],
                 ends,
                 spill,
             )
         };
-        let results = self.work.results();
+        let results = self.operands.results();
         if row_axis.is_seamless(&results) && column_axis.is_seamless(&results) {
-            return multiply(&finish(row, column));
+            return multiply(&writeback(row, column));
         }
 
         // The tile covers several pieces of the result, so its sums wait in memory.
         let accumulator =
-            (self.work.groups).map_or(plan.choice.instruction.accumulator, |it| it.total_type);
+            (self.operands.groups).map_or(plan.choice.instruction.accumulator, |it| it.total_type);
         let accumulator = mlir_type(b, accumulator);
         let sums = Matrix {
             origin: self.scratch.staging.cast(accumulator),
             strides: [column_axis.tile, b.index(1)],
         };
         let (nothing, extent) = (Epilogue::default(), [row.size, column.size]);
-        let (bare, whole) = (self.work.bare(&nothing), [b.known_condition(true); 2]);
-        multiply(&Finish::new(plan, &bare, |_| sums, extent, whole, spill));
+        let (bare, whole) = (self.operands.bare(&nothing), [b.known_condition(true); 2]);
+        multiply(&Writeback::new(plan, &bare, |_| sums, extent, whole, spill));
         row_axis.for_each_piece(row, &results, |top, row| {
             column_axis.for_each_piece(column, &results, |left, column| {
-                let finish = finish(row, column);
-                let unroll = if finish.is_light() { PIECE_UNROLL } else { 1 };
-                finish.store_totals(sums.from(top, left), unroll);
+                let writeback = writeback(row, column);
+                let unroll = if writeback.is_light() {
+                    PIECE_UNROLL
+                } else {
+                    1
+                };
+                writeback.store_totals(sums.from(top, left), unroll);
             });
         });
     }

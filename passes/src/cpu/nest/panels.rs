@@ -3,9 +3,10 @@
 use super::{Block, Nest};
 use crate::{
     contraction::Role,
+    contraction::Side,
     cpu::{
-        Panel, axis::Span, call_outlined, decode, plan::Placement, pointer::Matrix,
-        scratch::SCALE_BYTES, walk::for_rows, window::Pixels, work::Scale,
+        Panel, axis::Span, call_outlined, decode, operands::Scale, plan::Placement,
+        pointer::Matrix, scratch::SCALE_BYTES, walk::for_rows, window::Pixels,
     },
 };
 use matrix_dialects::Index;
@@ -17,38 +18,38 @@ impl<'c> Nest<'_, 'c> {
     /// Where a tile finds its factor. `slot` counts the panels in the scratch memory.
     pub fn panel(
         &self,
-        side: usize,
+        side: Side,
         block: &Block<'_, 'c>,
         tile: Index<'c>,
         span: &Span<'c>,
         slot: Index<'c>,
     ) -> Panel<'c> {
-        let (axes, factor) = (&self.axes, &self.work.factors[side]);
-        let (plan, axis, first) = (axes.plan, &axes.widths[side], block.steps.start);
+        let (tiling, factor) = (&self.tiling, &self.operands.factors[side]);
+        let (plan, axis, first) = (tiling.plan, &tiling.widths[side], block.steps.start);
         let cells = match plan.placements[side] {
-            Placement::Scratch if side == 0 && self.scratch.blocks.whole_left.is_some() => {
-                let words = (tile * axes.depth.tiles + first) * axis.tile;
-                axes.cells(side, self.scratch.packed[side], words)
+            Placement::Scratch if side == Side::Lhs && self.scratch.blocks.whole_left.is_some() => {
+                let words = (tile * tiling.depth.tiles + first) * axis.tile;
+                tiling.cells(side, self.scratch.packed[side], words)
             }
             Placement::Scratch => {
                 let words = slot * axis.tile * self.scratch.blocks.steps;
-                axes.cells(side, self.scratch.packed[side], words)
+                tiling.cells(side, self.scratch.packed[side], words)
             }
-            Placement::Stored => axes.stored(side, factor, (block.batch, tile), first),
+            Placement::Stored => tiling.stored(side, factor, (block.batch, tile), first),
             Placement::InPlace => {
-                (factor.matrix(&[block.batch, span], [&axes.depth, axis])).from(first, 0)
+                (factor.matrix(&[block.batch, span], [&tiling.depth, axis])).from(first, 0)
             }
         };
-        let (b, groups) = (axes.b, self.scratch.blocks.groups);
+        let (b, groups) = (tiling.b, self.scratch.blocks.groups);
         let mut copies = (0..).map(|i| {
             let count = plan.copied_scales.map_or(0, |it| it[side]);
             self.scratch.scales[side].at((slot * count + i) * groups * axis.tile * SCALE_BYTES)
         });
         let scale = |it: &Scale<'c>| match it.packed {
             Some(repeats) => {
-                let all = axes.groups(axes.depth.tiles).unwrap_or(b.index(1));
-                let table = axes.table(side, &it.operand, (block.batch, tile), all, [repeats, 1]);
-                table.from(axes.groups(first).unwrap_or(b.index(0)), 0)
+                let all = tiling.groups(tiling.depth.tiles).unwrap_or(b.index(1));
+                let table = tiling.table(side, &it.operand, (block.batch, tile), all, [repeats, 1]);
+                table.from(tiling.groups(first).unwrap_or(b.index(0)), 0)
             }
             None => Matrix {
                 origin: (copies.next().expect("they never end")).cast(it.operand.origin.element),
@@ -57,29 +58,37 @@ impl<'c> Nest<'_, 'c> {
         };
         Panel {
             cells,
-            notes: self.scratch.notes[side].at(slot * groups * plan.note_bytes()),
+            compensation: self.scratch.compensation[side]
+                .at(slot * groups * plan.compensation_bytes()),
             slot,
             scales: self.scales(side).map(scale).collect(),
-            decoder: self.work.decoders[side].cloned(),
+            decoder: self.operands.decoders[side].cloned(),
         }
     }
 
-    fn scales(&self, side: usize) -> impl Iterator<Item = &Scale<'c>> {
-        self.work.scales.iter().filter(move |it| it.side == side)
+    fn scales(&self, side: Side) -> impl Iterator<Item = &Scale<'c>> {
+        self.operands
+            .scales
+            .iter()
+            .filter(move |it| it.side == side)
     }
 
     pub fn fill(
         &self,
-        side: usize,
+        side: Side,
         block: &Block<'_, 'c>,
         (tile, span): (Index<'c>, &Span<'c>),
         panel: &Panel<'c>,
     ) {
-        let (axes, factor, steps) = (&self.axes, &self.work.factors[side], block.step_count());
-        let plan = axes.plan;
+        let (tiling, factor, steps) = (
+            &self.tiling,
+            &self.operands.factors[side],
+            block.step_count(),
+        );
+        let plan = tiling.plan;
         match (plan.placements[side], plan.storage[side]) {
             (Placement::Scratch, Some(_)) => {
-                let cells = axes.stored(side, factor, (block.batch, tile), block.steps.start);
+                let cells = tiling.stored(side, factor, (block.batch, tile), block.steps.start);
                 let stored = Panel {
                     cells,
                     ..panel.clone()
@@ -90,16 +99,16 @@ impl<'c> Nest<'_, 'c> {
                 self.pack_image(side, block, span, panel.cells);
             }
             (Placement::Scratch, None) => {
-                axes.pack(side, factor, block, span, panel.cells, self.scratch.staging);
+                tiling.pack(side, factor, block, span, panel.cells, self.scratch.staging);
             }
             _ => {}
         }
     }
 
-    fn pack_image(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: Matrix<'c>) {
-        let (axes, image) = (&self.axes, &self.work.factors[side]);
-        let (b, plan, axis) = (axes.b, axes.plan, &axes.widths[side]);
-        let dimensions = self.work.dimensions.iter().zip(&image.strides);
+    fn pack_image(&self, side: Side, block: &Block<'_, 'c>, span: &Span<'c>, panel: Matrix<'c>) {
+        let (tiling, image) = (&self.tiling, &self.operands.factors[side]);
+        let (b, plan, axis) = (tiling.b, tiling.plan, &tiling.widths[side]);
+        let dimensions = self.operands.dimensions.iter().zip(&image.strides);
         let mut depths = dimensions.filter(|(it, _)| it.role == Role::K);
         let (_, &channel) = depths.next().expect("K is present");
         let window = depths.fold(vec![0], |starts, (it, stride)| {
@@ -121,24 +130,24 @@ impl<'c> Nest<'_, 'c> {
                 count: piece.size,
                 to: panel.at(0, first),
             };
-            plan.engine
+            plan.microkernel
                 .mark_inner(b, call_outlined(b, "matrix_pack", || pixels.pack()).0);
         });
     }
 
     /// Gives a panel its engine's notes, and its scales.
-    pub fn annotate(&self, side: usize, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
-        let (b, plan, steps) = (self.axes.b, self.axes.plan, block.step_count());
-        let Some(each) = self.work.groups.and(plan.group_steps) else {
-            return (plan.engine).take_notes(plan, side, panel, steps);
+    pub fn annotate(&self, side: Side, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
+        let (b, plan, steps) = (self.tiling.b, self.tiling.plan, block.step_count());
+        let Some(each) = self.operands.groups.and(plan.group_steps) else {
+            return (plan.microkernel).compute_compensation(plan, side, panel, steps);
         };
         b.for_each(0, steps / each, 1, |group| {
             let part = Panel {
                 cells: panel.cells.from(plan.stored_rows(side, group * each), 0),
-                notes: panel.notes.at(group * plan.note_bytes()),
+                compensation: panel.compensation.at(group * plan.compensation_bytes()),
                 ..panel.clone()
             };
-            (plan.engine).take_notes(plan, side, &part, b.index(each));
+            (plan.microkernel).compute_compensation(plan, side, &part, b.index(each));
         });
         let copies = self.scales(side).zip(&panel.scales);
         for (scale, &copy) in copies.filter(|(it, _)| it.packed.is_none()) {
@@ -154,12 +163,12 @@ impl<'c> Nest<'_, 'c> {
         span: &Span<'c>,
         to: Matrix<'c>,
     ) {
-        let (axes, source) = (&self.axes, &scale.operand);
-        let (b, axis) = (axes.b, &axes.widths[scale.side]);
-        let each = axes.plan.group_steps.expect("the plan has groups");
+        let (tiling, source) = (&self.tiling, &scale.operand);
+        let (b, axis) = (tiling.b, &tiling.widths[scale.side]);
+        let each = tiling.plan.group_steps.expect("the plan has groups");
         let groups = block.step_count() / each;
         let position = self
-            .work
+            .operands
             .dimensions
             .iter()
             .position(|it| it.role == Role::K);

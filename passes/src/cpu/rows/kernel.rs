@@ -308,6 +308,7 @@ impl<'c> Kernel<'_, 'c> {
                         self.settings.unit,
                         self.streaming.is_some(),
                     );
+                    self.settings.printer.print(b, "row", &walk);
                     b.when(
                         is_busy(sweep) | b.known_condition(self.sweeps.len() == 1),
                         || walk.emit(),

@@ -1,7 +1,7 @@
 //! One op of a kernel, and which elements of which buffers its loops reach.
 
 use crate::{
-    cpu::finish::works_on_idle_lanes,
+    cpu::writeback::works_on_idle_lanes,
     element::element_type,
     memory::{Access, Aliasing, LoopNest, Operand, reassociation, underlying_buffer},
 };

@@ -20,6 +20,7 @@ mod walk;
 pub use member::is_sliding_window;
 
 use super::vector::VectorUnit;
+use crate::plan_printer::PlanPrinter;
 use group::Group;
 use matrix_dialects::{Builder, Op, func};
 use member::Member;
@@ -33,6 +34,7 @@ pub struct Settings {
     /// The least work for a thread, if kernels are split.
     pub products_per_part: Option<i64>,
     pub checks: bool,
+    pub printer: PlanPrinter,
 }
 
 pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {

@@ -1,11 +1,14 @@
 //! A vector times a matrix where both are contiguous along K: a dot product for each result.
 
 use super::tile::load_widened;
-use crate::cpu::{
-    Engine, Panel,
-    finish::Finish,
-    lanes::{Lanes, Run, SingleVectors},
-    plan::Plan,
+use crate::{
+    contraction::Side,
+    cpu::{
+        Microkernel, Panel,
+        lanes::{Lanes, Run, SingleVectors},
+        plan::Plan,
+        writeback::Writeback,
+    },
 };
 use matrix_dialects::{Builder, Index, Value};
 
@@ -14,17 +17,17 @@ pub struct Dots {
     pub vector_bytes: i64,
 }
 
-impl Engine for Dots {
+impl Microkernel for Dots {
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         [lhs, rhs]: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        let (width, element) = (finish.extent[1], finish.accumulator());
-        let columns = finish.held()[1];
+        let (width, element) = (writeback.extent[1], writeback.accumulator());
+        let columns = writeback.held()[1];
         // Columns past the edge repeat the last one.
         let line = |column| rhs.cells.from(0, (width - 1).min(column));
         let lines: Vec<_> = (0..columns).map(line).collect();
@@ -34,9 +37,9 @@ impl Engine for Dots {
         let lanes = Lanes::Fixed(count);
 
         let add_products = |k: Index<'c>, run: SingleVectors<'c>, mut sums: Vec<Value<'c>>| {
-            let xs = load_widened(plan, 0, lhs.cells.at(k, 0), |it| run.load(it));
+            let xs = load_widened(plan, Side::Lhs, lhs.cells.at(k, 0), |it| run.load(it));
             for (line, sums) in lines.iter().zip(sums.chunks_mut(vectors as usize)) {
-                let ys = load_widened(plan, 1, line.at(k, 0), |it| run.load(it));
+                let ys = load_widened(plan, Side::Rhs, line.at(k, 0), |it| run.load(it));
                 for (sum, (&x, y)) in sums.iter_mut().zip(xs.iter().zip(ys)) {
                     *sum = plan.choice.instruction.update(b, *sum, [x, y]);
                 }
@@ -55,7 +58,7 @@ impl Engine for Dots {
         let total = |parts: &[Value<'c>]| parts.iter().copied().reduce(|x, y| b.add(x, y));
         let mut totals: Vec<_> = sums.chunks(vectors as usize).filter_map(total).collect();
         totals.resize(plan.tile[1] as usize, b.zero(lanes.of(element)));
-        finish.store_registers(vec![vec![add_up_lanes(b, totals)]]);
+        writeback.store_registers(vec![vec![add_up_lanes(b, totals)]]);
     }
 }
 

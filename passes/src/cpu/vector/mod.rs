@@ -4,15 +4,14 @@ mod dots;
 pub mod signs;
 mod tile;
 
-pub use tile::{Outer, add_in_groups, as_elements, sum_of_products};
+pub use tile::{Outer, as_elements, sum_of_products};
 
 use super::{
-    Subtarget,
-    instruction::{Choice, Instruction, Signs, numbers::*},
+    plan::instruction::{Choice, Instruction, Signs, numbers::*},
     plan::{Arrangement, Caches, Placement, Plan},
 };
 use crate::contraction::Problem;
-use crate::cpu::instruction::Spelling;
+use crate::cpu::plan::instruction::Spelling;
 use matrix_dialects::{arith, vector};
 use matrix_runtime::ElementType as Sum;
 
@@ -90,7 +89,11 @@ impl VectorUnit {
     }
 
     /// A matrix that multiplies a vector is read only once, so packing it pays only beforehand.
-    pub fn choose(&self, problem: &Problem, subtarget: &Subtarget) -> Option<Choice> {
+    pub fn choose(
+        &self,
+        problem: &Problem,
+        can_run: impl Fn(&Instruction) -> bool,
+    ) -> Option<Choice> {
         let is_thin = problem.require_outer_product().is_err();
         let packs = !is_thin || problem.has_constant_matrix();
         let fills_steps = |it: &Instruction| {
@@ -99,7 +102,7 @@ impl VectorUnit {
                 .is_none_or(|depth| depth % it.groups[0] == 0)
         };
         let is_usable = |it: &&Instruction| {
-            packs && it.suits(subtarget) && (it.plan.is_none() || !is_thin && fills_steps(it))
+            packs && can_run(it) && (it.plan.is_none() || !is_thin && fills_steps(it))
         };
         let table = self.grouped.iter().filter(is_usable).chain(INSTRUCTIONS);
         Choice::first(table, problem, Signs::RightCorrected)
@@ -203,7 +206,7 @@ impl VectorUnit {
             band_steps: self.band_steps.filter(|_| rhs.along_width),
             placements,
             decodes: problem.m.is_some_and(|m| m <= DECODED_ROWS),
-            note_words: signs::note_words(choice, tile),
+            compensation_words: signs::compensation_words(choice, tile),
             ..Plan::blocked(
                 if by_lane { &tile::ByLane } else { &self.outer },
                 choice,

@@ -3,14 +3,16 @@
 //! Packing adds a bias to it, `b′ = b + β`, so `Σ ab = Σ ab′ − β Σ a`. The last term is worked out
 //! once for each panel of the left factor, and the sums start from it.
 
-use super::add_in_groups;
-use crate::cpu::{Panel, instruction::Choice, plan::Plan};
 use crate::element::mlir_type;
+use crate::{
+    contraction::Side,
+    cpu::{Panel, lanes::add_in_groups, plan::Plan, plan::instruction::Choice},
+};
 use matrix_dialects::{Index, Value, arith};
 
 const TOGETHER: i64 = 8;
 
-pub fn note_words(choice: Choice, tile: [i64; 2]) -> i64 {
+pub fn compensation_words(choice: Choice, tile: [i64; 2]) -> i64 {
     if choice.formats[1].flipped {
         tile[0]
     } else {
@@ -18,9 +20,9 @@ pub fn note_words(choice: Choice, tile: [i64; 2]) -> i64 {
     }
 }
 
-pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+pub fn sum_rows<'c>(plan: &Plan, side: Side, panel: &Panel<'c>, steps: Index<'c>) {
     let (b, [left, right]) = (steps.builder(), plan.choice.formats);
-    if side != 0 || !right.flipped {
+    if side != Side::Lhs || !right.flipped {
         return;
     }
     let (word, per_step) = (b.int_type(32), plan.tile[0] * left.group / 4);
@@ -61,17 +63,17 @@ pub fn sum_rows<'c>(plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c
     let sums = add_words(whole, steps, 1, vec![sums])[0];
     let rows = add_in_groups(b, b.zero(word.vector(&[plan.tile[0]])), sums);
     panel
-        .notes
+        .compensation
         .cast(word)
         .store(b.with_int(arith::MULI, rows, -right.bias()));
 }
 
 /// The sums before their first product, row by row.
 pub fn starts<'c>(plan: &Plan, left: &Panel<'c>, [rows, vectors]: [i64; 2]) -> Vec<Value<'c>> {
-    let b = left.notes.b;
+    let b = left.compensation.b;
     let ty = mlir_type(b, plan.choice.instruction.accumulator).vector(&[plan.lanes]);
     let start = |row: i64| match plan.choice.formats[1].flipped {
-        true => b.broadcast(left.notes.cast(ty.element()).at(row).load(), ty),
+        true => b.broadcast(left.compensation.cast(ty.element()).at(row).load(), ty),
         false => b.zero(ty),
     };
     (0..rows)

@@ -1,18 +1,21 @@
 //! Outer products in vector registers: an element of one factor times a row of the other.
 
 use super::signs;
-use crate::cpu::{
-    Engine, Panel,
-    decode::{self, Consumer, Place},
-    finish::Finish,
-    instruction::{Instruction, ShortSums},
-    lanes::{Run, SingleVectors},
-    plan::{Placement, Plan},
-    pointer::{Cache, Pointer, convert},
-    scratch::CACHE_LINE,
-    walk::fold_rows,
-};
 use crate::element::mlir_type;
+use crate::{
+    contraction::Side,
+    cpu::{
+        Microkernel, Panel,
+        decode::{self, Consumer, Place},
+        lanes::{Run, SingleVectors, add_in_groups},
+        plan::instruction::{Instruction, ShortSums},
+        plan::{Placement, Plan},
+        pointer::{Cache, Pointer, convert},
+        scratch::CACHE_LINE,
+        walk::fold_rows,
+        writeback::Writeback,
+    },
+};
 use matrix_dialects::{Builder, Index, Type, Value, vector};
 
 const PREFETCHED_BYTES: i64 = 1024;
@@ -65,30 +68,10 @@ pub fn sum_of_products<'c>(
     add_in_groups(b, sum, b.mul(x, y))
 }
 
-/// Adds to each lane its own few neighbouring terms.
-pub fn add_in_groups<'c>(b: Builder<'c>, sum: Value<'c>, terms: Value<'c>) -> Value<'c> {
-    let count = terms.ty().vector_shape()[0];
-    let group = count / sum.ty().vector_shape()[0];
-    let every = |first| {
-        b.shuffle(
-            terms,
-            terms,
-            &Vec::from_iter((first..count).step_by(group as usize)),
-        )
-    };
-    match group {
-        1 => b.add(sum, terms),
-        _ => b.add(
-            sum,
-            (1..group).fold(every(0), |sums, i| b.add(sums, every(i))),
-        ),
-    }
-}
-
 /// Loads a factor's words in the accumulator's type, whether they were packed or not.
 pub fn load_widened<'c>(
     plan: &Plan,
-    side: usize,
+    side: Side,
     from: Pointer<'c>,
     load: impl FnOnce(Pointer<'c>) -> Vec<Value<'c>>,
 ) -> Vec<Value<'c>> {
@@ -120,7 +103,7 @@ impl<'c> Products<'_, 'c> {
     ) -> Vec<Value<'c>> {
         for (&line, sums) in self.lines.iter().zip(sums.chunks_mut(row.len())) {
             let (b, instruction) = (left.b, self.plan.choice.instruction);
-            let x = load_widened(self.plan, 0, left.at(line), |it| vec![it.load()])[0];
+            let x = load_widened(self.plan, Side::Lhs, left.at(line), |it| vec![it.load()])[0];
             let x = b.broadcast(x, row[0].ty());
             for (sum, &y) in sums.iter_mut().zip(row) {
                 *sum = match self.short {
@@ -187,8 +170,8 @@ impl Outer {
     }
 }
 
-impl Engine for Outer {
-    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+impl Microkernel for Outer {
+    fn for_one_row(&'static self) -> Option<&'static dyn Microkernel> {
         Some(self)
     }
 
@@ -198,10 +181,10 @@ impl Engine for Outer {
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        let [height, width] = finish.extent;
-        let [rows, columns] = finish.held();
+        let [height, width] = writeback.extent;
+        let [rows, columns] = writeback.held();
         let vectors = (columns + plan.lanes - 1) / plan.lanes;
         let starts = signs::starts(plan, &panels[0], [rows, vectors]);
         // Rows past the edge repeat the last one.
@@ -220,11 +203,11 @@ impl Engine for Outer {
             rows_ahead(plan, panels, self.prefetched_rows),
         );
         if is_packed {
-            finish.prefetch();
+            writeback.prefetch();
         }
 
         let sum_products = |limit, unroll| {
-            let run = SingleVectors::new(b, finish.lanes(), vectors, limit);
+            let run = SingleVectors::new(b, writeback.lanes(), vectors, limit);
             fold_rows(
                 steps,
                 unroll,
@@ -235,12 +218,14 @@ impl Engine for Outer {
                         trip.matrices[0].origin.at(row).prefetch(Cache::Second);
                     }
                     for step in 0..trip.rows {
-                        let [lhs, rhs] = [0, 1].map(|side| trip.matrices[side].at(step, 0));
+                        let [lhs, rhs] =
+                            Side::BOTH.map(|side| trip.matrices[side as usize].at(step, 0));
                         if is_packed && self.prefetches_panel {
                             prefetch_panel(plan, rhs, step);
                         }
-                        let row =
-                            load_widened(plan, 1, rhs, |it| self.load_row(&run, it, plan, vectors));
+                        let row = load_widened(plan, Side::Rhs, rhs, |it| {
+                            self.load_row(&run, it, plan, vectors)
+                        });
                         sums = products.add(lhs, &row, sums);
                     }
                     sums
@@ -248,7 +233,7 @@ impl Engine for Outer {
             )
         };
         if let Some(sums) = decode::sum_products(plan, panels, steps, [rows, vectors], &products) {
-            return store(finish, &sums, vectors);
+            return store(writeback, &sums, vectors);
         }
         let sums = b.choose(
             b.known_condition(is_packed) | width.equals(vectors * plan.lanes),
@@ -256,10 +241,16 @@ impl Engine for Outer {
             || sum_products(None, plan.unroll),
             || sum_products(Some(width), 1),
         );
-        store(finish, &products.sums(sums), vectors);
+        store(writeback, &products.sums(sums), vectors);
     }
 
-    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+    fn compute_compensation<'c>(
+        &self,
+        plan: &Plan,
+        side: Side,
+        panel: &Panel<'c>,
+        steps: Index<'c>,
+    ) {
         signs::sum_rows(plan, side, panel, steps);
     }
 }
@@ -267,8 +258,8 @@ impl Engine for Outer {
 /// The same on packed panels, where an instruction takes its element from a lane of a register.
 pub struct ByLane;
 
-impl Engine for ByLane {
-    fn for_one_row(&'static self) -> Option<&'static dyn Engine> {
+impl Microkernel for ByLane {
+    fn for_one_row(&'static self) -> Option<&'static dyn Microkernel> {
         Some(&Outer::PLAIN)
     }
 
@@ -278,9 +269,9 @@ impl Engine for ByLane {
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        let (held, lanes) = (finish.held(), plan.lanes);
+        let (held, lanes) = (writeback.held(), plan.lanes);
         let counts = held.map(|it| (it + lanes - 1) / lanes);
         let starts = signs::starts(plan, &panels[0], [held[0], counts[1]]);
         let sums = fold_rows(
@@ -290,9 +281,9 @@ impl Engine for ByLane {
             starts,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {
-                    let [column, row] = [0, 1].map(|side| {
-                        let run = SingleVectors::new(b, finish.lanes(), counts[side], None);
-                        load_widened(plan, side, trip.matrices[side].at(step, 0), |it| {
+                    let [column, row] = Side::BOTH.map(|side| {
+                        let run = SingleVectors::new(b, writeback.lanes(), counts[side], None);
+                        load_widened(plan, side, trip.matrices[side as usize].at(step, 0), |it| {
                             run.load(it)
                         })
                     });
@@ -307,16 +298,22 @@ impl Engine for ByLane {
                 })
             },
         );
-        store(finish, &sums, counts[1]);
+        store(writeback, &sums, counts[1]);
     }
 
-    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+    fn compute_compensation<'c>(
+        &self,
+        plan: &Plan,
+        side: Side,
+        panel: &Panel<'c>,
+        steps: Index<'c>,
+    ) {
         signs::sum_rows(plan, side, panel, steps);
     }
 }
 
-fn store<'c>(finish: &Finish<'_, 'c>, sums: &[Value<'c>], across: i64) {
-    finish.store_registers(sums.chunks(across as usize).map(<[_]>::to_vec).collect());
+fn store<'c>(writeback: &Writeback<'_, 'c>, sums: &[Value<'c>], across: i64) {
+    writeback.store_registers(sums.chunks(across as usize).map(<[_]>::to_vec).collect());
 }
 
 fn prefetch_panel(plan: &Plan, row: Pointer, step: i64) {

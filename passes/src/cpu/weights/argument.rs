@@ -1,18 +1,17 @@
 //! For a function `f` with arguments marked `matrix.packed`, adds `f_pack_N`, which packs argument
 //! N, and `f_packed`, which takes the results in their place.
 
-use super::Weights;
 use crate::{
     checks::require,
     contraction::{Contraction, Dimension},
     cpu::{
         KERNEL_STEM, call_outlined,
         decode::compress,
-        nest::{Axes, Block},
-        plan::{Placement, Plan},
+        nest::{Block, Tiling},
+        plan::{PackedLayout, Placement},
+        pointer::Operand,
         pointer::Pointer,
         scratch::{CACHE_LINE, Scratch, aligned_bytes, start_of, with_scratch},
-        work::Operand,
     },
     memory::{PACKED_MARK as MARK, fill, final_users},
 };
@@ -28,7 +27,7 @@ pub const PACKED_SUFFIX: &str = "_packed";
 
 /// What each contraction needs of the marked arguments, by function and position.
 #[derive(Default)]
-pub struct PackedArguments(RefCell<HashMap<(String, usize), Vec<Weights>>>);
+pub struct PackedArguments(RefCell<HashMap<(String, usize), Vec<PackedLayout>>>);
 
 fn marked(function: Op<'_>) -> Vec<Value<'_>> {
     let mut arguments = function.body().map(|it| it.arguments()).unwrap_or_default();
@@ -50,7 +49,7 @@ fn refusal(at: Op, argument: Value) -> Failed {
 }
 
 /// Where each of an argument's packed copies starts, and where the last one ends.
-fn borders(copies: &[Weights]) -> Vec<i64> {
+fn borders(copies: &[PackedLayout]) -> Vec<i64> {
     let ends = copies.iter().scan(0, |end, it| {
         *end += (it.bytes() as u64).next_multiple_of(CACHE_LINE as u64) as i64;
         Some(*end)
@@ -117,13 +116,10 @@ impl PackedArguments {
     pub fn reserve<'c>(
         &self,
         b: Builder<'c>,
-        plan: &Plan,
-        contraction: &Contraction<'c>,
-        side: usize,
+        weights: Option<PackedLayout>,
+        argument: Value<'c>,
     ) -> Result<Operand<'c>, Failed> {
-        let argument = contraction.factors()[side].view.buffer;
-        let weights = Weights::of(plan, contraction, side, &contraction.factors()[side].view)
-            .ok_or_else(|| refusal(argument.block().parent(), argument))?;
+        let weights = weights.ok_or_else(|| refusal(argument.block().parent(), argument))?;
         let mut all = self.0.borrow_mut();
         let copies = all.entry(key(argument)).or_default();
         let bytes = start_of(b, argument).cast(b.int_type(8));
@@ -193,7 +189,7 @@ impl PackedArguments {
 }
 
 /// A number that differs wherever the packed forms could.
-fn tag(target: &str, copies: &[Weights]) -> i64 {
+fn tag(target: &str, copies: &[PackedLayout]) -> i64 {
     let mut hasher = DefaultHasher::new();
     (env!("CARGO_PKG_VERSION"), target).hash(&mut hasher);
     copies.iter().for_each(|it| it.hash_layout(&mut hasher));
@@ -201,13 +197,13 @@ fn tag(target: &str, copies: &[Weights]) -> i64 {
 }
 
 /// It comes after the last copy.
-fn tag_in<'c>(b: Builder<'c>, packed: Value<'c>, copies: &[Weights]) -> Pointer<'c> {
+fn tag_in<'c>(b: Builder<'c>, packed: Value<'c>, copies: &[PackedLayout]) -> Pointer<'c> {
     start_of(b, packed)
         .at(borders(copies)[copies.len()])
         .cast(b.int_type(64))
 }
 
-fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64) -> Value<'c> {
+fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[PackedLayout], tag: i64) -> Value<'c> {
     let borders = borders(copies);
     let packed = aligned_bytes(b.index(borders[copies.len()] + CACHE_LINE));
     fill(b, packed, b.zero(b.int_type(8)));
@@ -232,9 +228,9 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64)
         }
         call_outlined(b, KERNEL_STEM, || {
             with_scratch(b, &wide, &dimensions, None, |scratch| {
-                wide.engine.enter(b, &|| {
-                    let axes = [&wide, &weights.plan].map(|it| Axes::new(b, it, &dimensions));
-                    pack_one(weights, &axes, [&from, &to], scratch);
+                wide.microkernel.enter(b, &|| {
+                    let tiling = [&wide, &weights.plan].map(|it| Tiling::new(b, it, &dimensions));
+                    pack_one(weights, &tiling, [&from, &to], scratch);
                 });
             });
         });
@@ -243,14 +239,14 @@ fn pack_all<'c>(b: Builder<'c>, source: Value<'c>, copies: &[Weights], tag: i64)
 }
 
 fn pack_one<'c>(
-    Weights { plan, side, .. }: &Weights,
-    [axes, stored]: &[Axes<'_, 'c>; 2],
+    PackedLayout { plan, side, .. }: &PackedLayout,
+    [tiling, stored]: &[Tiling<'_, 'c>; 2],
     [from, to]: [&Operand<'c>; 2],
     scratch: &Scratch<'c>,
 ) {
-    let (b, side, steps) = (scratch.staging.b, *side, axes.depth.tiles);
-    axes.batch.for_each(axes.batch.all(), |_, batch| {
-        axes.widths[side].for_each(axes.widths[side].all(), |tile, span| {
+    let (b, side, steps) = (scratch.staging.b, *side, tiling.depth.tiles);
+    tiling.batch.for_each(tiling.batch.all(), |_, batch| {
+        tiling.widths[side].for_each(tiling.widths[side].all(), |tile, span| {
             b.for_each(0, steps, scratch.blocks.steps, |first| {
                 let steps = first..steps.min(first + scratch.blocks.steps);
                 let (block, cells) = (
@@ -258,10 +254,10 @@ fn pack_one<'c>(
                     stored.stored(side, to, (batch, tile), first),
                 );
                 if plan.storage[side].is_none() {
-                    return axes.pack(side, from, &block, span, cells, scratch.staging);
+                    return tiling.pack(side, from, &block, span, cells, scratch.staging);
                 }
-                let panel = axes.cells(side, scratch.packed[side], b.index(0));
-                axes.pack(side, from, &block, span, panel, scratch.staging);
+                let panel = tiling.cells(side, scratch.packed[side], b.index(0));
+                tiling.pack(side, from, &block, span, panel, scratch.staging);
                 compress(
                     plan,
                     side,

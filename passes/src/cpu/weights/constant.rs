@@ -1,64 +1,53 @@
 //! Packs a constant factor, and its scales, while compiling.
 
-use super::Weights;
 use crate::{
-    contraction::{Contraction, Number, Role},
+    contraction::{Number, Role},
     cpu::{
-        plan::Plan,
+        plan::{Known, PackedLayout},
+        pointer::Operand,
         pointer::Pointer,
         scratch::{CACHE_LINE, start_of},
-        work::Operand,
     },
     element::element_type,
     memory::View,
 };
 use matrix_dialects::{Attribute, Builder, Op, attr, memref};
 use matrix_runtime::{Array, ElementType};
-use std::{collections::HashSet, fmt::Debug, iter::repeat_n};
-
-/// Padding or repeats may make a large constant at most this many times its size.
-const MOST_GROWTH: i64 = 4;
-const SMALL_BYTES: i64 = 64 << 10;
+use std::{collections::HashSet, fmt::Debug};
 
 /// On a constant, the layout and the name of each packed copy.
 const PACKED_MARK: &str = "matrix.was_packed";
 
-/// The packed copy of a factor, if that is a constant. It is stored as the plan has it.
-pub fn pack_constant<'c>(
-    b: Builder<'c>,
-    plan: &Plan,
-    contraction: &Contraction<'c>,
-    side: usize,
-) -> Option<Operand<'c>> {
-    let (factor, format) = (contraction.factors()[side], plan.choice.formats[side]);
-    let view = &factor.view;
-    let weights = Weights::of(plan, contraction, side, view)?;
-    let packed = |weights: &Weights, source: &Array| {
-        let layout = format!("{:?}", (format, plan.storage[side], order(weights)));
-        replace(b, view, &layout, || pack(weights, source))
+/// The packed copy of a constant factor.
+pub fn pack_constant<'c>(b: Builder<'c>, weights: &PackedLayout, view: &View<'c>) -> Operand<'c> {
+    let (plan, side) = (&weights.plan, weights.side);
+    let packed = |weights: &PackedLayout, source: &dyn Fn() -> Array| {
+        let layout = format!(
+            "{:?}",
+            (
+                plan.choice.formats[side],
+                plan.storage[side],
+                order(weights)
+            )
+        );
+        replace(b, view, &layout, || pack(weights, &source()))
     };
-    if let Some(element) = splat(view).filter(|_| weights.bytes() > SMALL_BYTES) {
-        return Some(Operand {
+    let source = Source::of(view).expect("the plan found a constant");
+    match weights.repeats_one_panel(source.known) {
+        true => Operand {
             has_one_panel: true,
-            ..weights.packed_at(packed(&one_panel(&weights), &element))
-        });
+            ..weights.packed_at(packed(&one_panel(weights), &|| source.stored()))
+        },
+        false => weights.packed_at(packed(weights, &|| source.elements())),
     }
-    let source = elements(view).filter(|it| weights.is_within(it))?;
-    let bits = plan.storage[side].map_or(format.cell_bits(), |it| it.number.element.bits());
-    let most_bytes = (source.len() as i64 * MOST_GROWTH * i64::from(bits) / 8).max(SMALL_BYTES);
-    // Weights with a decoder can't be read in any other way.
-    if !(1..=most_bytes).contains(&weights.bytes()) && factor.decoder.is_none() {
-        return None;
-    }
-    Some(weights.packed_at(packed(&weights, &source)))
 }
 
 /// A whole panel as deep as the weights, in which every element is a constant's first.
-fn one_panel(weights: &Weights) -> Weights {
+fn one_panel(weights: &PackedLayout) -> PackedLayout {
     let mut dimensions = weights.dimensions.clone();
     dimensions.retain(|it| it.0 == Role::K);
-    dimensions.push((weights.width_role(), weights.plan.widest(weights.side)));
-    Weights {
+    dimensions.push((weights.side.role(), weights.plan.widest(weights.side)));
+    PackedLayout {
         offset: 0,
         strides: vec![0; dimensions.len()],
         dimensions,
@@ -70,21 +59,20 @@ fn one_panel(weights: &Weights) -> Weights {
 /// that side's factor. Each element is there `repeats` times.
 pub fn pack_scales<'c>(
     b: Builder<'c>,
-    plan: &Plan,
-    contraction: &Contraction<'c>,
-    (side, view): (usize, &View<'c>),
+    weights: &PackedLayout,
+    view: &View<'c>,
     repeats: i64,
-) -> Option<Operand<'c>> {
-    let source = elements(view)?;
-    let weights = Weights::of(plan, contraction, side, view).filter(|it| it.is_within(&source))?;
-    let (groups, stride) = match contraction.has_groups {
-        true => weights.along(Role::K)[0],
-        false => (1, 0),
+) -> Operand<'c> {
+    let source = Source::of(view)
+        .expect("the plan found a constant")
+        .elements();
+    let (groups, stride) = match weights.plan.group_steps {
+        Some(_) => weights.along(Role::K)[0],
+        None => (1, 0),
     };
-    let (width, widest) = (source.element().bytes(), plan.widest(side));
-    let lanes = offsets(&weights, weights.width_role(), widest);
-    let batches = Vec::from_iter(offsets(&weights, Role::Batch, 1).into_iter().flatten());
-    (!lanes.is_empty() && !batches.is_empty() && groups * repeats > 0).then_some(())?;
+    let (width, widest) = (source.element().bytes(), weights.plan.widest(weights.side));
+    let lanes = weights.offsets(weights.side.role(), widest);
+    let batches = Vec::from_iter(weights.offsets(Role::Batch, 1).into_iter().flatten());
     let pack = || {
         let mut bytes = Vec::new();
         for batch in batches {
@@ -99,13 +87,13 @@ pub fn pack_scales<'c>(
         }
         (8 * width as u32, bytes)
     };
-    let layout = format!("scales {:?}", (groups, repeats, order(&weights)));
-    Some(weights.packed_at(replace(b, view, &layout, pack).cast(view.element())))
+    let layout = format!("scales {:?}", (groups, repeats, order(weights)));
+    weights.packed_at(replace(b, view, &layout, pack).cast(view.element()))
 }
 
 /// All that decides where packing puts each element.
-fn order(weights: &Weights) -> impl Debug {
-    let (plan, roles) = (&weights.plan, [Role::Batch, weights.width_role(), Role::K]);
+fn order(weights: &PackedLayout) -> impl Debug {
+    let (plan, roles) = (&weights.plan, [Role::Batch, weights.side.role(), Role::K]);
     let lines = roles.map(|role| (weights.along(role), weights.lines(role)));
     (
         weights.offset,
@@ -115,26 +103,57 @@ fn order(weights: &Weights) -> impl Debug {
     )
 }
 
-/// The one element of the constant that a view shows, if it is a splat.
-fn splat(view: &View) -> Option<Array> {
-    let element = element_type(view.buffer.ty()).filter(|&it| it != ElementType::I1)?;
-    let value = view.constant_global()?.attribute(attr::INITIAL_VALUE)?;
-    let bytes = value.splat().and(value.borrowed_storage())?;
-    Array::from_bytes(element, &[1], bytes).ok()
+/// The data of the constant that a view shows.
+struct Source<'c> {
+    element: ElementType,
+    bytes: &'c [u8],
+    known: Known,
 }
 
-/// All the elements of the constant that a view shows.
-fn elements(view: &View) -> Option<Array> {
-    let (global, ty) = (view.constant_global()?, view.buffer.ty());
-    let count = ty.shape().into_iter().product::<Option<i64>>()? as usize;
-    // MLIR keeps eight i1 to a byte.
-    let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
-    (ty == ty.element().memref(&ty.shape())).then_some(())?;
-    let bytes = global.attribute(attr::INITIAL_VALUE)?.borrowed_storage()?;
-    match bytes.len() == element.bytes() {
-        true => Array::from_bytes(element, &[count], &bytes.repeat(count)).ok(),
-        false => Array::from_bytes(element, &[count], bytes).ok(),
+impl<'c> Source<'c> {
+    fn of(view: &View<'c>) -> Option<Self> {
+        let (value, ty) = (
+            view.constant_global()?.attribute(attr::INITIAL_VALUE)?,
+            view.buffer.ty(),
+        );
+        // MLIR keeps eight i1 to a byte.
+        let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
+        (ty == ty.element().memref(&ty.shape())).then_some(())?;
+        let (bytes, count) = (
+            value.borrowed_storage()?,
+            ty.shape().into_iter().product::<Option<i64>>()?,
+        );
+        let is_splat = bytes.len() == element.bytes();
+        (is_splat || bytes.len() == count as usize * element.bytes()).then_some(Self {
+            element,
+            bytes,
+            known: Known { count, is_splat },
+        })
     }
+
+    /// The elements that it holds, of which a splat has one.
+    fn stored(&self) -> Array {
+        Array::from_bytes(
+            self.element,
+            &[self.bytes.len() / self.element.bytes()],
+            self.bytes,
+        )
+        .expect("the length fits")
+    }
+
+    fn elements(&self) -> Array {
+        let count = self.known.count as usize;
+        match self.known.is_splat {
+            true => Array::from_bytes(self.element, &[count], &self.bytes.repeat(count))
+                .expect("the length fits"),
+            false => self.stored(),
+        }
+    }
+}
+
+/// The elements of the constant that a view shows, if they can be read while compiling.
+pub fn known_elements(view: &View) -> Option<Known> {
+    Some(Source::of(view)?.known)
 }
 
 /// The copy in some layout of the constant that a view shows. `pack` runs if there is none yet.
@@ -214,21 +233,8 @@ pub fn erase_unread_globals<'c>(b: Builder<'c>, module: Op<'c>) {
     }
 }
 
-/// The offset of each element along a role, with `None` for the padding to whole tiles.
-fn offsets(weights: &Weights, role: Role, tile: i64) -> Vec<Option<i64>> {
-    let mut offsets = vec![0];
-    for (size, stride) in weights.along(role) {
-        let line = |start| (0..size).map(move |index| start + index * stride);
-        offsets = offsets.into_iter().flat_map(line).collect();
-    }
-    let size = weights.lines(role).1;
-    let padding = repeat_n(None, (-size).rem_euclid(tile) as usize);
-    let lines = offsets.chunks(size.max(1) as usize);
-    (lines.flat_map(|line| line.iter().copied().map(Some).chain(padding.clone()))).collect()
-}
-
 /// The bits in a cell, and the cells in the host's byte order.
-fn pack(weights: &Weights, source: &Array) -> (u32, Vec<u8>) {
+fn pack(weights: &PackedLayout, source: &Array) -> (u32, Vec<u8>) {
     let (plan, format) = (&weights.plan, weights.plan.choice.formats[weights.side]);
     let (group, widest) = (format.group as usize, plan.widest(weights.side));
     let (to, cell_bits, rows_per_cell, shares_bytes) = match plan.storage[weights.side] {
@@ -243,10 +249,10 @@ fn pack(weights: &Weights, source: &Array) -> (u32, Vec<u8>) {
     let places = (0..group).flat_map(|i| (0..rows_per_cell).map(move |row| i + row * group));
     let (places, width) = (Vec::from_iter(places), to.element.bytes());
     let encode = encoder(format.source, to, format.bias(), source);
-    let lanes = offsets(weights, weights.width_role(), widest);
-    let depths = offsets(weights, Role::K, plan.group());
+    let lanes = weights.offsets(weights.side.role(), widest);
+    let depths = weights.offsets(Role::K, plan.group());
     let (mut bytes, mut low_nibble) = (Vec::with_capacity(weights.bytes() as usize), None);
-    for batch in offsets(weights, Role::Batch, 1).into_iter().flatten() {
+    for batch in weights.offsets(Role::Batch, 1).into_iter().flatten() {
         for panel in lanes.chunks(widest as usize) {
             for rows in depths.chunks(places.len()) {
                 for &lane in panel {

@@ -4,7 +4,7 @@
 //! covers a tensor, undoes a read or misses another write. They overlook masks, permutations and
 //! vectors of lower rank. From indices that they can't compare, they conclude nothing.
 
-use super::masks::TransferOperands;
+use crate::memory::TransferOperands;
 use matrix_dialects::{
     Builder, Failed, Op, OpName, Options, Pass, PassBody, attr, builtin, vector,
 };

@@ -3,6 +3,7 @@
 //! They take a transfer inside a `vector.mask` for an unmasked one, and put new ops in that region,
 //! which may hold only one. They also judge a scalable transfer's bounds by its least size.
 
+use crate::memory::TransferOperands;
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, vector};
 
 pub static MASK_TRANSFERS: Pass = Pass {
@@ -11,32 +12,6 @@ pub static MASK_TRANSFERS: Pass = Pass {
     options: &[],
     body: PassBody::Rewrite(mask_all),
 };
-
-/// The operands of a `vector.transfer_read` or a `vector.transfer_write`.
-pub struct TransferOperands<'c> {
-    pub vector: Value<'c>,
-    /// A tensor or a memref.
-    pub array: Value<'c>,
-    pub indices: Vec<Value<'c>>,
-    pub mask: Option<Value<'c>>,
-}
-
-impl<'c> TransferOperands<'c> {
-    pub fn of(op: Op<'c>) -> Option<Self> {
-        let (vector, array_group) = match op.name() {
-            vector::TRANSFER_READ => (op.result(), 0),
-            vector::TRANSFER_WRITE => (op.operand(0), 1),
-            _ => return None,
-        };
-        let groups = op.operand_groups();
-        Some(Self {
-            vector,
-            array: groups[array_group][0],
-            indices: groups[array_group + 1].clone(),
-            mask: groups[3].first().copied(),
-        })
-    }
-}
 
 fn mask_all<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for mut op in root.walk() {

@@ -4,4 +4,4 @@ mod indices;
 mod masks;
 
 pub use indices::{HIDE_INDICES, REVEAL_INDICES};
-pub use masks::{MASK_TRANSFERS, TransferOperands};
+pub use masks::MASK_TRANSFERS;

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     cpu::is_kernel,
+    exports::{C_WRAPPER_PREFIX, WANTS_WRAPPER},
     sme,
-    to_llvm::functions::{C_WRAPPER_PREFIX, WANTS_WRAPPER},
 };
 use matrix_dialects::{Op, Value, attr, llvm};
 

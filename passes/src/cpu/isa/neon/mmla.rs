@@ -1,12 +1,15 @@
 //! The microkernel for instructions that multiply two rows by two columns.
 
-use crate::cpu::{
-    Engine, Panel,
-    finish::Finish,
-    instruction::Choice,
-    plan::{Caches, Plan},
-    vector::signs,
-    walk::fold_rows,
+use crate::{
+    contraction::Side,
+    cpu::{
+        Microkernel, Panel,
+        plan::instruction::Choice,
+        plan::{Caches, Plan},
+        vector::signs,
+        walk::fold_rows,
+        writeback::Writeback,
+    },
 };
 use matrix_dialects::{Builder, Index, Value};
 
@@ -17,25 +20,28 @@ const LANES: i64 = 4;
 pub fn plan(choice: Choice, caches: Caches) -> Plan {
     Plan {
         unroll: 2,
-        note_words: signs::note_words(choice, TILE),
+        compensation_words: signs::compensation_words(choice, TILE),
         ..Plan::blocked(&Mmla, choice, TILE, LANES, caches)
     }
 }
 
 struct Mmla;
 
-impl Engine for Mmla {
+impl Microkernel for Mmla {
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        let [height, width] = finish.held();
+        let [height, width] = writeback.held();
         let (down, across) = ((height + 1) / 2, (width + LANES - 1) / LANES * 2);
-        let (words, sum) = (b.int_type(32), finish.lanes().of(finish.accumulator()));
+        let (words, sum) = (
+            b.int_type(32),
+            writeback.lanes().of(writeback.accumulator()),
+        );
         let of_rows = signs::starts(plan, &panels[0], [2 * down, 1]);
         let block =
             |rows: &[Value<'c>]| vec![b.shuffle(rows[0], rows[1], &[0, 1, 4, 5]); across as usize];
@@ -47,12 +53,13 @@ impl Engine for Mmla {
             starts,
             |trip, sums| {
                 (0..trip.rows).fold(sums, |mut sums, step| {
-                    let pair = |side: usize, i: i64| {
-                        (trip.matrices[side].at(step, 2 * i).cast(words)).load_like(sum, None)
+                    let pair = |side: Side, i: i64| {
+                        (trip.matrices[side as usize].at(step, 2 * i).cast(words))
+                            .load_like(sum, None)
                     };
-                    let rows = Vec::from_iter((0..down).map(|i| pair(0, i)));
+                    let rows = Vec::from_iter((0..down).map(|i| pair(Side::Lhs, i)));
                     for j in 0..across {
-                        let columns = pair(1, j);
+                        let columns = pair(Side::Rhs, j);
                         let below = sums.iter_mut().skip(j as usize).step_by(across as usize);
                         for (sum, &rows) in below.zip(&rows) {
                             *sum = plan.choice.instruction.update(b, *sum, [rows, columns]);
@@ -74,10 +81,16 @@ impl Engine for Mmla {
                 .flat_map(both_rows)
                 .take(height as usize),
         );
-        finish.store_registers(rows);
+        writeback.store_registers(rows);
     }
 
-    fn take_notes<'c>(&self, plan: &Plan, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
+    fn compute_compensation<'c>(
+        &self,
+        plan: &Plan,
+        side: Side,
+        panel: &Panel<'c>,
+        steps: Index<'c>,
+    ) {
         signs::sum_rows(plan, side, panel, steps);
     }
 }

@@ -3,9 +3,9 @@
 mod mmla;
 
 use super::{Cpu, ToLlvm};
-use crate::cpu::instruction::Spelling::Intrinsic;
+use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::cpu::{
-    instruction::{Instruction, numbers::*},
+    plan::instruction::{Instruction, numbers::*},
     vector::{VectorUnit, as_elements},
 };
 use matrix_dialects::{Builder, Value};

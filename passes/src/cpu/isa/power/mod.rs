@@ -1,14 +1,15 @@
 //! Power10: rank-k updates of eight 4×4 accumulators.
 
+mod ger;
 mod signs;
 mod tile;
 
 use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
-use crate::cpu::instruction::Spelling;
-use crate::cpu::instruction::Spelling::Intrinsic;
+use crate::cpu::plan::instruction::Spelling;
+use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::{
     cpu::{
-        instruction::{Choice, Instruction, Signs, numbers::*},
+        plan::instruction::{Choice, Instruction, Signs, numbers::*},
         plan::{Caches, Plan},
         vector::{Outer, VectorUnit, as_elements},
     },
@@ -76,7 +77,7 @@ static VSX: VectorUnit = VectorUnit {
         packed_unroll: 8,
         prefetched_rows: 1,
         prefetches_panel: false,
-        load_pair: Some(tile::load_pair),
+        load_pair: Some(ger::load_pair),
     },
     ..VectorUnit::new("vsx", VECTOR_BYTES, 32, [32, 1024])
 };
@@ -115,7 +116,7 @@ fn plan(choice: Choice, caches: Caches) -> Plan {
     let corrects = choice.formats.iter().any(|format| format.flipped);
     Plan {
         unroll: 8,
-        note_words: if corrects { tile[0] * lanes } else { 0 },
+        compensation_words: if corrects { tile[0] * lanes } else { 0 },
         ..Plan::blocked(&tile::Mma, choice, tile, lanes, caches)
     }
 }

@@ -7,8 +7,11 @@
 //! A small group of products wouldn't repay a subtraction for each of its sums. So there the
 //! accumulators start from `−β·Σ a`, which one 16-bit outer product gives.
 
-use super::tile::Ger;
-use crate::cpu::{Panel, plan::Plan, walk::fold_rows};
+use super::ger::Ger;
+use crate::{
+    contraction::Side,
+    cpu::{Panel, plan::Plan, walk::fold_rows},
+};
 use matrix_dialects::{Builder, Index, Value, arith, attr, llvm, ppc_mma, vector};
 
 /// `Σ a` is split at this bit, so that both its parts and their factors fit in 16 bits.
@@ -32,7 +35,7 @@ pub fn starts<'c>(ger: Ger<'_, 'c>, left: &Panel<'c>, [down, across]: [i64; 2]) 
     let factors = b.int(words, low << SPLIT << 16 | low & 0xffff);
     let start = |i: i64| {
         let sums = left
-            .notes
+            .compensation
             .cast(words.element())
             .at(i * 4)
             .load_like(words, None);
@@ -49,8 +52,8 @@ fn distinct<'c>(b: Builder<'c>, vector: Value<'c>) -> Value<'c> {
         .value(vector.ty())
 }
 
-fn note_split_sums<'c>(ger: Ger<'_, 'c>, panel: &Panel<'c>, steps: Index<'c>) {
-    let (b, count) = (ger.b, ger.plan.tile[0] / ger.width(0));
+fn compute_split_sums<'c>(ger: Ger<'_, 'c>, panel: &Panel<'c>, steps: Index<'c>) {
+    let (b, count) = (ger.b, ger.plan.tile[0] / ger.width(Side::Lhs));
     let zeros = vec![b.zero(b.int_type(32).vector(&[4])); count as usize];
     let sums = fold_rows(
         steps,
@@ -59,7 +62,9 @@ fn note_split_sums<'c>(ger: Ger<'_, 'c>, panel: &Panel<'c>, steps: Index<'c>) {
         zeros,
         |trip, sums| {
             (0..trip.rows).fold(sums, |sums, step| {
-                let rows = ger.load(0, trip.matrices[0].at(step, 0), count).into_iter();
+                let rows = ger
+                    .load(Side::Lhs, trip.matrices[0].at(step, 0), count)
+                    .into_iter();
                 let add = |(row, sum): (_, Value<'c>)| {
                     b.intrinsic("llvm.ppc.altivec.vsum4sbs", &[row, sum], &[sum.ty()])[0]
                 };
@@ -70,17 +75,17 @@ fn note_split_sums<'c>(ger: Ger<'_, 'c>, panel: &Panel<'c>, steps: Index<'c>) {
     for (i, sum) in (0_i64..).zip(sums) {
         let high = b.with_int(arith::SHLI, b.with_int(arith::SHRSI, sum, SPLIT), 16);
         let low = b.with_int(arith::ANDI, sum, (1 << SPLIT) - 1);
-        (panel.notes.cast(b.int_type(32)).at(i * 4)).store(b.add(high, low));
+        (panel.compensation.cast(b.int_type(32)).at(i * 4)).store(b.add(high, low));
     }
 }
 
-pub fn take_notes<'c>(ger: Ger<'_, 'c>, side: usize, panel: &Panel<'c>, steps: Index<'c>) {
-    let (b, plan, other) = (ger.b, ger.plan, 1 - side);
+pub fn compute_compensation<'c>(ger: Ger<'_, 'c>, side: Side, panel: &Panel<'c>, steps: Index<'c>) {
+    let (b, plan, other) = (ger.b, ger.plan, side.other());
     let biases = plan.choice.formats.map(|format| format.bias());
     if biases[other] == 0 {
         return;
     } else if starts_corrected(plan) {
-        return note_split_sums(ger, panel, steps);
+        return compute_split_sums(ger, panel, steps);
     }
     let bias = b.int(ger.vector(other), plan.choice.formats[other].bias_bits());
     let mut counts = [1; 2];
@@ -96,16 +101,16 @@ pub fn take_notes<'c>(ger: Ger<'_, 'c>, side: usize, panel: &Panel<'c>, steps: I
             operands
         },
     );
-    let notes = if side == 0 {
+    let compensation = if side == Side::Lhs {
         rows.concat()
     } else {
         let both = (steps * (plan.group() * biases[0] * biases[1])).to_int(64);
         let both = b.broadcast(b.resize(both, b.int_type(32), true), rows[0][0].ty());
         rows[0].iter().map(|&sums| b.sub(sums, both)).collect()
     };
-    for (i, note) in (0..).zip(notes) {
-        let words = panel.notes.cast(note.ty().element());
-        words.at(i * plan.lanes).store(note);
+    for (i, term) in (0..).zip(compensation) {
+        let words = panel.compensation.cast(term.ty().element());
+        words.at(i * plan.lanes).store(term);
     }
 }
 
@@ -115,18 +120,22 @@ pub fn correct<'c>(
     panels: &[Panel<'c>; 2],
     rows: &mut [Vec<Value<'c>>],
 ) {
-    for (side, panel) in panels.iter().enumerate() {
-        if !plan.choice.formats[1 - side].flipped || starts_corrected(plan) {
+    for (side, panel) in Side::BOTH.into_iter().zip(panels) {
+        if !plan.choice.formats[side.other()].flipped || starts_corrected(plan) {
             continue;
         }
         let ty = rows[0][0].ty();
-        let note = |i: usize| {
-            (panel.notes.cast(ty.element()).at(i as i64 * plan.lanes)).load_like(ty, None)
+        let term = |i: usize| {
+            (panel
+                .compensation
+                .cast(ty.element())
+                .at(i as i64 * plan.lanes))
+            .load_like(ty, None)
         };
-        let notes: Vec<_> = (0..[rows.len(), rows[0].len()][side]).map(note).collect();
+        let compensation: Vec<_> = (0..[rows.len(), rows[0].len()][side]).map(term).collect();
         for (i, row) in rows.iter_mut().enumerate() {
             for (j, sums) in row.iter_mut().enumerate() {
-                *sums = b.sub(*sums, notes[[i, j][side]]);
+                *sums = b.sub(*sums, compensation[[i, j][side]]);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Lets the function round a contraction hold ZA and streaming mode, so that a loop enters them once.
 
 use crate::{
-    cpu::{KERNEL_STEM, attention::is_in_block, finish::calls_libm},
+    cpu::{KERNEL_STEM, attention::is_in_block, writeback::calls_libm},
     sme::{has_own_state, lends_za, mark_owner},
 };
 use matrix_dialects::{Builder, Op, OpName, affine, attr, func, llvm, scf, vector};

@@ -8,15 +8,15 @@ mod tile;
 mod za;
 
 use super::{Cpu, MatrixEngine, OneRow, ToLlvm, neon::NEON};
-use crate::cpu::instruction::Spelling;
+use crate::cpu::plan::instruction::Spelling;
 use crate::{
     cpu::{
-        instruction::{Choice, Instruction, Signs, numbers::*},
+        plan::instruction::{Choice, Instruction, Signs, numbers::*},
         plan::{Caches, Plan, USUAL_SCALE},
     },
+    exports::FINISH_WRAPPERS,
     option,
     sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
-    to_llvm::FINISH_WRAPPERS,
 };
 use matrix_dialects::{arm_sme, pipeline};
 use matrix_runtime::{ElementType as Sum, machine::AARCH64};

@@ -7,17 +7,18 @@ use super::{
     tile::Sme,
     za::{Direction, Za, all_lanes, full_lanes},
 };
-use crate::cpu::instruction::Spelling::Intrinsic;
+use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::{
     cpu::{
-        Engine, Panel,
+        Microkernel, Panel,
         decode::{self, Consumer, LookUp, Place},
-        finish::Finish,
-        instruction::{Choice, Instruction, numbers::*},
         lanes::{Lanes, Run, SingleVectors},
+        opaque::opaque_index,
         pack::Packing,
+        plan::instruction::{Choice, Instruction, numbers::*},
         plan::{Caches, Plan},
-        walk::{Trip, for_rows, opaque},
+        walk::{Trip, for_rows},
+        writeback::Writeback,
     },
     element::mlir_type,
 };
@@ -156,14 +157,14 @@ impl<'c> Consumer<'c> for Products<'_, 'c> {
     }
 }
 
-impl Engine for Row {
+impl Microkernel for Row {
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
         let (has_groups, vectors) = (self.0.has_groups, plan.tile[1] / plan.lanes);
         let words = Cell::new(None);
@@ -181,7 +182,7 @@ impl Engine for Row {
             let offsets = |step| {
                 let firsts = (0..vectors).step_by(GROUP as usize);
                 Vec::from_iter(
-                    firsts.map(|i| opaque(cells[1].strides[0] * step + lanes.count(b) * i)),
+                    firsts.map(|i| opaque_index(cells[1].strides[0] * step + lanes.count(b) * i)),
                 )
             };
             let (offsets, nothing) = (
@@ -208,15 +209,15 @@ impl Engine for Row {
         };
         let sums = decode::sum_products(plan, panels, steps, [1, vectors], &products);
         let rows = [sums.unwrap_or_else(as_packed)];
-        if let Some(group) = &finish.group {
+        if let Some(group) = &writeback.group {
             group.add_registers(&rows);
             let groups = rows[0].chunks(GROUP as usize).filter(|_| has_groups);
             return groups.for_each(|it| convert_together(b, it));
         }
-        let run = SingleVectors::new(b, finish.lanes(), vectors, Some(finish.extent[1]));
-        let as_vectors = || finish.store(&run, &rows, b.index(0));
-        b.if_else(finish.takes_vectors(), as_vectors, || {
-            finish.store_scalars(&rows[0])
+        let run = SingleVectors::new(b, writeback.lanes(), vectors, Some(writeback.extent[1]));
+        let as_vectors = || writeback.store(&run, &rows, b.index(0));
+        b.if_else(writeback.takes_vectors(), as_vectors, || {
+            writeback.store_scalars(&rows[0])
         });
     }
 

@@ -1,12 +1,19 @@
 //! SME2's lookup of nibbles in ZT0, which gives two or four vectors at a time.
 
-use super::{tile::Sme, za::full_lanes};
-use crate::cpu::{Engine, decode::LookUp, lanes::Lanes, pointer::Pointer, weights::new_constant};
+use super::za::full_lanes;
+use crate::cpu::{
+    Microkernel, decode::LookUp, lanes::Lanes, pointer::Pointer, weights::new_constant,
+};
 use matrix_dialects::{Builder, Type};
 
 /// Fills ZT0 with each nibble's value as an integer or an `f32`. No call may come before its last
 /// use, since a callee is free to change it.
-pub fn look_up<'c>(b: Builder<'c>, element: Type<'c>, signed: bool) -> LookUp<'c> {
+pub fn look_up<'c>(
+    sme: &'static dyn Microkernel,
+    b: Builder<'c>,
+    element: Type<'c>,
+    signed: bool,
+) -> LookUp<'c> {
     let entry = |nibble: i32| {
         let number = if signed { nibble << 28 >> 28 } else { nibble };
         match element.is_float() {
@@ -27,9 +34,7 @@ pub fn look_up<'c>(b: Builder<'c>, element: Type<'c>, signed: bool) -> LookUp<'c
                 let count = Lanes::Scalable(16 * vectors / per_register).count(b);
                 vec![from.load_like(bytes.of(byte), bytes.mask(b.index(0), count))]
             }
-            count => Sme { has_groups: true }
-                .run(b, bytes, count, None)
-                .load(from),
+            count => sme.run(b, bytes, count, None).load(from),
         };
         let together = vectors.min(per_register).min(4);
         let name = format!("llvm.aarch64.sme.luti4.lane.zt.x{together}");

@@ -7,16 +7,18 @@ use super::{
     za::{Direction, SLICE_GROUP, Za, all_lanes, full_lanes},
 };
 use crate::{
+    contraction::Side,
     cpu::{
-        Engine, Panel, call_outlined,
+        Microkernel, Panel, call_outlined,
         decode::LookUp,
-        finish::Finish,
         groups::GroupSums,
         lanes::{Lanes, Run, SingleVectors},
+        opaque::opaque_index,
         pack::Packing,
         plan::{Placement, Plan},
         pointer::Matrix,
-        walk::{for_rows, opaque},
+        walk::for_rows,
+        writeback::Writeback,
     },
     element::mlir_type,
     sme::{mark_kernel, mark_owner},
@@ -41,7 +43,7 @@ impl Sme {
     fn load_steps<'c>(
         &self,
         plan: &Plan,
-        side: usize,
+        side: Side,
         panel: Matrix<'c>,
         steps: i64,
     ) -> Vec<Vec<Value<'c>>> {
@@ -63,7 +65,7 @@ impl Sme {
 
     fn accumulate<'c>(&self, plan: &Plan, panels: [Matrix<'c>; 2], steps: i64) {
         let b = panels[0].origin.b;
-        let [lhs, rhs] = [0, 1].map(|side| self.load_steps(plan, side, panels[side], steps));
+        let [lhs, rhs] = Side::BOTH.map(|side| self.load_steps(plan, side, panels[side], steps));
         for (lhs, rhs) in lhs.iter().zip(&rhs) {
             let pairs = lhs.iter().flat_map(|&x| rhs.iter().map(move |&y| (x, y)));
             for (tile, (x, y)) in (0..).zip(pairs) {
@@ -81,16 +83,16 @@ impl Sme {
         &self,
         za: Za<'c>,
         group: &GroupSums<'_, 'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
         [down, across]: [i64; 2],
     ) {
         let (b, scales) = (za.side().builder(), group.column_scales(across));
-        let run = SingleVectors::new(b, finish.lanes(), across, None);
+        let run = SingleVectors::new(b, writeback.lanes(), across, None);
         let by_rows = group.by_rows();
         let bands =
             (0..down).flat_map(|band| by_rows.iter().map(move |it| it.from(za.side() * band, 0)));
         // A tile has whole groups of slices, and the totals have room for them all.
-        let rows = finish.extent[0].min(za.side()).round_up(SLICE_GROUP);
+        let rows = writeback.extent[0].min(za.side()).round_up(SLICE_GROUP);
         for_rows(rows, SLICE_GROUP, &Vec::from_iter(bands), |trip| {
             for (band, by_rows) in (0..).zip(trip.matrices.chunks(by_rows.len())) {
                 let sums = za.read(
@@ -106,52 +108,57 @@ impl Sme {
         });
     }
 
-    fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, finish: &Finish<'_, 'c>) {
-        let za = Za::new(b, finish.accumulator(), self.has_groups);
+    fn finish<'c>(&self, b: Builder<'c>, plan: &Plan, writeback: &Writeback<'_, 'c>) {
+        let za = Za::new(b, writeback.accumulator(), self.has_groups);
         let [down, across] = plan.tile.map(|width| width / plan.lanes);
-        if let Some(group) = &finish.group {
-            let add = |bands| self.add_group(za, group, finish, [bands, across]);
-            return b.if_else(finish.extent[0].at_most(za.side()), || add(1), || add(down));
+        if let Some(group) = &writeback.group {
+            let add = |bands| self.add_group(za, group, writeback, [bands, across]);
+            return b.if_else(
+                writeback.extent[0].at_most(za.side()),
+                || add(1),
+                || add(down),
+            );
         }
-        let for_rows = |unroll, store: &dyn Fn(&Finish<'_, 'c>, &[Vec<Value<'c>>])| {
+        let for_rows = |unroll, store: &dyn Fn(&Writeback<'_, 'c>, &[Vec<Value<'c>>])| {
             for band in 0..down {
                 let top = za.side() * band;
-                let rows = top..top + za.slices(top, finish.extent[0]);
-                finish.for_rows(rows, unroll, |trip, finish| {
+                let rows = top..top + za.slices(top, writeback.extent[0]);
+                writeback.for_rows(rows, unroll, |trip, writeback| {
                     let tiles = band * across..(band + 1) * across;
-                    store(finish, &za.read(Direction::Horizontal, tiles, trip));
+                    store(writeback, &za.read(Direction::Horizontal, tiles, trip));
                 });
             }
         };
         let as_vectors = || {
-            let has_groups = self.has_groups && has_room_for_groups(finish, across);
-            let run = Self { has_groups }.run(b, finish.lanes(), across, Some(finish.extent[1]));
-            let unroll = if finish.is_light() { SLICE_GROUP } else { 1 };
-            for_rows(unroll, &|finish, rows| {
-                finish.store(&*run, rows, b.index(0))
+            let has_groups = self.has_groups && has_room_for_groups(writeback, across);
+            let run =
+                Self { has_groups }.run(b, writeback.lanes(), across, Some(writeback.extent[1]));
+            let unroll = if writeback.is_light() { SLICE_GROUP } else { 1 };
+            for_rows(unroll, &|writeback, rows| {
+                writeback.store(&*run, rows, b.index(0))
             });
         };
-        let as_scalars = || for_rows(1, &|finish, rows| finish.store_scalars(&rows[0]));
-        b.if_else(finish.takes_vectors(), as_vectors, as_scalars);
+        let as_scalars = || for_rows(1, &|writeback, rows| writeback.store_scalars(&rows[0]));
+        b.if_else(writeback.takes_vectors(), as_vectors, as_scalars);
     }
 }
 
 /// When registers run short LLVM moves a loaded group, and it can overwrite the group as it goes.
 /// So groups are loaded only where they and the sums take no more than half the registers.
-fn has_room_for_groups(finish: &Finish, across: i64) -> bool {
-    !finish.has_epilogue() && 2 * SLICE_GROUP * across <= REGISTERS / 2
+fn has_room_for_groups(writeback: &Writeback, across: i64) -> bool {
+    !writeback.has_epilogue() && 2 * SLICE_GROUP * across <= REGISTERS / 2
 }
 
-impl Engine for Sme {
+impl Microkernel for Sme {
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        Za::new(b, finish.accumulator(), self.has_groups).zero();
+        Za::new(b, writeback.accumulator(), self.has_groups).zero();
         let together = LARGEST_GROUP * plan.lanes / plan.tile[0];
         let offsets = |step| {
             let offsets = panels.each_ref().map(|it| it.cells.strides[0] * step);
@@ -161,8 +168,8 @@ impl Engine for Sme {
                 plan.tile[0] == plan.tile[1] && plan.placements[0] == plan.placements[1],
             ) {
                 (false, _) => offsets,
-                (true, true) => [opaque(offsets[0]); 2],
-                (true, false) => offsets.map(opaque),
+                (true, true) => [opaque_index(offsets[0]); 2],
+                (true, false) => offsets.map(opaque_index),
             }
         };
         let offsets: Vec<_> = (0..plan.unroll)
@@ -176,15 +183,15 @@ impl Engine for Sme {
             |trip| {
                 let together = together.min(trip.rows);
                 for offsets in &offsets[..(trip.rows / together) as usize] {
-                    let panel = |side: usize| Matrix {
-                        origin: trip.matrices[side].origin.at(offsets[side]),
-                        ..trip.matrices[side]
+                    let panel = |side: Side| Matrix {
+                        origin: trip.matrices[side as usize].origin.at(offsets[side]),
+                        ..trip.matrices[side as usize]
                     };
-                    self.accumulate(plan, [0, 1].map(panel), together);
+                    self.accumulate(plan, Side::BOTH.map(panel), together);
                 }
             },
         );
-        self.finish(b, plan, finish);
+        self.finish(b, plan, writeback);
     }
 
     /// Rows go into ZA, and columns come out.
@@ -222,7 +229,7 @@ impl Engine for Sme {
     }
 
     fn look_up<'c>(&self, b: Builder<'c>, element: Type<'c>, signed: bool) -> LookUp<'c> {
-        table::look_up(b, element, signed)
+        table::look_up(&Sme { has_groups: true }, b, element, signed)
     }
 
     fn run<'c>(

@@ -4,8 +4,9 @@ use super::GRANULE_BYTES;
 use crate::{
     cpu::{
         lanes::{Lanes, Run, SingleVectors},
+        opaque::opaque_index,
         pointer::Matrix,
-        walk::{Trip, for_rows, opaque},
+        walk::{Trip, for_rows},
     },
     element::element_bytes,
 };
@@ -110,7 +111,7 @@ impl<'c> Za<'c> {
             });
         }
         // A store from ZA takes its offset in a register.
-        let offset = |i| opaque(to.strides[0] * (i / across) + self.side() * (i % across));
+        let offset = |i| opaque_index(to.strides[0] * (i / across) + self.side() * (i % across));
         let offsets: Vec<_> = (0..SLICE_GROUP * across).map(offset).collect();
         let op = match self.element.bits() {
             Some(32) => arm_sme::INTR_ST1W_VERT,

@@ -2,14 +2,15 @@
 
 use crate::{
     checks::require,
+    contraction::Side,
     cpu::{
-        Engine, Panel,
-        finish::Finish,
-        instruction::{Choice, Instruction},
+        Microkernel, Panel,
+        plan::instruction::{Choice, Instruction},
         plan::{Caches, Plan},
         pointer::Pointer,
         scratch::start_of,
         walk::for_rows,
+        writeback::Writeback,
     },
 };
 use matrix_dialects::{Builder, Index, Value, attr, llvm, memref};
@@ -59,24 +60,27 @@ fn transfer<'c>(instruction: &str, number: i64, at: Pointer<'c>, stride_bytes: I
     );
 }
 
-impl Engine for Amx {
+impl Microkernel for Amx {
     fn multiply<'c>(
         &self,
         b: Builder<'c>,
         plan: &Plan,
         panels: &[Panel<'c>; 2],
         steps: Index<'c>,
-        finish: &Finish<'_, 'c>,
+        writeback: &Writeback<'_, 'c>,
     ) {
-        let counts = finish.held().map(|it| (it + TILE_ROWS - 1) / TILE_ROWS);
+        let counts = writeback.held().map(|it| (it + TILE_ROWS - 1) / TILE_ROWS);
         let grid = || (0..counts[0]).flat_map(|i| (0..counts[1]).map(move |j| (2 * i + j, [i, j])));
         grid().for_each(|(sums, _)| _ = b.intrinsic("llvm.x86.tilezero", &[tile(b, sums)], &[]));
-        let strides = [b.index(ROW_BYTES), plan.panel_width(b, 1) * 4];
+        let strides = [b.index(ROW_BYTES), plan.panel_width(b, Side::Rhs) * 4];
         for_rows(steps, 1, &panels.each_ref().map(|it| it.cells), |trip| {
             for (sums, place) in grid() {
                 // Each tile is loaded just before its first use.
-                for side in (0..2).filter(|&side| place[1 - side] == 0) {
-                    let from = trip.matrices[side].at(0, place[side] * TILE_ROWS);
+                for side in Side::BOTH
+                    .into_iter()
+                    .filter(|&side| place[side.other()] == 0)
+                {
+                    let from = trip.matrices[side as usize].at(0, place[side] * TILE_ROWS);
                     transfer(
                         "llvm.x86.tileloadd64",
                         FACTOR_TILES[side] + place[side],
@@ -92,12 +96,12 @@ impl Engine for Amx {
                 );
             }
         });
-        let spilled = finish.spilled();
+        let spilled = writeback.spilled();
         for (sums, [i, j]) in grid() {
             let to = spilled.at(i * TILE_ROWS, j * TILE_ROWS);
             transfer("llvm.x86.tilestored64", sums, to, spilled.strides[0] * 4);
         }
-        finish.store_from(spilled, 1);
+        writeback.store_from(spilled, 1);
     }
 
     fn prepare(&self, b: Builder) {

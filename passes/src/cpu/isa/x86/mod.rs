@@ -7,10 +7,10 @@ pub use model::MODEL_X86;
 
 use super::{Bf16, Cpu, ToLlvm};
 use crate::contraction::Number;
-use crate::cpu::instruction::Spelling;
-use crate::cpu::instruction::Spelling::Intrinsic;
+use crate::cpu::plan::instruction::Spelling;
+use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::cpu::{
-    instruction::{Instruction, ShortSums, numbers::*},
+    plan::instruction::{Instruction, ShortSums, numbers::*},
     vector::{Outer, VectorUnit, as_elements, sum_of_products},
 };
 use matrix_dialects::{Builder, Type, Value, arith, vector};

@@ -1,7 +1,7 @@
 //! Lets kernels for AVX-512, VNNI and AMX run on a CPU that lacks them, since QEMU has none of the three.
 
 use super::{BF16_DOT, BYTE_DOT, BYTE_PAIRS, WORD_PAIRS, amx::SYSTEM_CALL};
-use crate::cpu::{pointer::reinterpret, vector::add_in_groups};
+use crate::cpu::{lanes::add_in_groups, pointer::reinterpret};
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, func};
 
 pub static MODEL_X86: Pass = Pass {

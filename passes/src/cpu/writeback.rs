@@ -3,12 +3,13 @@
 use super::{
     groups::GroupSums,
     lanes::{Lanes, Run, SingleVectors},
+    operands::{Initial, Operands},
     plan::Plan,
+    pointer::Operand,
     pointer::{Cache, Matrix, Pointer, convert},
     walk::{Trip, for_each_run, for_rows},
-    work::{Initial, Operand, Work},
 };
-use crate::element::mlir_type;
+use crate::{contraction::Side, element::mlir_type};
 use matrix_dialects::{Builder, Condition, Index, Op, OpName, Type, Value, arith, math};
 use std::ops::Range;
 
@@ -33,10 +34,10 @@ const INLINE_MATH: &[OpName] = &[
 
 /// One tile's way out.
 #[derive(Clone)]
-pub struct Finish<'a, 'c> {
+pub struct Writeback<'a, 'c> {
     b: Builder<'c>,
     plan: &'a Plan,
-    work: &'a Work<'a, 'c>,
+    operands: &'a Operands<'a, 'c>,
     /// The rows and columns that lie inside the result.
     pub extent: [Index<'c>; 2],
     start: Option<Matrix<'c>>,
@@ -50,10 +51,10 @@ pub struct Finish<'a, 'c> {
     pub group: Option<GroupSums<'a, 'c>>,
 }
 
-impl<'a, 'c> Finish<'a, 'c> {
+impl<'a, 'c> Writeback<'a, 'c> {
     pub fn new(
         plan: &'a Plan,
-        work: &'a Work<'a, 'c>,
+        operands: &'a Operands<'a, 'c>,
         tile_of: impl Fn(&Operand<'c>) -> Matrix<'c>,
         extent: [Index<'c>; 2],
         ends: [Condition<'c>; 2],
@@ -63,15 +64,15 @@ impl<'a, 'c> Finish<'a, 'c> {
         Self {
             b,
             plan,
-            work,
+            operands,
             extent,
-            start: match &work.initial {
+            start: match &operands.initial {
                 Initial::Read(operand) => Some(tile_of(operand)),
                 _ => None,
             },
-            sum: tile_of(&work.sum),
-            inputs: work.inputs.iter().map(&tile_of).collect(),
-            outputs: work.outputs.iter().map(&tile_of).collect(),
+            sum: tile_of(&operands.sum),
+            inputs: operands.inputs.iter().map(&tile_of).collect(),
+            outputs: operands.outputs.iter().map(&tile_of).collect(),
             ends,
             spill: spill.cast(mlir_type(b, plan.choice.instruction.accumulator)),
             group: None,
@@ -107,7 +108,7 @@ impl<'a, 'c> Finish<'a, 'c> {
 
     /// The rows and columns that have to be computed: fewer than a tile if that is static.
     pub fn held(&self) -> [i64; 2] {
-        [0, 1].map(|side| self.extent[side].known().unwrap_or(self.plan.tile[side]))
+        Side::BOTH.map(|side| self.extent[side].known().unwrap_or(self.plan.tile[side]))
     }
 
     /// Asks for the sums' memory, a vector at a time.
@@ -121,17 +122,17 @@ impl<'a, 'c> Finish<'a, 'c> {
     }
 
     pub fn has_epilogue(&self) -> bool {
-        !self.work.epilogue.is_identity()
+        !self.operands.epilogue.is_identity()
     }
 
     pub fn is_light(&self) -> bool {
-        self.work.epilogue.ops().len() <= LIGHT_EPILOGUE
+        self.operands.epilogue.ops().len() <= LIGHT_EPILOGUE
     }
 
     /// Whether [`store`](Self::store) can be given vectors.
     pub fn takes_vectors(&self) -> Condition<'c> {
         let is_safe = |op: &Op| works_on_idle_lanes(*op, self.plan.scalable);
-        let safe = self.work.epilogue.ops().iter().all(is_safe);
+        let safe = self.operands.epilogue.ops().iter().all(is_safe);
         let read = self.start.iter().chain(&self.inputs);
         let read = read.filter(|matrix| !matrix.strides[1].is(0));
         let matrices = read.chain(&self.outputs).chain([&self.sum]);
@@ -163,7 +164,7 @@ impl<'a, 'c> Finish<'a, 'c> {
 
     /// Finishes the first rows from `column` on, as far as `run` goes.
     pub fn store(&self, run: &dyn Run<'c>, rows: &[Vec<Value<'c>>], column: Index<'c>) {
-        let (b, work, sums) = (self.b, self.work, rows.concat());
+        let (b, operands, sums) = (self.b, self.operands, rows.concat());
         let (like, per_row) = (sums[0].ty(), rows[0].len());
         let load = |matrix: &Matrix<'c>| -> Vec<Value<'c>> {
             let load_row = |row: i64| match matrix.strides[1].is(0) {
@@ -183,12 +184,12 @@ impl<'a, 'c> Finish<'a, 'c> {
         };
 
         let [is_first, is_last] = self.ends;
-        let started = || match &work.initial {
+        let started = || match &operands.initial {
             Initial::Zero => sums.clone(),
             Initial::Fill(value) => plus(vec![b.broadcast(*value, like); sums.len()]),
             _ => plus(load(self.start.as_ref().unwrap_or(&self.sum))),
         };
-        let totals = match work.initial {
+        let totals = match operands.initial {
             Initial::Sum => started(),
             _ => b.choose(is_first, &vec![like; sums.len()], started, || {
                 plus(load(&self.sum))
@@ -201,7 +202,7 @@ impl<'a, 'c> Finish<'a, 'c> {
             let inputs: Vec<_> = self.inputs.iter().map(load).collect();
             let results = totals.iter().enumerate().map(|(i, &total)| {
                 let elements: Vec<_> = inputs.iter().map(|input| input[i]).collect();
-                work.epilogue.apply(b, total, &elements)
+                operands.epilogue.apply(b, total, &elements)
             });
             let results: Vec<_> = results.collect();
             for (i, output) in self.outputs.iter().enumerate() {

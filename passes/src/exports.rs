@@ -9,7 +9,7 @@ use std::collections::HashSet;
 /// What the name of a public function's C wrapper starts with.
 pub const C_WRAPPER_PREFIX: &str = "_mlir_ciface_";
 
-pub(super) const WANTS_WRAPPER: &str = "llvm.emit_c_interface";
+pub const WANTS_WRAPPER: &str = "llvm.emit_c_interface";
 const INTERNAL: &str = "#llvm.linkage<internal>";
 
 pub static CHOOSE_EXPORTS: Pass = Pass {

@@ -1,11 +1,13 @@
 //! Upstream's `convert-vector-to-llvm`, with an option for each CPU engine.
 
-use super::{FINISH_WRAPPERS, to_loops, to_single_rows, vectors::chooses_row_at_run_time};
+use super::LOWER_CONTRACTIONS;
 use crate::{
-    LOWER_CONTRACTIONS, option,
+    exports::FINISH_WRAPPERS,
+    option,
     ppc_mma::CARRY_IN_VECTORS,
     prepare::{MASK_TRANSFERS, is_contraction},
     sme,
+    to_llvm::{chooses_row_at_run_time, to_loops, to_single_rows},
 };
 use matrix_dialects::{
     Failed, Key, Op, Options, Pass, PassBody, Pipeline, arith, builtin, pipeline,

@@ -1,6 +1,7 @@
 //! A CPU target with its triple, its CPU and its features settled.
 
-use super::isa::{CPUS, Cpu};
+use super::{CPUS, Cpu};
+use crate::cpu::plan::instruction::Instruction;
 use crate::option;
 use matrix_dialects::{
     Options,
@@ -232,9 +233,12 @@ impl Subtarget {
         self.features.get(feature) == Some(&true)
     }
 
-    /// Whether kernels may use the instructions of a feature.
-    pub(crate) fn can_use(&self, feature: &str) -> bool {
-        self.has(feature) && (self.description.system_allows)(&self.triple, feature)
+    pub(crate) fn can_run(&self, instruction: &Instruction) -> bool {
+        let allows = |feature| (self.description.system_allows)(&self.triple, feature);
+        instruction
+            .features
+            .iter()
+            .all(|it| self.has(it) && allows(it))
     }
 
     /// Whether its code may be in streaming mode, and own ZA.

@@ -1,15 +1,17 @@
 //! Where each tile's cells lie, in scratch memory and in weights that were packed whole.
 
 use crate::{
+    contraction::Side,
     contraction::{Dimension, Role},
     cpu::{
         axis::{Axis, Span},
         call_outlined,
         pack::Packing,
         plan::Plan,
+        pointer::Operand,
         pointer::{Matrix, Pointer},
         stage::Strip,
-        work::Operand,
+        threads::Part,
     },
     element::mlir_type,
 };
@@ -17,7 +19,7 @@ use matrix_dialects::{Builder, Index};
 use std::ops::Range;
 
 /// A contraction's dimensions, cut as a plan has them.
-pub struct Axes<'a, 'c> {
+pub struct Tiling<'a, 'c> {
     pub b: Builder<'c>,
     pub plan: &'a Plan,
     pub batch: Axis<'c>,
@@ -39,7 +41,7 @@ impl<'c> Block<'_, 'c> {
     }
 }
 
-impl<'a, 'c> Axes<'a, 'c> {
+impl<'a, 'c> Tiling<'a, 'c> {
     pub fn new(b: Builder<'c>, plan: &'a Plan, dimensions: &[Dimension<'c>]) -> Self {
         let width = |side| plan.tile_width(b, side);
         Self {
@@ -47,15 +49,35 @@ impl<'a, 'c> Axes<'a, 'c> {
             plan,
             batch: Axis::new(plan, dimensions, Role::Batch, b.index(1)),
             widths: [
-                Axis::new(plan, dimensions, Role::M, width(0)),
-                Axis::new(plan, dimensions, Role::N, width(1)),
+                Axis::new(plan, dimensions, Role::M, width(Side::Lhs)),
+                Axis::new(plan, dimensions, Role::N, width(Side::Rhs)),
             ],
             depth: Axis::new(plan, dimensions, Role::K, b.index(plan.group())),
         }
     }
 
+    /// A part's batches, tiles of rows and tiles of columns. Columns are cut before rows,
+    /// since parts with the same columns would each pack them.
+    pub fn share(&self, part: Part<'c>) -> [Range<Index<'c>>; 3] {
+        let (batch, [rows, columns]) = (&self.batch, &self.widths);
+        let cuts_well =
+            |tiles: Index<'c>| (tiles % part.count).equals(0) | tiles.at_least(part.count * 4);
+        let by_batch = cuts_well(batch.tiles) | batch.tiles.at_least(rows.tiles.max(columns.tiles));
+        let by_columns = cuts_well(columns.tiles) | columns.tiles.at_least(rows.tiles);
+        let cuts = [
+            (batch, by_batch),
+            (rows, !by_batch & !by_columns),
+            (columns, !by_batch & by_columns),
+        ];
+        cuts.map(|(axis, is_cut)| {
+            let border = |number| axis.tiles * number / part.count;
+            is_cut.select(border(part.number), 0)
+                ..is_cut.select(border(part.number + 1), axis.tiles)
+        })
+    }
+
     /// A panel that starts so many words into some memory.
-    pub fn cells(&self, side: usize, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
+    pub fn cells(&self, side: Side, memory: Pointer<'c>, words: Index<'c>) -> Matrix<'c> {
         let (b, plan, format) = (self.b, self.plan, self.plan.choice.formats[side]);
         let width = plan.panel_width(b, side);
         let per_word = b.index(plan.group() / format.per_cell());
@@ -71,7 +93,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     /// are as wide as the widest tile, so the layout is the same at every vector length.
     fn first_lane(
         &self,
-        side: usize,
+        side: Side,
         packed: &Operand<'c>,
         (batch, tile): (&Span<'c>, Index<'c>),
         rows: Index<'c>,
@@ -91,7 +113,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     /// The same as a matrix, where so many cells hold so many lanes.
     pub fn table(
         &self,
-        side: usize,
+        side: Side,
         packed: &Operand<'c>,
         place: (&Span<'c>, Index<'c>),
         rows: Index<'c>,
@@ -107,7 +129,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     /// Where one tile's cells lie in a factor that was packed whole, from some step on.
     pub fn stored(
         &self,
-        side: usize,
+        side: Side,
         packed: &Operand<'c>,
         place: (&Span<'c>, Index<'c>),
         step: Index<'c>,
@@ -134,7 +156,7 @@ impl<'a, 'c> Axes<'a, 'c> {
     /// Packs one tile's share of a block, in a function that other kernels can share.
     pub fn pack(
         &self,
-        side: usize,
+        side: Side,
         factor: &Operand<'c>,
         block: &Block<'_, 'c>,
         tile: &Span<'c>,
@@ -164,7 +186,7 @@ impl<'a, 'c> Axes<'a, 'c> {
                 };
                 packing.emit();
             });
-            self.plan.engine.mark_inner(self.b, function);
+            self.plan.microkernel.mark_inner(self.b, function);
         });
     }
 }

@@ -1,12 +1,26 @@
 //! What a CPU target decides before any IR changes.
 
-use super::{Engine, instruction::Choice, lanes::Lanes};
-use crate::contraction::{Number, Role};
+mod display;
+mod fit;
+pub mod instruction;
+mod layout;
+mod packed;
+
+pub use fit::scale_layout;
+pub use layout::{Known, Layouts, ViewLayout};
+pub use packed::PackedLayout;
+
+use super::{Microkernel, lanes::Lanes};
+use crate::{
+    contraction::Side,
+    contraction::{Number, Role},
+};
+use instruction::Choice;
 use matrix_dialects::{Builder, Index};
 use matrix_runtime::ElementType;
 use num_integer::{div_ceil, gcd, lcm};
 
-/// How weights are kept where that is narrower than their [`Format`](super::instruction::Format).
+/// How weights are kept where that is narrower than their [`Format`](instruction::Format).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Storage {
     pub number: Number,
@@ -50,7 +64,7 @@ pub struct Arrangement {
 /// A kernel's shape. With a scalable engine, widths are per 128 bits of vector length.
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub engine: &'static dyn Engine,
+    pub microkernel: &'static dyn Microkernel,
     pub choice: Choice,
     /// The rows and columns that the accumulators hold.
     pub tile: [i64; 2],
@@ -76,11 +90,11 @@ pub struct Plan {
     /// Whether an operand isn't contiguous across the lines that are joined.
     pub has_seams: bool,
     /// The side whose factor is the image of a convolution, if it is packed a window at a time.
-    pub image: Option<usize>,
+    pub image: Option<Side>,
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel, for each group of its sums.
-    pub note_words: i64,
+    pub compensation_words: i64,
     /// Whether the engine reads a right factor from its [`Storage`].
     pub decodes: bool,
     /// Whether the engine can look nibbles up in a table.
@@ -125,14 +139,14 @@ impl Plan {
     /// A plan that packs both factors, so that a panel of the left one takes up to half the first
     /// cache and a block of the right one half the second.
     pub fn blocked(
-        engine: &'static dyn Engine,
+        microkernel: &'static dyn Microkernel,
         choice: Choice,
         tile: [i64; 2],
         lanes: i64,
         caches: Caches,
     ) -> Self {
         let plan = Self {
-            engine,
+            microkernel,
             choice,
             tile,
             lanes,
@@ -148,7 +162,7 @@ impl Plan {
             has_seams: false,
             image: None,
             spill_rows: tile[0],
-            note_words: 0,
+            compensation_words: 0,
             decodes: false,
             looks_up: false,
             storage: [None; 2],
@@ -174,7 +188,7 @@ impl Plan {
         let is_narrow = |role: usize, size: i64| match self.tile.get(role) {
             Some(tile) => {
                 let tile = tile
-                    * if self.is_scalable(role) {
+                    * if self.is_scalable(Side::BOTH[role]) {
                         USUAL_SCALE
                     } else {
                         1
@@ -220,7 +234,7 @@ impl Plan {
     }
 
     /// Keeps one side's weights as the numbers that they are. `steps` are all those along K.
-    pub fn storing(mut self, side: usize, number: Number, steps: i64) -> Self {
+    pub fn storing(mut self, side: Side, number: Number, steps: i64) -> Self {
         let rows = self.group_steps.unwrap_or(steps) * self.rows_per_step(side);
         let (bits, is_nibble) = (
             self.choice.formats[side].cell_bits(),
@@ -236,12 +250,12 @@ impl Plan {
             rows_per_cell,
             is_looked_up,
         });
-        self.placements[side] = match side == 1 && self.decodes {
+        self.placements[side] = match side == Side::Rhs && self.decodes {
             true => Placement::Stored,
             false => Placement::Scratch,
         };
         self.block_bytes = match (side, self.placements[side]) {
-            (0, _) => self.block_bytes,
+            (Side::Lhs, _) => self.block_bytes,
             (_, Placement::Stored) => i64::from(i32::MAX),
             _ => self.block_bytes.min(MOST_EXPANDED_BYTES),
         };
@@ -252,11 +266,17 @@ impl Plan {
     pub fn for_one_row(&self) -> Self {
         let mut plan = *self;
         plan.joined[0] = false;
-        if let Some(engine) = self.engine.for_one_row() {
-            (plan.engine, plan.tile[0], plan.placements[1]) = (engine, 1, Placement::Stored);
+        if let Some(microkernel) = self.microkernel.for_one_row() {
+            (plan.microkernel, plan.tile[0], plan.placements[1]) =
+                (microkernel, 1, Placement::Stored);
             plan.block_bytes = i64::from(i32::MAX);
         }
         plan
+    }
+
+    /// Whether a factor is a constant or a marked argument that is packed before any call.
+    pub fn is_packed_beforehand(&self, side: Side) -> bool {
+        self.placements[side] == Placement::Stored || self.storage[side].is_some()
     }
 
     /// A block's steps are a multiple of this.
@@ -266,20 +286,20 @@ impl Plan {
     }
 
     /// Where the other factor's words are longer, a step is several rows of this side's panel.
-    pub fn rows_per_step(&self, side: usize) -> i64 {
+    pub fn rows_per_step(&self, side: Side) -> i64 {
         self.group() / self.choice.formats[side].group
     }
 
     /// How far some steps take the engine down the cells of its panel.
-    pub fn stored_rows<'c>(&self, side: usize, steps: Index<'c>) -> Index<'c> {
+    pub fn stored_rows<'c>(&self, side: Side, steps: Index<'c>) -> Index<'c> {
         match (self.placements[side], self.storage[side]) {
             (Placement::Stored, Some(it)) => steps * self.rows_per_step(side) / it.rows_per_cell,
             _ => steps,
         }
     }
 
-    pub fn note_bytes(&self) -> i64 {
-        self.note_words * self.choice.word_bytes()
+    pub fn compensation_bytes(&self) -> i64 {
+        self.compensation_words * self.choice.word_bytes()
     }
 
     pub fn joins(&self, role: Role) -> bool {
@@ -292,12 +312,12 @@ impl Plan {
     }
 
     /// A lone row stays one at any vector length.
-    pub fn is_scalable(&self, side: usize) -> bool {
+    pub fn is_scalable(&self, side: Side) -> bool {
         self.scalable && self.tile[side] > 1
     }
 
     /// A tile's rows (side 0) or columns (side 1) at the longest vector length.
-    pub fn widest(&self, side: usize) -> i64 {
+    pub fn widest(&self, side: Side) -> i64 {
         self.tile[side]
             * if self.is_scalable(side) {
                 LARGEST_SCALE
@@ -306,12 +326,12 @@ impl Plan {
             }
     }
 
-    pub fn tile_width<'c>(&self, b: Builder<'c>, side: usize) -> Index<'c> {
+    pub fn tile_width<'c>(&self, b: Builder<'c>, side: Side) -> Index<'c> {
         Lanes::new(self.tile[side], self.is_scalable(side)).count(b)
     }
 
     /// The words in one step of a packed panel.
-    pub fn panel_width<'c>(&self, b: Builder<'c>, side: usize) -> Index<'c> {
+    pub fn panel_width<'c>(&self, b: Builder<'c>, side: Side) -> Index<'c> {
         match self.placements[side] {
             Placement::Stored => b.index(self.widest(side)),
             _ => self.tile_width(b, side),
@@ -328,7 +348,7 @@ mod tests {
     use super::*;
     use crate::{
         contraction::Problem,
-        cpu::{Subtarget, instruction::numbers::F16},
+        cpu::{Subtarget, plan::instruction::numbers::F16},
     };
 
     #[test]

@@ -1,22 +1,12 @@
 //! A contraction as a kernel sees it: addresses and strides in place of memrefs.
 
-use super::{
-    axis::{Axis, Span},
-    pointer::{Matrix, Pointer},
-};
+use super::pointer::Operand;
 use crate::{
+    contraction::Side,
     contraction::{Contraction, Decoder, Dimension, Epilogue, Groups, Role, Start},
     memory::View,
 };
-use matrix_dialects::{Builder, Index, Value};
-
-#[derive(Clone)]
-pub struct Operand<'c> {
-    pub origin: Pointer<'c>,
-    pub strides: Vec<Index<'c>>,
-    /// Whether it is a packed splat, whose first panel stands for them all.
-    pub has_one_panel: bool,
-}
+use matrix_dialects::{Builder, Value};
 
 #[derive(Clone)]
 pub enum Initial<'c> {
@@ -30,14 +20,14 @@ pub enum Initial<'c> {
 /// An element for each group, and each row or column of one side.
 #[derive(Clone)]
 pub struct Scale<'c> {
-    pub side: usize,
+    pub side: Side,
     pub operand: Operand<'c>,
     /// How often each element is repeated, if it was packed while compiling.
     pub packed: Option<i64>,
 }
 
 #[derive(Clone)]
-pub struct Work<'a, 'c> {
+pub struct Operands<'a, 'c> {
     pub dimensions: &'a [Dimension<'c>],
     pub factors: [Operand<'c>; 2],
     pub decoders: [Option<&'a Decoder<'c>>; 2],
@@ -51,32 +41,12 @@ pub struct Work<'a, 'c> {
     pub outputs: Vec<Operand<'c>>,
 }
 
-impl<'c> Operand<'c> {
-    pub fn of(b: Builder<'c>, view: &View<'c>) -> Self {
-        Self {
-            origin: Pointer::to_view(b, view),
-            strides: view.strides.clone(),
-            has_one_panel: false,
-        }
-    }
-
-    /// The part that starts where these spans do, along the innermost dimensions of two axes.
-    pub fn matrix(&self, spans: &[&Span<'c>], axes: [&Axis<'c>; 2]) -> Matrix<'c> {
-        let indices = spans.iter().flat_map(|span| &span.start);
-        Matrix {
-            origin: indices.fold(self.origin, |origin, &(position, index)| {
-                origin.at(self.strides[position] * index)
-            }),
-            strides: axes.map(|axis| self.strides[axis.inner.expect("M, N and K are present")]),
-        }
-    }
-}
-
-/// The side and the view of each of [`Work::scales`].
+/// The side and the view of each of [`Operands::scales`].
 pub fn scales<'a, 'c>(
     contraction: &'a Contraction<'c>,
-) -> impl Iterator<Item = (usize, &'a View<'c>)> {
-    let factors = contraction.factors().into_iter().enumerate();
+) -> impl Iterator<Item = (Side, &'a View<'c>)> {
+    let factors = contraction.factors();
+    let factors = Side::BOTH.into_iter().zip(factors);
     let of_decoders = factors.flat_map(|(side, factor)| {
         let inputs = factor.decoder.iter().flat_map(|it| &it.formula.inputs);
         inputs.map(move |view| (side, view))
@@ -84,11 +54,18 @@ pub fn scales<'a, 'c>(
     let of_groups = contraction.groups.iter().flat_map(|it| &it.term.inputs);
     of_decoders.chain(of_groups.map(|view| {
         let mut columns = contraction.positions(Role::N).into_iter();
-        (usize::from(columns.any(|i| !view.strides[i].is(0))), view)
+        (
+            if columns.any(|i| !view.strides[i].is(0)) {
+                Side::Rhs
+            } else {
+                Side::Lhs
+            },
+            view,
+        )
     }))
 }
 
-impl<'a, 'c> Work<'a, 'c> {
+impl<'a, 'c> Operands<'a, 'c> {
     pub fn of(b: Builder<'c>, contraction: &'a Contraction<'c>) -> Self {
         let sum = Operand::of(b, &contraction.sum);
         let operand = |view: &View<'c>| match *view == contraction.sum {

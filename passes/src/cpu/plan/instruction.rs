@@ -1,10 +1,10 @@
 //! The lines of a target's table of instructions, and the choice of one for a problem.
 
-use super::{
-    Subtarget,
-    plan::{Caches, Plan},
+use super::{Caches, Plan};
+use crate::{
+    contraction::Side,
+    contraction::{Number, Problem},
 };
-use crate::contraction::{Number, Problem};
 use matrix_dialects::{Builder, OpName, Value};
 use matrix_runtime::ElementType;
 
@@ -144,17 +144,13 @@ impl Instruction {
         }
     }
 
-    pub fn suits(&self, subtarget: &Subtarget) -> bool {
-        self.features.iter().all(|it| subtarget.can_use(it))
-    }
-
     pub fn update<'c>(&self, b: Builder<'c>, sums: Value<'c>, words: [Value<'c>; 2]) -> Value<'c> {
         self.update
             .expect("a vector unit's instruction has an emitter")(b, self, sums, words)
     }
 
-    fn format(&self, side: usize, source: Number, bits: u32, signs: Signs) -> Option<Format> {
-        if side == 1 && self.rhs_bits.is_some_and(|most| bits > most) {
+    fn format(&self, side: Side, source: Number, bits: u32, signs: Signs) -> Option<Format> {
+        if side == Side::Rhs && self.rhs_bits.is_some_and(|most| bits > most) {
             return None;
         }
         let packed = [self.lhs, self.rhs][side];
@@ -166,7 +162,7 @@ impl Instruction {
         let is_corrected = match signs {
             Signs::Exact => false,
             // A wider instruction takes either sign of narrower integers as it is.
-            Signs::RightCorrected => side == 1 && packed.element.bits() == 8,
+            Signs::RightCorrected => side == Side::Rhs && packed.element.bits() == 8,
             Signs::Corrected => packed.element.bits() >= 8,
         };
         (!flipped || is_corrected && !packed.element.is_float() && opposite.holds(source))
@@ -195,8 +191,8 @@ impl Choice {
     ) -> Option<Self> {
         let choice = |instruction: &'static Instruction| {
             let formats = [
-                instruction.format(0, problem.lhs, problem.bits(0), signs)?,
-                instruction.format(1, problem.rhs, problem.bits(1), signs)?,
+                instruction.format(Side::Lhs, problem.lhs, problem.bits(Side::Lhs), signs)?,
+                instruction.format(Side::Rhs, problem.rhs, problem.bits(Side::Rhs), signs)?,
             ];
             (problem.can_accumulate_in(instruction.accumulator)).then_some(Self {
                 instruction,

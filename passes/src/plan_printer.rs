@@ -1,0 +1,25 @@
+//! Shows each kernel's plan, where the user asks.
+
+use crate::option;
+use matrix_dialects::{Builder, Options};
+use std::fmt::Display;
+
+#[derive(Clone, Copy)]
+pub struct PlanPrinter {
+    is_on: bool,
+}
+
+impl PlanPrinter {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            is_on: options.flag(option::PRINT_PLANS),
+        }
+    }
+
+    /// As a remark at the place for which ops are being built.
+    pub fn print(self, b: Builder, kind: &str, plan: &impl Display) {
+        if self.is_on {
+            b.location().remark(format!("{kind} kernel: {plan}"));
+        }
+    }
+}
