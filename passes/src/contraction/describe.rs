@@ -1,6 +1,8 @@
 //! Turns a group of ops into a [`Contraction`] with as few dimensions as its strides allow.
 
-use super::{Contraction, Dimension, Epilogue, Factor, Groups, Number, Role, Start, fuse::Group};
+use super::{
+    Bound, Contraction, Dimension, Epilogue, Factor, Groups, Number, Role, Start, fuse::Group,
+};
 use crate::{
     contraction::Side,
     memory::{Access, Operand, View, is_only_used_by},
@@ -22,6 +24,18 @@ pub fn describe<'c>(b: Builder<'c>, group: &Group<'c>) -> Contraction<'c> {
             decoder.formula.inputs = it.scales.iter().map(view).collect();
             decoder
         }),
+        bounds: (core.padding.iter().filter(|it| it.side == side))
+            .flat_map(|padding| {
+                padding.bounds().map(|(subscript, size)| Bound {
+                    subscript: View {
+                        buffer: padding.source.memref,
+                        offset: b.index(subscript.constant),
+                        strides: b.indices(&subscript.coefficients),
+                    },
+                    size,
+                })
+            })
+            .collect(),
     });
     let groups = group.groups.as_ref().map(|(_, inner)| Groups {
         sum_type: inner.core.sum_type,
@@ -139,6 +153,17 @@ impl<'c> Contraction<'c> {
                 |&(_, old): &(_, Option<usize>)| old.map_or(b.index(0), |i| view.strides[i]);
             view.strides = order.iter().map(stride).collect();
         }
+    }
+
+    /// Gives the K dimensions another order. `order` has their present positions.
+    pub fn reorder_depths(&mut self, order: &[usize]) {
+        fn permute<T: Copy>(items: &mut [T], first: usize, order: &[usize]) {
+            let moved = Vec::from_iter(order.iter().map(|&i| items[i]));
+            items[first..].copy_from_slice(&moved);
+        }
+        let first = self.positions(Role::K)[0];
+        permute(&mut self.dimensions, first, order);
+        (self.views_mut().into_iter()).for_each(|view| permute(&mut view.strides, first, order));
     }
 
     /// Exchanges the factors, and so M and N. The dimensions keep their positions.

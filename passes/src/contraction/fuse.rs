@@ -18,6 +18,9 @@ use matrix_runtime::ElementType;
 /// How many ops the search for the next op to fuse passes over. It bounds the compile time.
 const REACH: usize = 64;
 
+/// On the copy that pads a later convolution's image, which that convolution will do without.
+pub const KEPT_APART: &str = "matrix.kept_apart";
+
 /// A contraction with the ops fused to it. All accesses are in the contraction's loops.
 #[derive(Clone)]
 pub struct Group<'c> {
@@ -253,7 +256,9 @@ impl<'c> Group<'c> {
     }
 
     fn with_next_stage(&self, aliasing: Aliasing) -> Option<Self> {
-        let nest = LoopNest::of(self.next_user(aliasing)?).filter(is_pointwise)?;
+        let nest = LoopNest::of(self.next_user(aliasing)?)
+            .filter(is_pointwise)
+            .filter(|it| !it.op.has_attribute(KEPT_APART))?;
         let (mut larger, output) = self.with_stage(&nest, None)?;
         larger.written.retain(|(access, _)| *access != output);
         (larger.written).push((output, Source::Stage(self.stages.len())));

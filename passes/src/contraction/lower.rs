@@ -4,7 +4,8 @@ use super::{
     Contraction, Problem, Reason,
     body::{Product, find_product},
     describe::describe,
-    fuse::Group,
+    fuse::{Group, KEPT_APART},
+    padding::Padding,
     report,
 };
 use crate::{
@@ -29,6 +30,11 @@ pub trait Lowering {
 
     /// Whether one kernel should also scale the sums of groups and add them up.
     fn takes_groups(&self, _: &Problem) -> bool {
+        false
+    }
+
+    /// Whether its kernel for a contraction can keep to a factor's bounds.
+    fn takes_bounds(&self, _: &Contraction) -> bool {
         false
     }
 
@@ -72,13 +78,17 @@ pub fn lower_contractions<'c>(
         lowering,
         require_engine: options.flag(option::REQUIRE_ENGINE),
         outcomes: Vec::new(),
+        paddings: HashMap::new(),
     };
     let mut result = Ok(());
-    for op in module
-        .walk()
-        .into_iter()
-        .filter(|op| op.dialect() == "linalg")
-    {
+    let mut ops = module.walk();
+    ops.retain(|op| op.dialect() == "linalg");
+    // A kernel's call may touch any memory, so these are found before the first is emitted.
+    driver.paddings = ops
+        .iter()
+        .filter_map(|&op| Some((op, driver.needless_padding(op)?)))
+        .collect();
+    for op in ops {
         // An op that was fused into an earlier kernel is gone.
         if module.contains(op)
             && let Some(product) = find_product(op)
@@ -86,6 +96,10 @@ pub fn lower_contractions<'c>(
             result = result.and(driver.lower(op, product));
         }
     }
+    driver
+        .paddings
+        .values()
+        .for_each(|it| it.copy.remove_attribute(KEPT_APART));
     if options.flag(option::REPORT) {
         report::attach(b, module, &driver.outcomes);
     }
@@ -98,9 +112,21 @@ struct Driver<'a, 'c, L> {
     lowering: &'a L,
     require_engine: bool,
     outcomes: Vec<Attribute<'c>>,
+    paddings: HashMap<Op<'c>, Padding<'c>>,
 }
 
 impl<'c, L: Lowering> Driver<'_, 'c, L> {
+    fn needless_padding(&self, op: Op<'c>) -> Option<Padding<'c>> {
+        let (b, core) = (self.b, find_product(op)?.ok()?.recognise(None).ok()?);
+        let padding = core.find_padding(L::ALIASING)?;
+        b.move_before(op);
+        let contraction = describe(b, &Group::alone(core.without(padding.clone())));
+        self.lowering.takes_bounds(&contraction).then(|| {
+            padding.copy.set_attribute(KEPT_APART, b.unit_attr());
+            padding
+        })
+    }
+
     fn lower(&mut self, op: Op<'c>, product: Result<Product<'c>, Reason>) -> Result<(), Failed> {
         let b = self.b;
         let one_row = Structured::of(op).filter(|_| L::LEAVES_ONE_ROW);
@@ -123,8 +149,14 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
             b.set_location(op.location());
             (describe(b, &group), group)
         };
+        let unpadded = || {
+            let core = group.core.clone().without(self.paddings.get(&op)?.clone());
+            Some(described(Group::fused(core, L::ALIASING)))
+                .filter(|(it, _)| self.lowering.takes_bounds(it))
+        };
         let (contraction, group) = (group.summed_over_batch(L::ALIASING).map(described))
             .filter(|(it, _)| self.lowering.takes_groups(&it.problem()))
+            .or_else(unpadded)
             .unwrap_or_else(|| described(group));
         let problem = contraction.problem();
         let plan = self.lowering.plan(&problem);
@@ -145,6 +177,11 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
             || unfused = self.emit_unfused(&group),
         );
         group.ops().into_iter().for_each(|op| b.erase(op));
+        group
+            .core
+            .padding
+            .iter()
+            .for_each(|it| it.erase_if_unread(b));
         fused.and(unfused)
     }
 

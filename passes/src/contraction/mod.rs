@@ -7,6 +7,7 @@ mod describe;
 mod epilogue;
 mod fuse;
 mod lower;
+mod padding;
 mod problem;
 mod recognised;
 mod report;
@@ -55,6 +56,15 @@ pub struct Factor<'c> {
     /// As [`Problem::value_bits`].
     pub value_bits: Option<u32>,
     pub decoder: Option<Decoder<'c>>,
+    /// Outside any of these its elements are zeros that no memory holds.
+    pub bounds: Vec<Bound<'c>>,
+}
+
+/// `0 ≤ subscript < size`. The subscript is static, and kept as a view's offset and strides.
+#[derive(Clone, Debug)]
+pub struct Bound<'c> {
+    pub subscript: View<'c>,
+    pub size: i64,
 }
 
 /// Products that are summed a group at a time: `Σ term(Σ lhs·rhs, inputs)`.
@@ -151,8 +161,15 @@ impl<'c> Contraction<'c> {
 
     fn views_mut(&mut self) -> Vec<&mut View<'c>> {
         let mut views = vec![&mut self.sum];
-        for Factor { view, decoder, .. } in [&mut self.lhs, &mut self.rhs] {
+        for Factor {
+            view,
+            decoder,
+            bounds,
+            ..
+        } in [&mut self.lhs, &mut self.rhs]
+        {
             views.push(view);
+            views.extend(bounds.iter_mut().map(|it| &mut it.subscript));
             views.extend(decoder.iter_mut().flat_map(|it| &mut it.formula.inputs));
         }
         views.extend(self.groups.iter_mut().flat_map(|it| &mut it.term.inputs));

@@ -1,9 +1,9 @@
 //! A product whose factors a kernel can read.
 
-use super::{Number, Reason, Role, Side, body::Product, decoder::Decoding};
+use super::{Number, Reason, Role, Side, body::Product, decoder::Decoding, padding::Padding};
 use crate::{
     element::element_type,
-    memory::{Access, LoopNest},
+    memory::{Access, Aliasing, LoopNest},
     structured::unextended,
 };
 use matrix_dialects::Builder;
@@ -16,6 +16,8 @@ pub struct Recognised<'c> {
     pub factors: [(Access<'c>, Number); 2],
     /// The side that has a decoder, if one has.
     pub decoding: Option<(Side, Decoding<'c>)>,
+    /// If a factor is read from before it was padded.
+    pub padding: Option<Padding<'c>>,
     pub sum: Access<'c>,
     pub sum_type: ElementType,
 }
@@ -65,13 +67,37 @@ impl<'c> Product<'c> {
             factors: [factor(Side::Lhs)?, factor(Side::Rhs)?],
             sum_type: (arithmetic(sum).filter(|sum| sum.bits() >= 8)).ok_or_else(unsupported)?,
             decoding,
+            padding: None,
             nest: self.nest,
             sum: self.sum,
         })
     }
 }
 
-impl Recognised<'_> {
+impl<'c> Recognised<'c> {
+    pub fn find_padding(&self, aliasing: Aliasing) -> Option<Padding<'c>> {
+        let of_side = |side| {
+            Padding::of(
+                self.nest.op,
+                (side, &self.factors[side].0),
+                &self.sum,
+                aliasing,
+            )
+        };
+        Side::BOTH
+            .into_iter()
+            .filter(|_| self.decoding.is_none())
+            .find_map(of_side)
+    }
+
+    pub fn without(mut self, padding: Padding<'c>) -> Self {
+        self.factors[padding.side].0 = padding.source.clone();
+        Self {
+            padding: Some(padding),
+            ..self
+        }
+    }
+
     /// The role of each loop.
     pub fn roles(&self) -> Vec<Role> {
         let varying = |i| self.factors.each_ref().map(|(at, _)| at.varies_with(i));

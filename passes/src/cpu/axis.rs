@@ -134,6 +134,32 @@ impl<'c> Axis<'c> {
         }
     }
 
+    /// Visits some tiles of static lines. Neighbours that `classify` finds alike, by their first
+    /// element's place in the line and their size, share their code.
+    pub fn for_each_by_kind<K: PartialEq>(
+        &self,
+        tiles: Range<Index<'c>>,
+        classify: impl Fn(i64, i64) -> K,
+        body: impl Fn(Index<'c>, &Span<'c>, &K),
+    ) {
+        let [length, most] =
+            [self.line_size, self.tile].map(|it| it.known().expect("it is static"));
+        let kinds = (0..length).step_by(most as usize).map(|first| {
+            let size = most.min(length - first);
+            (first / most, (size, classify(first, size)))
+        });
+        let (b, kinds) = (self.builder(), Vec::from_iter(kinds));
+        b.for_each(tiles.start, tiles.end, 1, |tile| {
+            let (line, place) = self.split(tile);
+            for run in kinds.chunk_by(|x, y| x.1 == y.1) {
+                let (first, (size, kind)) = &run[0];
+                let is_in_run = (place - *first).below_unsigned(run.len() as i64);
+                let span = || self.span(line, place * most, b.index(*size));
+                b.when(is_in_run, || body(tile, &span(), kind));
+            }
+        });
+    }
+
     /// Visits the first of some tiles, as far as they are known to be whole. Gives the next one.
     pub fn for_each_whole(
         &self,

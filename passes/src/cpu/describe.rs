@@ -2,13 +2,14 @@
 
 use super::{
     operands::scales,
-    plan::{Layouts, ViewLayout, instruction::Choice},
+    plan::{BoundLayout, Layouts, ViewLayout, instruction::Choice},
     weights::known_elements,
 };
 use crate::{
-    contraction::{Contraction, Role},
+    contraction::{Bound, Contraction, Role},
     memory::View,
 };
+use matrix_dialects::Index;
 
 pub fn layouts<'c>(contraction: &Contraction<'c>) -> Layouts {
     let layout = |view: &View<'c>| {
@@ -38,6 +39,9 @@ pub fn layouts<'c>(contraction: &Contraction<'c>) -> Layouts {
         has_groups: contraction.has_groups,
         sums_groups: contraction.groups.is_some(),
         factors: contraction.factors().map(|it| layout(&it.view)),
+        bounds: contraction
+            .factors()
+            .map(|it| it.bounds.iter().map(bound_layout).collect()),
         encodings: contraction
             .factors()
             .map(|it| Some(it.decoder.as_ref()?.stored)),
@@ -45,6 +49,15 @@ pub fn layouts<'c>(contraction: &Contraction<'c>) -> Layouts {
             .map(|(side, it)| (side, layout(it)))
             .collect(),
         results: contraction.result_views().into_iter().map(layout).collect(),
+    }
+}
+
+fn bound_layout(bound: &Bound) -> BoundLayout {
+    let number = |it: &Index| it.known().expect("a bound is static");
+    BoundLayout {
+        first: number(&bound.subscript.offset),
+        steps: bound.subscript.strides.iter().map(number).collect(),
+        size: bound.size,
     }
 }
 

@@ -32,7 +32,7 @@ impl<'a, 'c> Kernel<'a, 'c> {
         layouts: &Layouts,
         arguments: &PackedArguments,
     ) -> Result<Self, Failed> {
-        let mut operands = Operands::of(b, contraction);
+        let mut operands = Operands::of(b, contraction, layouts.bounds.clone());
         for side in Side::BOTH {
             let factor = contraction.factors()[side];
             if !plan.is_packed_beforehand(side) {

@@ -1,5 +1,6 @@
 //! A contraction as a kernel sees it: addresses and strides in place of memrefs.
 
+use super::plan::BoundLayout;
 use super::pointer::Operand;
 use crate::{
     contraction::Side,
@@ -31,6 +32,7 @@ pub struct Operands<'a, 'c> {
     pub dimensions: &'a [Dimension<'c>],
     pub factors: [Operand<'c>; 2],
     pub decoders: [Option<&'a Decoder<'c>>; 2],
+    pub bounds: [Vec<BoundLayout>; 2],
     pub groups: Option<&'a Groups<'c>>,
     /// The inputs of a decoder, or of the groups' term.
     pub scales: Vec<Scale<'c>>,
@@ -66,7 +68,11 @@ pub fn scales<'a, 'c>(
 }
 
 impl<'a, 'c> Operands<'a, 'c> {
-    pub fn of(b: Builder<'c>, contraction: &'a Contraction<'c>) -> Self {
+    pub fn of(
+        b: Builder<'c>,
+        contraction: &'a Contraction<'c>,
+        bounds: [Vec<BoundLayout>; 2],
+    ) -> Self {
         let sum = Operand::of(b, &contraction.sum);
         let operand = |view: &View<'c>| match *view == contraction.sum {
             true => sum.clone(),
@@ -77,6 +83,7 @@ impl<'a, 'c> Operands<'a, 'c> {
             dimensions: &contraction.dimensions,
             factors: contraction.factors().map(|factor| operand(&factor.view)),
             decoders: contraction.factors().map(|it| it.decoder.as_ref()),
+            bounds,
             groups: contraction.groups.as_ref(),
             scales: Vec::from_iter(scales(contraction).map(|(side, view)| Scale {
                 side,

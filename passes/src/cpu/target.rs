@@ -7,13 +7,13 @@ use super::{
     kernel::Kernel,
     overlap::check_apart,
     plan::instruction::Choice,
-    plan::{Caches, Plan},
+    plan::{Caches, Direct, Layouts, Plan},
     release::release_early,
     rows,
     share::share_kernels,
     threads,
     vector::VectorUnit,
-    weights::{PackedArguments, erase_unread_globals},
+    weights::{PackedArguments, erase_unread_globals, is_finite},
 };
 use crate::{
     contraction::Side,
@@ -153,6 +153,16 @@ impl Lowering for Configured {
         problem.group_depth > Some(1) && (!is_thin || problem.has_constant_matrix())
     }
 
+    fn takes_bounds(&self, contraction: &Contraction) -> bool {
+        let problem = contraction.problem();
+        let Some(unit) = (self.plan(&problem).ok()).or_else(|| self.plan_without_engine(&problem))
+        else {
+            return false;
+        };
+        let (contraction, _, plan) = self.complete(contraction, unit);
+        plan.direct.is_some() && is_finite(&contraction.rhs.view)
+    }
+
     fn engine(&self) -> String {
         (self.matrix_engine.map_or("the vector unit", |it| it.name)).to_owned()
     }
@@ -202,23 +212,7 @@ impl Lowering for Configured {
         contraction: &Contraction<'c>,
         unit: &Unit,
     ) -> Result<(), Failed> {
-        let mut contraction = contraction.clone();
-        // Vectors run along N, so a lone column was planned as a lone row.
-        if contraction.problem().n == Some(1) {
-            contraction.transpose();
-        }
-        let mut unit = *unit;
-        let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = &mut unit;
-        convert_as_read(&mut contraction, choice);
-        let layouts = layouts(&contraction);
-        let plan = match unit {
-            Unit::Matrix(plan) => plan,
-            Unit::Vector(choice) => {
-                let arrangements = Side::BOTH.map(|side| layouts.arrangement(&choice, side));
-                (self.vector_unit).plan(choice, &contraction.problem(), arrangements, self.caches)
-            }
-        };
-        let plan = plan.fitted(&layouts);
+        let (contraction, layouts, plan) = self.complete(contraction, *unit);
         self.printer.print(b, "contraction", &plan);
         PackedArguments::check(&contraction)?;
         let kernel = Kernel::new(b, &plan, &contraction, &layouts, &self.packed_arguments)?;
@@ -236,6 +230,61 @@ impl Lowering for Configured {
 }
 
 impl Configured {
+    /// The whole plan, with the contraction as the plan has its factors and dimensions.
+    fn complete<'c>(
+        &self,
+        contraction: &Contraction<'c>,
+        mut unit: Unit,
+    ) -> (Contraction<'c>, Layouts, Plan) {
+        let mut contraction = contraction.clone();
+        // Vectors run along N, so a lone column was planned as a lone row.
+        if contraction.problem().n == Some(1) {
+            contraction.transpose();
+        }
+        let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = &mut unit;
+        convert_as_read(&mut contraction, choice);
+        let layouts = layouts(&contraction);
+        let plan = match unit {
+            Unit::Matrix(plan) => plan,
+            Unit::Vector(choice) => {
+                let arrangements = Side::BOTH.map(|side| layouts.arrangement(&choice, side));
+                let plan = (self.vector_unit).plan(
+                    choice,
+                    &contraction.problem(),
+                    arrangements,
+                    self.caches,
+                );
+                if let Some(direct) = self.as_direct(&contraction, &layouts, plan) {
+                    return direct;
+                }
+                plan
+            }
+        };
+        let plan = plan.fitted(&layouts);
+        (contraction, layouts, plan)
+    }
+
+    fn as_direct<'c>(
+        &self,
+        contraction: &Contraction<'c>,
+        old: &Layouts,
+        plan: Plan,
+    ) -> Option<(Contraction<'c>, Layouts, Plan)> {
+        let is_plain =
+            plan.group() == 1 && plan.choice.formats.iter().all(|it| it.source == it.packed);
+        let has_tiles = contraction.problem().require_outer_product().is_ok();
+        let direct =
+            Direct::of(old, plan.lanes).filter(|_| is_plain && has_tiles && plan.has_masks)?;
+        let mut contraction = contraction.clone();
+        if direct.image == Side::Rhs {
+            contraction.transpose();
+        }
+        contraction.reorder_depths(&direct.depths);
+        let layouts = layouts(&contraction);
+        let plan = plan.direct(&layouts, direct.loops, self.vector_unit.registers)?;
+        Some((contraction, layouts, plan))
+    }
+
     /// The engine's kernel for a matrix times a vector, if it has one that pays.
     fn one_row(&self, problem: &Problem) -> Option<Unit> {
         let (engine, problem) = (self.matrix_engine?, problem.with_lone_row());

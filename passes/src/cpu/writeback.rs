@@ -237,6 +237,37 @@ impl<'a, 'c> Writeback<'a, 'c> {
         );
     }
 
+    /// The same way out, with its rows as columns.
+    pub fn transposed(&self) -> Self {
+        let mut transposed = self.clone();
+        transposed.matrices().for_each(|it| *it = it.transposed());
+        transposed.extent.reverse();
+        transposed
+    }
+
+    /// Finishes a tile that is held in vector registers, each of which is part of a column.
+    pub fn store_columns(&self, columns: &[Vec<Value<'c>>]) {
+        let (b, lanes) = (self.b, self.plan.lanes);
+        let spilled = Matrix {
+            origin: self.spill,
+            strides: [b.index(self.plan.spill_rows), b.index(1)],
+        };
+        for (first_column, square) in (0_i64..)
+            .step_by(lanes as usize)
+            .zip(columns.chunks(lanes as usize))
+        {
+            for vector in 0..columns[0].len() {
+                // Columns past the edge repeat the last one.
+                let column = |i: i64| vec![square[(i as usize).min(square.len() - 1)][vector]];
+                let rows = self.lanes().interleave(b, (0..lanes).map(column).collect());
+                for (row, sums) in (vector as i64 * lanes..).zip(rows) {
+                    spilled.at(row, first_column).store(sums);
+                }
+            }
+        }
+        self.store_from(spilled, 1);
+    }
+
     /// Finishes the first row an element at a time.
     pub fn store_scalars(&self, sums: &[Value<'c>]) {
         let (b, spill) = (self.b, self.spill);

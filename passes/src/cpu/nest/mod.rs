@@ -9,6 +9,7 @@
 //!             multiply along the block of K      (stays in the engine), and finish
 //! ```
 
+mod direct;
 mod groups;
 mod panels;
 mod tiling;
@@ -56,6 +57,9 @@ pub fn emit<'c>(
         Some(part) => tiling.share(part),
         None => [&tiling.batch, &tiling.widths[0], &tiling.widths[1]].map(Axis::all),
     };
+    if let Some(loops) = plan.direct {
+        return direct::emit(&nest, loops, [batches, rows, columns]);
+    }
     let (panels, steps) = (blocks.columns / tiling.widths[1].tile, tiling.depth.tiles);
     tiling.batch.for_each(batches, |_, batch| {
         b.for_each(columns.start, columns.end, panels, |first_panel| {

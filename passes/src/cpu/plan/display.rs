@@ -20,6 +20,9 @@ impl fmt::Display for Plan {
         }
         for (side, name) in Side::BOTH.into_iter().zip(["lhs", "rhs"]) {
             match (self.placements[side], self.storage[side]) {
+                (Placement::InPlace, _) if self.direct.is_some() => {
+                    write!(f, ", {name} read in place by windows")
+                }
                 (Placement::InPlace, _) => write!(f, ", {name} read in place"),
                 (Placement::Stored, None) => write!(f, ", {name} packed beforehand"),
                 (Placement::Stored, Some(it)) => {

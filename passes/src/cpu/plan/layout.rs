@@ -16,6 +16,8 @@ pub struct Layouts {
     /// Whether each group's sums are scaled before they are added up.
     pub sums_groups: bool,
     pub factors: [ViewLayout; 2],
+    /// Outside any of its bounds a factor is zero, and has no memory.
+    pub bounds: [Vec<BoundLayout>; 2],
     /// For a factor with a decoder, the numbers that it holds.
     pub encodings: [Option<Number>; 2],
     /// The inputs of a decoder or of the groups' term, each with the side that it varies along.
@@ -35,6 +37,14 @@ pub struct ViewLayout {
     pub is_marked_packed: bool,
     /// Its buffer's elements, if they are known while compiling.
     pub known: Option<Known>,
+}
+
+/// `0 ≤ first + Σ index[i] · steps[i] < size`.
+#[derive(Clone, Debug)]
+pub struct BoundLayout {
+    pub first: i64,
+    pub steps: Vec<i64>,
+    pub size: i64,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,13 +1,15 @@
 //! What a CPU target decides before any IR changes.
 
+mod direct;
 mod display;
 mod fit;
 pub mod instruction;
 mod layout;
 mod packed;
 
+pub use direct::{Direct, DirectLoops};
 pub use fit::scale_layout;
-pub use layout::{Known, Layouts, ViewLayout};
+pub use layout::{BoundLayout, Known, Layouts, ViewLayout};
 pub use packed::PackedLayout;
 
 use super::{Microkernel, lanes::Lanes};
@@ -91,6 +93,8 @@ pub struct Plan {
     pub has_seams: bool,
     /// The side whose factor is the image of a convolution, if it is packed a window at a time.
     pub image: Option<Side>,
+    /// Set if the left factor is the image of a convolution, and is read where it lies.
+    pub direct: Option<DirectLoops>,
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel, for each group of its sums.
@@ -161,6 +165,7 @@ impl Plan {
             joined: [false; 3],
             has_seams: false,
             image: None,
+            direct: None,
             spill_rows: tile[0],
             compensation_words: 0,
             decodes: false,

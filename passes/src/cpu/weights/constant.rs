@@ -151,6 +151,25 @@ impl<'c> Source<'c> {
     }
 }
 
+/// Whether a view shows a constant with no infinity or NaN, so that any product with zero is zero.
+pub fn is_finite(view: &View) -> bool {
+    Source::of(view).is_some_and(|it| match it.element {
+        ElementType::F32 => it
+            .bytes
+            .as_chunks()
+            .0
+            .iter()
+            .all(|&it| f32::from_ne_bytes(it).is_finite()),
+        ElementType::F64 => it
+            .bytes
+            .as_chunks()
+            .0
+            .iter()
+            .all(|&it| f64::from_ne_bytes(it).is_finite()),
+        other => !other.is_float(),
+    })
+}
+
 /// The elements of the constant that a view shows, if they can be read while compiling.
 pub fn known_elements(view: &View) -> Option<Known> {
     Some(Source::of(view)?.known)

@@ -5,7 +5,7 @@ mod constant;
 
 pub use argument::{PACKED_SUFFIX, PackedArguments};
 pub use constant::{
-    erase_unread_globals, known_elements, new_constant, pack_constant, pack_scales,
+    erase_unread_globals, is_finite, known_elements, new_constant, pack_constant, pack_scales,
 };
 
 use super::{

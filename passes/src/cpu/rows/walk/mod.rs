@@ -10,11 +10,7 @@ use super::{
     reduction::Reduction,
     sweep::Sweep,
 };
-use crate::cpu::{
-    lanes::Lanes,
-    pointer::Pointer,
-    vector::VectorUnit,
-};
+use crate::cpu::{lanes::Lanes, pointer::Pointer, vector::VectorUnit};
 use matrix_dialects::{Builder, Index, Value};
 use std::{collections::HashMap, ops::Range};
 
