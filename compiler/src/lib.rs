@@ -23,6 +23,7 @@
 
 mod array_lengths;
 mod artifact;
+mod compile;
 mod compiler;
 mod entry;
 mod error;

@@ -1,6 +1,6 @@
 //! Contexts that know every upstream dialect and ours, and parsing into them.
 
-use crate::{Failed, Op, capi::string_ref, limits};
+use crate::{Diagnostic, Failed, Op, capi::string_ref, collect_diagnostics, limits};
 use melior::{Context, dialect::DialectRegistry, ir::Module, utility};
 use mlir_sys::*;
 
@@ -67,6 +67,20 @@ pub fn parse_module<'c>(
     Ok(module)
 }
 
+/// Refuses text or bytecode that is past the [`limits`], for a caller that leaves the parsing to MLIR.
+pub fn check_source(source: &[u8], name: &str) -> Result<(), Diagnostic> {
+    if !limits::is_bytecode(source) {
+        return limits::check_text(source, name);
+    }
+    let context = new_context();
+    context.set_allow_unregistered_dialects(true);
+    let (_, diagnostics) = collect_diagnostics(&context, || {
+        parse_unverified(&context, source, name).map(drop)
+    });
+    let refusal = diagnostics.into_iter().find(limits::is_refusal);
+    refusal.map_or(Ok(()), Err)
+}
+
 /// A module as the text of a file.
 pub fn print_module(module: &Module) -> Vec<u8> {
     let mut text = Op::of_module(module).to_string().into_bytes();
@@ -80,7 +94,7 @@ pub fn without_byte_order_mark(source: &[u8]) -> &[u8] {
     source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source)
 }
 
-pub(crate) fn parse_unverified<'c>(
+fn parse_unverified<'c>(
     context: &'c Context,
     source: &[u8],
     name: &str,

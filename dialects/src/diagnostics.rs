@@ -1,15 +1,11 @@
 //! MLIR's diagnostics as plain values.
 
-use crate::Location;
+use crate::{Failed, Location, Position};
 use melior::{Context, diagnostic::DiagnosticSeverity};
 use std::{
     fmt,
     sync::{Arc, Mutex},
 };
-
-/// A step failed, and a diagnostic that says why has been emitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Failed;
 
 /// How much a diagnostic matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,14 +14,6 @@ pub enum Severity {
     Warning,
     Remark,
     Note,
-}
-
-/// A place in a source file. Lines and columns count from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Position {
-    pub file: String,
-    pub line: usize,
-    pub column: usize,
 }
 
 /// A message about the input. It prints as `file:line:column: severity: message`.
@@ -45,12 +33,6 @@ impl Diagnostic {
             position,
             message,
         }
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
 }
 

@@ -44,14 +44,14 @@ pub mod subtarget;
 
 pub use builder::{Builder, Condition, Index, IntoIndex, NewOp, Point};
 pub use context::{
-    export_llvm_module, import_llvm_module, new_context, parse_module, print_module,
+    check_source, export_llvm_module, import_llvm_module, new_context, parse_module, print_module,
     register_dialects, without_byte_order_mark,
 };
-pub use diagnostics::{Diagnostic, Failed, Position, Severity, collect_diagnostics};
+pub use diagnostics::{Diagnostic, Severity, collect_diagnostics};
 pub use driver::OptDriver;
 pub use ir::{
-    AffineMap, Attribute, Block, DYNAMIC, Effect, Layout, LinearForm, LlvmType, Location, Op,
-    OpName, Subscript, Type, Use, Value,
+    AffineMap, Attribute, Block, DYNAMIC, Effect, Failed, Layout, LinearForm, LlvmType, Location,
+    Op, OpName, Position, Subscript, Type, Use, Value,
 };
 pub use melior;
 pub use options::{AnyKey, Key, OptionValue, Options};

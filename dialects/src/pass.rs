@@ -1,7 +1,7 @@
 //! Passes written in Rust, registered with MLIR by name so that any pipeline can hold them.
 
 use crate::{
-    AnyKey, Builder, Failed, Op, Options, Pipeline,
+    AnyKey, Builder, Failed, Key, Op, OptionValue, Options, Pipeline,
     capi::{string_ref, text},
     context::{has_our_dialects, load_emitted_dialects},
     stages::{stage, watch_passes},
@@ -43,6 +43,41 @@ pub enum PassBody {
     Rewrite(for<'c> fn(Builder<'c>, Op<'c>, &Options) -> Result<(), Failed>),
     /// Chooses other passes to run on it.
     Pipeline(for<'c> fn(Op<'c>, &Options) -> Result<Pipeline, Failed>),
+}
+
+/// One of our passes with its options.
+pub struct Configured(&'static Pass, Options);
+
+impl Pass {
+    pub fn given(&'static self, options: &Options) -> Configured {
+        Configured(self, options.clone())
+    }
+
+    pub fn with<T: OptionValue>(
+        &'static self,
+        key: Key<T>,
+        value: impl Into<Option<T>>,
+    ) -> Configured {
+        Configured(self, Options::default()).with(key, value)
+    }
+}
+
+impl Configured {
+    pub fn with<T: OptionValue>(self, key: Key<T>, value: impl Into<Option<T>>) -> Self {
+        Self(self.0, self.1.with(key, value))
+    }
+}
+
+impl From<Configured> for Pipeline {
+    fn from(Configured(pass, options): Configured) -> Self {
+        format!("{}{{{options}}}", pass.name).as_str().into()
+    }
+}
+
+impl From<&Pass> for Pipeline {
+    fn from(pass: &Pass) -> Self {
+        pass.name.into()
+    }
 }
 
 /// The same layout as `MatrixPassHooks` in the bridge.

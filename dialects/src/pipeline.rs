@@ -1,7 +1,5 @@
 //! Pipelines of passes, as values.
 
-use crate::{Key, OptionValue, Options, Pass};
-
 /// Passes that run one after another. [`pipeline!`](crate::pipeline!) makes one.
 #[derive(Clone, Debug, Default)]
 pub struct Pipeline(Vec<String>);
@@ -28,41 +26,6 @@ impl Pipeline {
     /// As MLIR parses it.
     pub(crate) fn text(&self) -> String {
         self.0.join(",")
-    }
-}
-
-/// One of our passes with its options.
-pub struct Configured(&'static Pass, Options);
-
-impl Pass {
-    pub fn given(&'static self, options: &Options) -> Configured {
-        Configured(self, options.clone())
-    }
-
-    pub fn with<T: OptionValue>(
-        &'static self,
-        key: Key<T>,
-        value: impl Into<Option<T>>,
-    ) -> Configured {
-        Configured(self, Options::default()).with(key, value)
-    }
-}
-
-impl Configured {
-    pub fn with<T: OptionValue>(self, key: Key<T>, value: impl Into<Option<T>>) -> Self {
-        Self(self.0, self.1.with(key, value))
-    }
-}
-
-impl From<Configured> for Pipeline {
-    fn from(Configured(pass, options): Configured) -> Self {
-        Self(vec![format!("{}{{{options}}}", pass.name)])
-    }
-}
-
-impl From<&Pass> for Pipeline {
-    fn from(pass: &Pass) -> Self {
-        pass.name.into()
     }
 }
 

@@ -27,6 +27,7 @@ mod prepare;
 pub mod profile;
 mod small_floats;
 pub mod sme;
+mod spirv;
 mod structured;
 #[cfg(test)]
 mod support_table;
@@ -86,7 +87,7 @@ static PASSES: &[&Pass] = &[
     &target::LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,
     &vulkan::DECODE_BIT_FIELDS,
-    &vulkan::DEDUCE_REQUIREMENTS,
+    &spirv::DEDUCE_REQUIREMENTS,
     &vulkan::DISPATCH_NESTS,
     &fuse::FUSE_PRODUCERS,
     &polynomials::EXPAND_MATH,

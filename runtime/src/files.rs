@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::interrupt::{CleanUp, uninterrupted};
-use crate::{Array, Error, ParameterKind, Result, Signature, npy};
+use crate::{Error, Result};
 
 /// Replaces the file at `path` with `bytes`, wholly or not at all.
 ///
@@ -46,33 +46,6 @@ pub fn spare_inputs(outputs: &[PathBuf], inputs: &[impl AsRef<Path>]) -> Result<
         )),
         None => Ok(()),
     }
-}
-
-/// The files that [`write_outputs`] writes.
-pub fn output_paths(folder: &Path, signature: &Signature) -> Vec<PathBuf> {
-    let arguments = memrefs(signature).map(|i| format!("arg{i}.npy"));
-    let results = (0..signature.results.len()).map(|i| format!("result{i}.npy"));
-    (arguments.chain(results).map(|name| folder.join(name))).collect()
-}
-
-fn memrefs(signature: &Signature) -> impl Iterator<Item = usize> {
-    (0..signature.arguments.len()).filter(|&i| signature.arguments[i].kind == ParameterKind::Memref)
-}
-
-/// Writes `argN.npy` for each memref argument and `resultN.npy` for each result into `folder`,
-/// which is made if it is missing.
-pub fn write_outputs(
-    folder: impl AsRef<Path>,
-    signature: &Signature,
-    arguments: &[Array],
-    results: &[Array],
-) -> Result<()> {
-    let folder = folder.as_ref();
-    let arrays = memrefs(signature).map(|i| &arguments[i]).chain(results);
-    let paths = output_paths(folder, signature).into_iter();
-    let files: Vec<_> = paths.zip(arrays.map(npy::encode)).collect();
-    fs::create_dir_all(folder).map_err(Error::io(folder))?;
-    write_all(&files)
 }
 
 /// Writes a temporary file, and returns it with the path that it is to replace.

@@ -15,6 +15,8 @@ mod json;
 #[doc(hidden)]
 pub mod machine;
 pub mod npy;
+#[doc(hidden)]
+pub mod outputs;
 pub mod plan;
 pub mod profile;
 mod signature;
@@ -27,7 +29,8 @@ pub mod vulkan;
 pub use array::Array;
 pub use element::ElementType;
 pub use error::{Error, Result};
-pub use signature::{Layout, Parameter, ParameterKind, Signature};
+pub use signature::{Parameter, ParameterKind, Signature};
+pub use strides::Layout;
 pub use view::{Element, View};
 pub use vulkan::Timing;
 pub use {half, ndarray};

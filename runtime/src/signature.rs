@@ -6,7 +6,7 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::array::{byte_count, describe};
-use crate::{Array, ElementType, Error, Result, View};
+use crate::{Array, ElementType, Error, Layout, Result, View};
 
 const MOST_RANDOM_BYTES: u64 = 1 << 32;
 const MOST_ELEMENTS: u64 = 1 << 56;
@@ -56,16 +56,6 @@ pub enum ParameterKind {
     Memref,
     /// A buffer that the function leaves as it is.
     Tensor,
-}
-
-/// Where a memref's elements lie, counted in elements. `None` is dynamic.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Layout {
-    /// The position of the first element.
-    pub offset: Option<i64>,
-    /// The step along each dimension.
-    pub strides: Vec<Option<i64>>,
 }
 
 impl Signature {

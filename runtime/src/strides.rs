@@ -1,8 +1,17 @@
-//! Arithmetic on strided layouts, counted in elements.
+//! Strided layouts and their arithmetic, counted in elements.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::Layout;
+/// Where a memref's elements lie, counted in elements. `None` is dynamic.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// The position of the first element.
+    pub offset: Option<i64>,
+    /// The step along each dimension.
+    pub strides: Vec<Option<i64>>,
+}
 
 /// Those of up to six dimensions need no allocation.
 pub(crate) type Shape = SmallVec<[usize; 6]>;

@@ -1,30 +1,11 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, c_string, dispatchers, fatal, module::LlvmModule, protection, support, take_message,
-    workarounds,
+    Machine, OptLevel, dispatchers, fatal, module::LlvmModule, protection, support,
+    target_machine::TargetMachine, translate, workarounds,
 };
-use llvm_sys::{
-    core::*, support::LLVMParseCommandLineOptions, target::*, target_machine::*,
-    transforms::pass_builder::*,
-};
-use matrix_dialects::{
-    Failed, Op, llvm_edit, melior::ir::Module, stages::stage, subtarget::register_back_ends,
-};
-use std::{ptr::null_mut, slice, sync::Once};
-
-/// Where this is set, all generated code goes through LLVM's machine verifier.
-const VERIFY_VARIABLE: &str = "MATRIX_VERIFY_MACHINE_CODE";
-
-/// How hard LLVM optimises.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OptLevel {
-    O0,
-    O1,
-    #[default]
-    O2,
-    O3,
-}
+use llvm_sys::target_machine::LLVMCodeGenFileType;
+use matrix_dialects::{Failed, Op, melior::ir::Module, stages::stage};
 
 /// What code generation gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,19 +17,6 @@ pub enum Output {
     Object,
 }
 
-/// Registers LLVM's back ends for the CPU targets. Later calls do nothing.
-pub fn initialize() {
-    register_back_ends();
-    static DONE: Once = Once::new();
-    // SAFETY: this runs once, and before any code is generated.
-    DONE.call_once(|| unsafe {
-        if std::env::var_os(VERIFY_VARIABLE).is_some() {
-            let arguments = [c"matrix".as_ptr(), c"-verify-machineinstrs".as_ptr()];
-            LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr());
-        }
-    });
-}
-
 impl Machine {
     /// Compiles a module that [`lower`](Self::lower) has been run on. A failure is reported as a diagnostic.
     pub fn generate(
@@ -57,7 +25,7 @@ impl Machine {
         level: OptLevel,
         output: Output,
     ) -> Result<Vec<u8>, Failed> {
-        let exported = stage("translate to LLVM IR", || LlvmModule::from_mlir(module))?;
+        let exported = stage("translate to LLVM IR", || translate::export(module))?;
         let machine = self.clone();
         fatal::contain(move || machine.compile(&exported, level, output))
             .map_err(|reason| self.blame(Op::of_module(module), &reason))
@@ -69,13 +37,13 @@ impl Machine {
         level: OptLevel,
         output: Output,
     ) -> Result<Vec<u8>, String> {
-        let target = TargetMachine::new(self, level)?;
+        let target = self.target_machine(level)?;
         target.adopt(module);
         module.verify()?;
         protection::mark(module, self);
         self.describe_in_functions(module);
         workarounds::before_optimising(module, self);
-        stage("LLVM: optimise", || target.optimise(module, level))?;
+        stage("LLVM: optimise", || optimise(module, &target, level))?;
         workarounds::after_optimising(module, self);
         support::add_routines(module, self)?;
         let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
@@ -150,116 +118,10 @@ impl Machine {
     }
 }
 
-pub(super) struct TargetMachine(LLVMTargetMachineRef);
-
-impl Drop for TargetMachine {
-    fn drop(&mut self) {
-        // SAFETY: it is ours.
-        unsafe { LLVMDisposeTargetMachine(self.0) }
-    }
-}
-
-impl TargetMachine {
-    pub fn new(machine: &Machine, level: OptLevel) -> Result<Self, String> {
-        initialize();
-        let level = match level {
-            // The fast register allocator reuses the VSRs of an accumulator that it has left primed.
-            OptLevel::O0 if machine.is_power() => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
-            OptLevel::O0 => LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
-            OptLevel::O1 => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
-            OptLevel::O2 => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
-            OptLevel::O3 => LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
-        };
-        let [triple, cpu, features] =
-            [machine.triple(), machine.cpu(), machine.feature_changes()].map(c_string);
-        let (mut target, mut message) = (null_mut(), null_mut());
-        // SAFETY: LLVM copies the strings, and the options are freed after their one use.
-        unsafe {
-            if LLVMGetTargetFromTriple(triple.as_ptr(), &raw mut target, &raw mut message) != 0 {
-                return Err(take_message(message));
-            }
-            let options = LLVMCreateTargetMachineOptions();
-            LLVMTargetMachineOptionsSetCPU(options, cpu.as_ptr());
-            LLVMTargetMachineOptionsSetFeatures(options, features.as_ptr());
-            LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level);
-            LLVMTargetMachineOptionsSetRelocMode(options, LLVMRelocMode::LLVMRelocPIC);
-            if machine.is_power() {
-                LLVMTargetMachineOptionsSetABI(options, machine.power_abi().as_ptr());
-            }
-            let created = LLVMCreateTargetMachineWithOptions(target, triple.as_ptr(), options);
-            LLVMDisposeTargetMachineOptions(options);
-            if created.is_null() {
-                return Err(format!("LLVM has no back end for {}", machine.triple()));
-            }
-            // GlobalISel, the default without optimisation on AArch64, doesn't know SME.
-            LLVMSetTargetMachineGlobalISel(created, 0);
-            llvm_edit::use_init_array(created.cast());
-            Ok(Self(created))
-        }
-    }
-
-    pub fn data_layout(&self) -> String {
-        // SAFETY: the layout and its text are ours to free.
-        unsafe {
-            let layout = LLVMCreateTargetDataLayout(self.0);
-            let text = take_message(LLVMCopyStringRepOfTargetData(layout));
-            LLVMDisposeTargetData(layout);
-            text
-        }
-    }
-
-    fn adopt(&self, module: &LlvmModule) {
-        // SAFETY: LLVM copies the strings.
-        unsafe {
-            LLVMSetTarget(
-                module.raw,
-                c_string(&take_message(LLVMGetTargetMachineTriple(self.0))).as_ptr(),
-            );
-            LLVMSetDataLayout(module.raw, c_string(&self.data_layout()).as_ptr());
-        }
-    }
-
-    fn optimise(&self, module: &LlvmModule, level: OptLevel) -> Result<(), String> {
-        self.run_passes(module, &format!("default<{level:?}>"))?;
-        match level {
-            OptLevel::O0 => Ok(()),
-            _ => dispatchers::exempt(module, self),
-        }
-    }
-
-    pub fn run_passes(&self, module: &LlvmModule, pipeline: &str) -> Result<(), String> {
-        // SAFETY: the machine is live, and the options are ours to free.
-        unsafe {
-            let options = LLVMCreatePassBuilderOptions();
-            // Kernels arrive unrolled as far as their registers allow.
-            LLVMPassBuilderOptionsSetLoopUnrolling(options, 0);
-            LLVMPassBuilderOptionsSetLoopInterleaving(options, 0);
-            LLVMPassBuilderOptionsSetLoopVectorization(options, 1);
-            let outcome = module.run_passes(pipeline, self.0, options);
-            LLVMDisposePassBuilderOptions(options);
-            outcome
-        }
-    }
-
-    fn emit(&self, module: &LlvmModule, kind: LLVMCodeGenFileType) -> Result<Vec<u8>, String> {
-        let (mut message, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: on success the buffer is ours, and is copied before it is freed.
-        unsafe {
-            if LLVMTargetMachineEmitToMemoryBuffer(
-                self.0,
-                module.raw,
-                kind,
-                &raw mut message,
-                &raw mut buffer,
-            ) != 0
-            {
-                return Err(take_message(message));
-            }
-            let code =
-                slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer))
-                    .to_vec();
-            LLVMDisposeMemoryBuffer(buffer);
-            Ok(code)
-        }
+fn optimise(module: &LlvmModule, target: &TargetMachine, level: OptLevel) -> Result<(), String> {
+    target.run_passes(module, &format!("default<{level:?}>"))?;
+    match level {
+        OptLevel::O0 => Ok(()),
+        _ => dispatchers::exempt(module, target),
     }
 }

@@ -4,8 +4,8 @@
 //! far more than all its kernels take. Such code runs once for each kernel, so it gains nothing.
 
 use super::{
-    codegen::TargetMachine,
     module::{Function, LlvmModule, name_of},
+    target_machine::TargetMachine,
 };
 use llvm_sys::core::*;
 use std::collections::HashSet;

@@ -1,6 +1,6 @@
 //! A CPU target, fitted to what a module says of itself.
 
-use super::{OptLevel, codegen::TargetMachine};
+use super::target_machine::{OptLevel, TargetMachine};
 use matrix_dialects::{
     Builder, Failed, Op, melior::ir::Module, run_pipeline, run_pipeline_unverified,
 };
@@ -123,8 +123,17 @@ impl Machine {
         self.is_for(&POWER)
     }
 
-    pub(super) fn power_abi(&self) -> &'static CStr {
+    fn power_abi(&self) -> &'static CStr {
         if self.is_elf_v1 { c"elfv1" } else { c"elfv2" }
+    }
+
+    pub(super) fn target_machine(&self, level: OptLevel) -> Result<TargetMachine, String> {
+        let level = match level {
+            // The fast register allocator reuses the VSRs of an accumulator that it has left primed.
+            OptLevel::O0 if self.is_power() => OptLevel::O1,
+            _ => level,
+        };
+        TargetMachine::new(self, self.is_power().then(|| self.power_abi()), level)
     }
 
     /// Lowers all that is left in a module to the LLVM dialect, which stock `mlir-translate` accepts.
@@ -135,7 +144,8 @@ impl Machine {
     ) -> Result<(), Failed> {
         Builder::edit(module, |b, root| {
             // The exporter folds constants by the layout, so it must know the byte order.
-            let layout = TargetMachine::new(self, OptLevel::O0)
+            let layout = self
+                .target_machine(OptLevel::O0)
                 .map_err(|error| root.error(error))?
                 .data_layout();
             root.remove_attribute("dlti.dl_spec");

@@ -13,13 +13,15 @@ mod priming;
 mod protection;
 mod read;
 mod support;
+mod target_machine;
 mod translate;
 mod upgrade;
 mod workarounds;
 
-pub use codegen::{OptLevel, Output, initialize};
+pub use codegen::Output;
 pub use kernels::{Extensions, Kernels};
 pub use machine::{Machine, Safety};
+pub use target_machine::{OptLevel, initialize};
 pub use translate::{export_text, import};
 
 use llvm_sys::core::LLVMDisposeMessage;

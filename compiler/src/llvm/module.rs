@@ -1,6 +1,6 @@
 //! An LLVM module that owns its context, and the few handles into it that this layer needs.
 
-use super::{c_string, call_sites, take_message};
+use super::{c_string, take_message};
 use llvm_sys::{
     LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity,
     analysis::{LLVMVerifierFailureAction, LLVMVerifyModule},
@@ -12,7 +12,7 @@ use llvm_sys::{
     target_machine::LLVMTargetMachineRef,
     transforms::pass_builder::{LLVMPassBuilderOptionsRef, LLVMRunPasses},
 };
-use matrix_dialects::{Builder, Failed, Op, export_llvm_module, import_llvm_module, melior};
+use matrix_dialects::{Failed, import_llvm_module, melior};
 use std::{
     cell::RefCell,
     ffi::{CStr, c_char, c_void},
@@ -69,17 +69,6 @@ impl LlvmModule {
                 errors,
             }
         }
-    }
-
-    /// Hands a module to upstream's exporter, and leaves markers in it.
-    pub fn from_mlir(module: &mut melior::ir::Module) -> Result<Self, Failed> {
-        let lists = Builder::edit(module, matrix_passes::call_sites::insert_markers)?;
-        let mut exported = Self::empty();
-        // SAFETY: the context is new.
-        exported.raw = unsafe { export_llvm_module(module, exported.context.cast()) }?.cast();
-        call_sites::apply_markers(&exported, &lists)
-            .map_err(|why| Op::of_module(module).error(why))?;
-        Ok(exported)
     }
 
     /// Reads text or bitcode. The error starts with `name`, and a position where there is one.

@@ -3,12 +3,14 @@
 use super::{c_string, call_sites, constant_buffers, fatal, module::LlvmModule, read};
 use llvm_sys::core::*;
 use matrix_dialects::{
-    Builder, Failed, Op,
+    Builder, Failed, Op, export_llvm_module,
     melior::{Context, ir::Module},
     pipeline, run_pipeline,
 };
 use matrix_passes::{
-    call_sites::apply_markers, llvm_to_spirv::intrinsics, ppc_mma, register_passes, sme,
+    call_sites::{apply_markers, insert_markers},
+    llvm_to_spirv::intrinsics,
+    ppc_mma, register_passes, sme,
     to_llvm::FINISH_WRAPPERS,
 };
 use std::collections::HashSet;
@@ -30,9 +32,19 @@ pub fn export_text(module: &mut Module) -> Result<String, Failed> {
     ];
     run_pipeline(module, passes)?;
     Builder::edit(module, intrinsics::declare)?;
-    let exported = LlvmModule::from_mlir(module)?;
+    let exported = export(module)?;
     constant_buffers::export(Op::of_module(module), &exported);
     Ok(exported.to_text())
+}
+
+/// Hands a module to upstream's exporter, and leaves markers in it.
+pub(super) fn export(module: &mut Module) -> Result<LlvmModule, Failed> {
+    let lists = Builder::edit(module, insert_markers)?;
+    let mut exported = LlvmModule::empty();
+    // SAFETY: the context is new.
+    exported.raw = unsafe { export_llvm_module(module, exported.context.cast()) }?.cast();
+    call_sites::apply_markers(&exported, &lists).map_err(|why| Op::of_module(module).error(why))?;
+    Ok(exported)
 }
 
 /// Translates LLVM IR text or bitcode to MLIR. Diagnostics call the source `name`.

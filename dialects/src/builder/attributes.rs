@@ -59,6 +59,17 @@ impl<'c> Builder<'c> {
         )))
     }
 
+    /// `!llvm.func<result (inputs)>`.
+    pub fn llvm_function_type(self, inputs: &[Type<'c>], result: Option<Type<'c>>) -> Type<'c> {
+        let result = result.map_or_else(|| capi!(mlirLLVMVoidTypeGet(self.context())), |ty| ty.raw);
+        Type::new(capi!(mlirLLVMFunctionTypeGet(
+            result,
+            inputs.len() as isize,
+            inputs.as_ptr().cast(),
+            false
+        )))
+    }
+
     /// A dialect's type for which the C API has no constructor, such as `!ppc_mma.acc`.
     #[track_caller]
     pub fn dialect_type(self, spelling: &str) -> Type<'c> {

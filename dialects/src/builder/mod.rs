@@ -7,6 +7,7 @@ mod control;
 mod function;
 mod index;
 mod memory;
+mod subscript;
 
 pub use index::{Condition, Index, IntoIndex};
 

@@ -1,7 +1,7 @@
 //! The types and attributes of the `llvm` dialect.
 
 use crate::{
-    Attribute, Builder, Type,
+    Attribute, Type,
     capi::{bytes, string_ref, text},
 };
 use mlir_sys::*;
@@ -118,19 +118,6 @@ impl<'c> Type<'c> {
                 (0..parts.number_count).map(|i| unsafe { *parts.numbers.add(i) }),
             ),
         })
-    }
-}
-
-impl<'c> Builder<'c> {
-    /// `!llvm.func<result (inputs)>`.
-    pub fn llvm_function_type(self, inputs: &[Type<'c>], result: Option<Type<'c>>) -> Type<'c> {
-        let result = result.map_or_else(|| capi!(mlirLLVMVoidTypeGet(self.context())), |ty| ty.raw);
-        Type::new(capi!(mlirLLVMFunctionTypeGet(
-            result,
-            inputs.len() as isize,
-            inputs.as_ptr().cast(),
-            false
-        )))
     }
 }
 

@@ -1,5 +1,5 @@
 use crate::{
-    Attribute, Failed, Position,
+    Attribute,
     capi::{string_ref, text},
 };
 use mlir_sys::*;
@@ -8,6 +8,24 @@ use std::{ffi::CString, fmt::Display};
 unsafe extern "C" {
     fn matrixEmitWarning(location: MlirLocation, message: MlirStringRef);
     fn matrixEmitRemark(location: MlirLocation, message: MlirStringRef);
+}
+
+/// A step failed, and a diagnostic that says why has been emitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failed;
+
+/// A place in a source file. Lines and columns count from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
 }
 
 handle! {

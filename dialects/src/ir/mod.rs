@@ -67,7 +67,7 @@ pub use affine::{AffineMap, LinearForm};
 pub use attribute::Attribute;
 pub use block::Block;
 pub use llvm::LlvmType;
-pub use location::Location;
+pub use location::{Failed, Location, Position};
 pub use name::OpName;
 pub use op::{Effect, Op};
 pub use subscript::Subscript;

@@ -6,10 +6,7 @@ mod text;
 pub use text::check_llvm_text;
 pub(crate) use text::check_text;
 
-use crate::{
-    Block, Diagnostic, Failed, Op, Type, Value, attr, collect_diagnostics,
-    context::parse_unverified, new_context,
-};
+use crate::{Block, Diagnostic, Failed, Op, Type, Value, attr};
 use mlir_sys::mlirAttributeGetType;
 use std::collections::HashSet;
 
@@ -34,19 +31,13 @@ pub fn check(root: Op) -> Result<(), Failed> {
     check_vectors(root)
 }
 
-/// Refuses text or bytecode that is past a limit, for a caller that leaves the parsing to MLIR.
-pub fn check_source(source: &[u8], name: &str) -> Result<(), Diagnostic> {
-    if !source.starts_with(BYTECODE_MAGIC) {
-        return check_text(source, name);
-    }
-    let context = new_context();
-    context.set_allow_unregistered_dialects(true);
-    let (_, diagnostics) = collect_diagnostics(&context, || {
-        parse_unverified(&context, source, name).map(drop)
-    });
-    let is_refusal =
-        |diagnostic: &Diagnostic| [too_deep(), too_big()].contains(&diagnostic.message);
-    diagnostics.into_iter().find(is_refusal).map_or(Ok(()), Err)
+pub(crate) fn is_bytecode(source: &[u8]) -> bool {
+    source.starts_with(BYTECODE_MAGIC)
+}
+
+/// Whether an error says that IR is past a limit.
+pub(crate) fn is_refusal(diagnostic: &Diagnostic) -> bool {
+    [too_deep(), too_big()].contains(&diagnostic.message)
 }
 
 pub(crate) fn check_nesting(root: Op) -> Result<(), Failed> {

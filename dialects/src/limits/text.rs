@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 /// Refuses MLIR text that is past a limit. Bytecode passes, since it is checked once it is read.
 pub fn check_text(source: &[u8], name: &str) -> Result<(), Diagnostic> {
-    if source.starts_with(super::BYTECODE_MAGIC) {
+    if super::is_bytecode(source) {
         return Ok(());
     }
     scan(source, name, &MLIR)

@@ -1,6 +1,7 @@
 //! The intrinsics that tell an invocation where it stands.
 
-use super::{Lowered, emit::Emit, intrinsics::is_overload, values::known};
+use super::{intrinsics::is_overload, values::known};
+use crate::spirv::emit::{Emit, Lowered};
 use matrix_dialects::{Builder, Op, Point, Value, attr, spirv, spirv::Storage};
 use std::collections::HashMap;
 

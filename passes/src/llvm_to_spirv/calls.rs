@@ -1,15 +1,18 @@
 //! The `llvm.spv.*` intrinsics. LLVM checks little of their types, so all that is checked here.
 
 use super::{
-    Lowered, builtins,
-    emit::Emit,
+    builtins,
     function::{Converted, Function},
     intrinsics::{LOAD, MULADD, SPLAT, STORE, called, is_overload},
     matrix::{Matrix, Tile},
     memory::{GET_POINTER, HANDLE_FROM_BINDING, Offset},
     types::is_address,
-    values::{self, Lanes, integer::Int, known, unsupported},
+    values::{self, Lanes, known, unsupported},
     waves,
+};
+use crate::spirv::{
+    emit::{Emit, Lowered},
+    integer::Int,
 };
 use matrix_dialects::{
     Op, Type, Value, attr, spirv,

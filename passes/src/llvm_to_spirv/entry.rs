@@ -1,8 +1,8 @@
 //! Entry points, as the `hlsl.*` attributes of a function describe them.
 
-use super::{Lowered, memory::Memories};
+use super::{BoundBuffer, PushConstant, memory::Memories};
+use crate::spirv::emit::Lowered;
 use matrix_dialects::{Op, attr, llvm};
-use matrix_runtime::{ElementType, plan::Slot};
 
 /// The attribute that makes a function an entry point.
 pub const SHADER_ATTRIBUTE: &str = "hlsl.shader";
@@ -17,27 +17,6 @@ pub struct EntryPoint {
     pub buffers: Vec<BoundBuffer>,
     /// The scalars of its push constants, in order.
     pub push_constants: Vec<PushConstant>,
-}
-
-/// One scalar among an entry point's push constants. None straddles a 32-bit word, unless it fills two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PushConstant {
-    /// In bytes.
-    pub offset: u64,
-    pub element: ElementType,
-}
-
-/// A buffer of an entry point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BoundBuffer {
-    pub slot: Slot,
-    /// The elements of the first handle to it.
-    pub element: ElementType,
-    pub is_written: bool,
-    /// For a constant buffer, the bytes that it is read from.
-    pub constant_bytes: Option<u64>,
 }
 
 impl EntryPoint {

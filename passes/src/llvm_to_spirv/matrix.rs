@@ -1,6 +1,6 @@
 //! The cooperative matrix type, and the SPIR-V instructions on it.
 
-use super::{Lowered, emit::Emit, types::lane_bytes};
+use crate::spirv::emit::{Emit, Lowered};
 use matrix_dialects::{Builder, LlvmType, Type, Value, spirv};
 use std::fmt;
 
@@ -78,7 +78,8 @@ impl<'c> Matrix<'c> {
         } else {
             self.columns
         };
-        (u64::from(line) * lane_bytes(self.element)).min(16)
+        let bits = self.element.bits().expect("an element has a width");
+        (u64::from(line) * u64::from(bits / 8)).min(16)
     }
 
     pub fn load(self, b: Builder<'c>, tile: &Tile<'c>) -> Value<'c> {

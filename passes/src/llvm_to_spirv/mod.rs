@@ -8,11 +8,12 @@
 //! 4. [`structure`] turns the result into SPIR-V's selections and loops.
 //! 5. [`module`] gathers it all in a `spirv.module`, with the entry points.
 
+mod branches;
 mod builtins;
 mod calls;
-mod emit;
 mod entry;
 mod function;
+mod interface;
 pub mod intrinsics;
 mod matrix;
 mod memory;
@@ -22,18 +23,15 @@ mod types;
 mod values;
 mod waves;
 
-pub use entry::{BoundBuffer, EntryPoint, PushConstant, SHADER_ATTRIBUTE};
+pub use entry::{EntryPoint, SHADER_ATTRIBUTE};
+pub use interface::{BoundBuffer, PushConstant};
 pub use memory::{ARRAY_LENGTH, GET_POINTER, HANDLE_FROM_BINDING};
 pub use module::MemoryModel;
 pub use types::{BUFFER, MOST_LANES, PADDING};
-pub(crate) use values::float::{remainder, round_half_even};
 
-use crate::{option, vulkan::DEDUCE_REQUIREMENTS};
+use crate::{option, spirv::DEDUCE_REQUIREMENTS};
 use matrix_dialects::{Builder, Failed, Op, llvm, melior::ir::Module, run_pipeline};
 use std::{collections::HashSet, fmt::Display};
-
-/// What was built, or why the instruction at hand is refused.
-type Lowered<T> = Result<T, String>;
 
 /// What the `llvm` dialect doesn't say of a module.
 pub struct Settings<'s> {

@@ -1,7 +1,7 @@
 //! Gathers converted functions and their variables in a `spirv.module`.
 
-use super::{EntryPoint, emit::move_ops};
-use crate::vulkan::KEEP_MEMORY_MODEL;
+use super::EntryPoint;
+use crate::spirv::{KEEP_MEMORY_MODEL, emit::move_ops};
 use matrix_dialects::{
     Attribute, Builder, Op, Point, attr, func, spirv,
     spirv::{Storage, semantics},

@@ -3,10 +3,8 @@
 //! Values cross the edge of a construct in variables, which drivers turn back into phis. Upstream's
 //! own conversion has no `scf.index_switch`.
 
-use super::{
-    emit::{Emit, move_ops},
-    refuse,
-};
+use super::refuse;
+use crate::spirv::emit::{Emit, move_ops};
 use matrix_dialects::{
     Attribute, Block, Builder, Failed, NewOp, Op, Point, Value, arith, attr, scf, spirv, ub,
 };

@@ -3,11 +3,8 @@
 //! Vectors, arrays and structs are taken apart into their scalars and matrices, the *lanes*.
 //! That serves vectors of any length, where SPIR-V's stop at four.
 
-use super::{
-    Lowered,
-    matrix::Matrix,
-    values::{integer::container, wide::limb_bits},
-};
+use super::matrix::Matrix;
+use crate::spirv::{emit::Lowered, integer::container};
 use matrix_dialects::{Builder, LlvmType, Op, Type, llvm};
 
 /// The most lanes in one value, or in a global's initialiser.
@@ -31,6 +28,18 @@ pub(super) fn is_address(ty: Type) -> bool {
         Some(LlvmType::Target { name, .. }) => name == BUFFER,
         _ => false,
     }
+}
+
+pub(super) fn is_wide(ty: Type) -> bool {
+    ty.is_integer() && ty.bits() > Some(64)
+}
+
+/// The width of the limbs of a wide integer that fills whole bytes.
+pub(super) fn limb_bits(ty: Type) -> Option<u32> {
+    let bits = ty.bits().filter(|_| is_wide(ty))?;
+    [32, 16, 8]
+        .into_iter()
+        .find(|&limb| bits.is_multiple_of(limb))
 }
 
 /// The SPIR-V type that holds one lane.

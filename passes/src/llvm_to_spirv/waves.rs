@@ -1,9 +1,9 @@
 //! HLSL's wave intrinsics, as operations of a subgroup's active invocations.
 
-use super::{
-    Lowered,
-    emit::Emit,
-    values::{Lanes, integer::Int, unsupported},
+use super::values::{Lanes, unsupported};
+use crate::spirv::{
+    emit::{Emit, Lowered},
+    integer::Int,
 };
 use matrix_dialects::{Builder, NewOp, OpName, Type, Value, attr, spirv};
 

@@ -1,8 +1,8 @@
 //! Records each function's signature, and has its vectors and scalar results travel in buffers.
 
-use super::host::scalarise_shape_tensors;
-use crate::origin::record_origins;
+use super::{host::scalarise_shape_tensors, signature::record_signature};
 use crate::{
+    origin::record_origins,
     parameter::parameter,
     prepare::{read_whole, write_whole},
 };
@@ -17,13 +17,6 @@ pub static SETTLE_INTERFACE: Pass = Pass {
     options: &[],
     body: PassBody::Rewrite(settle_all),
 };
-
-const SIGNATURE: &str = "matrix.signature";
-
-/// The types that a function had in the source.
-pub fn signature(function: Op) -> Option<Signature> {
-    serde_json::from_str(&function.attribute(SIGNATURE)?.string()?).ok()
-}
 
 fn settle_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
     if !module.is(builtin::MODULE) {
@@ -74,8 +67,7 @@ fn settle<'c>(b: Builder<'c>, function: Op<'c>) -> Result<(), Failed> {
         parameters(exit.operands())?,
     );
     (signature.results.iter_mut()).for_each(|result| result.layout = None);
-    let json = serde_json::to_string(&signature).expect("a signature is plain data");
-    function.set_attribute(SIGNATURE, b.string_attr(&json));
+    record_signature(b, function, &signature);
 
     b.move_to(Point::start_of(body));
     b.set_location(function.location());

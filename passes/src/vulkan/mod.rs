@@ -11,16 +11,15 @@ mod host;
 mod interface;
 mod kernel;
 mod nest;
-mod requirements;
+mod signature;
 mod stream;
 
 pub use gemm::{candidate_tilings, instruction_for, used_tilings};
 pub use host::Launches;
-pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
 
 use crate::{
     LOWER_CONTRACTIONS, canonicalize::CANONICALIZE, contraction::lower_contractions, cse::CSE,
-    fuse::FUSE_PRODUCERS, memory::EXPAND_VIEWS, option, target::Target,
+    fuse::FUSE_PRODUCERS, memory::EXPAND_VIEWS, option, spirv::DEDUCE_REQUIREMENTS, target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Pipeline, pipeline};
 use matrix_runtime::profile::Profile;

@@ -1,6 +1,7 @@
 //! Calling CPU code: in this process, or in one of its own, under an emulator if need be.
 
 mod call;
+mod exports;
 mod local;
 mod options;
 mod process;
@@ -9,14 +10,13 @@ mod saved;
 mod threads;
 mod tools;
 
-pub use options::LoadOptions;
-pub use process::{Guard, ProcessOptions};
+pub use options::{Guard, LoadOptions, ProcessOptions};
 pub use program::{Function, Program};
 pub use threads::{Threads, thread_pool};
 #[doc(hidden)]
 pub use {
+    exports::{Contract, Exports},
     local::Entry,
-    program::{Contract, Exports},
     saved::Saved,
     tools::link_shared,
 };

@@ -14,37 +14,10 @@ use tempfile::TempDir;
 
 use super::call::Memory;
 use super::tools::{Emulator, link};
+use super::{Guard, ProcessOptions};
 use crate::interrupt::{CleanUp, uninterrupted};
 use crate::machine::Requirements;
 use crate::{Error, Result};
-
-/// How to run code in a process of its own.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct ProcessOptions {
-    /// SME's streaming vector length in bits, which makes even an SME machine use the emulator.
-    /// The emulator's is otherwise 512.
-    pub vector_length: Option<u32>,
-    /// The number of threads for code that was compiled to use several.
-    pub threads: usize,
-    /// Which end of each argument touches an inaccessible page.
-    pub guard: Guard,
-    /// Whether each buffer that the code allocates ends at an inaccessible page too, which is slow.
-    pub guard_heap: bool,
-    /// Whether to drop what the code prints.
-    pub quiet: bool,
-}
-
-/// The end of a buffer at which a stray access is caught.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Guard {
-    /// Past the last byte. The buffer is aligned only as its elements are.
-    #[default]
-    After,
-    /// Before the first byte. The buffer starts a page.
-    Before,
-}
 
 /// In the order of `enum command` in the harness.
 #[derive(Clone, Copy)]

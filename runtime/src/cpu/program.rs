@@ -6,43 +6,15 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 use super::call::{Call, Memory};
 use super::local::Local;
 use super::process::Process;
-use super::{Entry, LoadOptions, ProcessOptions};
+use super::{Contract, Entry, Exports, LoadOptions, ProcessOptions};
 use crate::machine::Requirements;
 use crate::{Array, Error, Result, Signature, Timing, View};
 
 const TIMED: Duration = Duration::from_millis(500);
 const TIMED_RUNS: [usize; 2] = [3, 10_000];
-
-/// What a caller has to know of compiled code.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Exports {
-    /// In the order in which the entry point numbers them.
-    pub functions: Vec<Contract>,
-    /// Likewise for the callback.
-    pub host_functions: Vec<Signature>,
-    /// The most that the code assumes of a buffer's alignment.
-    pub alignment: usize,
-    pub threads: usize,
-    /// Whether it has globals that it changes.
-    pub has_state: bool,
-}
-
-/// What one function asks and does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Contract {
-    pub signature: Signature,
-    /// For each argument, whether the function may write to it.
-    pub writes: Vec<bool>,
-    /// For each result, the argument that it is once that has been updated in place.
-    pub updates: Vec<Option<usize>>,
-}
 
 /// CPU code that is ready to call. Any thread may call it.
 pub struct Program {

@@ -6,6 +6,7 @@ mod expr;
 mod extract;
 mod hazards;
 mod kernel;
+mod launch;
 mod reflect;
 mod schedule;
 mod suitability;
@@ -24,7 +25,8 @@ pub(crate) use extract::extract;
 pub(crate) use hazards::written_slots;
 #[doc(hidden)]
 pub use kernel::{Kernel, MatrixType, MatrixUse, Slot, UniformBuffer};
-pub(crate) use schedule::{ArgumentView, BINDING_ALIGNMENT, Launch, Schedule, Storage};
+pub(crate) use launch::{ArgumentView, Launch, Storage};
+pub(crate) use schedule::{BINDING_ALIGNMENT, Schedule};
 
 use crate::profile::{Feature, PreferredTiling};
 use crate::{Error, Result, Signature, files, json};

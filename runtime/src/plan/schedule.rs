@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::hazards::{place_barriers, share_temporaries};
+use super::launch::{ArgumentView, Launch, Storage};
 use super::{Buffer, Dispatch, Expr, Function, Kernel, LaunchPlan, Step, Word, damaged};
 use crate::array::byte_count;
 use crate::profile::Profile;
@@ -16,18 +17,6 @@ const MOST_ELEMENTS: u64 = 1 << 31;
 /// Every Vulkan device can bind a buffer from a multiple of this.
 pub(crate) const BINDING_ALIGNMENT: u64 = 256;
 
-/// What expressions can ask about an argument.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct ArgumentView {
-    pub shape: Vec<usize>,
-    pub strides: Vec<i64>,
-    pub offset: i64,
-    pub scalar: Option<i64>,
-    pub buffer_bytes: u64,
-    /// The first argument that lies in the same buffer.
-    pub buffer: usize,
-}
-
 /// The dispatches of one call, and the memory that they need.
 #[derive(Debug, Default)]
 pub(crate) struct Schedule {
@@ -40,28 +29,6 @@ pub(crate) struct Schedule {
     pub flag_bytes: u64,
     /// The offset of each assertion's flag and its message, in the order in which they run.
     pub assertions: Vec<(u64, String)>,
-}
-
-/// A dispatch with its numbers worked out.
-#[derive(Debug)]
-pub(crate) struct Launch {
-    pub kernel: usize,
-    pub grid: [u32; 3],
-    /// One for each of the kernel's slots.
-    pub buffers: Vec<Storage>,
-    pub push_constants: Vec<u8>,
-    /// Whether a barrier stands before it.
-    pub waits: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Storage {
-    Argument(usize),
-    Result(usize),
-    Scratch(usize),
-    Constant(usize),
-    Words { offset: u64, bytes: u64 },
-    Flags { offset: u64, bytes: u64 },
 }
 
 impl Schedule {

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use ash::vk::{self, MemoryPropertyFlags as Memory};
 
 use super::Device;
-use super::commands::Owned;
+use super::owned::Owned;
 use crate::Result;
 
 /// Vulkan has no empty buffers, and a kernel may view any buffer as 16-byte vectors.

@@ -1,44 +1,14 @@
-//! Vulkan objects that free themselves, and submitting commands.
+//! Recording and submitting commands.
 
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering;
 
-use ash::prelude::VkResult;
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
 use super::Device;
-use super::pool::Pool;
+use super::owned::Owned;
 use crate::Result;
 
-type Destroy<T> = unsafe fn(&ash::Device, T, Option<&vk::AllocationCallbacks<'_>>);
-
-/// An object that is destroyed on drop, and keeps its device alive until then.
-pub(super) struct Owned<T: Copy> {
-    pub raw: T,
-    pub device: Device,
-    /// No other object of the device ever has it, unlike the handle.
-    pub serial: u64,
-    destroy: Destroy<T>,
-}
-
-impl<T: Copy> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: the object came from this device, and `Commands::run` leaves no work pending.
-        unsafe { (self.destroy)(&self.device.0.raw, self.raw, None) }
-    }
-}
-
 impl Device {
-    /// Takes over an object that this device has just made.
-    pub(super) fn own<T: Copy>(&self, made: VkResult<T>, destroy: Destroy<T>) -> Result<Owned<T>> {
-        self.checked(made.map(|raw| Owned {
-            raw,
-            device: self.clone(),
-            serial: self.0.objects_made.fetch_add(1, Ordering::Relaxed),
-            destroy,
-        }))
-    }
-
     /// Makes every earlier write visible to every later access, the host's too.
     pub(super) fn barrier(&self, commands: vk::CommandBuffer) {
         let stages = Stage::COMPUTE_SHADER | Stage::TRANSFER;
@@ -137,62 +107,5 @@ impl Commands {
             drop(queue);
             device.checked(submitted.and_then(|()| raw.wait_for_fences(&fences, true, u64::MAX)))
         }
-    }
-}
-
-impl Pool {
-    /// Runs `record`'s commands for each number below `count`, one after another, and returns the seconds that each run took on the device.
-    pub(super) fn time(
-        &self,
-        count: u32,
-        record: impl Fn(vk::CommandBuffer, usize),
-    ) -> Result<Vec<f64>> {
-        let (device, shared) = (&self.device, &self.device.0);
-        if shared.timestamp_bits == 0 {
-            return Err(shared
-                .profile
-                .unsuited("its queue has no timestamps".into()));
-        }
-        let info = vk::QueryPoolCreateInfo::default()
-            .query_type(vk::QueryType::TIMESTAMP)
-            .query_count(count + 1);
-        let mut ticks = vec![0u64; count as usize + 1];
-        // SAFETY: each query is reset, written once and read after the wait, into a slot of its own.
-        unsafe {
-            let pool = device.own(
-                shared.raw.create_query_pool(&info, None),
-                ash::Device::destroy_query_pool,
-            )?;
-            self.submit(|commands| {
-                shared
-                    .raw
-                    .cmd_reset_query_pool(commands, pool.raw, 0, count + 1);
-                for query in 0..=count {
-                    shared.raw.cmd_write_timestamp(
-                        commands,
-                        Stage::BOTTOM_OF_PIPE,
-                        pool.raw,
-                        query,
-                    );
-                    if query < count {
-                        record(commands, query as usize);
-                        device.barrier(commands);
-                    }
-                }
-            })?;
-            shared.raw.get_query_pool_results(
-                pool.raw,
-                0,
-                &mut ticks,
-                vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT,
-            )?;
-        }
-        let elapsed = |pair: &[u64]| {
-            pair[1].wrapping_sub(pair[0]) & (u64::MAX >> (64 - shared.timestamp_bits))
-        };
-        Ok(ticks
-            .windows(2)
-            .map(|pair| elapsed(pair) as f64 * shared.nanoseconds_per_tick * 1e-9)
-            .collect())
     }
 }

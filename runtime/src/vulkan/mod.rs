@@ -22,6 +22,7 @@ mod features;
 #[cfg(test)]
 mod fuzz;
 mod instance;
+mod owned;
 mod pipeline;
 mod pool;
 mod program;
@@ -29,6 +30,7 @@ mod query;
 mod replay;
 #[cfg(test)]
 mod tests;
+mod timestamps;
 mod verify;
 
 pub use array::{Argument, DeviceArray};

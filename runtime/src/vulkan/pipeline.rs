@@ -5,7 +5,7 @@ use std::ffi::CString;
 use ash::vk;
 
 use super::Device;
-use super::commands::Owned;
+use super::owned::Owned;
 use crate::Result;
 use crate::plan::{Kernel, Launch, Slot, damaged};
 

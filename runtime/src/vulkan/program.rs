@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use ash::vk;
 
 use super::call::CallMemory;
-use super::commands::Owned;
 use super::constants::Constants;
+use super::owned::Owned;
 use super::pipeline::Pipeline;
 use super::pool::Pool;
 use super::replay::{Recorded, Recording, Recordings, Request};

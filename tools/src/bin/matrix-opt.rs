@@ -1,6 +1,6 @@
 //! `mlir-opt`, with the matrix dialects and passes.
 
-use matrix_dialects::{OptDriver, limits, without_byte_order_mark};
+use matrix_dialects::{OptDriver, check_source, without_byte_order_mark};
 use matrix_runtime::tell;
 use matrix_tools::io::{read_input, write_output};
 use std::{env, fmt::Write, process::ExitCode};
@@ -64,7 +64,7 @@ fn run() -> Result<ExitCode, String> {
         .transpose()?
         .unwrap_or_default();
     let source = without_byte_order_mark(&source);
-    if let Err(refusal) = limits::check_source(source, &name) {
+    if let Err(refusal) = check_source(source, &name) {
         tell!("{refusal}");
         return Ok(ExitCode::FAILURE);
     }

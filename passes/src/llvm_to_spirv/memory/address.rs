@@ -1,6 +1,6 @@
 //! A pointer, as the memory that it points into and an offset.
 
-use crate::llvm_to_spirv::emit::Emit;
+use crate::spirv::emit::Emit;
 use matrix_dialects::{Builder, Value, spirv};
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Constant buffers and push constants. Every device can read those as 32-bit words, so any cell is cut from one.
 
 use super::Offset;
-use crate::llvm_to_spirv::{emit::Emit, values::integer::Int};
+use crate::spirv::{emit::Emit, integer::Int};
 use matrix_dialects::{Builder, Type, Value, spirv::Storage};
 
 pub(super) const WORD_BYTES: u64 = 4;

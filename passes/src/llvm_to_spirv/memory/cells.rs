@@ -1,11 +1,15 @@
 //! Loads and stores of any type, as accesses to a variable's cells.
 
 use super::{Offset, Variable};
-use crate::llvm_to_spirv::{
-    Lowered,
-    emit::Emit,
-    types::{Layout, Run, lane_type},
-    values::{Lanes, cast::regroup, integer::Int},
+use crate::{
+    llvm_to_spirv::{
+        types::{Layout, Run, lane_type},
+        values::{Lanes, cast::regroup},
+    },
+    spirv::{
+        emit::{Emit, Lowered},
+        integer::Int,
+    },
 };
 use matrix_dialects::{Builder, Op, OpName, Type, Value, attr, spirv};
 
@@ -92,7 +96,7 @@ fn resized<'c>(b: Builder<'c>, lanes: Lanes<'c>, from: Type<'c>, to: Type<'c>) -
     }
 }
 
-pub(super) fn store_value<'c>(
+pub(in crate::llvm_to_spirv) fn store_value<'c>(
     cells: &Cells<'_, 'c>,
     offset: Offset<'c>,
     ty: Type<'c>,

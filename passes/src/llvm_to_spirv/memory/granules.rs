@@ -40,7 +40,7 @@ impl<'c> Granules<'c> {
     }
 
     /// The bytes that a `memset`, `memcpy` or `memmove` can move in one step.
-    pub(super) fn of_transfer(&self, op: Op<'c>) -> u64 {
+    pub fn of_transfer(&self, op: Op<'c>) -> u64 {
         let pointers = if op.is(llvm::INTR_MEMSET) { 1 } else { 2 };
         (0..pointers).fold(known_factor(op.operand(2), 4), |granule, i| {
             let alignment = op

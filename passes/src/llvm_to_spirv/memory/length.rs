@@ -1,13 +1,13 @@
 //! `OpArrayLength`, for which MLIR 22 has no op. A call stands in for it until the module is serialised.
 
-use crate::llvm_to_spirv::emit::Emit;
+use crate::spirv::emit::Emit;
 use matrix_dialects::{Builder, Point, Value, spirv};
 
 /// What the name of each stand-in function starts with.
 pub const ARRAY_LENGTH: &str = "matrix.array_length";
 
 /// The length of the run-time array in the block that `buffer` points to.
-pub(super) fn cell_count<'c>(b: Builder<'c>, buffer: Value<'c>) -> Value<'c> {
+pub(in crate::llvm_to_spirv) fn cell_count<'c>(b: Builder<'c>, buffer: Value<'c>) -> Value<'c> {
     let (name, word) = (b.fresh_symbol(ARRAY_LENGTH), b.int_type(32));
     let function = b.at(b.end_of_module(), || {
         spirv::func(

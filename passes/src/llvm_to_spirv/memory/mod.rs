@@ -5,23 +5,23 @@
 //! number with an offset in bytes. An access covers a whole number of cells.
 
 mod address;
+mod binding;
 mod block;
-mod cells;
+pub(super) mod cells;
 mod granules;
-mod initial;
-mod instructions;
-mod length;
-mod steps;
+pub(super) mod length;
+pub(super) mod steps;
 mod survey;
 mod variable;
 
 pub(super) use address::{Address, Offset};
+pub(super) use binding::Binding;
+pub use binding::{GET_POINTER, HANDLE_FROM_BINDING};
 pub use length::ARRAY_LENGTH;
-pub(super) use survey::Binding;
-pub use survey::{GET_POINTER, HANDLE_FROM_BINDING};
 pub(super) use variable::Variable;
 
-use super::{BoundBuffer, Lowered, PushConstant, refuse};
+use super::{BoundBuffer, PushConstant, refuse};
+use crate::spirv::emit::Lowered;
 use granules::Granules;
 use matrix_dialects::{Builder, Failed, Op, OpName, Value, llvm, spirv::Storage};
 use matrix_runtime::plan::Slot;
@@ -34,7 +34,7 @@ pub(super) struct Memories<'c> {
     variables: Vec<Option<Variable<'c>>>,
     /// The memories that each pointer or handle can point into.
     targets: HashMap<Value<'c>, BTreeSet<usize>>,
-    granules: Granules<'c>,
+    pub granules: Granules<'c>,
 }
 
 impl<'c> Memories<'c> {

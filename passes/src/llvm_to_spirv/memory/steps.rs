@@ -1,11 +1,13 @@
 //! How far a `getelementptr` or a `getpointer` moves its pointer.
 
-use super::survey::{Binding, GET_POINTER};
-use crate::llvm_to_spirv::{
-    Lowered,
-    intrinsics::{called, is_overload},
-    types::{Form, Layout, Run},
-    values::known,
+use super::binding::{Binding, GET_POINTER};
+use crate::{
+    llvm_to_spirv::{
+        intrinsics::{called, is_overload},
+        types::{Form, Layout, Run},
+        values::known,
+    },
+    spirv::emit::Lowered,
 };
 use matrix_dialects::{Attribute, Op, Value, attr, llvm};
 
@@ -13,7 +15,7 @@ use matrix_dialects::{Attribute, Op, Value, attr, llvm};
 const DYNAMIC_INDEX: i64 = i32::MIN as i64;
 
 #[derive(Clone, Copy)]
-pub(super) enum Step<'c> {
+pub(in crate::llvm_to_spirv) enum Step<'c> {
     Bytes(i64),
     /// An index, and the bytes of one element.
     Scaled(Value<'c>, u64),
@@ -27,7 +29,7 @@ enum Subscript<'c> {
 }
 
 /// Any other op has none.
-pub(super) fn steps_of(op: Op<'_>) -> Lowered<Vec<Step<'_>>> {
+pub(in crate::llvm_to_spirv) fn steps_of(op: Op<'_>) -> Lowered<Vec<Step<'_>>> {
     if let Some((name, arguments)) = called(op)
         && let (true, &[handle, index]) = (is_overload(&name, GET_POINTER), &arguments[..])
     {

@@ -1,23 +1,22 @@
 //! Finds what each pointer can point into, and how each memory is accessed.
 
-use super::granules::{Granules, WIDEST};
-use crate::llvm_to_spirv::{
-    Lowered,
-    function::edges,
-    intrinsics::{LOAD, STORE, called, is_overload},
-    matrix::Matrix,
-    refuse,
-    types::{BUFFER, Layout, is_address},
-    values::known,
+use super::{
+    binding::{Binding, GET_POINTER, HANDLE_FROM_BINDING},
+    granules::{Granules, WIDEST},
 };
-use matrix_dialects::{Failed, LlvmType, Op, Type, Use, Value, attr, llvm, spirv::Storage};
+use crate::{
+    llvm_to_spirv::{
+        branches::edges,
+        intrinsics::{LOAD, STORE, called, is_overload},
+        matrix::Matrix,
+        refuse,
+        types::{Layout, is_address},
+    },
+    spirv::emit::Lowered,
+};
+use matrix_dialects::{Failed, Op, Type, Use, Value, attr, llvm};
 use matrix_runtime::plan::Slot;
 use std::collections::{BTreeSet, HashMap};
-
-/// The intrinsic that makes a buffer's handle.
-pub const HANDLE_FROM_BINDING: &str = "llvm.spv.resource.handlefrombinding";
-/// The intrinsic that points to an element or a field of a buffer.
-pub const GET_POINTER: &str = "llvm.spv.resource.getpointer";
 
 /// What makes a memory the one that it is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,22 +26,6 @@ pub(super) enum Origin<'c> {
     Global(Op<'c>),
     Alloca(Op<'c>),
     Parameter(Value<'c>),
-}
-
-/// A buffer, as one handle sees it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::llvm_to_spirv) struct Binding<'c> {
-    set: u32,
-    binding: u32,
-    pub view: View<'c>,
-}
-
-/// What a handle's type declares.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::llvm_to_spirv) struct View<'c> {
-    pub contents: Type<'c>,
-    pub storage: Storage,
-    pub is_writable: bool,
 }
 
 pub(super) struct Memory<'c> {
@@ -266,43 +249,6 @@ impl<'c> Origin<'c> {
     /// Whether callers see it, so that it stays even if it is never accessed.
     pub fn is_interface(self) -> bool {
         matches!(self, Self::Buffer(_) | Self::Parameter(_))
-    }
-}
-
-impl<'c> Binding<'c> {
-    fn of(handle: Type<'c>, arguments: &[Value<'c>]) -> Lowered<Self> {
-        let view = Self::view(handle)?;
-        let number =
-            |i: usize| known(*arguments.get(i)?).and_then(|number| u32::try_from(number).ok());
-        match [0, 1, 2, 3].map(number) {
-            [Some(set), Some(binding), Some(1), Some(0)] => Ok(Self { set, binding, view }),
-            [Some(_), Some(_), ..] => Err(
-                "arrays of buffers are not supported: the range must be 1 and the index 0".into(),
-            ),
-            _ => Err("the set and the binding must be constants that are not negative".into()),
-        }
-    }
-
-    pub fn view(handle: Type<'c>) -> Lowered<View<'c>> {
-        if let Some(LlvmType::Target {
-            name,
-            types,
-            numbers,
-        }) = handle.llvm()
-            && let (BUFFER, &[contents], &[class, writable]) = (&*name, &types[..], &numbers[..])
-            && let Some(storage) = [Storage::Buffer, Storage::Uniform]
-                .into_iter()
-                .find(|&it| it as u32 == class)
-        {
-            return Ok(View {
-                contents,
-                storage,
-                is_writable: writable != 0 && storage == Storage::Buffer,
-            });
-        }
-        Err(format!(
-            "only structured and constant buffers are supported: target(\"{BUFFER}\", contents, 12 or 2, writable)"
-        ))
     }
 }
 

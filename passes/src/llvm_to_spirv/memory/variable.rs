@@ -2,15 +2,18 @@
 
 use super::{
     Offset,
+    binding::Binding,
     block::{Block, WORD_BYTES},
-    survey::{Binding, Memory, Origin, Usage},
+    survey::{Memory, Origin, Usage},
 };
-use crate::llvm_to_spirv::{
-    Lowered, PushConstant,
-    emit::Emit,
-    matrix::Matrix,
-    types::{Form, Layout, Run, lane_bytes, lane_type},
-    values::{known, number_attribute},
+use crate::{
+    llvm_to_spirv::{
+        PushConstant,
+        matrix::Matrix,
+        types::{Form, Layout, Run, lane_bytes, lane_type},
+        values::{known, number_attribute},
+    },
+    spirv::emit::{Emit, Lowered},
 };
 use matrix_dialects::{Attribute, Builder, LlvmType, Op, Type, Value, attr, spirv, spirv::Storage};
 use matrix_runtime::{ElementType, plan::Slot};

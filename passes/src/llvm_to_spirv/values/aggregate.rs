@@ -1,10 +1,12 @@
 //! Instructions that only move lanes about.
 
-use super::{Lanes, integer::Int, known};
-use crate::llvm_to_spirv::{
-    Lowered,
-    emit::{Emit, low_bits},
-    types::{Form, Layout},
+use super::{Lanes, known};
+use crate::{
+    llvm_to_spirv::types::{Form, Layout},
+    spirv::{
+        emit::{Emit, Lowered, low_bits},
+        integer::Int,
+    },
 };
 use matrix_dialects::{Builder, Op, Value};
 use std::ops::Range;

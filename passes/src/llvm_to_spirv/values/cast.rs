@@ -1,7 +1,12 @@
 //! Conversions between scalar types, and of bits between lanes of different widths.
 
-use super::integer::Int;
-use crate::llvm_to_spirv::{Lowered, emit::Emit, types::lane_type};
+use crate::{
+    llvm_to_spirv::types::lane_type,
+    spirv::{
+        emit::{Emit, Lowered},
+        integer::Int,
+    },
+};
 use matrix_dialects::{Builder, OpName, Type, Value, llvm, spirv};
 
 /// The converted value, or `None` if `name` is not a conversion.

@@ -1,8 +1,16 @@
 //! Floating-point instructions and intrinsics.
 
-use super::{integer::Int, number_attribute, unsupported};
-use crate::fast_math::may_be_rewritten;
-use crate::llvm_to_spirv::{Lowered, emit::Emit};
+use super::{number_attribute, unsupported};
+use crate::{
+    fast_math::may_be_rewritten,
+    spirv::{
+        emit::{Emit, Lowered},
+        float::{
+            bits, copy_sign, extremum, fraction_bits, magnitude, remainder, round_half_away,
+            round_half_even, unfused, width,
+        },
+    },
+};
 use matrix_dialects::{Builder, Op, OpName, Value, attr, llvm::FCmpPredicate, spirv};
 
 /// What is one SPIR-V instruction, which a driver may fuse with its neighbours unless told not to.
@@ -78,16 +86,6 @@ pub(super) fn compute<'c>(
     })
 }
 
-pub(super) fn unfused<'c>(
-    b: Builder<'c>,
-    instruction: OpName<'c>,
-    operands: &[Value<'c>],
-) -> Value<'c> {
-    (b.op(instruction).operands(operands))
-        .attribute("no_contraction", b.unit_attr())
-        .value(operands[0].ty())
-}
-
 fn compare<'c>(b: Builder<'c>, predicate: FCmpPredicate, x: Value<'c>, y: Value<'c>) -> Value<'c> {
     use FCmpPredicate::*;
     let unordered = || {
@@ -114,116 +112,6 @@ fn compare<'c>(b: Builder<'c>, predicate: FCmpPredicate, x: Value<'c>, y: Value<
         Une => spirv::F_UNORD_NOT_EQUAL,
     };
     b.test(relation, &[x, y])
-}
-
-fn less<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-    b.test(spirv::F_ORD_LESS_THAN, &[x, y])
-}
-
-fn magnitude<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
-    b.apply(spirv::GL_F_ABS, &[x])
-}
-
-pub(super) fn constant<'c>(b: Builder<'c>, like: Value<'c>, number: f64) -> Value<'c> {
-    b.literal(b.float_attr(like.ty(), number), like.ty())
-}
-
-pub(super) fn width(x: Value) -> u32 {
-    x.ty().bits().expect("a float has a width")
-}
-
-pub(super) fn fraction_bits(x: Value) -> u32 {
-    match width(x) {
-        16 => 10,
-        32 => 23,
-        _ => 52,
-    }
-}
-
-pub(super) fn bits<'c>(b: Builder<'c>, x: Value<'c>) -> Int<'c> {
-    Int::bits_of(b, x, width(x))
-}
-
-pub(super) fn copy_sign<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-    let (sign, x_bits) = (1 << (width(x) - 1), bits(b, x));
-    ((x_bits & x_bits.like(!sign)) | (bits(b, y) & x_bits.like(sign))).read_as(x.ty())
-}
-
-/// GLSL's `Round` may send a half either way.
-pub(super) fn round_half_away<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
-    let size = magnitude(b, x);
-    let down = b.apply(spirv::GL_FLOOR, &[size]);
-    let up = unfused(b, spirv::F_ADD, &[down, constant(b, x, 1.0)]);
-    let fraction = unfused(b, spirv::F_SUB, &[size, down]);
-    copy_sign(
-        b,
-        b.pick(less(b, fraction, constant(b, x, 0.5)), down, up),
-        x,
-    )
-}
-
-/// Without AVX-512, lavapipe's `RoundEven` of a double is wrong at halves and above 2²⁴.
-pub(crate) fn round_half_even<'c>(b: Builder<'c>, x: Value<'c>) -> Value<'c> {
-    if !x.ty().is_f64() {
-        return b.apply(spirv::GL_ROUND_EVEN, &[x]);
-    }
-    let (size, half) = (magnitude(b, x), constant(b, x, 0.5));
-    let down = b.apply(spirv::GL_FLOOR, &[size]);
-    let up = unfused(b, spirv::F_ADD, &[down, constant(b, x, 1.0)]);
-    let fraction = unfused(b, spirv::F_SUB, &[size, down]);
-    let pairs = unfused(b, spirv::F_MUL, &[down, half]);
-    let is_odd = less(b, b.apply(spirv::GL_FLOOR, &[pairs]), pairs);
-    let is_tie = b.test(spirv::F_ORD_EQUAL, &[fraction, half]);
-    let goes_up = b.pick(is_tie, is_odd, less(b, half, fraction));
-    copy_sign(b, b.pick(goes_up, up, down), x)
-}
-
-/// `x` if `low` is below `high`, counting -0 below +0, or else `y`.
-/// GLSL's `FMin` and `FMax` are undefined for NaN.
-pub(super) fn extremum<'c>(
-    b: Builder<'c>,
-    nan_wins: bool,
-    [x, y]: [Value<'c>; 2],
-    [low, high]: [Value<'c>; 2],
-) -> Value<'c> {
-    let tie = [
-        b.test(spirv::F_ORD_EQUAL, &[x, y]),
-        bits(b, low).is_negative(),
-    ];
-    let is_lower = b.test(
-        spirv::LOGICAL_OR,
-        &[less(b, low, high), b.test(spirv::LOGICAL_AND, &tie)],
-    );
-    let nan = b.test(spirv::IS_NAN, &[if nan_wins { x } else { y }]);
-    b.pick(b.test(spirv::LOGICAL_OR, &[is_lower, nan]), x, y)
-}
-
-/// C's `fmod`, by long division. Vulkan's `OpFRem` is only as good as `x - y * trunc(x / y)`.
-pub(crate) fn remainder<'c>(b: Builder<'c>, x: Value<'c>, y: Value<'c>) -> Value<'c> {
-    let (dividend, divisor) = (magnitude(b, x), magnitude(b, y));
-    let scaled = |step, by| unfused(b, spirv::F_MUL, &[step, constant(b, x, by)]);
-    let both = |first, second| b.test(spirv::LOGICAL_AND, &[first, second]);
-    let is_defined = both(
-        less(b, dividend, constant(b, x, f64::INFINITY)),
-        less(b, constant(b, x, 0.0), divisor),
-    );
-    let [largest] = b.repeat([divisor], |[step]| {
-        let twice = scaled(step, 2.0);
-        let fits = both(
-            is_defined,
-            b.test(spirv::F_ORD_LESS_THAN_EQUAL, &[twice, dividend]),
-        );
-        (
-            both(fits, less(b, step, twice)),
-            [b.pick(fits, twice, step)],
-        )
-    });
-    let [rest, _] = b.repeat([dividend, largest], |[rest, step]| {
-        let reduced = unfused(b, spirv::F_SUB, &[rest, step]);
-        let rest = b.pick(less(b, rest, step), rest, reduced);
-        (less(b, divisor, step), [rest, scaled(step, 0.5)])
-    });
-    b.pick(is_defined, copy_sign(b, rest, x), constant(b, x, f64::NAN))
 }
 
 /// Each bit of the mask stands for a range of the float's bits.

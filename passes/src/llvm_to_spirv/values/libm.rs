@@ -1,12 +1,11 @@
 //! LLVM's intrinsics for C's math functions that Vulkan lacks, or defines for fewer arguments.
 
-use super::{
-    Lanes,
-    float::{bits, fraction_bits, round_half_away, round_half_even, width},
+use super::{Lanes, real::Real};
+use crate::spirv::{
+    emit::Emit,
+    float::{bits, fraction_bits, round_half_away, round_half_even, unfused, width},
     integer::Int,
-    real::Real,
 };
-use crate::llvm_to_spirv::emit::Emit;
 use matrix_dialects::{Builder, Op, Value, spirv};
 use std::f64::consts::{FRAC_PI_2, LOG2_10, LOG10_2, PI};
 
@@ -150,7 +149,7 @@ fn scaled<'c>(x: Real<'c>, n: Int<'c>) -> Real<'c> {
             let power = stored
                 .shifted_up(fraction_bits(x.value))
                 .read_as(x.value.ty());
-            x.with(super::float::unfused(x.b, spirv::F_MUL, &[x.value, power]))
+            x.with(unfused(x.b, spirv::F_MUL, &[x.value, power]))
         })
 }
 

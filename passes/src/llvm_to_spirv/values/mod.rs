@@ -2,20 +2,21 @@
 
 mod aggregate;
 pub(super) mod cast;
-pub(super) mod float;
-pub(super) mod integer;
+mod float;
+mod integer;
 mod libm;
 mod real;
 mod shading;
-pub(super) mod wide;
+mod wide;
 
 use super::{
-    Lowered,
-    emit::Emit,
     matrix::Matrix,
-    types::{lane_type, lanes_of},
+    types::{is_wide, lane_type, lanes_of, limb_bits},
 };
-use integer::Int;
+use crate::spirv::{
+    emit::{Emit, Lowered},
+    integer::Int,
+};
 use matrix_dialects::{Builder, Op, Type, Value, attr, llvm};
 
 pub(super) type Lanes<'c> = Vec<Value<'c>>;
@@ -45,7 +46,7 @@ pub(super) fn literal<'c>(b: Builder<'c>, op: Op<'c>, ty: Type<'c>) -> Lowered<L
     let value = op
         .attribute(attr::VALUE)
         .ok_or("this constant has no value")?;
-    if let Some(bits) = wide::limb_bits(ty) {
+    if let Some(bits) = limb_bits(ty) {
         let limb =
             |i| Some(Int::constant(b, bits, value.integer_bits(i * bits, bits)? as i64).lane());
         let limbs: Option<_> = (0..lanes.len() as u32).map(limb).collect();
@@ -92,7 +93,7 @@ pub(super) fn compute<'c>(
     let count = lanes_of(result.ty())?.len();
     let mut values = op.operands().into_iter().chain([*result]);
     let only_moves = matches!(name, "select" | "freeze" | "insertvalue" | "extractvalue");
-    if !only_moves && values.any(|value| wide::is_wide(value.ty())) {
+    if !only_moves && values.any(|value| is_wide(value.ty())) {
         return wide::compute(b, name, op, operands);
     }
     if let Some(lanes) = aggregate::rearrange(b, name, op, operands)? {

@@ -1,7 +1,6 @@
 //! A float with operators, for functions that are written out as formulas.
 
-use super::float;
-use crate::llvm_to_spirv::emit::Emit;
+use crate::spirv::{emit::Emit, float};
 use matrix_dialects::{Builder, OpName, Type, Value, spirv};
 use std::ops;
 

@@ -1,7 +1,11 @@
 //! The `llvm.spv.*` intrinsics behind HLSL's functions of numbers and of short vectors.
 
-use super::{Lanes, float::extremum, integer::Int, real::Real, unsupported};
-use crate::llvm_to_spirv::{Lowered, emit::Emit};
+use super::{Lanes, real::Real, unsupported};
+use crate::spirv::{
+    emit::{Emit, Lowered},
+    float::extremum,
+    integer::Int,
+};
 use matrix_dialects::{Builder, Type, Value, attr, spirv};
 use std::f64::consts::PI;
 

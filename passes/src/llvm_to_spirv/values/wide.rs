@@ -2,24 +2,12 @@
 //!
 //! Their lanes are *limbs*, the lowest first. They can be moved, cut and joined, but have no arithmetic.
 
-use super::{Lanes, cast::bit_field, integer::Int};
-use crate::llvm_to_spirv::{
-    Lowered,
-    types::{lane_type, lanes_of},
+use super::{Lanes, cast::bit_field};
+use crate::{
+    llvm_to_spirv::types::{lane_type, lanes_of},
+    spirv::{emit::Lowered, integer::Int},
 };
-use matrix_dialects::{Builder, Op, Type, Value, attr, llvm, llvm::ICmpPredicate};
-
-pub(in crate::llvm_to_spirv) fn is_wide(ty: Type) -> bool {
-    ty.is_integer() && ty.bits() > Some(64)
-}
-
-/// The width of the limbs of a wide integer that fills whole bytes.
-pub(in crate::llvm_to_spirv) fn limb_bits(ty: Type) -> Option<u32> {
-    let bits = ty.bits().filter(|_| is_wide(ty))?;
-    [32, 16, 8]
-        .into_iter()
-        .find(|&limb| bits.is_multiple_of(limb))
-}
+use matrix_dialects::{Builder, Op, Value, attr, llvm, llvm::ICmpPredicate};
 
 pub(super) fn compute<'c>(
     b: Builder<'c>,

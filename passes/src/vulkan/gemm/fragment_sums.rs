@@ -3,7 +3,7 @@
 use super::{
     matrix::{Lines, Matrix, multiply_add},
     output::Place,
-    staged::Tile,
+    tile::Tile,
 };
 use crate::vulkan::kernel::{Variable, either};
 use matrix_dialects::{Failed, Index, Value, spirv};

@@ -13,6 +13,7 @@ mod plain;
 mod scalar_sums;
 mod slab;
 mod staged;
+mod tile;
 mod tiling;
 
 pub use candidates::candidate_tilings;
@@ -135,7 +136,7 @@ impl<'d> Gemm<'d> {
         let split = match plan {
             Plan::Staged(plan, _) => Split {
                 wanted: (plan.split_k)
-                    .map_or_else(|| to_fill(staged::tile_count(axes, plan)), |it| b.index(it)),
+                    .map_or_else(|| to_fill(tile::tile_count(axes, plan)), |it| b.index(it)),
                 step: plan.depth(),
                 partial_type: mlir_type(b, plan.instruction.multiply.result.element()),
             },

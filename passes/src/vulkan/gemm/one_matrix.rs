@@ -9,7 +9,7 @@ use super::{
     matrix::{Lines, Matrix, multiply_add},
     output::{FragmentOutput, Place},
     slab::runs_along_k,
-    staged::tile_at,
+    tile::tile_at,
     tiling::{WIDEST_LOAD, preferences},
 };
 use crate::{

@@ -6,7 +6,7 @@
 use super::{
     instruction::{SCALAR_BLOCK, SCALAR_GRID},
     plain::{multiply_add, pairs},
-    staged::Tile,
+    tile::Tile,
 };
 use crate::{
     element::mlir_type,

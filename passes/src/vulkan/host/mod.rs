@@ -13,8 +13,8 @@ pub use shapes::scalarise_shape_tensors;
 
 use super::{
     assemble::allow_all_types,
-    interface::signature,
     kernel::{WORKGROUP_SIZE, is_kernel},
+    signature::signature,
 };
 use crate::option;
 use constants::Constants;

@@ -5,8 +5,8 @@ mod hyperbolic;
 mod integers;
 
 use crate::{
-    llvm_to_spirv::{remainder, round_half_even},
     polynomials::Math,
+    spirv::float::{remainder, round_half_even},
 };
 use matrix_dialects::{Builder, Failed, Op, OpName, Value, arith, math, spirv};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};

@@ -13,7 +13,7 @@ use matrix_runtime::plan::Executable;
 use matrix_runtime::profile::Profile;
 use matrix_runtime::tell;
 use matrix_runtime::vulkan::{Device, Expectation, Program};
-use matrix_runtime::{Array, Signature, files, npy};
+use matrix_runtime::{Array, Signature, files, npy, outputs};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -133,7 +133,7 @@ impl Cli {
         }
         let results = program.run(&signature.name, &mut arguments)?;
         match &self.output_dir {
-            Some(folder) => files::write_outputs(folder, signature, &arguments, &results)?,
+            Some(folder) => outputs::write(folder, signature, &arguments, &results)?,
             None if self.bench || self.reference.is_some() => {}
             None => writeln!(
                 out,
@@ -147,9 +147,8 @@ impl Cli {
 
     fn spare_inputs(&self, signature: &Signature) -> Result<()> {
         let inputs = Vec::from_iter(self.inputs.iter().chain(&self.plan).chain(&self.reference));
-        let spare = |folder: &PathBuf| {
-            files::spare_inputs(&files::output_paths(folder, signature), &inputs)
-        };
+        let spare =
+            |folder: &PathBuf| files::spare_inputs(&outputs::paths(folder, signature), &inputs);
         Ok(self.output_dir.iter().try_for_each(spare)?)
     }
 

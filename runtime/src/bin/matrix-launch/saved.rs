@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use matrix_runtime::{View, cpu::Program, files};
+use matrix_runtime::{View, cpu::Program, outputs};
 
 use crate::{Cli, Result};
 
@@ -29,7 +29,7 @@ pub fn launch(cli: &Cli, path: &Path) -> Result<()> {
     }
     let results = function.call(&mut Vec::from_iter(arguments.iter_mut().map(View::from)))?;
     match &cli.output_dir {
-        Some(folder) => files::write_outputs(folder, function.signature(), &arguments, &results)?,
+        Some(folder) => outputs::write(folder, function.signature(), &arguments, &results)?,
         None if cli.bench => {}
         None => writeln!(
             out,

@@ -13,7 +13,7 @@ use clap::Parser;
 use matrix_compiler::{Array, Artifact, Program, Reference, Signature, Target, Weights};
 use matrix_runtime::{
     cpu::{Guard, ProcessOptions},
-    files, npy,
+    files, npy, outputs,
     vulkan::Device,
 };
 use matrix_tools::{
@@ -105,14 +105,14 @@ impl Cli {
         let before = self.arguments(&artifact, signature)?;
         if let Some(folder) = &self.output_dir {
             let inputs = [self.flags.files_read(&self.source), self.inputs.clone()].concat();
-            files::spare_inputs(&files::output_paths(folder, signature), &inputs)?;
+            files::spare_inputs(&outputs::paths(folder, signature), &inputs)?;
         }
         let program = self.load(&artifact, device.clone())?;
         let mut after = before.clone();
         let results = program.call(function, &mut after)?;
         // Before the checks, since a wrong result is worth looking at.
         if let Some(folder) = &self.output_dir {
-            files::write_outputs(folder, signature, &after, &results)?;
+            outputs::write(folder, signature, &after, &results)?;
         }
 
         let mut out = io::stdout();

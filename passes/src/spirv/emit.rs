@@ -1,15 +1,17 @@
-//! Short forms of the `spirv` and `scf` ops that the conversion creates.
+//! Short forms of the `spirv` and `scf` ops that SPIR-V code is built from.
 
-use super::Lowered;
 use matrix_dialects::{
     Attribute, Block, Builder, Op, OpName, Point, Type, Value, attr, func, scf, spirv,
     spirv::Storage,
 };
 
+/// What was built, or why the instruction at hand is refused.
+pub type Lowered<T> = Result<T, String>;
+
 /// One instruction on a long vector can become very many ops.
 const MOST_OPS: usize = 1 << 19;
 
-pub(super) trait Emit<'c>: Copy {
+pub trait Emit<'c>: Copy {
     /// Refuses to go on once the module is too large.
     fn check_size(self) -> Lowered<()>;
 
@@ -196,16 +198,16 @@ fn yielding<'c>(
     })
 }
 
-pub(super) fn move_ops<'c>(b: Builder<'c>, from: Block<'c>, to: Block<'c>) {
+pub fn move_ops<'c>(b: Builder<'c>, from: Block<'c>, to: Block<'c>) {
     b.at(Point::EndOf(to), || {
         from.ops().into_iter().for_each(|op| b.adopt(op))
     });
 }
 
-pub(super) fn types_of<'c>(values: &[Value<'c>]) -> Vec<Type<'c>> {
+pub fn types_of<'c>(values: &[Value<'c>]) -> Vec<Type<'c>> {
     values.iter().map(|value| value.ty()).collect()
 }
 
-pub(super) fn low_bits(count: u32) -> i64 {
+pub fn low_bits(count: u32) -> i64 {
     (u64::MAX >> (64 - count)) as i64
 }

@@ -1,18 +1,22 @@
 //! Converts one `llvm.func` to a `func.func` of `spirv` ops, with the same branches.
 
+mod initial;
+mod pointers;
+
 use super::{
-    EntryPoint, Lowered,
+    EntryPoint,
+    branches::{edges, reachable_blocks},
     builtins::{Builtins, LANE_INDEX},
-    emit::{Emit, types_of},
     memory::{Address, Memories, Offset},
     refuse,
     types::{is_address, lane_type, lanes_of},
     values::{self, Lanes, unsupported},
 };
+use crate::spirv::emit::{Emit, Lowered, types_of};
 use matrix_dialects::{
     Attribute, Block, Builder, Failed, Op, OpName, Point, Type, Value, attr, cf, func, llvm, spirv,
 };
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// Structuring takes more than linear time in a function's blocks.
 const MOST_BLOCKS: usize = 4096;
@@ -336,30 +340,4 @@ impl<'c> Function<'_, 'c> {
         .build();
         Ok(())
     }
-}
-
-/// Each block that a branch leads to, with the values that it passes.
-pub(super) fn edges(op: Op<'_>) -> Vec<(Block<'_>, Vec<Value<'_>>)> {
-    let groups = op
-        .operand_groups()
-        .into_iter()
-        .skip(op.is(llvm::COND_BR).into());
-    op.successors().into_iter().zip(groups).collect()
-}
-
-/// In reverse postorder, so that a definition comes before its uses.
-fn reachable_blocks(function: Op<'_>) -> Vec<Block<'_>> {
-    let first = function.body().expect("the function is defined");
-    let (mut order, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![(first, false)]);
-    while let Some((block, is_finished)) = pending.pop() {
-        if is_finished {
-            order.push(block);
-        } else if seen.insert(block) {
-            pending.push((block, true));
-            let successors = block.terminator().map(Op::successors).unwrap_or_default();
-            pending.extend(successors.into_iter().map(|next| (next, false)));
-        }
-    }
-    order.reverse();
-    order
 }

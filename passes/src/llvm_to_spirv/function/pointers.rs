@@ -1,17 +1,21 @@
 //! The instructions that make, move and follow pointers.
 
-use super::{
-    Address, Binding, Offset, Variable,
-    cells::{Cells, store_value},
-    length,
-    steps::{Step, steps_of},
-};
-use crate::llvm_to_spirv::{
-    Lowered,
-    emit::Emit,
-    function::Function,
-    types::{Form, Layout, Run},
-    values::{Lanes, cast::regroup, integer::Int, known},
+use super::Function;
+use crate::{
+    llvm_to_spirv::{
+        memory::{
+            Address, Binding, Offset, Variable,
+            cells::{Cells, store_value},
+            length,
+            steps::{Step, steps_of},
+        },
+        types::{Form, Layout, Run},
+        values::{Lanes, cast::regroup, known},
+    },
+    spirv::{
+        emit::{Emit, Lowered},
+        integer::Int,
+    },
 };
 use matrix_dialects::{
     Attribute, Op, Value, attr, llvm, llvm::ICmpPredicate, spirv, spirv::Storage,

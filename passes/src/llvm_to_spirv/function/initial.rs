@@ -1,16 +1,17 @@
 //! The variables that a function starts with, and their first contents.
 
-use super::{
-    Offset,
-    cells::{Cells, store_value},
-};
-use crate::llvm_to_spirv::{
-    Lowered,
-    builtins::LOCAL_INDEX,
-    emit::Emit,
-    function::Function,
-    types::Run,
-    values::{self, Lanes},
+use super::Function;
+use crate::{
+    llvm_to_spirv::{
+        builtins::LOCAL_INDEX,
+        memory::{
+            Offset,
+            cells::{Cells, store_value},
+        },
+        types::Run,
+        values::{self, Lanes},
+    },
+    spirv::emit::{Emit, Lowered},
 };
 use matrix_dialects::{Attribute, Op, Value, attr, llvm, spirv, spirv::Storage};
 use std::collections::HashMap;
