@@ -47,7 +47,7 @@ impl Compiler {
     /// register_dialects(&registry);
     /// let context = Context::new_with_registry(&registry, false);
     /// let module = Module::parse(&context, "func.func @nothing() { return }").unwrap();
-    /// let artifact = Compiler::new(Target::PpcMma).compile_module(&context, &module)?;
+    /// let artifact = Compiler::new(Target::ArmSme).compile_module(&context, &module)?;
     /// assert!(artifact.object()?.starts_with(b"\x7fELF"));
     /// # Ok::<(), matrix_compiler::Error>(())
     /// ```

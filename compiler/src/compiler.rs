@@ -55,7 +55,7 @@ impl Compiler {
         }
     }
 
-    /// Another LLVM triple of a CPU target's architecture, such as `powerpc64-unknown-linux-gnu`.
+    /// Another LLVM triple of a CPU target's architecture, such as `arm64-apple-macosx15`.
     /// A module that states a triple gets that without asking, and may not contradict this one.
     pub fn triple(mut self, triple: impl Into<String>) -> Self {
         self.choices.triple = Some(triple.into());

@@ -33,6 +33,7 @@ pub mod linalg;
 pub mod llvm_edit;
 pub mod llvm_text;
 pub mod math;
+pub mod op_info;
 mod options;
 mod pass;
 mod pipeline;

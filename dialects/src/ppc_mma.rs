@@ -1,33 +1,14 @@
 //! The ops of the `ppc_mma` dialect, as its ODS file defines them.
 
-use crate::{Builder, OpName, Type};
+pub use crate::op_info::Mask;
+use crate::{Builder, OpName, Type, op_info};
 
 include!(concat!(env!("OUT_DIR"), "/ppc_mma.rs"));
 
+pub type OpInfo = op_info::OpInfo<Slot>;
+
 /// Every op of the dialect.
 pub static OPS: &[OpInfo] = &include!(concat!(env!("OUT_DIR"), "/PpcMma.rs"));
-
-/// One op and the LLVM intrinsic behind it.
-#[derive(Debug)]
-pub struct OpInfo {
-    pub name: OpName<'static>,
-    /// Its name in LLVM 22.
-    pub intrinsic: &'static str,
-    /// What it computes.
-    pub summary: &'static str,
-    pub operands: &'static [Slot],
-    /// Its attributes, in the order that the intrinsic takes them after the operands.
-    pub masks: &'static [Mask],
-    pub results: &'static [Slot],
-}
-
-/// An `i32` attribute whose bit `i` enables row, column or product `i`.
-#[derive(Debug)]
-pub struct Mask {
-    pub name: &'static str,
-    /// The number of bits that may be set.
-    pub width: u32,
-}
 
 /// The type of an operand or a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

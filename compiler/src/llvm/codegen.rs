@@ -1,8 +1,8 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, OptLevel, dispatchers, fatal, module::LlvmModule, protection, support,
-    target_machine::TargetMachine, translate, workarounds,
+    Machine, OptLevel, dispatchers, fatal, isa::protection, module::LlvmModule,
+    target_machine::TargetMachine, translate,
 };
 use llvm_sys::target_machine::LLVMCodeGenFileType;
 use matrix_dialects::{Failed, Op, melior::ir::Module, stages::stage};
@@ -37,15 +37,16 @@ impl Machine {
         level: OptLevel,
         output: Output,
     ) -> Result<Vec<u8>, String> {
-        let target = self.target_machine(level)?;
+        let (isa, target) = (self.isa(), self.target_machine(level)?);
         target.adopt(module);
         module.verify()?;
-        protection::mark(module, self);
+        if protection::is_wanted(module, self) {
+            isa.protect(module);
+        }
         self.describe_in_functions(module);
-        workarounds::before_optimising(module, self);
+        isa.before_optimising(module, self);
         stage("LLVM: optimise", || optimise(module, &target, level))?;
-        workarounds::after_optimising(module, self);
-        support::add_routines(module, self)?;
+        isa.after_optimising(module, self);
         let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
         let code = match output {
             Output::LlvmIr => module.to_text().into_bytes(),
@@ -57,21 +58,17 @@ impl Machine {
 
     /// With these attributes, emitted IR compiles the same under a plain `llc`.
     fn describe_in_functions(&self, module: &LlvmModule) {
-        for function in module
-            .functions()
-            .into_iter()
-            .filter(|function| function.is_definition())
-        {
-            // On Arm a function's own features decide what its code means: whether it has SVE, for one.
+        let keeps_own = self.isa().keeps_own_features(self);
+        for function in module.definitions() {
             let own = function.attribute("target-features");
-            match own.as_ref().filter(|_| self.streams()) {
+            match own.as_ref().filter(|_| keeps_own) {
                 Some(own) => function.set_attribute(
                     "target-features",
                     &format!("{},{own}", self.feature_changes()),
                 ),
                 None => function.set_attribute("target-features", self.feature_changes()),
             }
-            if own.is_none() || !self.streams() || !function.has_attribute("target-cpu") {
+            if own.is_none() || !keeps_own || !function.has_attribute("target-cpu") {
                 function.set_attribute("target-cpu", self.cpu());
             }
             // A front end that gives features has also said which functions may throw.
@@ -83,9 +80,6 @@ impl Machine {
             }
             // Otherwise a large frame could step over the guard page, into another thread's stack.
             function.set_attribute("probe-stack", "inline-asm");
-            if self.has("avx512f") {
-                function.set_attribute("min-legal-vector-width", "512");
-            }
         }
     }
 
@@ -95,12 +89,8 @@ impl Machine {
             .split(|c: char| !c.is_alphanumeric() && !"._".contains(c))
             .collect();
         let ops = module.walk();
-        let intrinsic = ops.iter().find(|op| {
-            let name = op
-                .instruction_name()
-                .replace("arm_sme.intr.", "llvm.aarch64.sme.");
-            words.contains(&&*name)
-        });
+        let isa = self.isa();
+        let intrinsic = (ops.iter()).find(|&&op| words.contains(&&*isa.intrinsic_name(op)));
         let named = reason
             .split_once("In function: ")
             .map(|(_, name)| name.trim().to_owned());

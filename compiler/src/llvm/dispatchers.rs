@@ -4,10 +4,12 @@
 //! far more than all its kernels take. Such code runs once for each kernel, so it gains nothing.
 
 use super::{
+    isa,
     module::{Function, LlvmModule, name_of},
     target_machine::TargetMachine,
 };
 use llvm_sys::core::*;
+use matrix_runtime::machine::Architecture;
 use std::collections::HashSet;
 
 /// The fewest calls, and arguments of the widest signature, at which the time is felt.
@@ -60,16 +62,13 @@ fn is_dispatcher(function: Function) -> bool {
     let names = callees.into_iter().map(|it| unsafe { name_of(it) });
     // An engine's registers and modes must not cross into another function.
     let uses_engine = |name: String| {
-        let engines = ["llvm.aarch64.", "llvm.ppc.", "llvm.x86."];
-        engines.iter().any(|it| name.starts_with(it))
+        let mut prefixes = Architecture::all().flat_map(|it| it.ops);
+        name.starts_with("llvm.") && prefixes.any(|it| name.starts_with(it))
     };
     size >= LEAST_CALLS_AND_ARGUMENTS
         && instructions.len() <= MOST_INSTRUCTIONS_EACH * size
         && !names.into_iter().any(uses_engine)
-        && !function
-            .attribute_keys()
-            .iter()
-            .any(|it| it.starts_with("aarch64_"))
+        && !isa::ALL.iter().any(|isa| isa.has_engine_state(function))
         && !["alwaysinline", "minsize", "optsize"]
             .iter()
             .any(|it| function.has_flag(it))

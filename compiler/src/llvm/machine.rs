@@ -1,11 +1,14 @@
 //! A CPU target, fitted to what a module says of itself.
 
-use super::target_machine::{OptLevel, TargetMachine};
+use super::{
+    isa::{self, Isa},
+    target_machine::{OptLevel, TargetMachine},
+};
 use matrix_dialects::{
     Builder, Failed, Op, melior::ir::Module, run_pipeline, run_pipeline_unverified,
 };
 use matrix_passes::{Choices, Subtarget, option, to_llvm::LOWER_TO_LLVM};
-use matrix_runtime::machine::{POWER, Requirements};
+use matrix_runtime::machine::Requirements;
 use std::{ffi::CStr, ops::Deref};
 
 /// The lowering has some forty passes. Verifying a larger module after each would take as long as they do.
@@ -15,8 +18,8 @@ const MOST_OPS_VERIFIED_OFTEN: usize = 10_000;
 #[derive(Clone, Debug)]
 pub struct Machine {
     subtarget: Subtarget,
-    /// Whether the module was lowered for big-endian Power's older ABI.
-    is_elf_v1: bool,
+    /// LLVM's name for the module's ABI, where the triple leaves that open.
+    abi: Option<&'static CStr>,
 }
 
 impl Deref for Machine {
@@ -30,8 +33,8 @@ impl Deref for Machine {
 impl From<Subtarget> for Machine {
     fn from(subtarget: Subtarget) -> Self {
         Self {
+            abi: isa::of(&subtarget).abi(None),
             subtarget,
-            is_elf_v1: false,
         }
     }
 }
@@ -79,15 +82,13 @@ impl Machine {
         let Some(layout) = stated("llvm.data_layout") else {
             return Ok(machine);
         };
-        let has = |entry| layout.split('-').any(|it| it == entry);
-        if has("E") != machine.is_big_endian() {
+        if layout.split('-').any(|it| it == "E") != machine.is_big_endian() {
             return Err(module.error(format!(
                 "the module's data layout has another byte order than the triple '{}'",
                 machine.triple()
             )));
         }
-        // Only that ABI has function descriptors, which are aligned so.
-        machine.is_elf_v1 = machine.is_power() && has("Fi64");
+        machine.abi = machine.isa().abi(Some(&layout));
         Ok(machine)
     }
 
@@ -119,21 +120,12 @@ impl Machine {
         }
     }
 
-    pub(super) fn is_power(&self) -> bool {
-        self.is_for(&POWER)
-    }
-
-    fn power_abi(&self) -> &'static CStr {
-        if self.is_elf_v1 { c"elfv1" } else { c"elfv2" }
+    pub(super) fn isa(&self) -> &'static dyn Isa {
+        isa::of(self)
     }
 
     pub(super) fn target_machine(&self, level: OptLevel) -> Result<TargetMachine, String> {
-        let level = match level {
-            // The fast register allocator reuses the VSRs of an accumulator that it has left primed.
-            OptLevel::O0 if self.is_power() => OptLevel::O1,
-            _ => level,
-        };
-        TargetMachine::new(self, self.is_power().then(|| self.power_abi()), level)
+        TargetMachine::new(self, self.abi, self.isa().back_end_level(level))
     }
 
     /// Lowers all that is left in a module to the LLVM dialect, which stock `mlir-translate` accepts.

@@ -6,17 +6,14 @@ mod codegen;
 mod constant_buffers;
 mod dispatchers;
 mod fatal;
+mod isa;
 mod kernels;
 mod machine;
 mod module;
-mod priming;
-mod protection;
 mod read;
-mod support;
 mod target_machine;
 mod translate;
 mod upgrade;
-mod workarounds;
 
 pub use codegen::Output;
 pub use kernels::{Extensions, Kernels};

@@ -182,6 +182,11 @@ impl LlvmModule {
         .collect()
     }
 
+    /// The functions that have a body.
+    pub fn definitions(&self) -> impl Iterator<Item = Function<'_>> {
+        self.functions().into_iter().filter(|it| it.is_definition())
+    }
+
     pub fn function(&self, name: &str) -> Option<Function<'_>> {
         // SAFETY: the name is given with its length.
         let raw =

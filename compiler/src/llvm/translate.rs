@@ -1,35 +1,24 @@
 //! MLIR to LLVM IR and back, with our ops and attributes.
 
-use super::{c_string, call_sites, constant_buffers, fatal, module::LlvmModule, read};
-use llvm_sys::core::*;
+use super::{call_sites, constant_buffers, fatal, isa, module::LlvmModule, read};
 use matrix_dialects::{
-    Builder, Failed, Op, export_llvm_module,
+    Builder, Failed, Op, Pipeline, export_llvm_module,
     melior::{Context, ir::Module},
-    pipeline, run_pipeline,
+    run_pipeline,
 };
 use matrix_passes::{
     call_sites::{apply_markers, insert_markers},
     llvm_to_spirv::intrinsics,
-    ppc_mma, register_passes, sme,
-    to_llvm::FINISH_WRAPPERS,
+    register_passes,
 };
 use std::collections::HashSet;
 
-/// Translates the LLVM dialect, `ppc_mma` and the SME intrinsic ops to LLVM IR text.
+/// Translates the LLVM dialect and each architecture's own ops to LLVM IR text.
 pub fn export_text(module: &mut Module) -> Result<String, Failed> {
     register_passes();
-    let has_mma = Op::of_module(module)
-        .walk()
-        .iter()
-        .any(|op| op.dialect() == "ppc_mma");
-    let passes = pipeline![
-        &sme::IMPORT,
-        &FINISH_WRAPPERS,
-        &sme::INSERT_ZA,
-        &sme::EXPORT,
-        // A branch that carries an accumulator can become LLVM's only once that is a vector.
-        has_mma.then(|| pipeline![&ppc_mma::EXPORT, "convert-cf-to-llvm"])
-    ];
+    let root = Op::of_module(module);
+    let passes = isa::ALL.iter().map(|isa| isa.export_passes(root));
+    let passes = passes.fold(Pipeline::default(), Pipeline::then);
     run_pipeline(module, passes)?;
     Builder::edit(module, intrinsics::declare)?;
     let exported = export(module)?;
@@ -59,8 +48,7 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
     let parsed = parsed
         .map_err(refuse)?
         .map_err(|refusal| refusal.emit(context))?;
-    rename_intrinsics(&parsed);
-    pass_sme_attributes_through(&parsed);
+    isa::ALL.iter().for_each(|isa| isa.before_import(&parsed));
     // So that a complaint quotes no marker.
     parsed.verify().map_err(refuse)?;
     let attributes = call_sites::insert_markers(&parsed);
@@ -73,7 +61,11 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
         intrinsics::drop_suffixes(b, root);
         drop_intrinsic_declarations(b, root);
     });
-    run_pipeline(&mut module, pipeline![&sme::IMPORT, &ppc_mma::IMPORT])?;
+    let passes = isa::ALL.iter().map(|isa| isa.import_passes());
+    run_pipeline(
+        &mut module,
+        passes.fold(Pipeline::default(), Pipeline::then),
+    )?;
     Ok(module)
 }
 
@@ -100,46 +92,6 @@ fn drop_intrinsic_declarations<'c>(b: Builder<'c>, root: Op<'c>) {
             .is_some_and(|name| name.starts_with("llvm.") && !used.contains(&name))
         {
             b.erase(function);
-        }
-    }
-}
-
-fn rename_intrinsics(module: &LlvmModule) {
-    for function in module
-        .functions()
-        .into_iter()
-        .filter(|function| !function.is_definition())
-    {
-        let name = function.name();
-        let Some((_, new)) = ppc_mma::RENAMED_INTRINSICS
-            .iter()
-            .find(|(old, _)| *old == name)
-        else {
-            continue;
-        };
-        // SAFETY: both are functions of this module, and the old one isn't looked at once it is deleted.
-        unsafe {
-            let existing = LLVMGetNamedFunction(module.raw, c_string(new).as_ptr());
-            if existing.is_null() {
-                LLVMSetValueName2(function.raw, new.as_ptr().cast(), new.len());
-            } else {
-                LLVMReplaceAllUsesWith(function.raw, existing);
-                LLVMDeleteFunction(function.raw);
-            }
-        }
-    }
-}
-
-/// Upstream's importer keeps only one attribute for the mode and one for ZA. Under names that it
-/// doesn't know they all reach `passthrough`, where `arm-sme-import` finds them.
-fn pass_sme_attributes_through(module: &LlvmModule) {
-    for function in module.functions() {
-        for (name, llvm_name) in sme::LLVM_NAMES
-            .iter()
-            .filter(|(_, llvm_name)| function.has_attribute(llvm_name))
-        {
-            function.remove_attribute(llvm_name);
-            function.set_attribute(name, "");
         }
     }
 }

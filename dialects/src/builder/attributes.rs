@@ -70,7 +70,7 @@ impl<'c> Builder<'c> {
         )))
     }
 
-    /// A dialect's type for which the C API has no constructor, such as `!ppc_mma.acc`.
+    /// A dialect's type for which the C API has no constructor, such as `!llvm.token`.
     #[track_caller]
     pub fn dialect_type(self, spelling: &str) -> Type<'c> {
         Type::new(capi!(mlirTypeParseGet(

@@ -80,7 +80,7 @@ fn ppc_mma_reference_lists_every_op() {
 
 #[test]
 fn arm_sme_reference_lists_every_added_op() {
-    let row = |op: &OpInfo| {
+    let row = |op: &arm_za::OpInfo| {
         vec![
             code(op.name.as_str(), ""),
             op.summary.into(),

@@ -1,9 +1,7 @@
 //! Weak definitions of the routines that LLVM calls and libgcc 12 lacks.
 
-use super::{
-    Machine,
-    module::{Function, LlvmModule},
-};
+use crate::llvm::module::{Function, LlvmModule};
+use matrix_passes::Subtarget;
 
 /// An SME support routine, and the attributes of the functions for which LLVM may call it.
 struct Routine {
@@ -99,14 +97,11 @@ const ROUTINES: &[Routine] = &[
     },
 ];
 
-pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(), String> {
-    if !machine.streams() {
-        return Ok(());
-    }
+pub(super) fn add_routines(module: &LlvmModule, target: &Subtarget) {
     // LLVM's assembly doesn't say which extensions it uses.
     for extension in ["sme", "sme-f64f64", "sme-i16i64", "sme2"]
         .into_iter()
-        .filter(|it| machine.has(it))
+        .filter(|it| target.has(it))
     {
         module.append_assembly(&format!(".arch_extension {extension}"));
     }
@@ -126,9 +121,8 @@ pub(super) fn add_routines(module: &LlvmModule, machine: &Machine) -> Result<(),
                 .any(|it| it.name == routine.name || it.calls(routine))
     };
     for routine in ROUTINES.iter().filter(is_wanted) {
-        module.append_assembly(&routine.definition(machine.is_darwin()));
+        module.append_assembly(&routine.definition(target.is_darwin()));
     }
-    Ok(())
 }
 
 impl Routine {

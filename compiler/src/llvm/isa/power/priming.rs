@@ -3,7 +3,7 @@
 //! LLVM leaves the rows of a disassembled accumulator in its register, and spills that as if it were
 //! primed. The reload primes it, and the VSRs that hold the rows are undefined from then on.
 
-use super::{builder::IrBuilder, module::LlvmModule};
+use crate::llvm::{builder::IrBuilder, module::LlvmModule};
 use llvm_sys::{LLVMOpcode, core::*, prelude::*};
 use std::{collections::HashSet, iter::successors};
 
