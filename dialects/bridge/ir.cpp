@@ -35,6 +35,33 @@ bool matrixIsTriviallyDead(MlirOperation op) { return isOpTriviallyDead(unwrap(o
 
 bool matrixIsElementwise(MlirOperation op) { return OpTrait::hasElementwiseMappableTraits(unwrap(op)); }
 
+// Hashes the ops inside one, whatever their locations. A value counts by the order in which it is first met.
+size_t matrixHashRegions(MlirOperation root) {
+  DenseMap<Value, size_t> numbers;
+  auto number = [&](Value value) { return llvm::hash_value(numbers.try_emplace(value, numbers.size()).first->second); };
+  llvm::hash_code hash(0);
+  for (Region &region : unwrap(root)->getRegions())
+    region.walk<WalkOrder::PreOrder>([&](Block *block) {
+      for (Value argument : block->getArguments())
+        hash = llvm::hash_combine(hash, number(argument), argument.getType());
+      for (Operation &op : *block)
+        hash = llvm::hash_combine(
+            hash, OperationEquivalence::computeHash(&op, number, number, OperationEquivalence::IgnoreLocations));
+    });
+  return hash;
+}
+
+// Operands are compared in order, even a commutative op's.
+bool matrixRegionsAreEquivalent(MlirOperation lhs, MlirOperation rhs) {
+  DenseMap<Value, Value> partners;
+  auto check = [&](Value left, Value right) { return success(partners.lookup(left) == right); };
+  auto mark = [&](Value left, Value right) { partners[left] = right; };
+  return llvm::all_of_zip(unwrap(lhs)->getRegions(), unwrap(rhs)->getRegions(), [&](Region &left, Region &right) {
+    return OperationEquivalence::isRegionEquivalentTo(&left, &right, check, mark,
+                                                      OperationEquivalence::IgnoreLocations);
+  });
+}
+
 bool matrixHoldsScalableVector(MlirType type) {
   auto stopAtScalable = [](VectorType vector) {
     return vector.isScalable() ? WalkResult::interrupt() : WalkResult::advance();

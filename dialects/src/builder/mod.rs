@@ -4,6 +4,7 @@ mod arith;
 mod attributes;
 mod compare;
 mod control;
+mod equivalence;
 mod function;
 mod index;
 mod memory;
@@ -67,6 +68,8 @@ struct Session {
     symbols: RefCell<HashMap<usize, HashSet<String>>>,
     /// Where each symbol was last seen, by its module's body and its name's attribute.
     definitions: RefCell<HashMap<[usize; 2], MlirOperation>>,
+    /// The symbols that had no equivalent before them, by a hash that equivalent ones share.
+    distinct_symbols: RefCell<HashMap<u64, Vec<MlirOperation>>>,
 }
 
 impl Drop for Session {
@@ -118,6 +121,7 @@ impl Builder<'_> {
             erased: RefCell::default(),
             symbols: RefCell::default(),
             definitions: RefCell::default(),
+            distinct_symbols: RefCell::default(),
         };
         edit(Builder(&session), Op::new(root.raw))
     }

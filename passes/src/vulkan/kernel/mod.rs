@@ -7,7 +7,6 @@
 mod assertion;
 mod chunk;
 mod entry;
-mod fingerprint;
 mod foreign;
 mod fusing;
 mod math;
@@ -21,12 +20,8 @@ pub use foreign::is_scalar;
 pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
 
-use fingerprint::Fingerprint;
-use matrix_dialects::{
-    Builder, Condition, Failed, Index, Op, Point, Value, attr, func, spirv, spirv::Storage,
-};
+use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, Value, spirv, spirv::Storage};
 use matrix_runtime::profile::Profile;
-use std::{cell::RefCell, collections::HashMap};
 
 /// A kernel function's attribute: the number of invocations in a workgroup.
 pub const WORKGROUP_SIZE: &str = "matrix.workgroup_size";
@@ -34,7 +29,6 @@ pub const WORKGROUP_SIZE: &str = "matrix.workgroup_size";
 /// Launches kernels, and gives identical ones the same function.
 pub struct Launcher<'d> {
     pub device: &'d Profile,
-    functions: RefCell<HashMap<Fingerprint, String>>,
 }
 
 /// The kernel being built.
@@ -50,8 +44,7 @@ impl<'d> Launcher<'d> {
     pub const PLAIN_WORKGROUP: i64 = 128;
 
     pub fn new(device: &'d Profile) -> Self {
-        let functions = RefCell::default();
-        Self { device, functions }
+        Self { device }
     }
 
     /// Runs `body` in each of `groups` workgroups of `size` invocations, with the group's number.
@@ -91,14 +84,11 @@ impl<'d> Launcher<'d> {
         b.update_function_type(function);
         function.set_attribute(WORKGROUP_SIZE, b.i64_attr(size));
 
-        let own_name = function.symbol_name().unwrap_or_default();
-        let mut functions = self.functions.borrow_mut();
-        let name = (functions.entry(Fingerprint::of(function))).or_insert(own_name.clone());
-        if *name != own_name {
+        let kept = b.first_equivalent(function);
+        if kept != function {
             b.erase(function);
         }
-        let call = b.op(func::CALL).operands(&arguments);
-        call.attribute(attr::CALLEE, b.symbol_attr(name)).build();
+        b.call(kept, &arguments);
         Ok(())
     }
 
