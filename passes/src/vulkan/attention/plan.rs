@@ -9,6 +9,7 @@ use matrix_runtime::{
     ElementType,
     profile::{Component, Multiply, Profile},
 };
+use std::fmt;
 
 /// A workgroup's subgroups, and each one's fragments along the queries and the keys, the best first.
 /// Two along the queries halve the reads of workgroup memory.
@@ -150,6 +151,22 @@ impl Plan {
     /// A subgroup's room for one accumulator.
     pub fn scratch_floats(&self) -> i64 {
         self.height() * self.side()
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "attention: tile {} queries x {} keys, head sizes {} and {}, subgroups {} of {}, fragment {}",
+            self.queries(),
+            self.keys(),
+            self.depth,
+            self.width,
+            self.subgroups,
+            self.subgroup_size,
+            self.instruction.multiply
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! Chooses, among the multiplications that a device lists, the one for a contraction's types.
 
-use crate::contraction::{Number, Problem, Reason};
+use crate::contraction::{Number, Problem};
 use matrix_runtime::{
     ElementType,
     profile::{Component, Feature, Multiply, Profile},
@@ -31,11 +31,6 @@ pub const SCALAR_GRID: [i64; 2] = [4, 8];
 
 /// The side of each one's block, and the terms that it takes in a step: one load's worth.
 pub const SCALAR_BLOCK: i64 = 4;
-
-/// The instruction that a device computes a contraction with, or why it has none.
-pub fn instruction_for(problem: &Problem, device: &Profile) -> Result<String, Reason> {
-    super::Staged::new(problem, device).map(|plan| plan.instruction.to_string())
-}
 
 impl Instruction {
     /// A fragment's extent along M or N.

@@ -10,6 +10,7 @@ mod matrix;
 mod one_matrix;
 mod output;
 mod plain;
+mod plan;
 mod scalar_sums;
 mod slab;
 mod staged;
@@ -17,8 +18,9 @@ mod tile;
 mod tiling;
 
 pub use candidates::candidate_tilings;
-pub use instruction::{Instruction, instruction_for};
+pub use instruction::Instruction;
 pub use matrix::{Lines, Matrix, multiply_add};
+pub use plan::instruction_for;
 pub use tiling::{SlabShape, WIDEST_LOAD};
 
 use super::kernel::{Kernel, Launcher, digits, either};
@@ -31,10 +33,9 @@ use axes::Axes;
 use decoder::Decoder;
 use matrix_dialects::{Builder, Failed, Index, Op, Type, Value};
 use matrix_runtime::profile::{Feature, PreferredTiling, Profile};
-use one_matrix::OneMatrix;
 use output::Output;
+use plan::Plan;
 use std::cell::RefCell;
-use tiling::Staged;
 
 const TILINGS: &str = "matrix.tilings";
 
@@ -49,13 +50,7 @@ pub struct Gemm<'d> {
     launcher: Launcher<'d>,
     /// Whether to use the plain kernel alone, as a reference that shares little with the others.
     is_plain: bool,
-    tilings: RefCell<Vec<PreferredTiling>>,
-}
-
-pub enum Plan {
-    /// With the kernel to take instead where a call allows it, if the profile prefers one.
-    Staged(Staged, Option<OneMatrix>),
-    Plain,
+    emitted_tilings: RefCell<Vec<PreferredTiling>>,
 }
 
 /// One launch's share of a contraction: all the sums, each in `parts` pieces along K.
@@ -84,13 +79,13 @@ impl<'d> Gemm<'d> {
         Self {
             is_plain,
             launcher: Launcher::new(device),
-            tilings: RefCell::default(),
+            emitted_tilings: RefCell::default(),
         }
     }
 
     /// Leaves the tilings that were used on the module, for a tuner to start from.
     pub fn record_tilings<'c>(&self, b: Builder<'c>, module: Op<'c>) {
-        let json = serde_json::to_string(&self.tilings).expect("tilings are plain data");
+        let json = serde_json::to_string(&self.emitted_tilings).expect("tilings are plain data");
         module.set_attribute(TILINGS, b.string_attr(&json));
     }
 
@@ -240,19 +235,14 @@ impl Lowering for Gemm<'_> {
     }
 
     fn plan(&self, problem: &Problem) -> Result<Plan, Reason> {
-        let plan = Staged::new(problem, self.launcher.device)?;
-        self.tilings.borrow_mut().push(plan.as_preference(problem));
-        let one_matrix = OneMatrix::preferred(plan.instruction, problem, self.launcher.device);
-        Ok(Plan::Staged(plan, one_matrix))
+        Plan::on_matrices(problem, self.launcher.device)
     }
 
     fn plan_without_engine(&self, problem: &Problem) -> Option<Plan> {
-        let Some(plan) = Staged::scalar(problem, self.launcher.device).filter(|_| !self.is_plain)
-        else {
-            return Some(Plan::Plain);
-        };
-        self.tilings.borrow_mut().push(plan.as_preference(problem));
-        Some(Plan::Staged(plan, None))
+        Some(match self.is_plain {
+            true => Plan::Plain,
+            false => Plan::on_scalars(problem, self.launcher.device),
+        })
     }
 
     fn instruction(&self, plan: &Plan) -> String {
@@ -268,6 +258,10 @@ impl Lowering for Gemm<'_> {
         contraction: &Contraction<'c>,
         plan: &Plan,
     ) -> Result<(), Failed> {
+        if let Plan::Staged(staged, _) = plan {
+            let tiling = staged.as_preference(&contraction.problem());
+            self.emitted_tilings.borrow_mut().push(tiling);
+        }
         let axes = Axes::of(b, contraction);
         if axes.outputs.is(0) {
             return Ok(());

@@ -21,15 +21,27 @@ use matrix_runtime::{
     plan::MatrixUse,
     profile::{Multiply, Profile, Tiling},
 };
+use std::fmt;
 
 /// A driver overlaps one step's loads with another's products only within one trip of a loop.
 const UNROLLED_STEPS: i64 = 4;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OneMatrix {
     pub instruction: Instruction,
     invocations: i64,
     group_rows: i64,
+}
+
+impl fmt::Display for OneMatrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Multiply { m, n, k, .. } = self.instruction.multiply;
+        write!(
+            f,
+            "one-matrix GEMM: tile {m}x{n}, K step {k}, workgroup {}",
+            self.invocations
+        )
+    }
 }
 
 impl OneMatrix {

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::contraction::{Problem, Reason};
 use matrix_runtime::profile::{PreferredTiling, Profile, Tiling};
+use std::fmt;
 
 /// The widest load, in bytes.
 pub const WIDEST_LOAD: i64 = 16;
@@ -277,6 +278,27 @@ impl Staged {
             }
             self.fragments[larger] /= 2;
         }
+    }
+}
+
+impl fmt::Display for Staged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([down, across], [rows, columns]) = (self.subgroups, [self.tile(0), self.tile(1)]);
+        write!(
+            f,
+            "staged GEMM: tile {rows}x{columns}, K step {}, subgroups {down}x{across} of {}, stages {}, ",
+            self.depth(),
+            self.subgroup_size,
+            self.stages
+        )?;
+        match self.instruction.is_scalar() {
+            true => f.write_str("scalar sums")?,
+            false => write!(f, "fragment {}", self.instruction.multiply)?,
+        }
+        if self.k_major {
+            f.write_str(", K-major")?;
+        }
+        (self.split_k).map_or(Ok(()), |parts| write!(f, ", split-K {parts}"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! How a streaming kernel's points are shared out. A plan is plain data, made without MLIR.
 
 use matrix_runtime::profile::Profile;
+use std::fmt;
 
 /// The widest load that devices have.
 pub const CHUNK_BYTES: i64 = 16;
@@ -53,6 +54,8 @@ pub struct LoopShape {
 pub struct Plan {
     /// A block's size along each loop.
     pub block: Vec<i64>,
+    /// The neighbouring elements of the largest operand that a block was chosen to hold.
+    pub vector_width: i64,
     /// The loop, if any, whose last block may reach past its end.
     pub ragged: Option<usize>,
     pub order: Vec<usize>,
@@ -73,6 +76,7 @@ impl Plan {
     pub fn new(shape: &Shape, device: &Profile, wide: bool) -> Self {
         let mut plan = Self {
             block: vec![1; shape.loops.len()],
+            vector_width: 1,
             ragged: None,
             order: shape.order.clone(),
             workgroup: WORKGROUP,
@@ -88,12 +92,12 @@ impl Plan {
         } else {
             1
         };
-        let run = plan.take_chunk(shape, chunk.min(power_below(room)));
+        plan.vector_width = plan.take_chunk(shape, chunk.min(power_below(room)));
         plan.unroll_repeats(shape, room);
         if shape.loops.iter().any(|it| it.is_reduced) {
             match (shape.order.last()).is_some_and(|&i| shape.loops[i].is_reduced) {
                 true => plan.share_along_rows(shape, device, room),
-                false => plan.share_across_rows(shape, device, room, run),
+                false => plan.share_across_rows(shape, device, room),
             }
             plan.fit_workgroup_memory(shape, device);
             let is_static = (shape.loops.iter()).all(|it| !it.is_reduced || it.size.is_some());
@@ -186,7 +190,7 @@ impl Plan {
     }
 
     /// Neighbouring rows are contiguous, so neighbouring invocations are in different teams.
-    fn share_across_rows(&mut self, shape: &Shape, device: &Profile, room: i64, run: i64) {
+    fn share_across_rows(&mut self, shape: &Shape, device: &Profile, room: i64) {
         let inner = shape.order.iter().rev().copied();
         let mut inner = inner.filter(|&i| shape.loops[i].is_reduced && self.block[i] == 1);
         if let Some((i, Some(size))) = inner.next().map(|i| (i, shape.loops[i].size)) {
@@ -195,7 +199,8 @@ impl Plan {
         }
         let (places, steps) = (self.blocks(shape, false), self.blocks(shape, true));
         let busy = i64::from(device.compute_units) * BUSY_INVOCATIONS;
-        let neighbours = (SECTOR_BYTES / (run * shape.element_bytes)).min(power_above(places));
+        let run_bytes = self.vector_width * shape.element_bytes;
+        let neighbours = (SECTOR_BYTES / run_bytes).min(power_above(places));
         self.workgroup = allowed_workgroup(device, LARGE_WORKGROUP);
         // A member should have more to add up than to exchange.
         let team = power_above(divide_up(busy, places)).min(power_below(steps / 2));
@@ -229,6 +234,26 @@ impl Plan {
             self.team /= 2;
             self.spacing *= if self.spacing > 1 { 2 } else { 1 };
         }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "streaming: block {:?}, vector width {}, workgroup {}",
+            self.block, self.vector_width, self.workgroup
+        )?;
+        if self.team > 1 {
+            write!(f, ", {} invocations per row", self.team)?;
+        }
+        if self.parts > 1 {
+            write!(f, ", {} workgroups per row", self.parts)?;
+        }
+        if self.kept_blocks.is_some() {
+            f.write_str(", rows in registers")?;
+        }
+        Ok(())
     }
 }
 
