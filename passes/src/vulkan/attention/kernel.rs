@@ -226,7 +226,7 @@ impl<'c> Tile<'_, 'c> {
                         .into_iter()
                         .map(|it| it.to_int(64));
                     let others: Vec<_> = inputs.chain(indices).collect();
-                    match k.foreign(|| vec![attention.score(b, elements[0], &others)]) {
+                    match k.inline_source_ops(|| vec![attention.score(b, elements[0], &others)]) {
                         Ok(score) => b.resize(score[0], elements[0].ty(), true),
                         Err(failed) => {
                             self.outcome.set(Err(failed));

@@ -165,7 +165,7 @@ impl<'c> Decoder<'c> {
             let point = self.moved(&encoded.first, lane);
             let mut renames: HashMap<_, _> =
                 body.arguments().into_iter().zip(inputs.clone()).collect();
-            let result = k.foreign(|| {
+            let result = k.inline_source_ops(|| {
                 for op in self.map.computation() {
                     match op.attribute(attr::DIM).and_then(|it| it.integer()) {
                         Some(i) => _ = renames.insert(op.result(), point[i as usize].to_int(64)),

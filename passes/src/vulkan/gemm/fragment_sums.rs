@@ -155,7 +155,7 @@ impl<'a, 'c> FragmentSums<'a, 'c> {
             b.subgroup_barrier();
             b.for_each(k.lane(), area, plan.subgroup_size, |element| {
                 let place = self.place(number).moved([element / width, element % width]);
-                b.when(place.is_within(self.tile.job.axes), || {
+                b.when(place.is_within(self.tile.job.dims), || {
                     outcome = self
                         .tile
                         .job

@@ -1,9 +1,9 @@
 //! Contractions as kernels: staged through workgroup memory, into cooperative matrices where the
 //! device has them for the types, or plain if they are too narrow for that.
 
-mod axes;
 mod candidates;
 mod decoder;
+mod dimensions;
 mod fragment_sums;
 mod instruction;
 mod matrix;
@@ -29,8 +29,8 @@ use crate::{
     element::mlir_type,
     memory::{Aliasing, View},
 };
-use axes::Axes;
 use decoder::Decoder;
+use dimensions::Dimensions;
 use matrix_dialects::{Builder, Failed, Index, Op, Type, Value};
 use matrix_runtime::profile::{Feature, PreferredTiling, Profile};
 use output::Output;
@@ -56,7 +56,7 @@ pub struct Gemm<'d> {
 /// One launch's share of a contraction: all the sums, each in `parts` pieces along K.
 pub struct Job<'a, 'c> {
     contraction: &'a Contraction<'c>,
-    axes: &'a Axes<'c>,
+    dims: &'a Dimensions<'c>,
     /// For each factor that is decoded as it is read.
     decoders: &'a [Option<Decoder<'c>>; 2],
     parts: Index<'c>,
@@ -98,11 +98,11 @@ impl<'d> Gemm<'d> {
 
     /// Launches the kernel that suits a call's sizes and layouts.
     fn launch_best(&self, whole: &Job, plan: &Plan) -> Result<(), Failed> {
-        let (axes, device) = (whole.axes, self.launcher.device);
+        let (dims, device) = (whole.dims, self.launcher.device);
         if let Plan::Staged(staged, _) = plan
             && staged.instruction.is_scalar()
         {
-            let fills_half = |i| axes.side(i).size.at_least(staged.side(i) / 2);
+            let fills_half = |i| dims.side(i).size.at_least(staged.side(i) / 2);
             return either(
                 fills_half(0) & fills_half(1),
                 || self.launch_to_fill_device(whole, plan),
@@ -123,26 +123,26 @@ impl<'d> Gemm<'d> {
 
     /// Splits K if the result alone has too few tiles to keep the device busy.
     fn launch_to_fill_device<'c>(&self, whole: &Job<'_, 'c>, plan: &Plan) -> Result<(), Failed> {
-        let (b, axes, device) = (whole.parts.builder(), whole.axes, self.launcher.device);
+        let (b, dims, device) = (whole.parts.builder(), whole.dims, self.launcher.device);
         let to_fill = |groups: Index<'c>| {
             let parts = b.index(i64::from(device.compute_units)) / groups.max(1);
-            parts.min(axes.k.size / LEAST_PART)
+            parts.min(dims.k.size / LEAST_PART)
         };
         let split = match plan {
             Plan::Staged(plan, _) => Split {
                 wanted: (plan.split_k)
-                    .map_or_else(|| to_fill(tile::tile_count(axes, plan)), |it| b.index(it)),
+                    .map_or_else(|| to_fill(tile::tile_count(dims, plan)), |it| b.index(it)),
                 step: plan.depth(),
                 partial_type: mlir_type(b, plan.instruction.multiply.result.element()),
             },
             Plan::Plain => Split {
-                wanted: plain::wanted_parts(axes, device),
+                wanted: plain::wanted_parts(dims, device),
                 step: 1,
                 partial_type: plain::sum_type(b, whole.contraction),
             },
         };
         either(
-            split.wanted.at_least(2) & axes.k.size.at_least(split.step + 1),
+            split.wanted.at_least(2) & dims.k.size.at_least(split.step + 1),
             || self.launch_split(whole, &split, plan),
             || self.launch(whole, plan),
         )
@@ -155,30 +155,30 @@ impl<'d> Gemm<'d> {
         split: &Split<'c>,
         plan: &Plan,
     ) -> Result<(), Failed> {
-        let (b, axes) = (whole.parts.builder(), whole.axes);
-        let part_depth = axes.k.size.div_ceil(split.wanted).round_up(split.step);
-        let parts = axes.k.size.div_ceil(part_depth);
+        let (b, dims) = (whole.parts.builder(), whole.dims);
+        let part_depth = dims.k.size.div_ceil(split.wanted).round_up(split.step);
+        let parts = dims.k.size.div_ceil(part_depth);
         let partials = View {
-            buffer: b.alloc(split.partial_type, &[parts * axes.outputs]),
+            buffer: b.alloc(split.partial_type, &[parts * dims.outputs]),
             offset: b.index(0),
-            strides: axes.dense_strides(),
+            strides: dims.dense_strides(),
         };
         let job = Job {
             parts,
             part_depth,
-            output: Output::partial(axes, &partials),
+            output: Output::partial(dims, &partials),
             ..*whole
         };
         self.launch(&job, plan)?;
         self.launcher
-            .invocations("sum_parts", axes.outputs, |k, place| {
+            .invocations("sum_parts", dims.outputs, |k, place| {
                 let total = k.variable_of(k.read(partials.buffer, place));
                 b.for_each(1, parts, 1, |part| {
-                    let partial = k.read(partials.buffer, part * axes.outputs + place);
+                    let partial = k.read(partials.buffer, part * dims.outputs + place);
                     total.set(b.add(total.get(), partial));
                 });
                 let [batch, row, column] =
-                    digits(place, &[axes.batch.size, axes.m.size, axes.n.size])[..]
+                    digits(place, &[dims.batch.size, dims.m.size, dims.n.size])[..]
                 else {
                     unreachable!("there is a digit for each radix")
                 };
@@ -214,7 +214,7 @@ impl<'a, 'c> Job<'a, 'c> {
     /// Where a part starts and ends along K.
     fn range(&self, part: Index<'c>) -> [Index<'c>; 2] {
         let first = part * self.part_depth;
-        [first, (first + self.part_depth).min(self.axes.k.size)]
+        [first, (first + self.part_depth).min(self.dims.k.size)]
     }
 }
 
@@ -262,15 +262,15 @@ impl Lowering for Gemm<'_> {
             let tiling = staged.as_preference(&contraction.problem());
             self.emitted_tilings.borrow_mut().push(tiling);
         }
-        let axes = Axes::of(b, contraction);
-        if axes.outputs.is(0) {
+        let dims = Dimensions::of(b, contraction);
+        if dims.outputs.is(0) {
             return Ok(());
         }
         let decoders = [0, 1].map(|i| {
             let Plan::Staged(staged, _) = plan else {
                 return None;
             };
-            let is_short = axes
+            let is_short = dims
                 .side(1 - i)
                 .size
                 .known()
@@ -280,10 +280,10 @@ impl Lowering for Gemm<'_> {
         let whole = Job {
             contraction,
             decoders: &decoders,
-            axes: &axes,
+            dims: &dims,
             parts: b.index(1),
-            part_depth: axes.k.size,
-            output: Output::last(&axes, contraction),
+            part_depth: dims.k.size,
+            output: Output::last(&dims, contraction),
         };
         self.launch_best(&whole, plan)?;
         decoders

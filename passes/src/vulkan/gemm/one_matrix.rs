@@ -4,7 +4,7 @@
 
 use super::{
     Job,
-    axes::{Axis, is_multiple},
+    dimensions::{Axis, is_multiple},
     instruction::{Instruction, Scope},
     matrix::{Lines, Matrix, multiply_add},
     output::{FragmentOutput, Place},
@@ -97,12 +97,12 @@ impl OneMatrix {
     pub fn suits<'c>(&self, job: &Job<'_, 'c>, output: &FragmentOutput<'_, 'c>) -> Condition<'c> {
         let whole = |axis: &Axis<'c>, side| is_multiple(axis.size, side) & axis.keeps_runs_of(side);
         (0..2).fold(
-            output.is_possible & whole(&job.axes.k, self.depth()),
+            output.is_possible & whole(&job.dims.k, self.depth()),
             |all, i| {
                 let (view, side) = (&job.factor(i).view, self.instruction.side(i));
                 let ([along, across], along_k) = line_axes(job, i);
                 let lanes = WIDEST_LOAD / job.factor(i).number.element.bytes() as i64;
-                all & whole(job.axes.side(i), side)
+                all & whole(job.dims.side(i), side)
                     & along.has_aligned_runs(
                         view,
                         lanes.min(if along_k { self.depth() } else { side }),
@@ -118,9 +118,9 @@ impl OneMatrix {
         job: &Job<'_, 'c>,
         output: &FragmentOutput<'_, 'c>,
     ) -> Result<(), Failed> {
-        let (axes, instruction) = (job.axes, &self.instruction);
-        let tiles = [0, 1].map(|i| axes.side(i).size / instruction.side(i));
-        let counts = [axes.batch.size, tiles[0] * tiles[1]];
+        let (dims, instruction) = (job.dims, &self.instruction);
+        let tiles = [0, 1].map(|i| dims.side(i).size / instruction.side(i));
+        let counts = [dims.batch.size, tiles[0] * tiles[1]];
         launcher.workgroups(
             "one_matrix",
             counts[0] * counts[1],
@@ -142,13 +142,13 @@ impl OneMatrix {
                     instruction.multiply.c,
                 );
                 let sums = k.variable_of(accumulator.filled_with(b.zero(accumulator.element)));
-                let stride = match axes.k.size.known() {
+                let stride = match dims.k.size.known() {
                     Some(size) if size % (UNROLLED_STEPS * self.depth()) == 0 => {
                         UNROLLED_STEPS * self.depth()
                     }
                     _ => self.depth(),
                 };
-                b.for_each(0, axes.k.size, stride, |first| {
+                b.for_each(0, dims.k.size, stride, |first| {
                     for step in (0..stride).step_by(self.depth() as usize) {
                         let [lhs, rhs] = [0, 1].map(|i| self.load(k, job, i, origin, first + step));
                         sums.set(multiply_add(
@@ -171,12 +171,12 @@ impl OneMatrix {
         origin: Place<'c>,
         deep: Index<'c>,
     ) -> Value<'c> {
-        let (Factor { view, .. }, axes) = (job.factor(i), job.axes);
+        let (Factor { view, .. }, dims) = (job.factor(i), job.dims);
         let ([_, across], along_k) = line_axes(job, i);
         let position = view.offset
-            + axes.batch.offset(view, origin.batch)
-            + axes.side(i).offset(view, [origin.row, origin.column][i])
-            + axes.k.offset(view, deep);
+            + dims.batch.offset(view, origin.batch)
+            + dims.side(i).offset(view, [origin.row, origin.column][i])
+            + dims.k.offset(view, deep);
         Matrix::factor(k.b, &self.instruction, i).load(Lines {
             start: k.buffer(view.buffer).at(position),
             stride: across.stride(view),
@@ -187,7 +187,7 @@ impl OneMatrix {
 
 /// The axis along a factor's lines and the one across them, and whether the first is K.
 fn line_axes<'a, 'c>(job: &Job<'a, 'c>, i: usize) -> ([&'a Axis<'c>; 2], bool) {
-    let (side, depth) = (job.axes.side(i), &job.axes.k);
+    let (side, depth) = (job.dims.side(i), &job.dims.k);
     match runs_along_k(job, i) {
         true => ([depth, side], true),
         false => ([side, depth], false),

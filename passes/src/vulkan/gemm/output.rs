@@ -2,7 +2,7 @@
 //! stored. That is done to one element, or to a whole fragment while it is still in registers.
 
 use super::{
-    axes::{Axes, Axis},
+    dimensions::{Axis, Dimensions},
     instruction::Instruction,
     matrix::{Lines, Matrix},
     tiling::WIDEST_LOAD,
@@ -29,7 +29,7 @@ pub struct Place<'c> {
 }
 
 pub struct Output<'a, 'c> {
-    axes: &'a Axes<'c>,
+    dims: &'a Dimensions<'c>,
     /// Whose start and epilogue apply. Parts of sums are stored as they are.
     contraction: Option<&'a Contraction<'c>>,
     targets: &'a [View<'c>],
@@ -63,24 +63,24 @@ impl<'c> Place<'c> {
         }
     }
 
-    pub fn is_within(self, axes: &Axes<'c>) -> Condition<'c> {
-        self.row.less_than(axes.m.size) & self.column.less_than(axes.n.size)
+    pub fn is_within(self, dims: &Dimensions<'c>) -> Condition<'c> {
+        self.row.less_than(dims.m.size) & self.column.less_than(dims.n.size)
     }
 }
 
 impl<'a, 'c> Output<'a, 'c> {
-    pub fn last(axes: &'a Axes<'c>, contraction: &'a Contraction<'c>) -> Self {
+    pub fn last(dims: &'a Dimensions<'c>, contraction: &'a Contraction<'c>) -> Self {
         Self {
-            axes,
+            dims,
             contraction: Some(contraction),
             targets: &contraction.epilogue.outputs,
         }
     }
 
     /// Each part's sums go into an array of their own, the first of which is `partials`.
-    pub fn partial(axes: &'a Axes<'c>, partials: &'a View<'c>) -> Self {
+    pub fn partial(dims: &'a Dimensions<'c>, partials: &'a View<'c>) -> Self {
         Self {
-            axes,
+            dims,
             contraction: None,
             targets: std::slice::from_ref(partials),
         }
@@ -97,13 +97,13 @@ impl<'a, 'c> Output<'a, 'c> {
     }
 
     fn position(&self, view: &View<'c>, place: Place<'c>) -> Index<'c> {
-        let Axes {
+        let Dimensions {
             batch,
             m,
             n,
             outputs,
             ..
-        } = self.axes;
+        } = self.dims;
         let within = m.offset(view, place.row) + n.offset(view, place.column);
         view.offset + place.part * *outputs + batch.offset(view, place.batch) + within
     }
@@ -134,7 +134,7 @@ impl<'a, 'c> Output<'a, 'c> {
             return Ok(vec![sum]);
         };
         let sum = k.b.resize(sum, mlir_type(k.b, contraction.sum_type), true);
-        k.foreign(|| contraction.epilogue.apply(k.b, sum, inputs))
+        k.inline_source_ops(|| contraction.epilogue.apply(k.b, sum, inputs))
     }
 
     /// `None` if some array has a type that the device has no accumulators of.
@@ -143,7 +143,7 @@ impl<'a, 'c> Output<'a, 'c> {
         instruction: &Instruction,
         device: &Profile,
     ) -> Option<FragmentOutput<'a, 'c>> {
-        let (b, multiply) = (self.axes.outputs.builder(), instruction.multiply);
+        let (b, multiply) = (self.dims.outputs.builder(), instruction.multiply);
         let accumulator = Matrix::new(b, instruction, MatrixUse::Accumulator, multiply.c);
         let (c, result) = (Component::F16, Component::F16);
         let has_halves = device.has_multiply(
@@ -165,7 +165,7 @@ impl<'a, 'c> Output<'a, 'c> {
             Some(Window {
                 view,
                 matrix: Matrix::new(b, instruction, MatrixUse::Accumulator, component),
-                has_rows: self.axes.n.stride(view).is(1) || !self.axes.m.stride(view).is(1),
+                has_rows: self.dims.n.stride(view).is(1) || !self.dims.m.stride(view).is(1),
             })
         };
         let mut output = FragmentOutput {
@@ -187,13 +187,13 @@ impl<'a, 'c> Output<'a, 'c> {
 impl<'a, 'c> FragmentOutput<'a, 'c> {
     /// The axis along a window's lines, and the one across them.
     fn axes_of(&self, window: &Window) -> [&'a Axis<'c>; 2] {
-        let Axes { m, n, .. } = self.output.axes;
+        let Dimensions { m, n, .. } = self.output.dims;
         if window.has_rows { [n, m] } else { [m, n] }
     }
 
     /// Vulkan wants each line aligned to 16 bytes or to its length, and no two stored lines alike.
     fn suits_layouts(&self, instruction: &Instruction) -> Condition<'c> {
-        let axes = self.output.axes;
+        let dims = self.output.dims;
         let sources = self
             .start
             .iter()
@@ -201,7 +201,7 @@ impl<'a, 'c> FragmentOutput<'a, 'c> {
             .map(|window| (window, 0));
         let windows = sources.chain(self.targets.iter().map(|window| (window, 1)));
         let whole =
-            axes.m.keeps_runs_of(instruction.side(0)) & axes.n.keeps_runs_of(instruction.side(1));
+            dims.m.keeps_runs_of(instruction.side(0)) & dims.n.keeps_runs_of(instruction.side(1));
         windows.fold(whole, |all, (window, least_stride)| {
             let ([along, across], view) = (self.axes_of(window), window.view);
             let length = instruction.side(window.has_rows.into());

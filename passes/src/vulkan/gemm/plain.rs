@@ -1,7 +1,7 @@
 //! The kernel for contractions that aren't worth staging. Each invocation keeps a small block of sums in
 //! registers. Its columns are spaced out, so that neighbouring invocations read neighbours.
 
-use super::{Job, LEAST_PART, axes::Axes, output::Place};
+use super::{Job, LEAST_PART, dimensions::Dimensions, output::Place};
 use crate::{
     contraction::Contraction,
     element::mlir_type,
@@ -29,29 +29,29 @@ fn invocations_to_fill(device: &Profile) -> i64 {
 }
 
 /// The rows and columns of an invocation's block, and the number of blocks along each.
-fn blocks<'c>(axes: &Axes<'c>, device: &Profile) -> ([i64; 2], [Index<'c>; 2]) {
+fn blocks<'c>(dims: &Dimensions<'c>, device: &Profile) -> ([i64; 2], [Index<'c>; 2]) {
     let enough = invocations_to_fill(device) * BLOCK_SIDE * BLOCK_SIDE;
-    let is_small = axes.outputs.known().is_some_and(|outputs| outputs < enough);
+    let is_small = dims.outputs.known().is_some_and(|outputs| outputs < enough);
     let block = [0, 1].map(|i| match is_small {
         true => 1,
-        false => (axes.side(i).size.known()).map_or(BLOCK_SIDE, |size| size.min(BLOCK_SIDE)),
+        false => (dims.side(i).size.known()).map_or(BLOCK_SIDE, |size| size.min(BLOCK_SIDE)),
     });
-    (block, [0, 1].map(|i| axes.side(i).size.div_ceil(block[i])))
+    (block, [0, 1].map(|i| dims.side(i).size.div_ceil(block[i])))
 }
 
-pub fn wanted_parts<'c>(axes: &Axes<'c>, device: &Profile) -> Index<'c> {
-    let (b, (_, [down, across])) = (axes.outputs.builder(), blocks(axes, device));
-    let parts = b.index(invocations_to_fill(device)) / (axes.batch.size * down * across).max(1);
-    parts.min(axes.k.size / LEAST_PART)
+pub fn wanted_parts<'c>(dims: &Dimensions<'c>, device: &Profile) -> Index<'c> {
+    let (b, (_, [down, across])) = (dims.outputs.builder(), blocks(dims, device));
+    let parts = b.index(invocations_to_fill(device)) / (dims.batch.size * down * across).max(1);
+    parts.min(dims.k.size / LEAST_PART)
 }
 
 pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> {
-    let (b, axes, contraction) = (job.parts.builder(), job.axes, job.contraction);
-    let (block, [down, across]) = blocks(axes, launcher.device);
-    let count = job.parts * axes.batch.size * down * across;
+    let (b, dims, contraction) = (job.parts.builder(), job.dims, job.contraction);
+    let (block, [down, across]) = blocks(dims, launcher.device);
+    let count = job.parts * dims.batch.size * down * across;
     launcher.invocations("plain", count, |k, number| {
         let [part, batch, row, column] =
-            digits(number, &[job.parts, axes.batch.size, down, across])[..]
+            digits(number, &[job.parts, dims.batch.size, down, across])[..]
         else {
             unreachable!("there is a digit for each radix")
         };
@@ -62,8 +62,8 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
             [&contraction.lhs, &contraction.rhs],
         );
         let starts = [0, 1].map(|i| {
-            let (view, side) = (&factors[i].view, axes.side(i));
-            let base = view.offset + axes.batch.offset(view, batch);
+            let (view, side) = (&factors[i].view, dims.side(i));
+            let base = view.offset + dims.batch.offset(view, batch);
             let start = |&index: &Index<'c>| base + side.offset(view, index.min(side.size - 1));
             [&rows, &columns][i].iter().map(start).collect::<Vec<_>>()
         });
@@ -75,7 +75,7 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
         b.for_each(first, end, 1, |deep| {
             let [lefts, rights] = [0, 1].map(|i| {
                 let (view, signed) = (&factors[i].view, factors[i].number.signed);
-                let along = axes.k.offset(view, deep);
+                let along = dims.k.offset(view, deep);
                 let element =
                     |&start: &Index<'c>| b.resize(job.read(k, i, start + along), ty, signed);
                 starts[i].iter().map(element).collect::<Vec<_>>()
@@ -93,7 +93,7 @@ pub fn launch<'c>(launcher: &Launcher, job: &Job<'_, 'c>) -> Result<(), Failed> 
                 row,
                 column,
             };
-            b.when(place.is_within(axes), || {
+            b.when(place.is_within(dims), || {
                 outcome = outcome.and_then(|()| job.output.store(k, place, sum.get()));
             });
         }

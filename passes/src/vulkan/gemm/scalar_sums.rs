@@ -105,7 +105,7 @@ impl<'a, 'c> ScalarSums<'a, 'c> {
                 .moved([self.corner[0] + row, self.corner[1] + column]);
             tile.k
                 .b
-                .when(is_interior | place.is_within(tile.job.axes), || {
+                .when(is_interior | place.is_within(tile.job.dims), || {
                     outcome =
                         outcome.and_then(|()| tile.job.output.store(tile.k, place, sum.get()));
                 });

@@ -7,8 +7,8 @@
 
 use super::{
     Job,
-    axes::{Axis, is_multiple},
     decoder::Encoded,
+    dimensions::{Axis, is_multiple},
     tiling::{SlabShape, Staged},
 };
 use crate::{
@@ -79,7 +79,7 @@ impl<'a, 'c> Slab<'a, 'c> {
     ) -> Self {
         let (b, factor) = (k.b, job.factor(which));
         let element = mlir_type(b, plan.instruction.multiply.a.element());
-        let (view, side, depth) = (&factor.view, job.axes.side(which), &job.axes.k);
+        let (view, side, depth) = (&factor.view, job.dims.side(which), &job.dims.k);
         let is_turned = plan.k_major && !runs_along_k(job, which);
         let along_k = runs_along_k(job, which) || is_turned;
         let shape = plan.slab(which, along_k);
@@ -94,7 +94,7 @@ impl<'a, 'c> Slab<'a, 'c> {
             side,
             depth,
             origin,
-            base: view.offset + job.axes.batch.offset(view, batch),
+            base: view.offset + job.dims.batch.offset(view, batch),
             along_k,
             is_turned,
             shape,
@@ -374,7 +374,7 @@ pub fn is_aligned<'c>(job: &Job<'_, 'c>, plan: &Staged, which: usize) -> Conditi
     let (b, view, side) = (
         job.parts.builder(),
         &job.factor(which).view,
-        job.axes.side(which),
+        job.dims.side(which),
     );
     let element = mlir_type(b, plan.instruction.multiply.a.element());
     if view.element() != element {
@@ -386,7 +386,7 @@ pub fn is_aligned<'c>(job: &Job<'_, 'c>, plan: &Staged, which: usize) -> Conditi
         false => plan.slab(which, along_k).lanes,
     };
     let has_runs = match along_k {
-        true => job.axes.k.has_aligned_runs(view, run),
+        true => job.dims.k.has_aligned_runs(view, run),
         false => side.has_aligned_runs(view, run) & is_multiple(side.size, run),
     };
     (job.decoders[which].iter()).fold(has_runs, |all, it| all & it.keeps_runs_of(run))
@@ -435,7 +435,7 @@ fn transpose<'c>(b: Builder<'c>, words: &[Value<'c>]) -> Vec<Value<'c>> {
 /// don't tell, it is taken to be row-major.
 pub fn runs_along_k<'c>(job: &Job<'_, 'c>, which: usize) -> bool {
     let stride = |axis: &Axis<'c>| axis.stride(&job.factor(which).view).known();
-    match (stride(job.axes.side(which)), stride(&job.axes.k)) {
+    match (stride(job.dims.side(which)), stride(&job.dims.k)) {
         (_, Some(1)) => true,
         (Some(1), _) => false,
         _ => which == 0,

@@ -14,7 +14,7 @@ use matrix_dialects::{Failed, Index};
 
 /// Aligned factors have a kernel to themselves, so that the others' code takes none of its registers.
 pub fn launch(launcher: &Launcher, job: &Job, plan: &Staged) -> Result<(), Failed> {
-    let groups = job.parts * tile_count(job.axes, plan);
+    let groups = job.parts * tile_count(job.dims, plan);
     let launch = |name, is_pipelined| {
         launcher.workgroups(name, groups, plan.invocations(), |k, group| {
             let tile = Tile::new(k, job, plan, group);
@@ -37,7 +37,7 @@ pub fn launch(launcher: &Launcher, job: &Job, plan: &Staged) -> Result<(), Faile
     either(
         is_aligned(job, plan, 0)
             & is_aligned(job, plan, 1)
-            & job.axes.k.size.at_least(plan.depth()),
+            & job.dims.k.size.at_least(plan.depth()),
         || launch("staged", true),
         || launch("gathered", false),
     )
@@ -64,7 +64,7 @@ impl<'c> Tile<'_, 'c> {
         b.workgroup_barrier();
         let last_whole = self
             .k
-            .on_host(|| self.job.axes.k.size.round_down(depth) - depth);
+            .on_host(|| self.job.dims.k.size.round_down(depth) - depth);
         let stage_of = |at: Index<'c>| (at - first) / depth % plan.stages;
         let trip = |at: Index<'c>| {
             // The last trip fetches a slab in vain. Behind a branch, drivers copy what is fetched,

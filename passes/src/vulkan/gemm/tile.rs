@@ -1,6 +1,6 @@
 //! The tile of the result that one workgroup of a staged kernel computes.
 
-use super::{Job, axes::Axes, output::Place, slab::Slab, tiling::Staged};
+use super::{Job, dimensions::Dimensions, output::Place, slab::Slab, tiling::Staged};
 use crate::vulkan::kernel::{Kernel, digits};
 use matrix_dialects::{Condition, Index};
 
@@ -12,13 +12,13 @@ pub struct Tile<'a, 'c> {
     pub slabs: [Slab<'a, 'c>; 2],
 }
 
-fn tiles_along<'c>(axes: &Axes<'c>, plan: &Staged) -> [Index<'c>; 2] {
-    [0, 1].map(|i| axes.side(i).size.div_ceil(plan.tile(i)))
+fn tiles_along<'c>(dims: &Dimensions<'c>, plan: &Staged) -> [Index<'c>; 2] {
+    [0, 1].map(|i| dims.side(i).size.div_ceil(plan.tile(i)))
 }
 
-pub fn tile_count<'c>(axes: &Axes<'c>, plan: &Staged) -> Index<'c> {
-    let [down, across] = tiles_along(axes, plan);
-    axes.batch.size * down * across
+pub fn tile_count<'c>(dims: &Dimensions<'c>, plan: &Staged) -> Index<'c> {
+    let [down, across] = tiles_along(dims, plan);
+    dims.batch.size * down * across
 }
 
 /// The tile with this number. Tiles go down `group_rows` rows before moving on a column, so that
@@ -43,10 +43,10 @@ pub fn tile_at<'c>(
 
 impl<'a, 'c> Tile<'a, 'c> {
     pub fn new(k: Kernel<'c>, job: &'a Job<'a, 'c>, plan: &'a Staged, group: Index<'c>) -> Self {
-        let tiles = k.on_host(|| tiles_along(job.axes, plan));
+        let tiles = k.on_host(|| tiles_along(job.dims, plan));
         let numbers = digits(
             group,
-            &[job.parts, job.axes.batch.size, tiles[0] * tiles[1]],
+            &[job.parts, job.dims.batch.size, tiles[0] * tiles[1]],
         );
         let (part, batch) = (numbers[0], numbers[1]);
         let tile = tile_at(numbers[2], tiles, plan.group_rows);
@@ -73,7 +73,7 @@ impl<'a, 'c> Tile<'a, 'c> {
 
     pub fn is_interior(&self) -> Condition<'c> {
         let is_within = |i: usize, start: Index<'c>| {
-            let (size, tile) = (self.job.axes.side(i).size, self.plan.tile(i));
+            let (size, tile) = (self.job.dims.side(i).size, self.plan.tile(i));
             match size.known() {
                 Some(size) if size % tile == 0 || size < tile => {
                     self.k.b.known_condition(size >= tile)

@@ -7,18 +7,18 @@
 mod assertion;
 mod chunk;
 mod entry;
-mod foreign;
 mod fusing;
 mod math;
 mod memory;
 mod narrow;
+mod source_ops;
 
 pub use assertion::assertion_messages;
 pub use chunk::{from_words, to_words};
 pub use entry::{Entry, Source, is_kernel, word_count};
-pub use foreign::is_scalar;
 pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
+pub use source_ops::is_scalar;
 
 use matrix_dialects::{Builder, Condition, Failed, Index, Op, Point, Value, spirv, spirv::Storage};
 use matrix_runtime::profile::Profile;

@@ -162,7 +162,7 @@ impl<'c> Nest<'c> {
             };
             renames.insert(input, element);
         }
-        k.foreign(|| {
+        k.inline_source_ops(|| {
             for op in nest
                 .body
                 .ops()

@@ -83,8 +83,9 @@ impl<'a, 'c> Block<'a, 'c> {
                     let inputs = inputs.iter().map(|&(it, node)| (it, self.get(node, point)));
                     let mut renames: HashMap<_, _> = inputs.collect();
                     let op = result.definition().expect("a result has an op");
-                    k.foreign(|| vec![b.clone_op(op, &mut renames).results()[result.position()]])?
-                        [0]
+                    k.inline_source_ops(|| {
+                        vec![b.clone_op(op, &mut renames).results()[result.position()]]
+                    })?[0]
                 }
                 Node::Reduction(_) => unreachable!("a reduction is finished before it is used"),
             };

@@ -14,7 +14,8 @@ pub struct Axis<'c> {
     pub size: Index<'c>,
 }
 
-pub struct Axes<'c> {
+/// The four dimensions of the batched GEMM that a contraction amounts to.
+pub struct Dimensions<'c> {
     pub batch: Axis<'c>,
     pub m: Axis<'c>,
     pub n: Axis<'c>,
@@ -63,7 +64,7 @@ impl<'c> Axis<'c> {
     }
 }
 
-impl<'c> Axes<'c> {
+impl<'c> Dimensions<'c> {
     pub fn of(b: Builder<'c>, contraction: &Contraction<'c>) -> Self {
         let [batch, m, n, k] = [Role::Batch, Role::M, Role::N, Role::K].map(|role| {
             let positions = contraction.positions(role);

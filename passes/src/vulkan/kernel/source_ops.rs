@@ -15,7 +15,10 @@ impl<'c> Kernel<'c> {
     /// here: scalars that the host would have computed are computed again, loads read buffers,
     /// assertions set flags, and `index` becomes `i64`. Both loads and assertions can fail the call,
     /// so run them only on elements that exist.
-    pub fn foreign(self, build: impl FnOnce() -> Vec<Value<'c>>) -> Result<Vec<Value<'c>>, Failed> {
+    pub fn inline_source_ops(
+        self,
+        build: impl FnOnce() -> Vec<Value<'c>>,
+    ) -> Result<Vec<Value<'c>>, Failed> {
         let b = self.b;
         let mark = |values: &[Value<'c>]| {
             let cast = builtin::unrealized_conversion_cast(b, values);
@@ -38,7 +41,7 @@ impl<'c> Kernel<'c> {
 
     /// One of the source's scalars.
     pub fn scalar(self, value: Value<'c>) -> Result<Value<'c>, Failed> {
-        Ok(self.foreign(|| vec![value])?[0])
+        Ok(self.inline_source_ops(|| vec![value])?[0])
     }
 
     fn recompute_operands(self, ops: &[Op<'c>]) {
