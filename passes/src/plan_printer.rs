@@ -17,9 +17,9 @@ impl PlanPrinter {
     }
 
     /// As a remark at the place for which ops are being built.
-    pub fn print(self, b: Builder, kind: &str, plan: &impl Display) {
+    pub fn print(self, b: Builder, plan: &impl Display) {
         if self.is_on {
-            b.location().remark(format!("{kind} kernel: {plan}"));
+            b.location().remark(format!("plan: {plan}"));
         }
     }
 }

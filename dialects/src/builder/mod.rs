@@ -4,9 +4,11 @@ mod arith;
 mod attributes;
 mod compare;
 mod control;
+mod equivalence;
 mod function;
 mod index;
 mod memory;
+mod subscript;
 
 pub use index::{Condition, Index, IntoIndex};
 
@@ -66,6 +68,8 @@ struct Session {
     symbols: RefCell<HashMap<usize, HashSet<String>>>,
     /// Where each symbol was last seen, by its module's body and its name's attribute.
     definitions: RefCell<HashMap<[usize; 2], MlirOperation>>,
+    /// The symbols that had no equivalent before them, by a hash that equivalent ones share.
+    distinct_symbols: RefCell<HashMap<u64, Vec<MlirOperation>>>,
 }
 
 impl Drop for Session {
@@ -117,6 +121,7 @@ impl Builder<'_> {
             erased: RefCell::default(),
             symbols: RefCell::default(),
             definitions: RefCell::default(),
+            distinct_symbols: RefCell::default(),
         };
         edit(Builder(&session), Op::new(root.raw))
     }

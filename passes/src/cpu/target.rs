@@ -213,7 +213,7 @@ impl Lowering for Configured {
         unit: &Unit,
     ) -> Result<(), Failed> {
         let (contraction, layouts, plan) = self.complete(contraction, *unit);
-        self.printer.print(b, "contraction", &plan);
+        self.printer.print(b, &plan);
         PackedArguments::check(&contraction)?;
         let kernel = Kernel::new(b, &plan, &contraction, &layouts, &self.packed_arguments)?;
         for side in Side::BOTH {

@@ -80,7 +80,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
             .with(option::DEVICE_MEMORY, device_memory)
             .with(option::CHECKS, checks)
             .with(option::FUSE, rows),
-        blocks_attention.then_some(&cpu::BLOCK_ATTENTION),
+        blocks_attention.then(|| cpu::BLOCK_ATTENTION.given(options)),
         // A call to libm takes one lane at a time, and has to leave SME's streaming mode.
         (!device_memory).then(|| pipeline![&EXPAND_MATH, "upstream-approximate-tanh"]),
         EMIT_KERNELS.given(options),

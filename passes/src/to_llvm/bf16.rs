@@ -197,8 +197,6 @@ fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
     convert(b, llvm::BITCAST, word, b.f32_type())
 }
 
-/// Predicates of `llvm.fcmp`.
-
 fn compare<'c>(
     b: Builder<'c>,
     predicate: FCmpPredicate,

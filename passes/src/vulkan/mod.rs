@@ -11,16 +11,15 @@ mod host;
 mod interface;
 mod kernel;
 mod nest;
-mod requirements;
+mod signature;
 mod stream;
 
 pub use gemm::{candidate_tilings, instruction_for, used_tilings};
 pub use host::Launches;
-pub use requirements::{DEDUCE_REQUIREMENTS, KEEP_MEMORY_MODEL};
 
 use crate::{
     canonicalize::CANONICALIZE, contraction::lower_contractions, cse::CSE, fuse::FUSE_PRODUCERS,
-    memory::EXPAND_VIEWS, option, target::Target,
+    memory::EXPAND_VIEWS, option, spirv::DEDUCE_REQUIREMENTS, target::Target,
 };
 use matrix_dialects::{Builder, Failed, Op, Options, Pipeline, pipeline};
 use matrix_runtime::profile::Profile;
@@ -91,9 +90,13 @@ impl Target for Vulkan {
     fn lower<'c>(&self, b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
         let device = device(module, options)?;
         host::move_data_to_device(b, module);
-        let lowering = gemm::Gemm::new(&device, module.attribute(PLAIN_ATTRIBUTE).is_some());
+        let lowering = gemm::Gemm::new(
+            &device,
+            module.attribute(PLAIN_ATTRIBUTE).is_some(),
+            options,
+        );
         lower_contractions(b, module, &lowering, options)?;
         lowering.record_tilings(b, module);
-        attention::lower_all(b, module, &device)
+        attention::lower_all(b, module, &device, options)
     }
 }

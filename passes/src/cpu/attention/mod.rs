@@ -17,6 +17,8 @@ use crate::{
     attention::{Attention, Description, outline_all},
     checks::require,
     memory::mixed_indices,
+    option,
+    plan_printer::PlanPrinter,
     sme::has_own_state,
 };
 use matrix_dialects::{
@@ -38,7 +40,7 @@ pub static FIND_ATTENTION: Pass = Pass {
 pub static BLOCK_ATTENTION: Pass = Pass {
     name: "matrix-cpu-block-attention",
     summary: "Replace those calls with loops over blocks of queries",
-    options: &[],
+    options: option::OF_TARGETS,
     body: PassBody::Rewrite(block_all),
 };
 
@@ -67,9 +69,11 @@ fn pays(attention: &Description) -> bool {
         && axes.sizes[axes.query].is_none_or(|it| it >= FEWEST_QUERIES)
 }
 
-fn block_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+fn block_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
     for call in module.find_all(func::CALL) {
         if let Some(attention) = Attention::of(b, call, false) {
+            let plan = format!("attention: blocks of {QUERIES} queries");
+            PlanPrinter::new(options).print(b, &plan);
             emit(b, &attention);
             attention.erase(b);
         }

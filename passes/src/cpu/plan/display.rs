@@ -12,7 +12,7 @@ impl fmt::Display for Plan {
         });
         write!(
             f,
-            "{}, tile {rows}×{columns}, K unrolled by {}",
+            "GEMM: {}, tile {rows}x{columns}, K unrolled by {}",
             self.choice.instruction.name, self.unroll
         )?;
         if self.block_steps < i64::from(i32::MAX) {

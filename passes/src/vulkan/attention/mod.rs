@@ -11,7 +11,7 @@ use crate::{
     contraction::report_instruction,
     option,
 };
-use matrix_dialects::{Builder, Failed, Op, Pass, PassBody, func};
+use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, func};
 use matrix_runtime::profile::Profile;
 use plan::Plan;
 
@@ -29,14 +29,20 @@ pub static FIND_ATTENTION: Pass = Pass {
 };
 
 /// Replaces those calls with kernels.
-pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, device: &Profile) -> Result<(), Failed> {
-    let launcher = Launcher::new(device);
+pub fn lower_all<'c>(
+    b: Builder<'c>,
+    module: Op<'c>,
+    device: &Profile,
+    options: &Options,
+) -> Result<(), Failed> {
+    let launcher = Launcher::new(device, options);
     for call in module.find_all(func::CALL) {
         let Some(attention) = Attention::of(b, call, true) else {
             continue;
         };
         let plan =
             Plan::new(&attention.description, device).expect("it had a plan when it was found");
+        launcher.printer.print(b, &plan);
         kernel::launch(&launcher, &attention, &plan)?;
         for (location, axis) in attention.products(b) {
             let instruction = format!("{}, in an attention kernel", plan.instruction);

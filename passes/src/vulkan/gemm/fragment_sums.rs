@@ -3,7 +3,7 @@
 use super::{
     matrix::{Lines, Matrix, multiply_add},
     output::Place,
-    staged::Tile,
+    tile::Tile,
 };
 use crate::vulkan::kernel::{Variable, either};
 use matrix_dialects::{Failed, Index, Value, spirv};
@@ -155,7 +155,7 @@ impl<'a, 'c> FragmentSums<'a, 'c> {
             b.subgroup_barrier();
             b.for_each(k.lane(), area, plan.subgroup_size, |element| {
                 let place = self.place(number).moved([element / width, element % width]);
-                b.when(place.is_within(self.tile.job.axes), || {
+                b.when(place.is_within(self.tile.job.dims), || {
                     outcome = self
                         .tile
                         .job

@@ -7,34 +7,32 @@
 mod assertion;
 mod chunk;
 mod entry;
-mod fingerprint;
-mod foreign;
 mod fusing;
 mod math;
 mod memory;
 mod narrow;
+mod source_ops;
 
 pub use assertion::assertion_messages;
 pub use chunk::{from_words, to_words};
 pub use entry::{Entry, Source, is_kernel, word_count};
-pub use foreign::is_scalar;
 pub use fusing::forbid_contraction;
 pub use memory::{Array, Global, Variable, from_stored, to_stored};
+pub use source_ops::is_scalar;
 
-use fingerprint::Fingerprint;
+use crate::plan_printer::PlanPrinter;
 use matrix_dialects::{
-    Builder, Condition, Failed, Index, Op, Point, Value, attr, func, spirv, spirv::Storage,
+    Builder, Condition, Failed, Index, Op, Options, Point, Value, spirv, spirv::Storage,
 };
 use matrix_runtime::profile::Profile;
-use std::{cell::RefCell, collections::HashMap};
 
 /// A kernel function's attribute: the number of invocations in a workgroup.
 pub const WORKGROUP_SIZE: &str = "matrix.workgroup_size";
 
 /// Launches kernels, and gives identical ones the same function.
 pub struct Launcher<'d> {
+    pub printer: PlanPrinter,
     pub device: &'d Profile,
-    functions: RefCell<HashMap<Fingerprint, String>>,
 }
 
 /// The kernel being built.
@@ -49,9 +47,11 @@ impl<'d> Launcher<'d> {
     /// The workgroup size of kernels that have no reason for another. Every device allows it.
     pub const PLAIN_WORKGROUP: i64 = 128;
 
-    pub fn new(device: &'d Profile) -> Self {
-        let functions = RefCell::default();
-        Self { device, functions }
+    pub fn new(device: &'d Profile, options: &Options) -> Self {
+        Self {
+            printer: PlanPrinter::new(options),
+            device,
+        }
     }
 
     /// Runs `body` in each of `groups` workgroups of `size` invocations, with the group's number.
@@ -91,14 +91,11 @@ impl<'d> Launcher<'d> {
         b.update_function_type(function);
         function.set_attribute(WORKGROUP_SIZE, b.i64_attr(size));
 
-        let own_name = function.symbol_name().unwrap_or_default();
-        let mut functions = self.functions.borrow_mut();
-        let name = (functions.entry(Fingerprint::of(function))).or_insert(own_name.clone());
-        if *name != own_name {
+        let kept = b.first_equivalent(function);
+        if kept != function {
             b.erase(function);
         }
-        let call = b.op(func::CALL).operands(&arguments);
-        call.attribute(attr::CALLEE, b.symbol_attr(name)).build();
+        b.call(kept, &arguments);
         Ok(())
     }
 

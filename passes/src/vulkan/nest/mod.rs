@@ -18,11 +18,14 @@ pub static DISPATCH_NESTS: Pass = Pass {
 
 fn dispatch_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(), Failed> {
     let device = super::device(module, options)?;
-    let launcher = Launcher::new(&device);
+    let launcher = Launcher::new(&device, options);
     super::stream::dispatch_all(b, module, &launcher)?;
     for op in module.walk() {
         if op.dialect() == "linalg" && module.contains(op) {
             b.move_before(op);
+            launcher
+                .printer
+                .print(b, &"plain loops: an invocation for each result");
             Nest::of(b, op)?.dispatch(&launcher)?;
             b.erase(op);
         }
@@ -162,7 +165,7 @@ impl<'c> Nest<'c> {
             };
             renames.insert(input, element);
         }
-        k.foreign(|| {
+        k.inline_source_ops(|| {
             for op in nest
                 .body
                 .ops()

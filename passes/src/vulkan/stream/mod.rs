@@ -85,6 +85,7 @@ fn dispatch<'c>(b: Builder<'c>, launcher: &Launcher, graph: &Graph<'c>) -> Resul
     let (split, divides) = graph.split(b);
     let (wide, suits) = Schedule::new(b, launcher, split, true);
     let launch = |schedule: &Schedule<'c>| {
+        launcher.printer.print(b, &schedule.plan);
         emit::launch(b, launcher, schedule)?;
         (schedule.rest.iter()).try_for_each(|rest| dispatch(b, launcher, rest))
     };

@@ -147,12 +147,16 @@ impl<'c> Walk<'_, 'c> {
 
 impl std::fmt::Display for Walk<'_, '_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} of the linalg ops", self.sweep.members().len())?;
+        write!(
+            f,
+            "row sweep: {} of the linalg ops",
+            self.sweep.members().len()
+        )?;
         let (count, lines) = (self.vectors_per_trip(), self.lines());
         match self.lanes {
             Lanes::Scalar => write!(f, " on scalars"),
-            Lanes::Fixed(lanes) => write!(f, " on {count}×{lanes} lanes"),
-            Lanes::Scalable(lanes) => write!(f, " on {count}×[{lanes}] lanes"),
+            Lanes::Fixed(lanes) => write!(f, " on {count}x{lanes} lanes"),
+            Lanes::Scalable(lanes) => write!(f, " on {count}x[{lanes}] lanes"),
         }?;
         if lines > 1 {
             write!(f, " of {lines} lines")?;
