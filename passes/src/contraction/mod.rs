@@ -60,7 +60,8 @@ pub struct Factor<'c> {
     pub bounds: Vec<Bound<'c>>,
 }
 
-/// `0 ≤ subscript < size`. The subscript is static, and kept as a view's offset and strides.
+/// `0 ≤ subscript < size`. The subscript is static, and kept as the offset and strides of a view
+/// of the memref that it indexes.
 #[derive(Clone, Debug)]
 pub struct Bound<'c> {
     pub subscript: View<'c>,

@@ -51,6 +51,7 @@ impl<'c> Padding<'c> {
             && list(attr::STATIC_STRIDES)?.iter().all(|&it| it == 1)
             && from.subscripts == middle.subscripts
             && shape.len() == offsets.len()
+            && shape != padded.memref.ty().shape()
             && shape.iter().all(|&it| it > Some(0))
             && aliasing.overlap(from.memref, sum.memref) == Overlap::Never
             && aliasing.overlap(from.memref, padded.memref) == Overlap::Never

@@ -89,6 +89,8 @@ impl Lanes {
 
 /// Vectors that follow one another in memory, of which only the first elements may be touched.
 pub trait Run<'c> {
+    fn lanes(&self) -> Lanes;
+
     fn load(&self, from: Pointer<'c>) -> Vec<Value<'c>>;
 
     fn store(&self, to: Pointer<'c>, vectors: &[Value<'c>]);
@@ -113,6 +115,10 @@ impl<'c> SingleVectors<'c> {
 }
 
 impl<'c> Run<'c> for SingleVectors<'c> {
+    fn lanes(&self) -> Lanes {
+        self.lanes
+    }
+
     fn load(&self, from: Pointer<'c>) -> Vec<Value<'c>> {
         let like = self.lanes.of(from.element);
         let load = |&(first, mask)| from.at(first).load_like(like, mask);

@@ -7,7 +7,8 @@ use crate::{
     contraction::{Contraction, Decoder, Dimension, Epilogue, Groups, Role, Start},
     memory::View,
 };
-use matrix_dialects::{Builder, Value};
+use matrix_dialects::{Builder, Index, Value};
+use std::ops::Range;
 
 #[derive(Clone)]
 pub enum Initial<'c> {
@@ -33,6 +34,8 @@ pub struct Operands<'a, 'c> {
     pub factors: [Operand<'c>; 2],
     pub decoders: [Option<&'a Decoder<'c>>; 2],
     pub bounds: [Vec<BoundLayout>; 2],
+    /// For a factor with bounds, the addresses of what lies within them.
+    pub unpadded: [Option<Range<Index<'c>>>; 2],
     pub groups: Option<&'a Groups<'c>>,
     /// The inputs of a decoder, or of the groups' term.
     pub scales: Vec<Scale<'c>>,
@@ -84,6 +87,11 @@ impl<'a, 'c> Operands<'a, 'c> {
             factors: contraction.factors().map(|factor| operand(&factor.view)),
             decoders: contraction.factors().map(|it| it.decoder.as_ref()),
             bounds,
+            unpadded: contraction.factors().map(|factor| {
+                let memref = factor.bounds.first()?.subscript.buffer;
+                let (start, end) = View::of(b, memref).byte_range(&b.sizes(memref));
+                Some(start..end)
+            }),
             groups: contraction.groups.as_ref(),
             scales: Vec::from_iter(scales(contraction).map(|(side, view)| Scale {
                 side,

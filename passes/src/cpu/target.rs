@@ -159,8 +159,12 @@ impl Lowering for Configured {
         else {
             return false;
         };
-        let (contraction, _, plan) = self.complete(contraction, unit);
-        plan.direct.is_some() && is_finite(&contraction.rhs.view)
+        let (contraction, layouts, plan) = self.complete(contraction, unit);
+        match plan.direct {
+            // It leaves out the products with the padding.
+            Some(_) => is_finite(&contraction.rhs.view),
+            None => plan.pads_while_packing(&layouts),
+        }
     }
 
     fn engine(&self) -> String {

@@ -1,6 +1,8 @@
 //! The math ops that upstream lowers to LLVM wrongly.
 
-use matrix_dialects::{Builder, Failed, Op, Options, Pass, PassBody, Value, arith, llvm, math};
+use matrix_dialects::{
+    Builder, Failed, Op, Options, Pass, PassBody, Value, arith, arith::CmpFPredicate, llvm, math,
+};
 
 pub static REPAIR_MATH: Pass = Pass {
     name: "matrix-repair-math",
@@ -19,6 +21,11 @@ pub static KEEP_EXTREMA: Pass = Pass {
 /// `arith-expand` would make two comparisons and two selections of each.
 fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
+        if let Some([x, floor]) = raised_to_constant(op) {
+            b.move_before(op);
+            b.replace(op, &[b.binary(llvm::INTR_MAXIMUM, x, floor)]);
+            continue;
+        }
         let intrinsic = match op.name() {
             arith::MAXIMUMF => llvm::INTR_MAXIMUM,
             arith::MINIMUMF => llvm::INTR_MINIMUM,
@@ -33,6 +40,19 @@ fn keep_extrema<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Fai
         }
     }
     Ok(())
+}
+
+/// The operands of `x < floor ? floor : x`, where that is their maximum: the floor is no zero and no NaN.
+fn raised_to_constant(op: Op<'_>) -> Option<[Value<'_>; 2]> {
+    let [test, floor, x] = op.operands()[..] else {
+        return None;
+    };
+    let test = test.definition().filter(|_| op.is(arith::SELECT))?;
+    let number = floor.constant()?.splat()?.float()?;
+    let is_maximum = CmpFPredicate::of(test) == Some(CmpFPredicate::Olt)
+        && test.operands() == [x, floor]
+        && number.abs() > 0.0;
+    (is_maximum && x.ty().rank() == 1 && x.ty().element().is_f32()).then_some([x, floor])
 }
 
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {

@@ -1,6 +1,6 @@
 //! Map and row kernels on the CPU targets.
 
-use matrix_compiler::{Artifact, ElementType::F32, Reference, Target};
+use matrix_compiler::{Array, Artifact, ElementType::F32, Reference, Target};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use crate::{
@@ -224,5 +224,74 @@ fn neighbours_of_a_contraction_in_a_loop_stay_in_streaming_mode() {
             code.contains("fdiv\tz") && !code.contains("fdiv\tv"),
             "{code}"
         );
+    }
+}
+
+#[test]
+fn extrema_of_rows_treat_nan_as_their_op_does() {
+    const LENGTH: usize = 83;
+    let keeping_nan = |pick: fn(f64, f64) -> f64| {
+        move |x: f64, y: f64| {
+            if x.is_nan() || y.is_nan() {
+                f64::NAN
+            } else {
+                pick(x, y)
+            }
+        }
+    };
+    let ops: [(&str, &dyn Fn(f64, f64) -> f64); 4] = [
+        ("maximumf", &keeping_nan(f64::max)),
+        ("minimumf", &keeping_nan(f64::min)),
+        ("maxnumf", &f64::max),
+        ("minnumf", &f64::min),
+    ];
+    let starts = [("0.5", 0.5), ("0x7FC00000", f64::NAN)];
+    let cases = || {
+        ops.iter()
+            .flat_map(|op| starts.iter().map(move |start| (op, start)))
+            .enumerate()
+    };
+    let module = String::from_iter(cases().map(|(i, ((op, _), (start, _)))| format!(
+        "func.func @f{i}(%x: tensor<?x{LENGTH}xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {{
+           %start = arith.constant {start} : f32
+           %starts = linalg.fill ins(%start : f32) outs(%y : tensor<?xf32>) -> tensor<?xf32>
+           %found = linalg.reduce {{ arith.{op} }} ins(%x : tensor<?x{LENGTH}xf32>) outs(%starts : tensor<?xf32>) dimensions = [1]
+           return %found : tensor<?xf32>
+         }}\n")));
+    // Each odd value at each place, and then in all of them.
+    let odd = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f32::MAX.into()];
+    let row = |value: f64, place: usize| {
+        Vec::from_iter((0..LENGTH).map(|i| {
+            if place == i || place == LENGTH {
+                value
+            } else {
+                (i * 7 % 31) as f64 - 15.0
+            }
+        }))
+    };
+    let rows = Vec::from_iter(
+        odd.iter()
+            .flat_map(|&value| (0..=LENGTH).map(move |place| row(value, place))),
+    );
+    for batch in 0..7 {
+        let machine = machine(batch);
+        let (_, program) = machine.load(&module).unwrap();
+        for (i, ((op, combine), &(_, start))) in cases() {
+            let x = Array::from_f64(F32, &[rows.len(), LENGTH], |i| rows[i / LENGTH][i % LENGTH]);
+            let found = &program
+                .call(&format!("f{i}"), &mut [x, Array::zeros(F32, &[rows.len()])])
+                .unwrap()[0];
+            for (j, row) in rows.iter().enumerate() {
+                let (found, wanted) = (
+                    found.get_f64(j),
+                    row.iter().fold(start, |x, &y| combine(x, y)),
+                );
+                assert!(
+                    found == wanted || found.is_nan() && wanted.is_nan(),
+                    "{op} from {start} of {row:?} is {found} with {}",
+                    machine.flags
+                );
+            }
+        }
     }
 }

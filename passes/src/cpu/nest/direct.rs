@@ -212,12 +212,8 @@ impl<'a, 'c> Convolution<'a, 'c> {
         let is_inside = self
             .bounds(false)
             .fold(b.known_condition(true), |all, bound| {
-                let steps = cursor
-                    .indices
-                    .iter()
-                    .map(|&(i, index)| index * bound.steps[i]);
-                all & steps
-                    .fold(b.index(bound.first), |sum, it| sum + it)
+                all & bound
+                    .subscript(b, &cursor.indices)
                     .below_unsigned(bound.size)
             });
         let pixels = Matrix {

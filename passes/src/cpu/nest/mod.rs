@@ -11,6 +11,7 @@
 
 mod direct;
 mod groups;
+mod image;
 mod panels;
 mod tiling;
 

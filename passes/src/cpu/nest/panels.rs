@@ -5,8 +5,8 @@ use crate::{
     contraction::Role,
     contraction::Side,
     cpu::{
-        Panel, axis::Span, call_outlined, decode, operands::Scale, plan::Placement,
-        pointer::Matrix, scratch::SCALE_BYTES, walk::for_rows, window::Pixels,
+        Panel, axis::Span, decode, operands::Scale, plan::Placement, pointer::Matrix,
+        scratch::SCALE_BYTES, walk::for_rows,
     },
 };
 use matrix_dialects::Index;
@@ -105,37 +105,7 @@ impl<'c> Nest<'_, 'c> {
         }
     }
 
-    fn pack_image(&self, side: Side, block: &Block<'_, 'c>, span: &Span<'c>, panel: Matrix<'c>) {
-        let (tiling, image) = (&self.tiling, &self.operands.factors[side]);
-        let (b, plan, axis) = (tiling.b, tiling.plan, &tiling.widths[side]);
-        let dimensions = self.operands.dimensions.iter().zip(&image.strides);
-        let mut depths = dimensions.filter(|(it, _)| it.role == Role::K);
-        let (_, &channel) = depths.next().expect("K is present");
-        let window = depths.fold(vec![0], |starts, (it, stride)| {
-            let [size, stride] =
-                [it.size, *stride].map(|it| it.known().expect("a window is static"));
-            let line = |start| (0..size).map(move |i| start + i * stride);
-            starts.into_iter().flat_map(line).collect()
-        });
-        let size = window.len() as i64;
-        axis.for_each_piece(span, &[image], |first, piece| {
-            let mut source = image.matrix(&[block.batch, piece], [axis, axis]);
-            source.strides[0] = channel;
-            let pixels = Pixels {
-                plan,
-                side,
-                source: source.from(block.steps.start / size, 0),
-                window: &window,
-                channels: block.step_count() / size,
-                count: piece.size,
-                to: panel.at(0, first),
-            };
-            plan.microkernel
-                .mark_inner(b, call_outlined(b, "matrix_pack", || pixels.pack()).0);
-        });
-    }
-
-    /// Gives a panel its engine's notes, and its scales.
+    /// Gives a panel its compensation, and its scales.
     pub fn annotate(&self, side: Side, block: &Block<'_, 'c>, span: &Span<'c>, panel: &Panel<'c>) {
         let (b, plan, steps) = (self.tiling.b, self.tiling.plan, block.step_count());
         let Some(each) = self.operands.groups.and(plan.group_steps) else {

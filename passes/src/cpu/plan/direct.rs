@@ -153,6 +153,7 @@ impl Plan {
         let plan = Self {
             tile: [rows, vectors * self.lanes],
             direct: Some(loops),
+            pads: !layouts.bounds[Side::Lhs].is_empty(),
             unroll: 1,
             block_steps: i64::from(i32::MAX),
             band_steps: None,

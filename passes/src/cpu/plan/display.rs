@@ -41,6 +41,9 @@ impl fmt::Display for Plan {
         {
             write!(f, ", {role:?} joined")?;
         }
+        if self.pads {
+            write!(f, ", no padded copy")?;
+        }
         Ok(())
     }
 }

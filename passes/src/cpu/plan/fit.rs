@@ -1,11 +1,14 @@
 //! Fits a microkernel's plan to how its contraction lies in memory.
 
-use super::{Layouts, PackedLayout, Placement, Plan, ViewLayout};
+use super::{BoundLayout, Layouts, PackedLayout, Placement, Plan, ViewLayout};
 use crate::contraction::{Role, Side};
 use num_integer::div_ceil;
 
 /// The most elements in a convolution's window that is copied without a loop.
 const LARGEST_WINDOW: i64 = 64;
+
+/// The bounds are worked out for each element of the window, and fewer channels don't repay that.
+const FEWEST_PADDED_CHANNELS: i64 = 16;
 
 impl Plan {
     /// Settles which dimensions are joined, and what is packed when.
@@ -35,6 +38,9 @@ impl Plan {
             let is_ragged = inner_size(side.role()).is_some_and(|it| it % plan.widest(side) != 0);
             plan.joined[side] |= is_ragged && !has_seam(&layouts.results, side.role());
             plan.image = Some(side);
+            plan.pads = !layouts.bounds[side].is_empty();
+            // Each block repeats the work at the window's edges, so a slightly deeper one pays.
+            plan.block_steps += plan.block_steps / 4;
         }
         plan.has_seams = [Role::M, Role::N, Role::K].into_iter().any(|role| {
             plan.joins(role)
@@ -71,6 +77,18 @@ impl Plan {
             && self.tile[side] >= self.lanes
             && !layouts.has_groups
             && !view.is_constant
+    }
+
+    /// Whether packing the image puts zeros where it leaves its bounds, at less cost than a padded copy.
+    pub fn pads_while_packing(&self, layouts: &Layouts) -> bool {
+        self.image.is_some_and(|side| {
+            let channel = layouts.positions(Role::K)[0];
+            let is_plain =
+                |it: &BoundLayout| it.steps[channel] == 0 && it.steps.iter().all(|&it| it >= 0);
+            layouts.bounds[side.other()].is_empty()
+                && layouts.bounds[side].iter().all(is_plain)
+                && layouts.dimensions[channel].1 >= Some(FEWEST_PADDED_CHANNELS)
+        })
     }
 
     /// The plan with a factor packed before any call, if it is a marked argument or a constant that gains.

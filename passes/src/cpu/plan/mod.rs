@@ -95,6 +95,8 @@ pub struct Plan {
     pub image: Option<Side>,
     /// Set if the left factor is the image of a convolution, and is read where it lies.
     pub direct: Option<DirectLoops>,
+    /// Whether the image has bounds, beyond which it counts as zeros.
+    pub pads: bool,
     /// The rows that have to fit in memory while an awkward tile is written out.
     pub spill_rows: i64,
     /// The words that the engine keeps beside each panel, for each group of its sums.
@@ -166,6 +168,7 @@ impl Plan {
             has_seams: false,
             image: None,
             direct: None,
+            pads: false,
             spill_rows: tile[0],
             compensation_words: 0,
             decodes: false,

@@ -5,7 +5,7 @@ use super::{
     group::Group,
     member::{Along, Touch},
     sweep::{self, Sweep},
-    walk::{Place, Walk},
+    walk::{Place, Walk, share_out_prefetches},
 };
 use crate::{
     checks::check_allocation,
@@ -297,17 +297,26 @@ impl<'c> Kernel<'_, 'c> {
                     .zip(origins)
                     .map(|(views, origins)| views.iter().zip(origins).map(place).collect());
                 let places = Vec::from_iter(places);
-                for sweep in &self.sweeps {
-                    let sizes = ranges.iter().map(length).collect();
-                    let walk = Walk::new(
+                let walk = |sweep| {
+                    Walk::new(
                         &self.group.members,
                         sweep,
                         places.clone(),
-                        sizes,
+                        ranges.iter().map(length).collect(),
                         first.clone(),
                         self.settings.unit,
                         self.streaming.is_some(),
-                    );
+                    )
+                };
+                let mut walks = Vec::from_iter(self.sweeps.iter().map(walk));
+                if let Some(&row) = self
+                    .rows
+                    .last()
+                    .filter(|_| self.settings.unit.prefetches_rows)
+                {
+                    share_out_prefetches(&mut walks, row, |it| self.private.contains_key(&it));
+                }
+                for (sweep, walk) in self.sweeps.iter().zip(walks) {
                     self.settings.printer.print(b, &walk);
                     b.when(
                         is_busy(sweep) | b.known_condition(self.sweeps.len() == 1),

@@ -10,6 +10,7 @@
 //! A temporary that only the group uses shrinks to one row, or to nothing if one sweep has it.
 
 mod body;
+mod extremum;
 mod group;
 mod kernel;
 mod member;

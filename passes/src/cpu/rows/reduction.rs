@@ -5,7 +5,7 @@ use matrix_dialects::{Builder, Op, OpName, Value, arith, attr, vector};
 
 #[derive(Clone, Copy)]
 pub struct Reduction {
-    op: OpName<'static>,
+    pub op: OpName<'static>,
     /// What `vector.reduction` calls it.
     kind: &'static str,
     /// The term that changes nothing, unless any term can be taken twice.
@@ -57,45 +57,52 @@ impl Reduction {
         self,
         b: Builder<'c>,
         start: Value<'c>,
-        mut vectors: Vec<Value<'c>>,
+        vectors: Vec<Value<'c>>,
     ) -> Value<'c> {
-        while vectors.len() > 1 {
-            let combine = |pair: &[Value<'c>]| {
-                pair[1..]
-                    .iter()
-                    .fold(pair[0], |x, &y| b.binary(self.op, x, y))
-            };
-            vectors = vectors.chunks(2).map(combine).collect();
-        }
-        let reduction = b.op(vector::REDUCTION).operands(&vectors);
-        let mut reduction = reduction.attribute(
-            attr::KIND,
-            b.dialect_attr(&format!("#vector.kind<{}>", self.kind)),
-        );
+        let combine = |x, y| b.binary(self.op, x, y);
         if !vectors[0].ty().is_scalable() {
-            return b.binary(self.op, start, self.halve(b, vectors[0]));
-        } else if self.op == arith::ADDF {
+            return combine(start, fold_lanes(b, vectors, combine));
+        }
+        let kind = b.dialect_attr(&format!("#vector.kind<{}>", self.kind));
+        let mut reduction = vector::reduction(b, fold_in_pairs(vectors, combine), None, kind);
+        if self.op == arith::ADDF {
             reduction =
                 reduction.attribute(attr::FASTMATH, b.dialect_attr("#arith.fastmath<reassoc>"));
         }
-        b.binary(self.op, start, reduction.value(start.ty()))
-    }
-
-    /// Upstream's sum starts from +0, and LLVM lacks some other reductions on some CPUs.
-    fn halve<'c>(self, b: Builder<'c>, mut vector: Value<'c>) -> Value<'c> {
-        while let lanes @ 2.. = vector.ty().vector_shape()[0] {
-            let [low, high] = [0, lanes / 2]
-                .map(|first| b.shuffle(vector, vector, &Vec::from_iter(first..first + lanes / 2)));
-            vector = b.binary(self.op, low, high);
-        }
-        let first = b.op(vector::EXTRACT).operands(&[vector]);
-        first
-            .attribute(attr::STATIC_POSITION, b.i64_array_attr(&[0]))
-            .value(vector.ty().element())
+        combine(start, reduction.value(start.ty()))
     }
 
     /// Whether streaming mode has an instruction for it.
     pub fn is_scalable(self) -> bool {
         self.kind != "mul"
     }
+}
+
+fn fold_in_pairs<'c>(
+    mut values: Vec<Value<'c>>,
+    combine: impl Fn(Value<'c>, Value<'c>) -> Value<'c>,
+) -> Value<'c> {
+    while values.len() > 1 {
+        let pairs = values.chunks(2);
+        values = pairs
+            .filter_map(|pair| pair.iter().copied().reduce(&combine))
+            .collect();
+    }
+    values[0]
+}
+
+/// Halves fixed-size vectors down to a scalar. Upstream's sum starts from +0, and LLVM lacks some
+/// other reductions on some CPUs.
+pub fn fold_lanes<'c>(
+    b: Builder<'c>,
+    vectors: Vec<Value<'c>>,
+    combine: impl Fn(Value<'c>, Value<'c>) -> Value<'c>,
+) -> Value<'c> {
+    let mut vector = fold_in_pairs(vectors, &combine);
+    while let lanes @ 2.. = vector.ty().vector_shape()[0] {
+        let [low, high] = [0, lanes / 2]
+            .map(|first| b.shuffle(vector, vector, &Vec::from_iter(first..first + lanes / 2)));
+        vector = combine(low, high);
+    }
+    vector::extract(b, vector, &[], b.i64_array_attr(&[0])).value(vector.ty().element())
 }

@@ -35,6 +35,9 @@ pub struct VectorUnit {
     /// How many times larger a block is, unless both factors are known to be in the caches. Narrow
     /// blocks read the left one often, and the right one in short pieces.
     pub block_growth: i64,
+    /// Whether a row kernel asks for its next row while it computes.
+    pub prefetches_rows: bool,
+    pub extrema: Extrema,
     pub registers: i64,
     pub has_masks: bool,
     /// Whether an operand can be one lane of a register, so that one load serves several rows.
@@ -43,6 +46,17 @@ pub struct VectorUnit {
     pub grouped: &'static [Instruction],
     /// The smallest that recent cores with this unit have.
     pub caches: Caches,
+}
+
+/// What a unit's one instruction for a maximum or minimum of floats does with NaN.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extrema {
+    /// It has one for each of IEEE 754's ways.
+    Ieee,
+    /// It gives the other operand.
+    OfNumbers,
+    /// It gives what a comparison and a selection would.
+    ByComparison,
 }
 
 const UNROLL: i64 = 4;
@@ -77,6 +91,8 @@ impl VectorUnit {
             outer: Outer::PLAIN,
             band_steps: None,
             block_growth: 1,
+            extrema: Extrema::ByComparison,
+            prefetches_rows: false,
             registers,
             has_masks: false,
             multiplies_by_lane: false,

@@ -233,6 +233,13 @@ impl Machine {
         }
     }
 
+    pub fn printing_plans(self) -> Self {
+        Self {
+            compiler: self.compiler.print_plans(true),
+            ..self
+        }
+    }
+
     pub fn load(&self, module: &str) -> Result<(Artifact, Program), String> {
         let artifact = self.compiler.compile_named(module, "case.mlir");
         let artifact = artifact.map_err(|error| error.to_string())?;

@@ -6,7 +6,7 @@ use super::{Cpu, ToLlvm};
 use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::cpu::{
     plan::instruction::{Instruction, numbers::*},
-    vector::{VectorUnit, as_elements},
+    vector::{Extrema, VectorUnit, as_elements},
 };
 use matrix_dialects::{Builder, Value};
 use matrix_runtime::{ElementType as Sum, machine::AARCH64};
@@ -34,6 +34,7 @@ pub static ARM_NEON: Cpu = Cpu {
 pub static NEON: VectorUnit = VectorUnit {
     grouped: INSTRUCTIONS,
     multiplies_by_lane: true,
+    extrema: Extrema::Ieee,
     ..VectorUnit::new("neon", 16, 32, [64, 1024])
 };
 

@@ -11,7 +11,7 @@ use crate::{
     cpu::{
         plan::instruction::{Choice, Instruction, Signs, numbers::*},
         plan::{Caches, Plan},
-        vector::{Outer, VectorUnit, as_elements},
+        vector::{Extrema, Outer, VectorUnit, as_elements},
     },
     option,
     ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},
@@ -50,6 +50,7 @@ pub static PPC_MMA: Cpu = Cpu {
 };
 
 static VSX: VectorUnit = VectorUnit {
+    extrema: Extrema::OfNumbers,
     grouped: &[
         Instruction::new(
             "vmsummbm",

@@ -83,6 +83,10 @@ pub fn convert_together<'c>(b: Builder<'c>, vectors: &[Value<'c>]) {
 }
 
 impl<'c> Run<'c> for VectorGroups<'c> {
+    fn lanes(&self) -> Lanes {
+        self.lanes
+    }
+
     fn load(&self, from: Pointer<'c>) -> Vec<Value<'c>> {
         if !self.fills_lanes(from) {
             return self.singles.load(from);

@@ -37,6 +37,7 @@ static AVX512: VectorUnit = VectorUnit {
     features: &["avx512bw"],
     has_masks: true,
     grouped: AVX512_INSTRUCTIONS,
+    prefetches_rows: true,
     ..VectorUnit::new("avx512", 64, 32, [32, 1024])
 };
 
@@ -46,6 +47,7 @@ static AVX2: VectorUnit = VectorUnit {
     features: &["avx2"],
     has_masks: true,
     grouped: AVX2_INSTRUCTIONS,
+    prefetches_rows: true,
     outer: Outer {
         packed_unroll: 8,
         prefetched_rows: 1,

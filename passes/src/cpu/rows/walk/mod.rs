@@ -1,8 +1,11 @@
 //! One sweep's loops, on vectors along whichever axis its memory suits.
 
+mod ahead;
 mod elements;
 mod terms;
 mod vectors;
+
+pub use ahead::share_out_prefetches;
 
 use super::{
     body::spread,
@@ -10,7 +13,11 @@ use super::{
     reduction::Reduction,
     sweep::Sweep,
 };
-use crate::cpu::{lanes::Lanes, pointer::Pointer, vector::VectorUnit};
+use crate::cpu::{
+    lanes::Lanes,
+    pointer::Pointer,
+    vector::{Extrema, VectorUnit},
+};
 use matrix_dialects::{Builder, Index, Value};
 use std::{collections::HashMap, ops::Range};
 
@@ -49,8 +56,11 @@ pub struct Walk<'a, 'c> {
     along: Option<usize>,
     lanes: Lanes,
     has_masks: bool,
+    extrema: Extrema,
     /// The scalars that every point reads, loaded once: by member, touch and term of the reduction.
     uniform: HashMap<(usize, usize, Vec<i64>), Value<'c>>,
+    /// The rows that it prefetches, as far as it has come in its own.
+    ahead: Vec<Pointer<'c>>,
 }
 
 impl<'a, 'c> Walk<'a, 'c> {
@@ -74,7 +84,9 @@ impl<'a, 'c> Walk<'a, 'c> {
             along: None,
             lanes: Lanes::Scalar,
             has_masks: false,
+            extrema: unit.extrema,
             uniform: HashMap::new(),
+            ahead: Vec::new(),
         };
         walk.choose_vectors(unit, streams);
         walk
@@ -174,7 +186,11 @@ impl<'a, 'c> Walk<'a, 'c> {
             Vec::from_iter((0..count).map(|i| vector(start + width * i, None)))
         };
         let (in_trips, in_vectors) = (length.round_down(width * most), length.round_down(width));
-        let trip = |start, carried| body(&whole(start, most), carried);
+        let trip = |start, carried| {
+            let vectors = whole(start, most);
+            self.prefetch(&vectors);
+            body(&vectors, carried)
+        };
         let carried = match (in_trips / (width * most)).known() {
             // Such as a group that is quantised. The loop would cost as much as its work.
             Some(2) if length == in_trips => trip(width * most, trip(b.index(0), carried)),

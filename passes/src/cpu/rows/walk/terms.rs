@@ -2,7 +2,7 @@
 
 use super::{Points, Registers, Step, Walk};
 use crate::cpu::pointer::fused;
-use crate::cpu::rows::{body::spread, member::Touch};
+use crate::cpu::rows::{body::spread, extremum::Extremum, member::Touch};
 use matrix_dialects::{Index, Value};
 
 impl<'c> Walk<'_, 'c> {
@@ -69,7 +69,13 @@ impl<'c> Walk<'_, 'c> {
             reduction.neutral(b, starts[0]),
             self.lanes.of(starts[0].ty()),
         );
-        let lanes = vec![neutral; self.vectors_per_trip() as usize];
+        let extremum = Extremum::of(reduction, starts[0], self.extrema);
+        let state = extremum.map_or(vec![neutral], |it| it.state(b, neutral));
+        let add_vectors = |vectors: &[Points<'c>], states| match extremum {
+            Some(it) => self.take_extrema(it, last, vectors, states, state.len()),
+            None => add_terms(vectors, states),
+        };
+        let lanes = state.repeat(self.vectors_per_trip() as usize);
         let mut sums = self.fold_terms(
             &looped,
             vectors,
@@ -77,14 +83,44 @@ impl<'c> Walk<'_, 'c> {
             &|point, mut sums| {
                 let rest = sums.split_off(sums.len() - 1);
                 [
-                    self.fold_vectors(&point[0], sums, &add_terms),
+                    self.fold_vectors(&point[0], sums, &add_vectors),
                     self.fold_rest(&point[0], along, rest, &add_terms),
                 ]
                 .concat()
             },
         );
         let start = sums.pop().expect("it was appended");
-        vec![reduction.finish(b, start, sums)]
+        vec![match extremum {
+            Some(it) => it.finish(b, start, &sums),
+            None => reduction.finish(b, start, sums),
+        }]
+    }
+
+    /// `states` has so many values for each vector.
+    fn take_extrema(
+        &self,
+        extremum: Extremum,
+        last: usize,
+        vectors: &[Points<'c>],
+        mut states: Vec<Value<'c>>,
+        each: usize,
+    ) -> Vec<Value<'c>> {
+        let b = self.b;
+        for (points, state) in vectors.iter().zip(states.chunks_mut(each)) {
+            let mut registers = Registers::new();
+            self.run_maps(self.sweep.inside.start..last, points, &mut registers);
+            let combiner =
+                self.compute(last, points, &mut registers, Some(&state[..1]))[0].definition();
+            let operands = combiner.expect("the body ends with it").operands();
+            let new = extremum.take(b, state, operands[usize::from(operands[0] == state[0])]);
+            let mask = points
+                .limit
+                .and_then(|it| points.lanes.mask(b.index(0), it));
+            for (old, new) in state.iter_mut().zip(new) {
+                *old = mask.map_or(new, |mask| b.select(mask, new, *old));
+            }
+        }
+        states
     }
 
     fn fold_terms(
