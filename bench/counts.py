@@ -16,18 +16,18 @@ from common import HERE, TYPES, Shape, compile_kernel, debian_openblas, kernel, 
 
 SQUARE: Shape = (256, 256, 256)
 RAGGED: Shape = (249, 251, 253)
-RAGGED_ALLOWANCE = 1.25
 
+# For the square size and the ragged one, each within 3% of its count.
 BUDGETS = {
-    ("arm-sme2", "f32"): 138_000,
-    ("arm-sme", "f32"): 194_000,
-    ("arm-sme", "bf16"): 135_000,
-    ("arm-sme", "i8"): 95_000,
-    ("arm-sme", "f64"): 640_000,
-    ("ppc-mma", "f32"): 1_850_000,
-    ("ppc-mma", "f64"): 3_850_000,
-    ("ppc-mma", "bf16"): 1_100_000,
-    ("ppc-mma", "i8"): 750_000,
+    ("arm-sme2", "f32"): (135_000, 139_000),
+    ("arm-sme", "f32"): (194_000, 200_000),
+    ("arm-sme", "bf16"): (114_000, 118_000),
+    ("arm-sme", "i8"): (72_200, 71_800),
+    ("arm-sme", "f64"): (613_000, 609_000),
+    ("ppc-mma", "f32"): (1_740_000, 1_750_000),
+    ("ppc-mma", "f64"): (3_780_000, 3_760_000),
+    ("ppc-mma", "bf16"): (933_000, 968_000),
+    ("ppc-mma", "i8"): (582_000, 626_000),
 }
 
 
@@ -61,9 +61,9 @@ def main() -> int:
     arguments = parser.parse_args()
     # With any setting of this, OpenBLAS passes over its Power10 kernels.
     os.environ.pop("OPENBLAS_CORETYPE", None)
-    print_header("Target, types", "256³", "Budget", "249×251×253", "OpenBLAS, 256³")
+    print_header("Target, types", "256³", "Budget", "249×251×253", "Budget", "OpenBLAS, 256³")
     over = 0
-    for (target, name), budget in BUDGETS.items():
+    for (target, name), budgets in BUDGETS.items():
         if not re.search(arguments.only, f"{target} {name}"):
             continue
         types, guest = TYPES[name], POWER if target == "ppc-mma" else ARM
@@ -75,8 +75,8 @@ def main() -> int:
             if arguments.peers and guest == POWER and types.blas_prefix:
                 flags += [*types.blas_flags(), "-DCALL=call_blas", debian_openblas("ppc64el")]
                 peer = f"{guest.count(folder, flags, [SQUARE])[0]:,}"
-        print_row(f"`{target}` {name}", f"{square:,}", f"{budget:,}", f"{ragged:,}", peer)
-        over += (square > budget) + (ragged > budget * RAGGED_ALLOWANCE)
+        print_row(f"`{target}` {name}", f"{square:,}", f"{budgets[0]:,}", f"{ragged:,}", f"{budgets[1]:,}", peer)
+        over += (square > budgets[0]) + (ragged > budgets[1])
     print(f"\n{over} over budget")
     return int(over > 0)
 

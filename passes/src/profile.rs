@@ -24,10 +24,12 @@ pub fn add_counters<'c>(b: Builder<'c>, function: Op<'c>) -> Counters {
         let position = call.location().position();
         let key = position.as_ref().map(ToString::to_string).ok_or(call);
         let number = *numbers.entry(key).or_insert_with(|| {
-            let name = Some(source_name(call)).filter(|it| it != call.name().as_str());
-            kernels.push((name.or(kernel.symbol_name()).unwrap_or_default(), position));
+            kernels.push((String::new(), position));
             kernels.len()
         });
+        // Where the op has no name, the last of its kernels is the one that does its work.
+        let name = Some(source_name(call)).filter(|it| it != call.name().as_str());
+        kernels[number - 1].0 = name.or(kernel.symbol_name()).unwrap_or_default();
         calls.push((call, number));
     }
     let table = new_table(b, 1 + kernels.len());

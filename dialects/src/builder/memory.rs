@@ -1,6 +1,6 @@
 //! Memrefs: their sizes and strides, views of them, and new ones.
 
-use crate::{Builder, Index, Layout, OpName, Type, Value, ir::DYNAMIC, memref, tensor};
+use crate::{Attribute, Builder, Index, Layout, OpName, Type, Value, ir::DYNAMIC, memref, tensor};
 
 impl<'c> Builder<'c> {
     /// The size of each of a memref's or a tensor's dimensions.
@@ -80,6 +80,38 @@ impl<'c> Builder<'c> {
     /// A tensor whose elements are unspecified.
     pub fn empty_tensor(self, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {
         tensor::empty(self, &dynamics(sizes)).value(element.tensor_of(&statics(sizes)))
+    }
+
+    /// A view of a tensor with these sizes, in which each dimension has become so many of them.
+    pub fn expand_shape(
+        self,
+        source: Value<'c>,
+        counts: &[usize],
+        sizes: &[Index<'c>],
+    ) -> Value<'c> {
+        let shape = statics(sizes);
+        let listed = self.i64_array_attr(&Vec::from_iter(
+            shape.iter().map(|it| it.unwrap_or(DYNAMIC)),
+        ));
+        tensor::expand_shape(
+            self,
+            source,
+            &dynamics(sizes),
+            self.reassociation(counts),
+            listed,
+        )
+        .value(source.ty().element().tensor_of(&shape))
+    }
+
+    /// The reverse.
+    pub fn collapse_shape(self, source: Value<'c>, counts: &[usize], ty: Type<'c>) -> Value<'c> {
+        tensor::collapse_shape(self, source, self.reassociation(counts)).value(ty)
+    }
+
+    fn reassociation(self, counts: &[usize]) -> Attribute<'c> {
+        let mut dimensions = (0..).map(|i| self.i64_attr(i));
+        let group = |&count| self.array_attr(&Vec::from_iter(dimensions.by_ref().take(count)));
+        self.array_attr(&Vec::from_iter(counts.iter().map(group)))
     }
 
     fn allocate(self, op: OpName<'c>, element: Type<'c>, sizes: &[Index<'c>]) -> Value<'c> {

@@ -42,6 +42,11 @@ impl<'c> Op<'c> {
         OpName(identifier(capi!(mlirOperationGetName(self.raw))))
     }
 
+    /// A number that no other op has while this one exists.
+    pub fn id(self) -> usize {
+        self.raw.ptr.addr()
+    }
+
     pub fn is(self, name: OpName) -> bool {
         self.name() == name
     }

@@ -14,7 +14,18 @@ struct Digit {
 
 /// The most significant digit comes first. A dimension of size 1 has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digits(Vec<Digit>);
+pub struct Digits(Vec<Digit>, #[serde(skip)] Option<Flattened>);
+
+/// A `tensor.collapse_shape`, by its id, and one of its result's dimensions.
+pub type Group = (usize, usize);
+
+/// The subscripts that one `tensor.collapse_shape` makes a single one of, where inner sizes are
+/// dynamic. Only that op can take them apart again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Flattened {
+    group: Group,
+    parts: Vec<Digits>,
+}
 
 impl Digits {
     pub fn of_axis(axis: usize, size: Option<i64>) -> Self {
@@ -23,7 +34,33 @@ impl Digits {
             divisor: 1,
             size,
         };
-        Self(Vec::from_iter((size != Some(1)).then_some(digit)))
+        Self(Vec::from_iter((size != Some(1)).then_some(digit)), None)
+    }
+
+    pub fn flattened(parts: &[Self], group: Group) -> Self {
+        let digits = parts.iter().flat_map(|it| it.0.clone()).collect();
+        Self(
+            digits,
+            Some(Flattened {
+                group,
+                parts: parts.to_vec(),
+            }),
+        )
+    }
+
+    /// Such a subscript has no value of its own.
+    pub fn is_flattened(&self) -> bool {
+        self.1.is_some()
+    }
+
+    pub fn parts_for(&self, group: Group) -> Option<Vec<Self>> {
+        Some(
+            self.1
+                .as_ref()
+                .filter(|it| it.group == group)?
+                .parts
+                .clone(),
+        )
     }
 
     pub fn varies_with(&self, axis: usize) -> bool {
@@ -48,6 +85,10 @@ impl Digits {
 
     /// The subscript of the dimension into which dimensions with these subscripts collapse.
     pub fn join(parts: &[Self]) -> Option<Self> {
+        if let Some(flattened) = parts.iter().find(|it| it.is_flattened()) {
+            let is_alone = parts.iter().filter(|it| !it.0.is_empty()).count() == 1;
+            return is_alone.then(|| flattened.clone());
+        }
         let mut digits: Vec<Digit> = Vec::new();
         for &inner in parts.iter().flat_map(|part| &part.0) {
             let Some(outer) = digits.last_mut() else {
@@ -61,11 +102,14 @@ impl Digits {
                 digits.push(inner);
             }
         }
-        Some(Self(digits))
+        Some(Self(digits, None))
     }
 
     /// The subscripts of the dimensions of these sizes into which its own expands.
     pub fn split(&self, sizes: &[Option<i64>]) -> Option<Vec<Self>> {
+        if self.is_flattened() {
+            return None;
+        }
         let (mut rest, mut parts) = (self.0.clone(), vec![Self::default(); sizes.len()]);
         let outermost = sizes.iter().position(|&size| size != Some(1)).unwrap_or(0);
         for (part, &size) in parts.iter_mut().zip(sizes).skip(outermost + 1).rev() {

@@ -4,6 +4,7 @@
 //! function without a body. The call carries its description, and names the function of its scores.
 
 mod digits;
+mod flattened;
 mod recognise;
 mod score;
 mod trace;

@@ -84,7 +84,9 @@ pub fn find(op: Op<'_>) -> Option<Found<'_>> {
         ];
         let ty = |element: &Element<'_>| crate::element::element_type(element.tensor.ty());
         let is_uniform = factors.iter().all(|it| ty(it) == ty(&weights));
-        is_uniform.then(|| Found {
+        let subscripts = factors.iter().chain(&score.inputs).flat_map(|it| &it.at);
+        let has_values = !subscripts.chain(&score.indices).any(Digits::is_flattened);
+        (is_uniform && has_values).then(|| Found {
             axes,
             products: [sum.op, op],
             factors,

@@ -1,7 +1,8 @@
 //! Follows one element of a tensor back through the ops that compute it.
 
-use super::Digits;
-use matrix_dialects::{Attribute, Op, OpName, Value, arith, attr, tensor};
+use super::{Digits, flattened::undone_by};
+use crate::memory::reassociation;
+use matrix_dialects::{Attribute, Op, OpName, Value, arith, tensor};
 use std::rc::Rc;
 
 /// A scalar, for any one point of some axes.
@@ -130,26 +131,37 @@ impl<'c> Element<'c> {
 
     fn source(&self) -> Option<Node<'c>> {
         let op = self.tensor.definition()?;
-        let groups = || {
-            let groups = op.attribute(attr::REASSOCIATION)?.elements()?.into_iter();
-            groups
-                .map(|group| Some(group.elements()?.len()))
-                .collect::<Option<Vec<_>>>()
+        let groups = |op: Op| Some(Vec::from_iter(reassociation(op)?.iter().map(Vec::len)));
+        let joined = |groups: Vec<usize>, join: &dyn Fn(usize, &[Digits]) -> Option<Digits>| {
+            let mut rest = &self.at[..];
+            let at = groups
+                .into_iter()
+                .enumerate()
+                .map(|(i, count)| join(i, rest.split_off(..count)?));
+            self.of(op.operand(0), at.collect::<Option<_>>()?)
+        };
+        let flattened = || {
+            let collapse = undone_by(op)?;
+            joined(groups(collapse)?, &|i, parts| {
+                Digits::join(parts).or_else(|| Some(Digits::flattened(parts, (collapse.id(), i))))
+            })
         };
         match op.name() {
             tensor::CAST => self.of(op.operand(0), self.at.clone()),
             tensor::EXPAND_SHAPE => {
-                let mut rest = &self.at[..];
-                let at = groups()?
-                    .into_iter()
-                    .map(|count| Digits::join(rest.split_off(..count)?));
-                self.of(op.operand(0), at.collect::<Option<_>>()?)
+                joined(groups(op)?, &|_, parts| Digits::join(parts)).or_else(flattened)
             }
+            tensor::RESHAPE => flattened(),
             tensor::COLLAPSE_SHAPE => {
                 let shape = op.operand(0).ty().shape();
                 let (mut rest, mut at) = (&shape[..], Vec::new());
-                for (count, subscript) in groups()?.into_iter().zip(&self.at) {
-                    at.extend(subscript.split(rest.split_off(..count)?)?);
+                for (i, (count, subscript)) in groups(op)?.into_iter().zip(&self.at).enumerate() {
+                    let sizes = rest.split_off(..count)?;
+                    at.extend(
+                        subscript
+                            .parts_for((op.id(), i))
+                            .or_else(|| subscript.split(sizes))?,
+                    );
                 }
                 at.resize(shape.len(), Digits::default());
                 self.of(op.operand(0), at)

@@ -3,8 +3,8 @@
 
 use crate::memory::mixed_indices;
 use matrix_dialects::{
-    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Type, Value, attr,
-    linalg, tensor,
+    Builder, Failed, Index, LinearForm, Op, Options, Pass, PassBody, Point, Type, Value, linalg,
+    tensor,
 };
 
 pub static DECOMPOSE_PACKS: Pass = Pass {
@@ -77,27 +77,21 @@ impl<'c> Tiling<'c> {
         .concat();
         let mut order: Vec<usize> = (0..behind.len()).collect();
         order.sort_by_key(|&i| behind[i]);
-        let group = |dimension| {
-            let members = (0..).zip(&order).filter(|&(_, &i)| behind[i] == dimension);
-            b.array_attr(&members.map(|(i, _)| b.i64_attr(i)).collect::<Vec<_>>())
-        };
-        let groups = b.array_attr(&(0..plain.rank()).map(group).collect::<Vec<_>>());
+        let counts =
+            Vec::from_iter((0..plain.rank()).map(|i| behind.iter().filter(|&&it| it == i).count()));
         let shape: Vec<_> = order.iter().map(|&i| packed_shape[i]).collect();
         let split = plain.element().tensor(&shape);
-        let reshape = |name, value| {
-            b.op(name)
-                .operands(&[value])
-                .attribute(attr::REASSOCIATION, groups)
-        };
         Some(if is_pack {
-            let sizes = b.i64_array_attr(&shape);
-            let expanded =
-                reshape(tensor::EXPAND_SHAPE, source).attribute(attr::STATIC_OUTPUT_SHAPE, sizes);
-            permute(b, expanded.value(split), &order, packed)
+            permute(
+                b,
+                b.expand_shape(source, &counts, &b.indices(&shape)),
+                &order,
+                packed,
+            )
         } else {
             let mut inverse: Vec<usize> = (0..order.len()).collect();
             inverse.sort_by_key(|&i| order[i]);
-            reshape(tensor::COLLAPSE_SHAPE, permute(b, source, &inverse, split)).value(plain)
+            b.collapse_shape(permute(b, source, &inverse, split), &counts, plain)
         })
     }
 

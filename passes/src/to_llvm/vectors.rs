@@ -2,8 +2,8 @@
 
 use matrix_dialects::limits::MAX_COMPILED_VECTOR_ELEMENTS;
 use matrix_dialects::{
-    Attribute, Builder, Failed, LinearForm, Op, Options, Pass, PassBody, Type, Value, attr, memref,
-    vector,
+    Attribute, Builder, DYNAMIC, Failed, LinearForm, Op, Options, Pass, PassBody, Type, Value,
+    attr, memref, vector,
 };
 
 pub static LEGALIZE_VECTORS: Pass = Pass {
@@ -12,9 +12,6 @@ pub static LEGALIZE_VECTORS: Pass = Pass {
     options: &[],
     body: PassBody::Rewrite(legalize),
 };
-
-/// MLIR's mark in `static_position` for an index that is an operand.
-const DYNAMIC: i64 = i64::MIN;
 
 fn legalize<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     let is_many_rows =

@@ -1,11 +1,16 @@
 //! The threads over which large kernels are spread.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering},
+use std::{
+    cell::Cell,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, AtomicUsize, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
 };
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::{Error, Result};
 
@@ -25,7 +30,7 @@ pub fn thread_pool(count: usize) -> Result<Arc<dyn Threads>> {
         return Ok(Arc::new(Alone));
     }
     match ThreadPoolBuilder::new().num_threads(count - 1).build() {
-        Ok(pool) => Ok(Arc::new(pool)),
+        Ok(pool) => Ok(Arc::new(Lingering(pool))),
         Err(error) => Err(Error::Argument(format!(
             "cannot start {count} threads: {error}"
         ))),
@@ -55,6 +60,52 @@ impl Threads for ThreadPool {
             work();
         });
     }
+}
+
+/// A pool whose threads stay awake between a model's kernels. Waking one takes as long as a small kernel.
+struct Lingering(ThreadPool);
+
+/// How long a thread waits for work, or for the other threads, before it sleeps.
+const PATIENCE: Duration = Duration::from_micros(500);
+
+impl Threads for Lingering {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn run(&self, copies: usize, work: &(dyn Fn() + Sync)) {
+        let finished = AtomicUsize::new(1);
+        self.0.in_place_scope(|scope| {
+            for _ in 1..copies {
+                scope.spawn(|_| {
+                    work();
+                    rayon_core::spawn(linger);
+                    finished.fetch_add(1, Ordering::Relaxed);
+                });
+            }
+            work();
+            let start = Instant::now();
+            while finished.load(Ordering::Relaxed) < copies && start.elapsed() < PATIENCE {
+                thread::yield_now();
+            }
+        });
+    }
+}
+
+/// Takes the pool's jobs on this thread until none has come for a while.
+fn linger() {
+    thread_local!(static LINGERS: Cell<bool> = const { Cell::new(false) });
+    if LINGERS.replace(true) {
+        return;
+    }
+    let mut idle_since = Instant::now();
+    while idle_since.elapsed() < PATIENCE {
+        match rayon_core::yield_now() {
+            Some(Yield::Executed) => idle_since = Instant::now(),
+            _ => thread::yield_now(),
+        }
+    }
+    LINGERS.set(false);
 }
 
 /// Calls `task(part, parts)` exactly once for each part, whatever the pool does.

@@ -17,12 +17,12 @@ use crate::{
     memory::is_marked_packed,
     structured::{Structured, extents_of, generic, varies},
 };
-use matrix_dialects::{Builder, DYNAMIC, Op, Subscript, Value, arith, attr, tensor};
+use matrix_dialects::{Builder, Op, Subscript, Value, arith, tensor};
 use num_integer::gcd;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A smaller group would have nearly as many sums as products.
-const SMALLEST_GROUP: i64 = 8;
+const FEWEST_PRODUCTS_PER_SUM: i64 = 8;
 
 /// How many maps may stand between the integers and the product.
 const MOST_MAPS: usize = 4;
@@ -62,6 +62,27 @@ fn decodes(map: &Structured, maps: usize) -> bool {
     map.op.result().ty().element().is_float() && map.inputs().iter().any(leads_back)
 }
 
+/// For a body that adds `other · (weight · scale)`, those three values, and the arguments that the scale comes from.
+fn scaled_factors<'c>(product: &Structured<'c>) -> Option<([Value<'c>; 3], HashSet<Value<'c>>)> {
+    let sum = product
+        .multiply_add()
+        .filter(|it| !it.subtracts && it.factors[0].ty().is_f32())?;
+    let is_input = |it: Value| it.definition().is_none() && it.block() == product.body;
+    let orders = |[x, y]: [Value<'c>; 2]| [[x, y], [y, x]];
+    let values = orders(sum.factors)
+        .into_iter()
+        .find_map(|[other, factor]| {
+            let scaling = factor.defined_by(arith::MULF).filter(|_| is_input(other))?;
+            let mut halves = orders([scaling.operand(0), scaling.operand(1)]).into_iter();
+            let [weight, scale] = halves
+                .find(|[it, _]| is_input(unconverted(*it)) && unconverted(*it).ty().is_integer())?;
+            Some([other, weight, scale])
+        })?;
+    let (ops, scales) = slice(product, values[2], None);
+    let is_scale = |it: &Value| is_input(*it) && it.position() < product.input_count();
+    (ops.into_iter().all(is_decodable) && scales.iter().all(is_scale)).then_some((values, scales))
+}
+
 struct Scaled<'a, 'c> {
     product: &'a Structured<'c>,
     /// Values of the body: the other factor, the weight as a float, and its scale.
@@ -77,26 +98,8 @@ struct Scaled<'a, 'c> {
 
 impl<'a, 'c> Scaled<'a, 'c> {
     fn of(product: &'a Structured<'c>) -> Option<Self> {
-        let sum = product
-            .multiply_add()
-            .filter(|it| !it.subtracts && it.factors[0].ty().is_f32())?;
-        let is_input = |it: Value| it.definition().is_none() && it.block() == product.body;
-        let orders = |[x, y]: [Value<'c>; 2]| [[x, y], [y, x]];
-        let values = orders(sum.factors)
-            .into_iter()
-            .find_map(|[other, factor]| {
-                let scaling = factor.defined_by(arith::MULF).filter(|_| is_input(other))?;
-                let mut halves = orders([scaling.operand(0), scaling.operand(1)]).into_iter();
-                let [weight, scale] = halves.find(|[it, _]| {
-                    is_input(unconverted(*it)) && unconverted(*it).ty().is_integer()
-                })?;
-                Some([other, weight, scale])
-            })?;
-        let (ops, scales) = slice(product, values[2], None);
+        let (values, scales) = scaled_factors(product)?;
         let weights = &product.operands[unconverted(values[1]).position()];
-        let is_scale = |it: &Value| is_input(*it) && it.position() < product.input_count();
-        (ops.into_iter().all(is_decodable) && scales.iter().all(is_scale)).then_some(())?;
-
         let mut sizes = Vec::from_iter((0..product.extents.len()).map(|i| product.size(i)));
         let subscripts = scales
             .iter()
@@ -118,7 +121,7 @@ impl<'a, 'c> Scaled<'a, 'c> {
                 // Many rows repay decoding the weights first, unless they have to be packed.
                 let pays =
                     product.matrix_of_one_row().is_some() || is_marked_packed(unviewed(weights.0));
-                (pays && product.depth()? / count >= SMALLEST_GROUP).then_some(())?;
+                (pays && product.depth()? / count >= FEWEST_PRODUCTS_PER_SUM).then_some(())?;
                 if run > 1 {
                     point[i] = (Subscript::Loop(i).times(run)).plus(Subscript::Loop(sizes.len()));
                     sizes[i] = Some(count);
@@ -259,22 +262,8 @@ fn in_groups<'c>(
     let (element, mut shape) = (tensor.ty().element(), tensor.ty().shape());
     shape[dimension] = Some(parts[0] * parts[1]);
     let cast = tensor::cast(b, tensor).value(element.tensor_of(&shape));
-    let dynamic = (0..shape.len()).filter(|&i| shape[i].is_none());
-    let operands = Vec::from_iter(
-        [cast]
-            .into_iter()
-            .chain(dynamic.map(|i| size(b, tensor, i).value())),
-    );
-    let members = |i| {
-        (i + usize::from(i > dimension)..=i + usize::from(i >= dimension))
-            .map(|it| b.i64_attr(it as i64))
-    };
-    let groups =
-        Vec::from_iter((0..shape.len()).map(|i| b.array_attr(&Vec::from_iter(members(i)))));
-    shape.splice(dimension..=dimension, parts.map(Some));
-    let sizes = Vec::from_iter(shape.iter().map(|it| it.unwrap_or(DYNAMIC)));
-    (b.op(tensor::EXPAND_SHAPE).operands(&operands))
-        .attribute(attr::REASSOCIATION, b.array_attr(&groups))
-        .attribute(attr::STATIC_OUTPUT_SHAPE, b.i64_array_attr(&sizes))
-        .value(element.tensor_of(&shape))
+    let mut sizes = Vec::from_iter((0..shape.len()).map(|i| size(b, tensor, i)));
+    sizes.splice(dimension..=dimension, b.indices(&parts));
+    let counts = Vec::from_iter((0..shape.len()).map(|i| 1 + usize::from(i == dimension)));
+    b.expand_shape(cast, &counts, &sizes)
 }

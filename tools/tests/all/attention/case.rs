@@ -22,6 +22,8 @@ pub enum Softmax {
     Steps,
     /// The maximum and the sum keep a dimension of size 1.
     KeptDimensions,
+    /// As ONNX has it: on the rows as one dimension, and then reshaped back.
+    Flattened,
     /// No softmax: it divides by the sum along the queries.
     SumOfColumns,
 }
@@ -188,6 +190,37 @@ impl Source<'_> {
         self.op(&axes, "f32", &expand)
     }
 
+    fn flattened_softmax(&mut self, x: &Tensor) -> Tensor {
+        let (whole, rows) = (
+            self.ty(x),
+            format!("tensor<{}x{}xf32>", self.size("bhgq"), self.size("k")),
+        );
+        let size = |axis: char| match self.case.dynamic.contains(axis) {
+            true => format!(
+                "%number_{axis} = arith.index_cast %size_{axis} : index to i64
+    %infers_{axis} = arith.cmpi slt, %number_{axis}, %nought : i64
+    %asked_{axis} = arith.select %infers_{axis}, %nought, %number_{axis} : i64\n"
+            ),
+            false => format!(
+                "%asked_{axis} = arith.constant {} : i64\n",
+                self.size(&axis.to_string())
+            ),
+        };
+        let sizes = String::from_iter("bhgqk".chars().map(size));
+        self.lines.push(format!(
+            "%nought = arith.constant 0 : i64\n{sizes}
+    %shape = tensor.from_elements %asked_b, %asked_h, %asked_g, %asked_q, %asked_k : tensor<5xi64>
+    %rows = tensor.collapse_shape {} [[0, 1, 2, 3], [4]] : {whole} into {rows}
+    %weights = linalg.softmax dimension(1) ins(%rows : {rows}) outs(%rows : {rows}) -> {rows}",
+            x.0
+        ));
+        self.op(
+            "bhgqk",
+            "f32",
+            &format!("tensor.reshape %weights(%shape) : ({rows}, tensor<5xi64>) -> RESULT"),
+        )
+    }
+
     fn softmax(&mut self, x: &Tensor) -> Tensor {
         let whole = ("bhgqk", "f32");
         let [top, total] = match self.case.softmax {
@@ -199,6 +232,7 @@ impl Source<'_> {
                 );
                 return self.op(whole.0, whole.1, &text);
             }
+            Softmax::Flattened => return self.flattened_softmax(x),
             Softmax::Steps => ["bhgq"; 2],
             Softmax::KeptDimensions => ["bhgq1"; 2],
             Softmax::SumOfColumns => ["bhgq", "bhgk"],

@@ -118,3 +118,37 @@ fn what_only_looks_like_attention_is_left_alone() {
         &case.arguments(&mut StdRng::seed_from_u64(0)),
     );
 }
+
+#[test]
+fn a_softmax_on_flattened_rows_is_seen_through() {
+    for seed in seeds(5) {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let case = Case {
+            dynamic: ["qk", "bqk", "k"][seed as usize % 3],
+            softmax: Softmax::Flattened,
+            ..Case::draw(&mut rng)
+        };
+        let (program, is_blocked) = load(&Machine::new(TARGETS[seed as usize % 4], 0, None), &case);
+        assert!(is_blocked, "{case:?}");
+        check(&program, &case, &case.arguments(&mut rng));
+    }
+}
+
+#[test]
+fn a_reshape_to_other_sizes_is_not_seen_through() {
+    let case = Case {
+        dynamic: "qk",
+        softmax: Softmax::Flattened,
+        ..PLAIN
+    };
+    let source = case
+        .source()
+        .replace("%asked_q, %asked_k", "%asked_k, %asked_q");
+    let (artifact, _) = Machine::new(Target::Native, 0, None).load(&source).unwrap();
+    assert!(
+        !artifact
+            .mlir()
+            .unwrap()
+            .contains("@matrix_kernel_attention")
+    );
+}
