@@ -38,9 +38,7 @@ pub static CHECK_BODIES: Pass = Pass {
     summary: "Assert that the loads and stores inside linalg ops stay within their buffers",
     options: &[],
     body: PassBody::Rewrite(|b, module, _| {
-        for op in module.walk().into_iter().filter(|&op| is_in_body(op)) {
-            elements::check(Checker::before(b, op, false));
-        }
+        check_bodies(b, module);
         Ok(())
     }),
 };
@@ -54,6 +52,12 @@ pub static HOIST_CHECKS: Pass = Pass {
         Ok(())
     }),
 };
+
+pub fn check_bodies<'c>(b: Builder<'c>, root: Op<'c>) {
+    for op in root.walk().into_iter().filter(|&op| is_in_body(op)) {
+        elements::check(Checker::before(b, op, false));
+    }
+}
 
 fn is_in_body(op: Op) -> bool {
     op.ancestors().skip(1).any(|it| it.dialect() == "linalg")

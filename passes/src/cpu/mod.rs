@@ -4,6 +4,7 @@ mod attention;
 mod axis;
 mod decode;
 mod describe;
+mod gathers;
 mod groups;
 mod isa;
 mod kernel;

@@ -5,7 +5,6 @@ mod bf16;
 mod bytes;
 mod failure;
 mod frames;
-mod gathers;
 mod long_blocks;
 mod math;
 mod schedule;
@@ -40,7 +39,6 @@ pub(crate) static PASSES: &[&Pass] = &[
     &failure::KEEP_ASSERTIONS,
     &failure::RETURN_FAILURES,
     &frames::BOUND_FRAMES,
-    &gathers::LOOP_GATHERS,
     &long_blocks::SPLIT_LONG_BLOCKS,
     &math::KEEP_EXTREMA,
     &math::REPAIR_MATH,
@@ -139,9 +137,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
         &BUFFERIZE,
         &DECOMPOSE,
         rarely_needed(&names),
-        checks.then_some(&CHECK_BODIES),
-        &gathers::LOOP_GATHERS,
-        checks.then(|| pipeline!["convert-linalg-to-loops", &HOIST_CHECKS]),
+        checks.then(|| pipeline![&CHECK_BODIES, "convert-linalg-to-loops", &HOIST_CHECKS]),
         to_loops(),
         &sme::UPGRADE_ATTRIBUTES,
         (own.early)(big_endian),

@@ -1,28 +1,24 @@
 //! Spells a gather of rows, such as an embedding's lookup, as loops that read each row's number
 //! once. Its check can then leave the inner loop, and LLVM vectorises that.
 
-use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects};
-use matrix_dialects::{
-    Builder, Failed, Index, Op, Options, Pass, PassBody, Value, attr, linalg, memref,
+use crate::{
+    checks::check_bodies,
+    memory::{Access, Aliasing, LoopNest, Operand, Overlap, effects},
 };
+use matrix_dialects::{Builder, Index, Op, Value, attr, linalg, memref};
 use std::collections::HashMap;
 
-pub static LOOP_GATHERS: Pass = Pass {
-    name: "matrix-loop-gathers",
-    summary: "Turn a linalg op that gathers rows into loops that read each row's number once",
-    options: &[],
-    body: PassBody::Rewrite(loop_all),
-};
-
-fn loop_all<'c>(b: Builder<'c>, module: Op<'c>, _: &Options) -> Result<(), Failed> {
+pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, checks: bool) {
     for op in module.find_all(linalg::GENERIC) {
         if let Some(nest) = LoopNest::of(op).filter(gathers_rows) {
+            if checks {
+                check_bodies(b, op);
+            }
             b.move_before(op);
             emit(b, &nest);
             b.erase(op);
         }
     }
-    Ok(())
 }
 
 /// Whether a map reads memory in its body, and has inputs that stay the same along its last loop.
