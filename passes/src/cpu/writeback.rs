@@ -111,12 +111,18 @@ impl<'a, 'c> Writeback<'a, 'c> {
         Side::BOTH.map(|side| self.extent[side].known().unwrap_or(self.plan.tile[side]))
     }
 
-    /// Asks for the sums' memory, a vector at a time.
+    /// Asks for the memory that it will write, a vector at a time.
     pub fn prefetch(&self) {
         let [rows, columns] = self.held();
+        let skips_sum = self.has_epilogue() && self.ends.iter().all(|it| it.known() == Some(true));
+        let written = self
+            .outputs
+            .last()
+            .filter(|_| skips_sum)
+            .unwrap_or(&self.sum);
         for row in (0..rows).filter(|_| self.group.is_none()) {
             for column in (0..columns).step_by(self.plan.lanes as usize) {
-                self.sum.at(row, column).prefetch(Cache::Second);
+                written.at(row, column).prefetch(Cache::Second);
             }
         }
     }
