@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use matrix_dialects::{Builder, Failed, Op, run_pipeline};
 use matrix_passes::{Choices, MODEL_X86, call_sites::check_stock_export};
 use matrix_runtime::{
@@ -20,9 +21,8 @@ use crate::{
     interface::Interface,
     jit,
     llvm::{Machine, Output, Safety},
-    melior,
-    session::{bytecode, with_module},
-    spirv,
+    lowered::Lowered,
+    melior, spirv,
 };
 
 /// A compiled module. It borrows nothing.
@@ -34,8 +34,8 @@ pub struct Artifact {
     pub(crate) interface: Interface,
     pub(crate) outcomes: Vec<Outcome>,
     pub(crate) remarks: Vec<Diagnostic>,
-    /// The module in the target's dialect, as bytecode.
-    pub(crate) lowered: Vec<u8>,
+    /// The module in the target's dialect.
+    pub(crate) lowered: Lowered,
     pub(crate) backend: Backend,
 }
 
@@ -70,7 +70,7 @@ impl Artifact {
             interface,
             outcomes,
             remarks: Vec::new(),
-            lowered: bytecode(lowered),
+            lowered: Lowered::of(lowered),
             backend,
         }
     }
@@ -130,6 +130,11 @@ impl Artifact {
     /// A CPU target's position-independent object. It exports each public function `f` as `_mlir_ciface_f`.
     pub fn object(&self) -> Result<Vec<u8>> {
         self.generate(self.machine()?, Output::Object, Caller::C)
+    }
+
+    /// The [`object`](Self::object) as parts to write one after another, which spares a copy of its weights.
+    pub fn object_parts(&self) -> Result<Vec<impl AsRef<[u8]> + Send + Sync + use<>>> {
+        self.generate_parts(self.machine()?, Output::Object, Caller::C)
     }
 
     /// The [`object`](Self::object) as a shared library. This needs clang and lld.
@@ -262,6 +267,15 @@ impl Artifact {
     }
 
     fn generate(&self, machine: &Machine, output: Output, caller: Caller) -> Result<Vec<u8>> {
+        Ok(self.generate_parts(machine, output, caller)?.concat())
+    }
+
+    fn generate_parts(
+        &self,
+        machine: &Machine,
+        output: Output,
+        caller: Caller,
+    ) -> Result<Vec<Bytes>> {
         self.with_lowered(|module| {
             Builder::edit(module, |b, module| {
                 if caller == Caller::Runtime {
@@ -276,7 +290,12 @@ impl Artifact {
                 run_pipeline(module, &MODEL_X86)?;
             }
             machine.lower(module, self.safety())?;
-            machine.generate(module, self.options.level, output)
+            machine.generate(
+                module,
+                self.options.level,
+                output,
+                &self.lowered.constants(),
+            )
         })
     }
 
@@ -284,7 +303,7 @@ impl Artifact {
         &self,
         work: impl FnOnce(&mut Module) -> std::result::Result<T, Failed> + Send,
     ) -> Result<T> {
-        Ok(with_module(&self.lowered, "<lowered>", work)?.0)
+        self.lowered.open(work)
     }
 }
 

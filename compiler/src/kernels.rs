@@ -50,7 +50,7 @@ impl Compiler {
             interface: Interface::of_kernels(signatures.zip(kernels.written_buffers())),
             outcomes: Vec::new(),
             remarks: kernels.warnings(Some(&device)),
-            lowered: kernels.lowered().to_vec(),
+            lowered: kernels.lowered().to_vec().into(),
             backend: Backend::Vulkan(executable.into()),
         })
     }

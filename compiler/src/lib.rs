@@ -34,6 +34,7 @@ mod jit;
 mod kernels;
 #[doc(hidden)]
 pub mod llvm;
+mod lowered;
 mod profile;
 mod program;
 mod reference;

@@ -7,7 +7,7 @@ use matrix_passes::profile::add_counters;
 use matrix_runtime::{cpu::ProcessOptions, vulkan::Device};
 
 use crate::{
-    Array, Artifact, Position, Result, Target, View, interface::public_functions, session::bytecode,
+    Array, Artifact, Position, Result, Target, View, interface::public_functions, lowered::Lowered,
 };
 
 const CALLS_ON_DEVICE: u32 = 10;
@@ -65,7 +65,7 @@ impl Artifact {
                 interface,
                 outcomes: Vec::new(),
                 remarks: Vec::new(),
-                lowered: bytecode(module),
+                lowered: Lowered::of(module),
                 backend: self.backend.clone(),
             };
             Ok((timed, counters))

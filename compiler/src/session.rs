@@ -57,7 +57,6 @@ pub(crate) fn with_module<T: Send>(
     })
 }
 
-/// The form in which a module outlives its context.
 pub(crate) fn bytecode(module: &Module) -> Vec<u8> {
     stage("write bytecode", || module.as_operation().write_bytecode())
 }

@@ -17,6 +17,7 @@ const SOURCES: &[&str] = &[
     "bridge/ir.cpp",
     "bridge/llvm_ir.cpp",
     "bridge/passes.cpp",
+    "bridge/resources.cpp",
     "bridge/spirv.cpp",
     "bridge/subtarget.cpp",
 ];
@@ -99,11 +100,12 @@ fn main() {
     for (module, source) in bindings.modules() {
         write(&format!("{module}.rs"), source);
     }
+    // It is optimised as the profile says. That matters beyond the bridge, since the linker gives
+    // MLIR itself our copies of its inline functions.
     let mut build = cc::Build::new();
     build
         .cpp(true)
         .std("c++17")
-        .opt_level(0)
         .debug(false)
         .define("NDEBUG", None)
         .flag("-fno-exceptions");

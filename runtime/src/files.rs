@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use tempfile::NamedTempFile;
 
@@ -18,10 +19,24 @@ pub fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
 
 /// Like [`write`] for several files, none of which is replaced until all have been written.
 pub fn write_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<()> {
+    replace(
+        files
+            .iter()
+            .map(|(path, bytes)| (path.as_ref(), slice::from_ref(bytes))),
+    )
+}
+
+/// Like [`write`] for a file that is several parts, one after another.
+pub fn write_parts(path: impl AsRef<Path>, parts: &[impl AsRef<[u8]>]) -> Result<()> {
+    replace([(path.as_ref(), parts)])
+}
+
+fn replace<'a, Part: AsRef<[u8]> + 'a>(
+    files: impl IntoIterator<Item = (&'a Path, &'a [Part])>,
+) -> Result<()> {
     let mut staged = Vec::new();
-    for (path, bytes) in files {
-        let path = path.as_ref();
-        staged.extend(stage(path, bytes.as_ref()).map_err(Error::io(path))?);
+    for (path, parts) in files {
+        staged.extend(stage(path, parts).map_err(Error::io(path))?);
     }
     uninterrupted(|| {
         for (file, path, _clean_up) in staged {
@@ -49,10 +64,14 @@ pub fn spare_inputs(outputs: &[PathBuf], inputs: &[impl AsRef<Path>]) -> Result<
 }
 
 /// Writes a temporary file, and returns it with the path that it is to replace.
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf, CleanUp)>> {
+fn stage(
+    path: &Path,
+    parts: &[impl AsRef<[u8]>],
+) -> io::Result<Option<(NamedTempFile, PathBuf, CleanUp)>> {
+    let fill = |mut file: &fs::File| parts.iter().try_for_each(|it| file.write_all(it.as_ref()));
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fs::write(path, bytes).map(|()| None);
+        return fill(&fs::File::create(path)?).map(|()| None);
     }
     let path = if old.is_some() {
         path.canonicalize()?
@@ -60,13 +79,13 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf
         std::path::absolute(path)?
     };
     let folder = path.parent().unwrap_or(&path);
-    let (mut file, clean_up) = uninterrupted(|| {
+    let (file, clean_up) = uninterrupted(|| {
         // Made by hand so that it gets the usual permissions, and errors that do not name it.
         let file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
         let name = file.path().to_owned();
         io::Result::Ok((file, CleanUp::new(move || drop(fs::remove_file(&name)))))
     })?;
-    file.as_file_mut().write_all(bytes)?;
+    fill(file.as_file())?;
     if let Some(old) = old {
         file.as_file().set_permissions(old.permissions())?;
     }

@@ -27,11 +27,19 @@ pub fn read_input(path: &Path) -> Result<(Vec<u8>, String), String> {
 
 /// Writes the whole output, or leaves an existing file as it was.
 pub fn write_output(path: &Path, bytes: &[u8]) -> Result<(), String> {
+    write_parts(path, &[bytes])
+}
+
+/// The same for an output that is several parts, one after another.
+pub fn write_parts(path: &Path, parts: &[impl AsRef<[u8]>]) -> Result<(), String> {
     if path != "-" {
-        return matrix_runtime::files::write(path, bytes).map_err(|error| error.to_string());
+        return matrix_runtime::files::write_parts(path, parts).map_err(|error| error.to_string());
     }
     let mut output = io::stdout().lock();
-    match output.write_all(bytes).and_then(|()| output.flush()) {
+    let written = parts
+        .iter()
+        .try_for_each(|it| output.write_all(it.as_ref()));
+    match written.and_then(|()| output.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the output: {error}"))
         }

@@ -1,9 +1,10 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, OptLevel, dispatchers, fatal, isa::protection, module::LlvmModule,
-    target_machine::TargetMachine, translate,
+    Machine, OptLevel, dispatchers, fatal, isa::protection, large_constants::LargeConstants,
+    module::LlvmModule, target_machine::TargetMachine, translate,
 };
+use bytes::Bytes;
 use llvm_sys::target_machine::LLVMCodeGenFileType;
 use matrix_dialects::{Failed, Op, melior::ir::Module, stages::stage};
 
@@ -19,26 +20,35 @@ pub enum Output {
 
 impl Machine {
     /// Compiles a module that [`lower`](Self::lower) has been run on. A failure is reported as a diagnostic.
+    ///
+    /// The output is the parts one after another. An ELF object shares its `large_constants`, each
+    /// of which is the storage of a private, constant global of scalars.
     pub fn generate(
         &self,
         module: &mut Module,
         level: OptLevel,
         output: Output,
-    ) -> Result<Vec<u8>, Failed> {
+        large_constants: &[Bytes],
+    ) -> Result<Vec<Bytes>, Failed> {
+        let is_elf = output == Output::Object && !self.is_darwin();
+        let kept_from_llvm = if is_elf { large_constants } else { &[] };
+        let constants = LargeConstants::take(Op::of_module(module), kept_from_llvm);
         let exported = stage("translate to LLVM IR", || translate::export(module))?;
         let machine = self.clone();
-        fatal::contain(move || machine.compile(&exported, level, output))
+        fatal::contain(move || machine.compile(&exported, constants, level, output))
             .map_err(|reason| self.blame(Op::of_module(module), &reason))
     }
 
     fn compile(
         &self,
         module: &LlvmModule,
+        mut constants: LargeConstants,
         level: OptLevel,
         output: Output,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<Bytes>, String> {
         let (isa, target) = (self.isa(), self.target_machine(level)?);
         target.adopt(module);
+        constants.declare(module);
         module.verify()?;
         if protection::is_wanted(module, self) {
             isa.protect(module);
@@ -47,13 +57,15 @@ impl Machine {
         isa.before_optimising(module, self);
         stage("LLVM: optimise", || optimise(module, &target, level))?;
         isa.after_optimising(module, self);
+        constants.define(module);
         let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
         let code = match output {
             Output::LlvmIr => module.to_text().into_bytes(),
             Output::Assembly => emit(LLVMCodeGenFileType::LLVMAssemblyFile)?,
             Output::Object => emit(LLVMCodeGenFileType::LLVMObjectFile)?,
         };
-        module.check_errors().map(|()| code)
+        module.check_errors()?;
+        constants.append_to(code, self.is_big_endian())
     }
 
     /// With these attributes, emitted IR compiles the same under a plain `llc`.

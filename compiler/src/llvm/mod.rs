@@ -8,6 +8,7 @@ mod dispatchers;
 mod fatal;
 mod isa;
 mod kernels;
+mod large_constants;
 mod machine;
 mod module;
 mod read;

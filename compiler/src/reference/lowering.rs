@@ -93,7 +93,8 @@ pub(super) fn to_object(
     refuse_tiles(Op::of_module(module))?;
     // LLVM aborts on some vectors of bf16, whoever made them.
     run_pipeline(module, "matrix-soften-bf16,convert-arith-to-llvm")?;
-    machine.generate(module, OptLevel::O1, Output::Object)
+    let parts = machine.generate(module, OptLevel::O1, Output::Object, &[])?;
+    Ok(parts.concat())
 }
 
 /// Only SME holds a vector that is scalable in two dimensions, so upstream has left those as they were.

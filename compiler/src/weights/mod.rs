@@ -22,7 +22,8 @@ use tensor::Tensor;
 ///
 /// A GGUF tensor `w` of type `Q4_0` or `Q8_0` binds as two constants, `w.quants` and `w.scales`.
 ///
-/// The file is mapped into memory, so it must not change while this or a compiler that has it exists.
+/// The file is mapped into memory, so it must not change while this, a compiler that has it or
+/// an artifact of that compiler exists.
 #[derive(Clone)]
 pub struct Weights(Arc<Mapped>);
 

@@ -11,7 +11,7 @@ use matrix_runtime::tell;
 use matrix_runtime::{files, plan::Executable};
 use matrix_tools::{
     compile::{CompileFlags, Result, finish},
-    io::{read_input, write_output},
+    io::{read_input, write_output, write_parts},
 };
 
 /// Compiles the contractions in MLIR for a matrix engine, and the rest of each function with them.
@@ -67,7 +67,7 @@ impl Cli {
             Emit::Mlir => artifact.mlir()?.into(),
             Emit::Llvm => artifact.llvm_ir()?.into(),
             Emit::Asm => artifact.assembly()?.into(),
-            Emit::Obj => artifact.object()?,
+            Emit::Obj => return Ok(write_parts(&self.output, &artifact.object_parts()?)?),
             Emit::Shared => artifact.shared_library()?,
             Emit::Program => artifact.saved()?,
             Emit::Header => artifact.header()?.into(),

@@ -158,6 +158,70 @@ fn a_bound_weight_is_a_factor_on_every_target() {
     }
 }
 
+/// Every CPU target, and Power in the other byte order.
+fn cpu_compilers(weights: &Weights) -> Vec<Compiler> {
+    let cpus = Target::ALL.iter().filter(|&&it| it != Target::Vulkan);
+    let big_endian = compiler(Target::PpcMma, weights).triple("powerpc64-unknown-linux-gnu");
+    (cpus.map(|&it| compiler(it, weights)).chain([big_endian])).collect()
+}
+
+#[test]
+fn large_weights_of_every_width_keep_their_values() {
+    use ElementType::*;
+    let mut rng = StdRng::seed_from_u64(0);
+    let (mut tensors, mut source) = (Vec::new(), String::new());
+    for (i, (element, dtype)) in [(I8, "I8"), (BF16, "BF16"), (F32, "F32"), (I64, "I64")]
+        .into_iter()
+        .enumerate()
+    {
+        // An odd length leaves padding before the next.
+        let (name, ty) = (format!("w{i}"), format!("3x21847x{element}"));
+        let [global, read] = spell(i % 3, &name, &ty);
+        source += &format!(
+            "{global}\nfunc.func @get_{name}() -> tensor<{ty}> {{ {read} return %{name} : tensor<{ty}> }}\n"
+        );
+        tensors.push((name, dtype, Array::random(element, &[3, 21847], &mut rng)));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let compilers = cpu_compilers(&write(&folder.path().join("w"), &tensors, 0));
+    for compiler in compilers {
+        let (artifact, description) = (compiler.compile(&source).unwrap(), format!("{compiler:?}"));
+        let program = artifact.load().unwrap();
+        for (name, _, wanted) in &tensors {
+            let found = program.call(&format!("get_{name}"), &mut Vec::<Array>::new());
+            assert!(found.unwrap()[0] == *wanted, "{name}: {description}");
+        }
+    }
+}
+
+#[test]
+fn an_object_shares_its_large_weights_with_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let w = Array::random(ElementType::F32, &[300, 100], &mut StdRng::seed_from_u64(0));
+    let weights = write(
+        &folder.path().join("w"),
+        &[("w".into(), "F32", w.clone())],
+        0,
+    );
+    let [_, read] = spell(0, "w", "300x100xf32");
+    let source = format!(
+        "func.func @f() -> tensor<300x100xf32> {{ {read} return %w : tensor<300x100xf32> }}"
+    );
+    let artifacts = [(); 2].map(|()| compiler(Target::X86, &weights).compile(&source).unwrap());
+    let whole = artifacts[0].object().unwrap();
+    let objects = artifacts.map(|it| it.object_parts().unwrap());
+    drop(weights);
+    let [first, second] = objects.each_ref().map(|parts| {
+        let parts = Vec::from_iter(parts.iter().map(AsRef::as_ref));
+        assert!(parts.concat() == whole);
+        parts
+            .into_iter()
+            .find(|&it| it == w.bytes())
+            .map(<[u8]>::as_ptr)
+    });
+    assert!(first.is_some() && first == second);
+}
+
 #[test]
 fn a_weight_that_does_not_fit_is_a_located_error() {
     let folder = tempfile::tempdir().unwrap();

@@ -1,18 +1,17 @@
 //! Packs a constant factor, and its scales, while compiling.
 
+use super::{panels::pack, source::Source};
 use crate::{
-    contraction::{Number, Role},
+    contraction::Role,
     cpu::{
-        plan::{Known, PackedLayout},
+        plan::PackedLayout,
         pointer::Operand,
         pointer::Pointer,
         scratch::{CACHE_LINE, start_of},
     },
-    element::element_type,
     memory::View,
 };
 use matrix_dialects::{Attribute, Builder, Op, attr, memref};
-use matrix_runtime::{Array, ElementType};
 use std::{collections::HashSet, fmt::Debug};
 
 /// On a constant, the layout and the name of each packed copy.
@@ -21,7 +20,8 @@ const PACKED_MARK: &str = "matrix.was_packed";
 /// The packed copy of a constant factor.
 pub fn pack_constant<'c>(b: Builder<'c>, weights: &PackedLayout, view: &View<'c>) -> Operand<'c> {
     let (plan, side) = (&weights.plan, weights.side);
-    let packed = |weights: &PackedLayout, source: &dyn Fn() -> Array| {
+    let source = Source::of(view).expect("the plan found a constant");
+    let packed = |weights: &PackedLayout| {
         let layout = format!(
             "{:?}",
             (
@@ -30,15 +30,14 @@ pub fn pack_constant<'c>(b: Builder<'c>, weights: &PackedLayout, view: &View<'c>
                 order(weights)
             )
         );
-        replace(b, view, &layout, || pack(weights, &source()))
+        replace(b, view, &layout, || pack(weights, &source))
     };
-    let source = Source::of(view).expect("the plan found a constant");
     match weights.repeats_one_panel(source.known) {
         true => Operand {
             has_one_panel: true,
-            ..weights.packed_at(packed(&one_panel(weights), &|| source.stored()))
+            ..weights.packed_at(packed(&one_panel(weights)))
         },
-        false => weights.packed_at(packed(weights, &|| source.elements())),
+        false => weights.packed_at(packed(weights)),
     }
 }
 
@@ -63,23 +62,22 @@ pub fn pack_scales<'c>(
     view: &View<'c>,
     repeats: i64,
 ) -> Operand<'c> {
-    let source = Source::of(view)
-        .expect("the plan found a constant")
-        .elements();
+    let source = Source::of(view).expect("the plan found a constant");
     let (groups, stride) = match weights.plan.group_steps {
         Some(_) => weights.along(Role::K)[0],
         None => (1, 0),
     };
-    let (width, widest) = (source.element().bytes(), weights.plan.widest(weights.side));
+    let (width, widest) = (source.element.bytes(), weights.plan.widest(weights.side));
     let lanes = weights.offsets(weights.side.role(), widest);
     let batches = Vec::from_iter(weights.offsets(Role::Batch, 1).into_iter().flatten());
     let pack = || {
-        let mut bytes = Vec::new();
+        let (stored, mut bytes) = (source.stored(), Vec::new());
         for batch in batches {
             for panel in lanes.chunks(widest as usize) {
                 for first in (0..groups).map(|group| weights.offset + batch + group * stride) {
                     for lane in panel {
-                        let bits = lane.map_or(0, |it| source.get_bits((first + it) as usize));
+                        let bits =
+                            lane.map_or(0, |it| stored.get_bits(source.position(first + it)));
                         (0..repeats).for_each(|_| bytes.extend(&bits.to_le_bytes()[..width]));
                     }
                 }
@@ -103,78 +101,6 @@ fn order(weights: &PackedLayout) -> impl Debug {
     )
 }
 
-/// The data of the constant that a view shows.
-struct Source<'c> {
-    element: ElementType,
-    bytes: &'c [u8],
-    known: Known,
-}
-
-impl<'c> Source<'c> {
-    fn of(view: &View<'c>) -> Option<Self> {
-        let (value, ty) = (
-            view.constant_global()?.attribute(attr::INITIAL_VALUE)?,
-            view.buffer.ty(),
-        );
-        // MLIR keeps eight i1 to a byte.
-        let element = element_type(ty).filter(|&it| it != ElementType::I1)?;
-        (ty == ty.element().memref(&ty.shape())).then_some(())?;
-        let (bytes, count) = (
-            value.borrowed_storage()?,
-            ty.shape().into_iter().product::<Option<i64>>()?,
-        );
-        let is_splat = bytes.len() == element.bytes();
-        (is_splat || bytes.len() == count as usize * element.bytes()).then_some(Self {
-            element,
-            bytes,
-            known: Known { count, is_splat },
-        })
-    }
-
-    /// The elements that it holds, of which a splat has one.
-    fn stored(&self) -> Array {
-        Array::from_bytes(
-            self.element,
-            &[self.bytes.len() / self.element.bytes()],
-            self.bytes,
-        )
-        .expect("the length fits")
-    }
-
-    fn elements(&self) -> Array {
-        let count = self.known.count as usize;
-        match self.known.is_splat {
-            true => Array::from_bytes(self.element, &[count], &self.bytes.repeat(count))
-                .expect("the length fits"),
-            false => self.stored(),
-        }
-    }
-}
-
-/// Whether a view shows a constant with no infinity or NaN, so that any product with zero is zero.
-pub fn is_finite(view: &View) -> bool {
-    Source::of(view).is_some_and(|it| match it.element {
-        ElementType::F32 => it
-            .bytes
-            .as_chunks()
-            .0
-            .iter()
-            .all(|&it| f32::from_ne_bytes(it).is_finite()),
-        ElementType::F64 => it
-            .bytes
-            .as_chunks()
-            .0
-            .iter()
-            .all(|&it| f64::from_ne_bytes(it).is_finite()),
-        other => !other.is_float(),
-    })
-}
-
-/// The elements of the constant that a view shows, if they can be read while compiling.
-pub fn known_elements(view: &View) -> Option<Known> {
-    Some(Source::of(view)?.known)
-}
-
 /// The copy in some layout of the constant that a view shows. `pack` runs if there is none yet.
 fn replace<'c>(
     b: Builder<'c>,
@@ -192,7 +118,7 @@ fn replace<'c>(
         .find_map(|it| b.symbol(&it.entry(layout)?.string()?));
     let copy = known.unwrap_or_else(|| {
         let (cell_bits, cells) = pack();
-        let copy = new_global(b, cell_bits, &cells);
+        let copy = new_global(b, cell_bits, cells);
         let name = copy.attribute(attr::SYM_NAME).expect("a global has a name");
         copies.push(b.dictionary_attr(&[(layout, name)]));
         old.set_attribute(PACKED_MARK, b.array_attr(&copies));
@@ -203,10 +129,10 @@ fn replace<'c>(
 
 /// Integers in the host's byte order.
 pub fn new_constant<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Pointer<'c> {
-    start_of_global(b, new_global(b, cell_bits, cells))
+    start_of_global(b, new_global(b, cell_bits, cells.to_vec()))
 }
 
-fn new_global<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Op<'c> {
+fn new_global<'c>(b: Builder<'c>, cell_bits: u32, cells: Vec<u8>) -> Op<'c> {
     let cell = b.int_type(cell_bits);
     let ty = cell.memref(&[Some(8 * cells.len() as i64 / i64::from(cell_bits))]);
     let name = b.fresh_symbol("matrix_weights");
@@ -215,7 +141,7 @@ fn new_global<'c>(b: Builder<'c>, cell_bits: u32, cells: &[u8]) -> Op<'c> {
             ("sym_name", b.string_attr(&name)),
             ("sym_visibility", b.string_attr("private")),
             ("type", ty.to_attribute()),
-            ("initial_value", b.dense_bytes_attr(cell, cells)),
+            ("initial_value", b.owned_bytes_attr(cell, &name, cells)),
             ("constant", b.unit_attr()),
             ("alignment", b.i64_attr(CACHE_LINE)),
         ];
@@ -249,64 +175,5 @@ pub fn erase_unread_globals<'c>(b: Builder<'c>, module: Op<'c>) {
                 b.erase(global);
             }
         }
-    }
-}
-
-/// The bits in a cell, and the cells in the host's byte order.
-fn pack(weights: &PackedLayout, source: &Array) -> (u32, Vec<u8>) {
-    let (plan, format) = (&weights.plan, weights.plan.choice.formats[weights.side]);
-    let (group, widest) = (format.group as usize, plan.widest(weights.side));
-    let (to, cell_bits, rows_per_cell, shares_bytes) = match plan.storage[weights.side] {
-        Some(it) => (
-            it.number,
-            it.cell_bits(),
-            it.rows_per_cell as usize,
-            it.rows_per_cell * it.per_cell() > 1,
-        ),
-        None => (format.packed, format.cell_bits(), 1, format.per_cell() > 1),
-    };
-    let places = (0..group).flat_map(|i| (0..rows_per_cell).map(move |row| i + row * group));
-    let (places, width) = (Vec::from_iter(places), to.element.bytes());
-    let encode = encoder(format.source, to, format.bias(), source);
-    let lanes = weights.offsets(weights.side.role(), widest);
-    let depths = weights.offsets(Role::K, plan.group());
-    let (mut bytes, mut low_nibble) = (Vec::with_capacity(weights.bytes() as usize), None);
-    for batch in weights.offsets(Role::Batch, 1).into_iter().flatten() {
-        for panel in lanes.chunks(widest as usize) {
-            for rows in depths.chunks(places.len()) {
-                for &lane in panel {
-                    for &place in &places {
-                        let bits = match (lane, rows[place]) {
-                            (Some(x), Some(y)) => encode(Some(weights.offset + batch + x + y)),
-                            _ => encode(None),
-                        };
-                        match low_nibble.take() {
-                            Some(low) => bytes.push(low | (bits as u8) << 4),
-                            None if shares_bytes => low_nibble = Some(bits as u8),
-                            None => bytes.extend_from_slice(&bits.to_le_bytes()[..width]),
-                        }
-                    }
-                }
-            }
-        }
-    }
-    (cell_bits, bytes)
-}
-
-/// Gives the packed bits of an element, or of zero.
-fn encoder(from: Number, to: Number, bias: i64, source: &Array) -> impl Fn(Option<i64>) -> u64 {
-    let low_bits = |element: ElementType| u64::MAX >> (64 - element.bits());
-    let (is_same, mask) = (to.element == source.element(), low_bits(to.element));
-    let (is_byte, bytes) = (source.element().bytes() == 1, source.bytes());
-    move |at| {
-        let bits = at.map_or(0, |at| match (to.element, at as usize) {
-            (_, at) if is_same && is_byte => bytes[at].into(),
-            (_, at) if is_same => source.get_bits(at),
-            (ElementType::F32, at) => (source.get_f64(at) as f32).to_bits().into(),
-            (ElementType::F64, at) => source.get_f64(at).to_bits(),
-            (_, at) if from.signed => source.get_i64(at) as u64,
-            (_, at) => source.get_bits(at) & low_bits(from.element),
-        });
-        bits.wrapping_add_signed(bias) & mask
     }
 }

@@ -2,11 +2,12 @@
 
 mod argument;
 mod constant;
+mod panels;
+mod source;
 
 pub use argument::{PACKED_SUFFIX, PackedArguments};
-pub use constant::{
-    erase_unread_globals, is_finite, known_elements, new_constant, pack_constant, pack_scales,
-};
+pub use constant::{erase_unread_globals, new_constant, pack_constant, pack_scales};
+pub use source::{is_finite, known_elements};
 
 use super::{
     plan::PackedLayout,
