@@ -14,7 +14,9 @@ test: setup
 	cargo build --all-targets
 	cargo test
 
-bench: build
+bench: export MATRIX_BUILD = release
+bench: setup
+	cargo build --release
 	scripts/with-tools bench/counts.py --peers
 	scripts/with-tools bench/layers.py
 	scripts/with-tools bench/loops.py

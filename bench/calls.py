@@ -43,15 +43,13 @@ WORKS = {
 
 
 def main() -> None:
-    run("cargo", "build", "--release", "-p", "matrix-runtime", cwd=HERE.parent)
-    launch = HERE.parent / "target" / "release" / "matrix-launch"
     print_header("Function", "A call, µs", "Loading, ms")
     with tempfile.TemporaryDirectory() as scratch:
         source, program = Path(scratch) / "f.mlir", Path(scratch) / "f.program"
         for name, text in WORKS.items():
             source.write_text(text)
             run("matrix-compile", source, "--target", "native", "--emit", "program", "-o", program)
-            reports = "".join(run(launch, program, "--bench") for _ in range(ROUNDS))
+            reports = "".join(run("matrix-launch", program, "--bench") for _ in range(ROUNDS))
             call, load = (
                 statistics.median(map(float, re.findall(rf"{it} ([\d.]+) ms", reports))) for it in ("call", "loaded in")
             )

@@ -262,11 +262,12 @@ impl<'a, 'c> Writeback<'a, 'c> {
             .step_by(lanes as usize)
             .zip(columns.chunks(lanes as usize))
         {
-            for vector in 0..columns[0].len() {
+            for vector in 0..columns[0].len() as i64 {
                 // Columns past the edge repeat the last one.
-                let column = |i: i64| vec![square[(i as usize).min(square.len() - 1)][vector]];
+                let column =
+                    |i: i64| vec![square[(i as usize).min(square.len() - 1)][vector as usize]];
                 let rows = self.lanes().interleave(b, (0..lanes).map(column).collect());
-                for (row, sums) in (vector as i64 * lanes..).zip(rows) {
+                for (row, sums) in (vector * lanes..).zip(rows) {
                     spilled.at(row, first_column).store(sums);
                 }
             }
