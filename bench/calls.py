@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times what a call from Rust adds to its kernel, and the loading of a saved program.
 
-It needs matrix-compile on PATH, and builds matrix-launch with optimisation.
+It needs matrix-compile and an optimised matrix-launch on PATH.
 """
 
 import re
@@ -9,7 +9,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from common import HERE, TYPES, kernel, print_header, print_row, run
+from common import TYPES, kernel, print_header, print_row, run
 
 ROUNDS = 7
 

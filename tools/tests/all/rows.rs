@@ -234,6 +234,7 @@ fn neighbours_of_a_contraction_in_a_loop_stay_in_streaming_mode() {
 #[test]
 fn extrema_of_rows_treat_nan_as_their_op_does() {
     const LENGTH: usize = 83;
+    type Combine<'a> = &'a dyn Fn(f64, f64) -> f64;
     let keeping_nan = |pick: fn(f64, f64) -> f64| {
         move |x: f64, y: f64| {
             if x.is_nan() || y.is_nan() {
@@ -243,7 +244,7 @@ fn extrema_of_rows_treat_nan_as_their_op_does() {
             }
         }
     };
-    let ops: [(&str, &dyn Fn(f64, f64) -> f64); 4] = [
+    let ops: [(&str, Combine); 4] = [
         ("maximumf", &keeping_nan(f64::max)),
         ("minimumf", &keeping_nan(f64::min)),
         ("maxnumf", &f64::max),

@@ -43,11 +43,11 @@ impl<'c> Decoder<'c> {
         let [first, second] = final_users(buffer.defined_by(memref::ALLOC)?.result())[..] else {
             return None;
         };
-        let map = Structured::of(if first.is_before(second) {
-            first
-        } else {
-            second
-        })?;
+        // Asking a new op for its place renumbers its whole block, so the order is tested last.
+        let writes = |it: &Structured<'c>| it.outputs().iter().any(|(output, _)| *output == buffer);
+        let (map, reader) = [(first, second), (second, first)]
+            .into_iter()
+            .find_map(|(op, other)| Some((Structured::of(op).filter(writes)?, other)))?;
         let [(output, subscripts)] = map.outputs() else {
             return None;
         };
@@ -61,8 +61,9 @@ impl<'c> Decoder<'c> {
             && *output == buffer
             && is_whole
             && !loops.is_empty()
-            && map.op.is_before(here)
-            && only_widens(&map))
+            && only_widens(&map)
+            && map.op.is_before(reader)
+            && map.op.is_before(here))
         {
             return None;
         }
