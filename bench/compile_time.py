@@ -104,7 +104,9 @@ def splat(size: int) -> str:
 def compile_text(folder: Path, text: str, target: str) -> Cost:
     source, form = folder / "model.mlir", "spirv" if target == "vulkan" else "obj"
     source.write_text(text)
-    return measure("matrix-compile", source, "--target", target, "--emit", form, "-o", folder / "model.out")
+    command = ["matrix-compile", source, "--target", target, "--emit", form, "-o", folder / "model.out"]
+    # A busy machine only adds time, and one slow run would decide a ratio.
+    return min((measure(*command) for _ in range(3)), key=lambda cost: cost.seconds)
 
 
 def compile_native(source: Path) -> tuple[Cost, bytes]:
