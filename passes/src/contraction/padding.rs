@@ -57,10 +57,13 @@ impl<'c> Padding<'c> {
             && aliasing.overlap(from.memref, padded.memref) == Overlap::Never
             && !since_fill.any(|it| it != copy && aliasing.may_write(it, padded.memref))
             && !between.any(|it| aliasing.may_write(it, from.memref));
+        if !holds {
+            return None;
+        }
         let mut subscripts = padded.subscripts.clone();
         (subscripts.iter_mut().zip(&offsets)).for_each(|(it, offset)| it.constant -= offset);
         let padded_shape = padded.memref.ty().shape();
-        holds.then(|| Self {
+        Some(Self {
             side,
             source: Access {
                 memref: from.memref,

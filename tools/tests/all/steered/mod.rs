@@ -28,6 +28,10 @@ fn give_the_right_values(machine: &Machine) {
         results(&program, "masked_reduction_after_unmasked"),
         [2, 4, 2, 4]
     );
+    assert_eq!(
+        results(&program, "padded_at_a_changing_offset"),
+        [8, 12, 10, 14]
+    );
 }
 
 #[test]

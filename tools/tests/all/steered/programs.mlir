@@ -75,3 +75,20 @@ func.func @masked_reduction_after_unmasked() -> !m {
   %result = func.call @in_tensor(%rows) : (!v) -> !m
   return %result : !m
 }
+
+func.func @padded_at_a_changing_offset() -> !m {
+  %0 = arith.constant 0 : index
+  %1 = arith.constant 1 : index
+  %2 = arith.constant 2 : index
+  %zero = arith.constant 0 : i32
+  %row = arith.constant dense<[[1, 2]]> : tensor<1x2xi32>
+  %b = arith.constant dense<[[1, 2], [3, 4]]> : !m
+  %total = scf.for %i = %0 to %2 step %1 iter_args(%sum = %b) -> !m {
+    %empty = tensor.empty() : !m
+    %zeros = linalg.fill ins(%zero : i32) outs(%empty : !m) -> !m
+    %padded = tensor.insert_slice %row into %zeros[%i, 0] [1, 2] [1, 1] : tensor<1x2xi32> into !m
+    %next = linalg.matmul ins(%padded, %b : !m, !m) outs(%sum : !m) -> !m
+    scf.yield %next : !m
+  }
+  return %total : !m
+}
