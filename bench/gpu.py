@@ -120,6 +120,8 @@ def torch_rates(sizes: Sizes, works: dict[str, Work]) -> dict[str, float]:
     if not all(map(importlib.util.find_spec, ("torch", "triton"))):
         return {}
     torch, testing = map(importlib.import_module, ("torch", "triton.testing"))
+    if not torch.cuda.is_available():
+        return {}
 
     def rate(amount: float, call: Callable[..., object], *shapes: tuple[int, ...], element: Any = torch.half) -> float:
         arguments = [torch.empty(shape, device="cuda", dtype=element).uniform_(-1, 1) for shape in shapes]
