@@ -224,8 +224,7 @@ impl Artifact {
             return link(&object, &self.interface, machine, None, options);
         }
         // QEMU has neither AVX-512 nor AMX, so the same kernels are compiled for the baseline.
-        let baseline =
-            Machine::new(Target::X86.name(), Choices::default()).map_err(Error::Usage)?;
+        let baseline = Target::X86.machine(Choices::default())?;
         let object = self.generate(&baseline, Output::Object, Caller::Model)?;
         link(
             &object,

@@ -88,7 +88,7 @@ impl Compiler {
             Target::Vulkan => Ok(None),
             _ if self.device.is_some() => misplaced("device"),
             _ if self.factors.is_some() => misplaced("type for factors"),
-            cpu => (Machine::new(cpu.name(), self.choices.clone()).map(Some)).map_err(Error::Usage),
+            cpu => cpu.machine(self.choices.clone()).map(Some),
         }
     }
 

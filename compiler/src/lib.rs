@@ -56,6 +56,8 @@ pub use profile::{KernelTime, KernelTimes};
 pub use program::{Function, Program};
 pub use reference::{Agreement, Reference};
 pub use target::Target;
+#[doc(hidden)]
+pub use target::{export_llvm_text, import_llvm};
 pub use weights::Weights;
 
 /// Compiles and runs the manual's snippets.

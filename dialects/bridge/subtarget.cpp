@@ -12,20 +12,6 @@ using namespace llvm;
 
 extern "C" {
 
-#define BACK_ENDS(STEP) STEP(AArch64) STEP(PowerPC) STEP(X86)
-#define EACH_PART(NAME, BEFORE)                                                                                        \
-  BEFORE LLVMInitialize##NAME##TargetInfo();                                                                           \
-  BEFORE LLVMInitialize##NAME##Target();                                                                               \
-  BEFORE LLVMInitialize##NAME##TargetMC();                                                                             \
-  BEFORE LLVMInitialize##NAME##AsmPrinter();                                                                           \
-  BEFORE LLVMInitialize##NAME##AsmParser();
-#define DECLARE(NAME) EACH_PART(NAME, void)
-#define CALL(NAME) EACH_PART(NAME, )
-
-BACK_ENDS(DECLARE)
-
-void matrixRegisterBackEnds() { BACK_ENDS(CALL) }
-
 // Writes a line for each CPU of the triple's architecture, and one for each feature with its sign.
 void matrixListSubtarget(MlirStringRef triple, MlirStringRef cpu, MlirStringRef features, MlirStringCallback write,
                          void *output) {

@@ -2,6 +2,7 @@
 
 mod ods;
 
+use heck::ToSnakeCase;
 use ods::{Bindings, Records};
 use std::{
     env, fs,
@@ -9,24 +10,6 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
 };
-
-/// The slowest comes first, since they compile in parallel.
-const SOURCES: &[&str] = &[
-    "bridge/dialects.cpp",
-    "bridge/upstream.cpp",
-    "bridge/ir.cpp",
-    "bridge/llvm_ir.cpp",
-    "bridge/passes.cpp",
-    "bridge/resources.cpp",
-    "bridge/spirv.cpp",
-    "bridge/subtarget.cpp",
-];
-
-/// Each ODS file with the parts that `mlir-tblgen` makes from it.
-const GENERATED: &[(&str, &[&str])] = &[
-    ("PpcMma", &["dialect", "typedef", "op"]),
-    ("ArmZa", &["op"]),
-];
 
 /// Upstream's ODS files for the ops that passes name or build.
 const UPSTREAM: &[&str] = &[
@@ -61,7 +44,7 @@ const SHARED_OBJECTS: &str = "MATRIX_BRIDGE_OBJECTS";
 
 fn main() {
     println!("cargo:rerun-if-changed=bridge");
-    println!("cargo:rerun-if-changed=ods");
+    println!("cargo:rerun-if-changed=isa");
     println!("cargo:rerun-if-env-changed=MLIR_SYS_220_PREFIX");
     println!("cargo:rerun-if-env-changed={SHARED_OBJECTS}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -82,21 +65,32 @@ fn main() {
     UPSTREAM
         .iter()
         .for_each(|file| bindings.add(&records(format!("{headers}/mlir/{file}.td"))));
-    for &(file, parts) in GENERATED {
-        let path = format!("ods/{file}.td");
-        let records = records(path.clone());
+    let mut own = Vec::new();
+    for path in matching("isa/*/*.td") {
+        let (file, records) = (stem(&path), records(path.clone()));
         bindings.add(&records);
-        write(&format!("{file}.rs"), ods::intrinsic_table(&records));
-        for part in parts
-            .iter()
-            .flat_map(|part| [format!("{part}-decls"), format!("{part}-defs")])
-        {
-            write(
-                &format!("{file}.{part}.inc"),
-                tablegen("mlir-tblgen", &format!("-gen-{part}"), path.clone()),
-            );
+        bindings.add_table(&file.to_snake_case(), &records);
+        // A file without types only adds ops to one of upstream's dialects.
+        let parts = ["op", "dialect", "typedef"];
+        for part in &parts[..if records.has_types() { 3 } else { 1 }] {
+            for part in [format!("{part}-decls"), format!("{part}-defs")] {
+                let code = tablegen("mlir-tblgen", &format!("-gen-{part}"), path.clone());
+                write(&format!("{file}.{part}.inc"), code);
+            }
         }
+        own.push((file.to_snake_case(), records.dialect_of_ops().to_owned()));
     }
+    let (modules, dialects): (Vec<_>, Vec<_>) = own.into_iter().unzip();
+    write(
+        "own_modules.rs",
+        format!("from_ods!({});", modules.join(" ")),
+    );
+    write("own_dialects.rs", format!("{dialects:?}"));
+    let folders = matching("isa/*").into_iter();
+    write(
+        "isas.inc",
+        folders.map(|it| format!("ISA({})\n", stem(&it))).collect(),
+    );
     for (module, source) in bindings.modules() {
         write(&format!("{module}.rs"), source);
     }
@@ -109,7 +103,7 @@ fn main() {
         .debug(false)
         .define("NDEBUG", None)
         .flag("-fno-exceptions");
-    build.flag("-isystem").flag(headers);
+    build.flag("-isystem").flag(headers).include("bridge");
     let objects = compile_changed(build.clone(), &out);
     build.objects(objects).compile("matrix_bridge");
 }
@@ -118,22 +112,21 @@ fn main() {
 fn compile_changed(mut build: cc::Build, generated: &Path) -> Vec<PathBuf> {
     let folder = env::var_os(SHARED_OBJECTS).map_or(generated.into(), PathBuf::from);
     let read = |path: &str| fs::read(path).expect("the crate's sources are readable");
-    let definitions: Vec<_> = GENERATED
-        .iter()
-        .map(|(file, _)| read(&format!("ods/{file}.td")))
-        .collect();
+    // The dialects are the slowest, so they start first.
+    let sources = [matching("isa/*/*.cpp"), matching("bridge/*.cpp")].concat();
+    let included = [matching("isa/*/*.td"), matching("bridge/*.h")].concat();
     let settings = (
         llvm_tool("llvm-config", &["--version"]),
         build.get_compiler().args().to_vec(),
-        definitions,
-        read("bridge/source.h"),
+        Vec::from_iter(included.iter().map(|it| read(it))),
+        &sources,
     );
-    let object = |source: &&str| {
+    let object = |source: &String| {
         let mut hasher = DefaultHasher::new();
         (&settings, read(source)).hash(&mut hasher);
         folder.join(format!("{:x}.o", hasher.finish()))
     };
-    let changed: Vec<_> = SOURCES
+    let changed: Vec<_> = sources
         .iter()
         .filter(|source| !object(source).exists())
         .collect();
@@ -142,7 +135,19 @@ fn compile_changed(mut build: cc::Build, generated: &Path) -> Vec<PathBuf> {
     for (source, made) in changed.iter().zip(compiled) {
         fs::rename(made, object(source)).expect("the folder is writable");
     }
-    SOURCES.iter().map(object).collect()
+    sources.iter().map(object).collect()
+}
+
+/// The paths that a pattern matches, in alphabetical order.
+fn matching(pattern: &str) -> Vec<String> {
+    let paths = glob::glob(pattern).expect("the pattern is valid");
+    let text = |path: glob::GlobResult| path.expect("the crate is readable").display().to_string();
+    paths.map(text).collect()
+}
+
+fn stem(path: &str) -> String {
+    let stem = Path::new(path).file_stem().expect("the path has a name");
+    stem.display().to_string()
 }
 
 /// Runs a tool of the same LLVM as mlir-sys uses, and returns what it prints.

@@ -16,6 +16,14 @@ const ENUMS: &[(&str, &str)] = &[
 pub struct Records(pub Value);
 
 impl Records {
+    pub fn has_types(&self) -> bool {
+        self.instances("TypeDef").next().is_some()
+    }
+
+    pub fn dialect_of_ops(&self) -> &str {
+        self.dialect(self.instances("Op").next().expect("the file has an op"))
+    }
+
     fn instances(&self, class: &str) -> impl Iterator<Item = &Value> {
         let names = self.0["!instanceof"][class].as_array();
         names.into_iter().flatten().map(|name| &self.0[text(name)])
@@ -73,6 +81,36 @@ impl Bindings {
                 self.insert(dialect, enumeration(records, name, record));
             }
         }
+    }
+
+    /// Lists a file of our own ops as `OPS`, with a `Slot` for each type that they take or give.
+    pub fn add_table(&mut self, module: &str, records: &Records) {
+        let (mut rows, mut slots) = (String::new(), BTreeSet::new());
+        for op in records.instances("Op") {
+            let (operands, masks) = slots_and_masks(&records.0, &op["arguments"]);
+            let (results, _) = slots_and_masks(&records.0, &op["results"]);
+            slots.extend(operands.iter().chain(&results).copied());
+            let [operands, results] = [operands, results]
+                .map(|it| String::from_iter(it.iter().map(|it| format!("Slot::{it},"))));
+            rows += &format!(
+                "OpInfo {{ name: crate::{}::{}, intrinsic: {}, summary: {}, \
+                 operands: &[{operands}], masks: &[{masks}], results: &[{results}] }},\n",
+                records.dialect(op),
+                text(&op["opName"]).to_shouty_snake_case(),
+                op["intrinsic"],
+                op["summary"],
+            );
+        }
+        let table = format!(
+            "#[derive(Clone, Copy, Debug, PartialEq, Eq)] pub enum Slot {{ {} }}
+             pub type OpInfo = crate::op_info::OpInfo<Slot>;
+             pub static OPS: &[OpInfo] = &[{rows}];
+             impl OpInfo {{
+                 pub fn named(name: crate::OpName) -> Option<&'static Self> {{ OPS.iter().find(|op| op.name == name) }}
+             }}",
+            Vec::from_iter(slots).join(", ")
+        );
+        self.insert(module, table);
     }
 
     fn insert(&mut self, module: &str, item: String) {
@@ -153,33 +191,19 @@ fn is_a(record: &Value, class: &str) -> bool {
     list(&record["!superclasses"]).iter().any(|it| it == class)
 }
 
-/// Our own ops, as a Rust array of `OpInfo`.
-pub fn intrinsic_table(records: &Records) -> String {
-    let row = |op: &Value| {
-        let (operands, masks) = slots_and_masks(&records.0, &op["arguments"]);
-        let (results, _) = slots_and_masks(&records.0, &op["results"]);
-        format!(
-            "OpInfo {{ name: crate::{}::{}, intrinsic: {}, summary: {}, \
-             operands: &[{operands}], masks: &[{masks}], results: &[{results}] }},\n",
-            records.dialect(op),
-            text(&op["opName"]).to_shouty_snake_case(),
-            op["intrinsic"],
-            op["summary"],
-        )
-    };
-    format!("[{}]", String::from_iter(records.instances("Op").map(row)))
-}
-
 /// The values and the attributes of an `ins` or `outs` list. A slot is named after its ODS constraint.
-fn slots_and_masks(records: &Value, dag: &Value) -> (String, String) {
-    let (mut slots, mut masks) = (String::new(), String::new());
+fn slots_and_masks<'r>(records: &'r Value, dag: &'r Value) -> (Vec<&'r str>, String) {
+    let (mut slots, mut masks) = (Vec::new(), String::new());
     for argument in list(&dag["args"]) {
         let record = &records[text(&argument[0]["def"])];
         if let Some(width) = record.get("width") {
-            masks += &format!("Mask {{ name: {}, width: {width} }},", argument[1]);
+            masks += &format!(
+                "crate::op_info::Mask {{ name: {}, width: {width} }},",
+                argument[1]
+            );
         } else {
             let constraint = record.get("constraint").unwrap_or(&argument[0]);
-            slots += &format!("Slot::{},", text(&constraint["def"]));
+            slots.push(text(&constraint["def"]));
         }
     }
     (slots, masks)

@@ -14,7 +14,7 @@ unsafe extern "C" {
     ) -> MlirModule;
 }
 
-/// The dialects whose ops, types and attributes our passes create.
+/// Upstream's dialects whose ops, types and attributes our passes create.
 const EMITTED_DIALECTS: &[&str] = &[
     "affine",
     "amx",
@@ -30,7 +30,6 @@ const EMITTED_DIALECTS: &[&str] = &[
     "llvm",
     "math",
     "memref",
-    "ppc_mma",
     "scf",
     "spirv",
     "tensor",
@@ -38,6 +37,11 @@ const EMITTED_DIALECTS: &[&str] = &[
     "vector",
     "x86vector",
 ];
+
+fn emitted_dialects() -> impl Iterator<Item = &'static str> {
+    let own = include!(concat!(env!("OUT_DIR"), "/own_dialects.rs"));
+    EMITTED_DIALECTS.iter().copied().chain(own)
+}
 
 /// Adds every upstream dialect and ours to a registry.
 pub fn register_dialects(registry: &DialectRegistry) {
@@ -149,7 +153,7 @@ pub unsafe fn export_llvm_module(
 
 /// Making a type or an op of a dialect that isn't loaded crashes MLIR.
 pub(crate) extern "C" fn load_emitted_dialects(context: MlirContext) {
-    for name in EMITTED_DIALECTS {
+    for name in emitted_dialects() {
         capi!(mlirContextGetOrLoadDialect(context, string_ref(name)));
     }
 }
@@ -160,5 +164,5 @@ pub(crate) fn has_our_dialects(context: MlirContext) -> bool {
             .ptr
             .is_null()
     };
-    EMITTED_DIALECTS.iter().copied().all(is_known)
+    emitted_dialects().all(is_known)
 }

@@ -1,4 +1,4 @@
-//! A safe layer over MLIR, and the `ppc_mma` and Arm ZA operations.
+//! A safe layer over MLIR, with the ops and the LLVM back end of each folder in `isa/`.
 //!
 //! This crate is internal, and any release may change it. Depend on `matrix-compiler`, which
 //! re-exports the parts that stay compatible.
@@ -21,8 +21,10 @@ macro_rules! from_ods {
 // `attr` has the names of the ops' attributes.
 from_ods!(affine arm_sme attr bufferization builtin cf complex func gpu index llvm memref ml_program scf tensor ub vector);
 
+// A module for each ODS file of `isa/`.
+include!(concat!(env!("OUT_DIR"), "/own_modules.rs"));
+
 pub mod arith;
-pub mod arm_za;
 mod builder;
 mod context;
 mod diagnostics;
@@ -37,7 +39,6 @@ pub mod op_info;
 mod options;
 mod pass;
 mod pipeline;
-pub mod ppc_mma;
 pub mod resource;
 pub mod spirv;
 pub mod stages;

@@ -1,8 +1,34 @@
 //! The linalg ops, and a mend for what upstream's parser gets wrong.
 
-use crate::{Builder, Op, arith, attr};
+use crate::{Builder, Op, Value, arith, attr};
+use std::collections::HashMap;
 
 include!(concat!(env!("OUT_DIR"), "/linalg.rs"));
+
+impl Op<'_> {
+    /// The loop whose counter it gives, if it is a `linalg.index`.
+    pub fn counted_loop(self) -> Option<usize> {
+        self.is(INDEX).then_some(())?;
+        Some(self.attribute(attr::DIM)?.integer()? as usize)
+    }
+}
+
+impl<'c> Builder<'c> {
+    /// Clones ops of a linalg body for one point, given the value of each loop's counter.
+    pub fn clone_body(
+        self,
+        ops: impl IntoIterator<Item = Op<'c>>,
+        values: &mut HashMap<Value<'c>, Value<'c>>,
+        counter: impl Fn(usize) -> Value<'c>,
+    ) {
+        for op in ops {
+            match op.counted_loop() {
+                Some(i) => _ = values.insert(op.result(), counter(i)),
+                None => _ = self.clone_op(op, values),
+            }
+        }
+    }
+}
 
 /// MLIR 22 gives `linalg.batch_reduce_matmul` a body that extends with sign, whatever its `cast` says.
 pub fn honour_unsigned_casts<'c>(b: Builder<'c>, root: Op<'c>) {

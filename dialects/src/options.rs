@@ -16,17 +16,17 @@ impl<T> Key<T> {
     }
 }
 
-/// A [`Key`] of any type, as a pass lists it.
+/// A [`Key`] of any type, or several of one type, as a pass lists them.
 pub trait AnyKey: Debug + Sync {
-    fn name(&self) -> &'static str;
+    fn names(&self) -> Vec<&'static str>;
 
     /// Says what its values are, if this isn't one.
     fn check(&self, value: &str) -> Result<(), &'static str>;
 }
 
 impl<T: OptionValue> AnyKey for Key<T> {
-    fn name(&self) -> &'static str {
-        self.0
+    fn names(&self) -> Vec<&'static str> {
+        vec![self.0]
     }
 
     fn check(&self, value: &str) -> Result<(), &'static str> {
@@ -78,8 +78,8 @@ impl Options {
         let mut rest = text.trim_start();
         while !rest.is_empty() {
             let (name, after) = split_before(rest, |c| c == '=' || c.is_whitespace());
-            let Some(key) = known.iter().find(|it| it.name() == name) else {
-                let known = Vec::from_iter(known.iter().map(|it| it.name())).join(", ");
+            let Some(key) = known.iter().find(|it| it.names().contains(&name)) else {
+                let known = Vec::from_iter(known.iter().flat_map(|it| it.names())).join(", ");
                 return Err(format!("no such option '{name}'; the options are: {known}"));
             };
             let (value, after) = match after.strip_prefix('=') {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod attention;
+mod bf16;
 mod byte_order;
 pub mod call_sites;
 mod canonicalize;
@@ -26,7 +27,6 @@ pub mod parameter;
 mod pipelines;
 mod plan_printer;
 mod polynomials;
-pub mod ppc_mma;
 mod prepare;
 pub mod profile;
 mod small_floats;
@@ -39,7 +39,7 @@ mod target;
 pub mod to_llvm;
 pub mod vulkan;
 
-pub use cpu::{Choices, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget};
+pub use cpu::{Choices, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget, isa};
 pub use exports::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 pub use narrow_factors::NARROW_FACTORS;
 pub use pipelines::{LOWER_CONTRACTIONS, TO_COOP_MATRIX};
@@ -84,33 +84,40 @@ static PASSES: &[&Pass] = &[
     &cpu::BLOCK_ATTENTION,
     &cpu::FIND_ATTENTION,
     &cpu::PLAN_WORKSPACE,
-    &MODEL_X86,
     &NARROW_FACTORS,
     &small_floats::LOWER_SMALL_FLOATS,
     &small_floats::SMALL_FLOATS_TO_BITS,
-    &pipelines::VECTOR_TO_LLVM,
     &exports::CHOOSE_EXPORTS,
     &FINISH_WRAPPERS,
     &pipelines::EMIT_KERNELS,
-    &LOWER_CONTRACTIONS,
     &vulkan::ASSEMBLE,
     &vulkan::DECODE_BIT_FIELDS,
-    &spirv::DEDUCE_REQUIREMENTS,
     &vulkan::DISPATCH_NESTS,
     &fuse::FUSE_PRODUCERS,
     &polynomials::EXPAND_MATH,
     &vulkan::PLAN_LAUNCHES,
     &vulkan::FIND_ATTENTION,
     &vulkan::SETTLE_INTERFACE,
-    &TO_COOP_MATRIX,
 ];
+
+/// The passes that keep their names and options. The others are their steps.
+pub fn main_passes() -> impl Iterator<Item = &'static Pass> {
+    let shared = [
+        &pipelines::VECTOR_TO_LLVM,
+        &TO_COOP_MATRIX,
+        &LOWER_CONTRACTIONS,
+        &to_llvm::LOWER_TO_LLVM,
+        &spirv::DEDUCE_REQUIREMENTS,
+    ];
+    let of_cpus = cpu::CPUS.iter().flat_map(|it| it.passes.main);
+    shared.into_iter().chain(of_cpus.copied())
+}
 
 /// Every pass of this crate.
 pub fn passes() -> impl Iterator<Item = &'static Pass> {
-    [PASSES, ppc_mma::PASSES, sme::PASSES, to_llvm::PASSES]
-        .into_iter()
-        .flatten()
-        .copied()
+    let of_cpus = cpu::CPUS.iter().flat_map(|it| it.passes.steps);
+    let steps = PASSES.iter().chain(to_llvm::PASSES).chain(of_cpus);
+    main_passes().chain(steps.copied())
 }
 
 /// Makes this crate's passes, and upstream's, known to pipelines. Later calls do nothing.

@@ -2,7 +2,7 @@
 
 use llvm_sys::{LLVMInlineAsmDialect, core::*, prelude::*};
 
-pub(super) struct IrBuilder(pub LLVMBuilderRef);
+pub(crate) struct IrBuilder(pub LLVMBuilderRef);
 
 impl IrBuilder {
     /// # Safety

@@ -1,8 +1,8 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, OptLevel, dispatchers, fatal, isa::protection, large_constants::LargeConstants,
-    module::LlvmModule, target_machine::TargetMachine, translate,
+    Machine, OptLevel, dispatchers, fatal, isa::Isa, large_constants::LargeConstants,
+    module::LlvmModule, protection, target_machine::TargetMachine, translate,
 };
 use bytes::Bytes;
 use llvm_sys::target_machine::LLVMCodeGenFileType;
@@ -55,7 +55,7 @@ impl Machine {
         }
         self.describe_in_functions(module);
         isa.before_optimising(module, self);
-        stage("LLVM: optimise", || optimise(module, &target, level))?;
+        stage("LLVM: optimise", || optimise(module, &target, isa, level))?;
         isa.after_optimising(module, self);
         constants.define(module);
         let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
@@ -120,10 +120,15 @@ impl Machine {
     }
 }
 
-fn optimise(module: &LlvmModule, target: &TargetMachine, level: OptLevel) -> Result<(), String> {
+fn optimise(
+    module: &LlvmModule,
+    target: &TargetMachine,
+    isa: &dyn Isa,
+    level: OptLevel,
+) -> Result<(), String> {
     target.run_passes(module, &format!("default<{level:?}>"))?;
     match level {
         OptLevel::O0 => Ok(()),
-        _ => dispatchers::exempt(module, target),
+        _ => dispatchers::exempt(module, target, isa),
     }
 }

@@ -4,7 +4,7 @@
 //! far more than all its kernels take. Such code runs once for each kernel, so it gains nothing.
 
 use super::{
-    isa,
+    isa::Isa,
     module::{Function, LlvmModule, name_of},
     target_machine::TargetMachine,
 };
@@ -19,10 +19,14 @@ const LEAST_CALLS_AND_ARGUMENTS: usize = 256;
 const MOST_INSTRUCTIONS_EACH: usize = 32;
 
 /// Marks each such function `optnone`, once its loops are in functions of their own.
-pub(super) fn exempt(module: &LlvmModule, target: &TargetMachine) -> Result<(), String> {
+pub(super) fn exempt(
+    module: &LlvmModule,
+    target: &TargetMachine,
+    isa: &dyn Isa,
+) -> Result<(), String> {
     let mut others = module.functions();
     others.retain(|it| it.is_definition() && !it.has_flag("optnone"));
-    let dispatchers = Vec::from_iter(others.extract_if(.., |it| is_dispatcher(*it)));
+    let dispatchers = Vec::from_iter(others.extract_if(.., |it| is_dispatcher(*it, isa)));
     if dispatchers.is_empty() {
         return Ok(());
     }
@@ -40,7 +44,7 @@ pub(super) fn exempt(module: &LlvmModule, target: &TargetMachine) -> Result<(), 
     Ok(())
 }
 
-fn is_dispatcher(function: Function) -> bool {
+fn is_dispatcher(function: Function, isa: &dyn Isa) -> bool {
     let (instructions, mut callees) = (function.instructions(), HashSet::new());
     // SAFETY: the function and its instructions are live, and only a call is asked for its callee.
     let size = unsafe {
@@ -68,7 +72,7 @@ fn is_dispatcher(function: Function) -> bool {
     size >= LEAST_CALLS_AND_ARGUMENTS
         && instructions.len() <= MOST_INSTRUCTIONS_EACH * size
         && !names.into_iter().any(uses_engine)
-        && !isa::ALL.iter().any(|isa| isa.has_engine_state(function))
+        && !isa.has_engine_state(function)
         && !["alwaysinline", "minsize", "optsize"]
             .iter()
             .any(|it| function.has_flag(it))

@@ -1,13 +1,13 @@
 //! A CPU target, fitted to what a module says of itself.
 
 use super::{
-    isa::{self, Isa},
+    isa::Isa,
     target_machine::{OptLevel, TargetMachine},
 };
 use matrix_dialects::{
     Builder, Failed, Op, melior::ir::Module, run_pipeline, run_pipeline_unverified,
 };
-use matrix_passes::{Choices, Subtarget, option, to_llvm::LOWER_TO_LLVM};
+use matrix_passes::{Subtarget, option, to_llvm::LOWER_TO_LLVM};
 use matrix_runtime::machine::Requirements;
 use std::{ffi::CStr, ops::Deref};
 
@@ -18,6 +18,7 @@ const MOST_OPS_VERIFIED_OFTEN: usize = 10_000;
 #[derive(Clone, Debug)]
 pub struct Machine {
     subtarget: Subtarget,
+    isa: &'static dyn Isa,
     /// LLVM's name for the module's ABI, where the triple leaves that open.
     abi: Option<&'static CStr>,
 }
@@ -27,15 +28,6 @@ impl Deref for Machine {
 
     fn deref(&self) -> &Subtarget {
         &self.subtarget
-    }
-}
-
-impl From<Subtarget> for Machine {
-    fn from(subtarget: Subtarget) -> Self {
-        Self {
-            abi: isa::of(&subtarget).abi(None),
-            subtarget,
-        }
     }
 }
 
@@ -49,8 +41,12 @@ pub struct Safety {
 }
 
 impl Machine {
-    pub fn new(target: &str, choices: Choices) -> Result<Self, String> {
-        Subtarget::new(target, choices).map(Self::from)
+    pub(crate) fn new(subtarget: Subtarget, isa: &'static dyn Isa) -> Self {
+        Self {
+            subtarget,
+            isa,
+            abi: isa.abi(None),
+        }
     }
 
     /// This machine as a module's own triple and data layout want it. If `is_chosen`, the user has
@@ -66,7 +62,7 @@ impl Machine {
         if let Some(triple) = stated("llvm.target_triple") {
             let own = machine
                 .with_triple(&triple)
-                .map(Self::from)
+                .map(|it| Self::new(it, machine.isa))
                 .map_err(|why| {
                     module.error(format!("the module has a triple of its own, and {why}"))
                 })?;
@@ -121,7 +117,7 @@ impl Machine {
     }
 
     pub(super) fn isa(&self) -> &'static dyn Isa {
-        isa::of(self)
+        self.isa
     }
 
     pub(super) fn target_machine(&self, level: OptLevel) -> Result<TargetMachine, String> {

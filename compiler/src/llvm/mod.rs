@@ -1,16 +1,17 @@
 //! LLVM IR in and out, and machine code for the CPU targets.
 
-mod builder;
+pub(crate) mod builder;
 mod call_sites;
 mod codegen;
 mod constant_buffers;
 mod dispatchers;
 mod fatal;
-mod isa;
+pub(crate) mod isa;
 mod kernels;
 mod large_constants;
 mod machine;
-mod module;
+pub(crate) mod module;
+pub(crate) mod protection;
 mod read;
 mod target_machine;
 mod translate;
@@ -20,12 +21,12 @@ pub use codegen::Output;
 pub use kernels::{Extensions, Kernels};
 pub use machine::{Machine, Safety};
 pub use target_machine::{OptLevel, initialize};
-pub use translate::{export_text, import};
+pub(crate) use translate::{export_text, import};
 
 use llvm_sys::core::LLVMDisposeMessage;
 use std::ffi::{CStr, CString, c_char};
 
-fn c_string(text: &str) -> CString {
+pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "")).unwrap_or_default()
 }
 

@@ -23,7 +23,7 @@ use std::{
     slice,
 };
 
-pub(super) struct LlvmModule {
+pub(crate) struct LlvmModule {
     pub context: LLVMContextRef,
     pub raw: LLVMModuleRef,
     /// Without a handler that gathers them, LLVM ends the process at the first.
@@ -246,7 +246,7 @@ fn is_import_noise(report: &melior::diagnostic::Diagnostic) -> bool {
 /// # Safety
 ///
 /// `start` points to `length` bytes, unless that is 0.
-pub(super) unsafe fn borrowed_text(start: *const c_char, length: usize) -> String {
+pub(crate) unsafe fn borrowed_text(start: *const c_char, length: usize) -> String {
     match length {
         0 => String::new(),
         // SAFETY: as the caller promises.
@@ -258,7 +258,7 @@ pub(super) unsafe fn borrowed_text(start: *const c_char, length: usize) -> Strin
 /// # Safety
 ///
 /// `value` is live.
-pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
+pub(crate) unsafe fn name_of(value: LLVMValueRef) -> String {
     let mut length = 0;
     // SAFETY: LLVM gives the name with its length.
     unsafe { borrowed_text(LLVMGetValueName2(value, &raw mut length), length) }
@@ -269,7 +269,7 @@ pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
 /// # Safety
 ///
 /// `value` is a live instruction or global.
-pub(super) unsafe fn users_of(value: LLVMValueRef) -> Vec<LLVMValueRef> {
+pub(crate) unsafe fn users_of(value: LLVMValueRef) -> Vec<LLVMValueRef> {
     // SAFETY: this follows the value's own list of uses.
     unsafe {
         chain(LLVMGetFirstUse(value), |it| LLVMGetNextUse(it))
@@ -283,7 +283,7 @@ pub(super) unsafe fn users_of(value: LLVMValueRef) -> Vec<LLVMValueRef> {
 /// # Safety
 ///
 /// `node` is a live node.
-pub(super) unsafe fn node_operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
+pub(crate) unsafe fn node_operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
     // SAFETY: the vector has room for every operand.
     unsafe {
         let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
@@ -299,7 +299,7 @@ fn chain<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Ite
 
 /// A function of a module.
 #[derive(Clone, Copy)]
-pub(super) struct Function<'m> {
+pub(crate) struct Function<'m> {
     pub raw: LLVMValueRef,
     module: PhantomData<&'m LlvmModule>,
 }
@@ -464,7 +464,7 @@ impl Function<'_> {
     }
 }
 
-pub(super) fn attribute_kind(name: &str) -> u32 {
+pub(crate) fn attribute_kind(name: &str) -> u32 {
     // SAFETY: the name is given with its length.
     unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
 }

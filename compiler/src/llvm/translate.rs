@@ -1,6 +1,6 @@
 //! MLIR to LLVM IR and back, with our ops and attributes.
 
-use super::{call_sites, constant_buffers, fatal, isa, module::LlvmModule, read};
+use super::{call_sites, constant_buffers, fatal, isa::Isa, module::LlvmModule, read};
 use matrix_dialects::{
     Builder, Failed, Op, Pipeline, export_llvm_module,
     melior::{Context, ir::Module},
@@ -14,10 +14,10 @@ use matrix_passes::{
 use std::collections::HashSet;
 
 /// Translates the LLVM dialect and each architecture's own ops to LLVM IR text.
-pub fn export_text(module: &mut Module) -> Result<String, Failed> {
+pub(crate) fn export_text(module: &mut Module, isas: &[&dyn Isa]) -> Result<String, Failed> {
     register_passes();
     let root = Op::of_module(module);
-    let passes = isa::ALL.iter().map(|isa| isa.export_passes(root));
+    let passes = isas.iter().map(|isa| isa.export_passes(root));
     let passes = passes.fold(Pipeline::default(), Pipeline::then);
     run_pipeline(module, passes)?;
     Builder::edit(module, intrinsics::declare)?;
@@ -37,7 +37,12 @@ pub(super) fn export(module: &mut Module) -> Result<LlvmModule, Failed> {
 }
 
 /// Translates LLVM IR text or bitcode to MLIR. Diagnostics call the source `name`.
-pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Module<'c>, Failed> {
+pub(crate) fn import<'c>(
+    context: &'c Context,
+    source: &[u8],
+    name: &str,
+    isas: &[&dyn Isa],
+) -> Result<Module<'c>, Failed> {
     register_passes();
     let refuse = |message: String| read::refusal(&message, name).emit(context);
     let (owned_source, owned_name) = (source.to_vec(), name.to_owned());
@@ -48,7 +53,7 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
     let parsed = parsed
         .map_err(refuse)?
         .map_err(|refusal| refusal.emit(context))?;
-    isa::ALL.iter().for_each(|isa| isa.before_import(&parsed));
+    isas.iter().for_each(|isa| isa.before_import(&parsed));
     // So that a complaint quotes no marker.
     parsed.verify().map_err(refuse)?;
     let attributes = call_sites::insert_markers(&parsed);
@@ -61,7 +66,7 @@ pub fn import<'c>(context: &'c Context, source: &[u8], name: &str) -> Result<Mod
         intrinsics::drop_suffixes(b, root);
         drop_intrinsic_declarations(b, root);
     });
-    let passes = isa::ALL.iter().map(|isa| isa.import_passes());
+    let passes = isas.iter().map(|isa| isa.import_passes());
     run_pipeline(
         &mut module,
         passes.fold(Pipeline::default(), Pipeline::then),

@@ -5,7 +5,7 @@ use matrix_runtime::cpu::ProcessOptions;
 
 use super::lowering;
 use crate::{
-    Error, Program, Result, Weights, artifact::link, interface::Interface, llvm::Machine,
+    Program, Result, Weights, artifact::link, interface::Interface, llvm::Machine,
     melior::ir::Module, session::with_module,
 };
 
@@ -20,7 +20,7 @@ impl Source {
         &self,
         lower: impl FnOnce(&mut Module, Interface, &Machine) -> std::result::Result<T, Failed> + Send,
     ) -> Result<T> {
-        let machine = Machine::new("native", Default::default()).map_err(Error::Usage)?;
+        let machine = crate::Target::Native.machine(Default::default())?;
         let lowered = with_module(&self.bytes, &self.name, |module| {
             self.weights.iter().try_for_each(|it| it.bind(module))?;
             let interface = Interface::of(Op::of_module(module));

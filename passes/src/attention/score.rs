@@ -70,7 +70,7 @@ impl<'c> Score<'c> {
             (Node::Element(_), None) => return None,
             (Node::Inside(_, iteration), None) => match origin.computation()? {
                 (op, _) if op.is(linalg::INDEX) => {
-                    let index = &iteration.point[op.attribute(attr::DIM)?.integer()? as usize];
+                    let index = &iteration.point[op.counted_loop()?];
                     Step::Index(push(&mut self.indices, index.clone()))
                 }
                 (op, operands)

@@ -86,6 +86,10 @@ pub(super) fn check(c: Checker) {
     }
 }
 
+pub(super) fn out_of_bounds(op: String) -> String {
+    format!("an index of {op} is out of bounds")
+}
+
 impl<'c> Checker<'c> {
     /// The length of each of a vector's dimensions.
     fn lanes(self, ty: Type<'c>) -> Vec<Index<'c>> {
@@ -229,7 +233,7 @@ impl<'c> Checker<'c> {
     }
 
     fn require_inside(self, holds: Condition<'c>) {
-        self.require(holds, |op| format!("an index of {op} is out of bounds"));
+        self.require(holds, out_of_bounds);
     }
 
     /// For a mask that enables a box from the origin on, the box's sizes.

@@ -53,9 +53,18 @@ pub static HOIST_CHECKS: Pass = Pass {
     }),
 };
 
-pub fn check_bodies<'c>(b: Builder<'c>, root: Op<'c>) {
+fn check_bodies<'c>(b: Builder<'c>, root: Op<'c>) {
     for op in root.walk().into_iter().filter(|&op| is_in_body(op)) {
         elements::check(Checker::before(b, op, false));
+    }
+}
+
+/// Checks, at the insertion point, a value that one of a load's indices takes.
+pub fn check_index<'c>(b: Builder<'c>, load: Op<'c>, dimension: usize, index: Value<'c>) {
+    let size = b.sizes(load.operand(0))[dimension];
+    let holds = b.index(index).below_unsigned(size);
+    if holds.known() != Some(true) {
+        require(holds, &elements::out_of_bounds(source_name(load)));
     }
 }
 

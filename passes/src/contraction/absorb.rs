@@ -2,7 +2,7 @@
 //! or broadcast it, or took a zero point from it. Left extended, the factor would no longer suit the engine.
 
 use super::{
-    body::{Product, find_product, slice},
+    body::{Product, find_product},
     decoder::unconverted,
 };
 use crate::{
@@ -107,10 +107,7 @@ impl<'c> Producer<'c> {
             subscripts: from.into_iter().map(subscript).collect::<Option<_>>()?,
         };
         let mut zero_point = Vec::new();
-        for argument in difference
-            .iter()
-            .flat_map(|it| slice(&nest, it.operand(1)).1)
-        {
+        for argument in difference.iter().flat_map(|it| nest.slice(it.operand(1)).1) {
             let operand = match nest
                 .operand_of(argument)
                 .filter(|_| argument != reads && argument.position() < nest.input_count())?

@@ -5,8 +5,7 @@ use crate::{
     memory::{Access, LoopNest, Operand},
     structured::unextended,
 };
-use matrix_dialects::{Op, Value, arith, attr, linalg, math};
-use std::collections::HashSet;
+use matrix_dialects::{Op, Value, arith, math};
 
 /// A nest that computes `sum += lhs · rhs`, where the factors are any values of its body.
 pub struct Product<'c> {
@@ -19,37 +18,6 @@ pub struct Product<'c> {
     pub scale: Option<Value<'c>>,
 }
 
-/// The ops of the body from which a value is computed, in order, and the arguments that they use.
-pub fn slice<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> (Vec<Op<'c>>, Vec<Value<'c>>) {
-    let mut needed = HashSet::from([value]);
-    let mut ops = nest.computation();
-    ops.reverse();
-    ops.retain(|op| {
-        let is_needed = op.results().iter().any(|result| needed.contains(result));
-        if is_needed {
-            needed.extend(op.operands().into_iter().chain(op.captures()));
-        }
-        is_needed
-    });
-    ops.reverse();
-    let mut arguments = nest.body.arguments();
-    arguments.retain(|argument| needed.contains(argument));
-    (ops, arguments)
-}
-
-/// The loops with which a value of the body varies.
-pub fn loops_of<'c>(nest: &LoopNest<'c>, value: Value<'c>) -> Vec<usize> {
-    let (ops, arguments) = slice(nest, value);
-    let indices = ops.iter().flat_map(|op| op.find_all(linalg::INDEX));
-    let indices: Vec<_> = indices
-        .filter_map(|op| op.attribute(attr::DIM)?.integer())
-        .collect();
-    let accesses = || (arguments.iter()).filter_map(|&value| nest.operand_of(value)?.access());
-    (0..nest.loops)
-        .filter(|&i| indices.contains(&(i as i64)) || accesses().any(|at| at.varies_with(i)))
-        .collect()
-}
-
 /// `None` for an op that is no contraction at all; a reason for one that no engine could compute.
 pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
     let Some(nest) = LoopNest::of(op) else {
@@ -59,11 +27,11 @@ pub fn find_product(op: Op<'_>) -> Option<Result<Product<'_>, Reason>> {
     match match_product(&nest, &sum) {
         Ok(product) => {
             let factors = product.factors;
-            let [lhs, rhs] = factors.map(|factor| loops_of(&nest, factor));
+            let [lhs, rhs] = factors.map(|factor| nest.loops_of(factor));
             let own = |these: &[usize], other: &[usize]| these.iter().any(|i| !other.contains(i));
             let reduces = (0..nest.loops).any(|i| !sum.varies_with(i));
             let is_outer_product = own(&lhs, &rhs) && own(&rhs, &lhs);
-            let [from_lhs, from_rhs] = factors.map(|factor| slice(&nest, factor).1);
+            let [from_lhs, from_rhs] = factors.map(|factor| nest.slice(factor).1);
             let two_operands = from_lhs != from_rhs && !lhs.is_empty() && !rhs.is_empty();
             if !two_operands {
                 return has_matmul_shape(&nest, &sum).then_some(Err(Reason::Terms));
@@ -145,8 +113,8 @@ fn without_scale<'c>(
 ) -> (Value<'c>, Option<Value<'c>>) {
     let is_scaled = |&[product, scale]: &[Value<'c>; 2]| {
         multiplication(unextended(product).0).is_some()
-            && loops_of(nest, product).len() == nest.loops
-            && loops_of(nest, scale).iter().all(|&i| sum.varies_with(i))
+            && nest.loops_of(product).len() == nest.loops
+            && nest.loops_of(scale).iter().all(|&i| sum.varies_with(i))
     };
     let orders = multiplication(term).map(|[x, y]| [[x, y], [y, x]]);
     (orders.into_iter().flatten().find(is_scaled))

@@ -3,7 +3,7 @@
 
 use super::{
     Number,
-    body::{Product, loops_of, slice},
+    body::Product,
     epilogue::{Epilogue, Source, Stage},
 };
 use crate::{contraction::Side, element::element_type, memory::Access, structured::unextended};
@@ -90,7 +90,7 @@ impl Decoder<'_> {
 impl<'c> Decoding<'c> {
     pub fn of(b: Builder<'c>, product: &Product<'c>, side: Side) -> Option<Self> {
         let (nest, decoded) = (&product.nest, unextended(product.factors[side]).0);
-        let (ops, mut arguments) = slice(nest, decoded);
+        let (ops, mut arguments) = nest.slice(decoded);
         if !decoded.ty().is_float() || ops.is_empty() || !ops.iter().all(|&it| is_decodable(it)) {
             return None;
         }
@@ -102,7 +102,7 @@ impl<'c> Decoding<'c> {
                 .access()
                 .filter(|at| is_plain(it) || is_known(b, at))
         };
-        let [own, others] = [side, side.other()].map(|side| loops_of(nest, product.factors[side]));
+        let [own, others] = [side, side.other()].map(|side| nest.loops_of(product.factors[side]));
         let is_stored =
             |it: &Value<'c>| access(it).is_some_and(|at| own.iter().all(|&i| at.varies_with(i)));
         let argument = arguments.remove(arguments.iter().position(is_stored)?);
@@ -127,7 +127,7 @@ impl<'c> Decoding<'c> {
         let (entry, signed) = first_conversion(argument, decoded);
         let mut bound = vec![(entry, Source::Sum)];
         bound.extend((0..).zip(arguments).map(|(i, it)| (it, Source::Input(i))));
-        let converting = slice(nest, entry).0;
+        let converting = nest.slice(entry).0;
         let stage = Stage {
             op: nest.op,
             computation: Vec::from_iter(ops.into_iter().filter(|it| !converting.contains(it))),

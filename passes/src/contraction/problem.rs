@@ -80,6 +80,19 @@ impl Number {
                 && self.element.is_float() == other.element.is_float()
                 && (self.signed || !other.signed)
     }
+
+    /// Whether a factor needs a bias to be an operand of this type, which trades signed for unsigned.
+    /// `None` if even that can't make it one.
+    pub fn needs_bias_for(self, factor: Self) -> Option<bool> {
+        let opposite = Self {
+            signed: !self.signed,
+            ..self
+        };
+        match self.holds(factor) {
+            true => Some(false),
+            false => (!self.element.is_float() && opposite.holds(factor)).then_some(true),
+        }
+    }
 }
 
 impl fmt::Display for Number {

@@ -1,6 +1,6 @@
 //! Rewrites contractions with work on their factors into plain ones, with that work beside them.
 
-use super::body::{Product, find_product, loops_of, slice};
+use super::body::{Product, find_product};
 use crate::{
     memory::{Access, LoopNest, Operand, View, constant, fill, generic},
     option,
@@ -58,7 +58,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         let nest = &product.nest;
         let is_plain = |factor| product.operand(factor).is_some();
         // A factor that varies with every loop would need as much memory as there are products.
-        let [lhs, rhs] = product.factors.map(|factor| loops_of(nest, factor));
+        let [lhs, rhs] = product.factors.map(|factor| nest.loops_of(factor));
         let is_dense = |loops: &[usize]| loops.len() == nest.loops;
         let uses_indices = !nest.op.find_all(linalg::INDEX).is_empty();
         if product.is_bare() && product.factors.into_iter().all(is_plain)
@@ -146,7 +146,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         };
         let (narrow, signed) = unextended(value);
         let access = self.product.operand(value).cloned().unwrap_or_else(|| {
-            let temporary = self.temporary(narrow.ty(), &loops_of(self.nest, narrow));
+            let temporary = self.temporary(narrow.ty(), &self.nest.loops_of(narrow));
             self.pointwise(&[narrow], &[], &temporary, |values, _, _| values[0]);
             temporary
         });
@@ -161,14 +161,16 @@ impl<'a, 'c> Splitter<'a, 'c> {
     fn zero_point(&self, factor: Value<'c>) -> Option<(Value<'c>, Value<'c>)> {
         let op = factor.defined_by(arith::SUBI)?;
         let has_whole_k = |factor| {
-            let loops = loops_of(self.nest, factor);
+            let loops = self.nest.loops_of(factor);
             self.loops(|i| self.is_k(i))
                 .iter()
                 .all(|i| loops.contains(i))
         };
         (factor.ty() == self.sum_type()
             && self.product.factors.into_iter().all(has_whole_k)
-            && !loops_of(self.nest, op.operand(1))
+            && !self
+                .nest
+                .loops_of(op.operand(1))
                 .iter()
                 .any(|&i| self.is_k(i)))
         .then(|| (op.operand(0), op.operand(1)))
@@ -269,10 +271,7 @@ impl<'a, 'c> Splitter<'a, 'c> {
         body: impl FnOnce(&[Value<'c>], &[Value<'c>], Value<'c>) -> Value<'c>,
     ) {
         let (b, mut renames) = (self.b, HashMap::new());
-        let slices: Vec<_> = values
-            .iter()
-            .map(|&value| slice(self.nest, value))
-            .collect();
+        let slices: Vec<_> = values.iter().map(|&value| self.nest.slice(value)).collect();
         let (mut accesses, mut loaded) = (inputs.to_vec(), Vec::new());
         for &argument in slices.iter().flat_map(|(_, arguments)| arguments) {
             match &self.nest.operands[argument.position()] {

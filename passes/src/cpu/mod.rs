@@ -4,9 +4,8 @@ mod attention;
 mod axis;
 mod decode;
 mod describe;
-mod gathers;
 mod groups;
-mod isa;
+pub mod isa;
 mod kernel;
 mod lanes;
 mod nest;
@@ -31,8 +30,8 @@ mod workspace;
 mod writeback;
 
 pub(crate) use attention::{BLOCK_ATTENTION, FIND_ATTENTION};
-pub(crate) use isa::Bf16;
 pub use isa::MODEL_X86;
+pub(crate) use isa::{Bf16, CPUS};
 pub use isa::{Choices, Subtarget};
 #[cfg(test)]
 pub(crate) use target::instruction_types;

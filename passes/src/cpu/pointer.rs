@@ -1,6 +1,6 @@
 //! Typed addresses, and the loads, stores and conversions that kernels are made of.
 
-use crate::{element::element_bytes, memory::View};
+use crate::{bf16, element::element_bytes, memory::View};
 use matrix_dialects::{Builder, Index, IntoIndex, Type, Value, arith, attr, llvm};
 
 /// How `llvm.getelementptr` marks an index that is an operand.
@@ -50,19 +50,25 @@ impl<'c> Pointer<'c> {
     }
 
     pub fn at(self, elements: impl IntoIndex<'c>) -> Self {
-        let (b, elements) = (self.b, self.b.index(elements));
+        let elements = self.b.index(elements);
         if elements.is(0) {
             return self;
         }
-        let address = llvm::getelementptr(
+        let address = self.addresses(elements.to_int(64));
+        Self { address, ..self }
+    }
+
+    /// For one offset, or a vector of them.
+    fn addresses(self, offsets: Value<'c>) -> Value<'c> {
+        let (b, element) = (self.b, self.bits().element.to_attribute());
+        llvm::getelementptr(
             b,
             self.address,
-            &[elements.to_int(64)],
+            &[offsets],
             b.i32_array_attr(&[OPERAND_INDEX]),
-            self.bits().element.to_attribute(),
+            element,
         )
-        .value(b.pointer_type());
-        Self { address, ..self }
+        .value(offsets.ty().with_element(b.pointer_type()))
     }
 
     /// What memory holds for an element: `i1` and `i4` take a byte, and LLVM has no `index`.
@@ -91,11 +97,32 @@ impl<'c> Pointer<'c> {
             ),
             None => llvm::load(b, self.address).attribute(attr::ALIGNMENT, b.i64_attr(bytes)),
         };
+        self.as_elements(loaded.value(stored))
+    }
+
+    /// Loads the element at each of some offsets. Masked-off lanes read as zero.
+    pub fn gather(self, offsets: Value<'c>, mask: Option<Value<'c>>) -> Value<'c> {
+        let (b, like) = (self.b, offsets.ty());
+        let stored = like.with_element(self.stored());
+        let mask = mask.unwrap_or_else(|| b.int(like.with_element(b.int_type(1)), 1));
+        let alignment = b.i32_attr(element_bytes(self.element) as i32);
+        let loaded = llvm::intr_masked_gather(
+            b,
+            self.addresses(offsets),
+            mask,
+            &[b.zero(stored)],
+            alignment,
+        );
+        self.as_elements(loaded.value(stored))
+    }
+
+    fn as_elements(self, stored: Value<'c>) -> Value<'c> {
         let op = match self.element.is_index() {
             true => arith::INDEX_CAST,
             false => arith::TRUNCI,
         };
-        b.cast(op, loaded.value(stored), like.with_element(self.element))
+        self.b
+            .cast(op, stored, stored.ty().with_element(self.element))
     }
 
     pub fn store(self, value: Value<'c>) {
@@ -200,17 +227,15 @@ pub fn convert<'c>(b: Builder<'c>, value: Value<'c>, to: Type<'c>, signed: bool)
         let wide = b.resize(value, b.int_type(bits), signed);
         return b.cast(op, wide, value.ty().with_element(to));
     }
-    match value.ty().element().is_bf16() && !to.is_bf16() {
-        true => b.resize(widen_bf16_by_shifting(b, value), to, signed),
+    match from.is_bf16() && !to.is_bf16() {
+        // Not every back end of LLVM has an extending load of `bf16`.
+        true => b.resize(
+            bf16::from_bits(b, reinterpret(b, value, b.int_type(16))),
+            to,
+            signed,
+        ),
         false => b.resize(value, to, signed),
     }
-}
-
-/// LLVM's PowerPC back end aborts on an extending load of `bf16`.
-fn widen_bf16_by_shifting<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let wide = b.resize(reinterpret(b, value, b.int_type(16)), b.int_type(32), false);
-    let shifted = b.binary(arith::SHLI, wide, b.int(wide.ty(), 16));
-    reinterpret(b, shifted, b.f32_type())
 }
 
 /// The same bits as another element type of the same width.

@@ -3,7 +3,6 @@
 use super::{
     attention,
     describe::{convert_as_read, layouts},
-    gathers,
     isa::{CPUS, MatrixEngine, NATIVE, Subtarget},
     kernel::Kernel,
     overlap::check_apart,
@@ -119,7 +118,6 @@ impl Target for AnyCpu {
                 printer,
                 ..
             } = configured;
-            gathers::lower_all(b, module, checks);
             rows::lower_all(
                 b,
                 module,

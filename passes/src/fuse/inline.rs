@@ -336,14 +336,9 @@ fn copy_body<'c>(
     let arguments = op.body.arguments().into_iter().zip(elements);
     let mut renames: HashMap<_, _> =
         (arguments.filter_map(|(it, &new)| Some((it, new?)))).collect();
-    for inner in op.computation() {
-        match inner.attribute(attr::DIM).and_then(|it| it.integer()) {
-            Some(i) if inner.is(linalg::INDEX) => {
-                renames.insert(inner.result(), index(b, &point[i as usize]).value());
-            }
-            _ => _ = b.clone_op(inner, &mut renames),
-        }
-    }
+    b.clone_body(op.computation(), &mut renames, |i| {
+        index(b, &point[i]).value()
+    });
     let renamed = |value| *renames.get(&value).unwrap_or(&value);
     op.body.yielded().into_iter().map(renamed).collect()
 }

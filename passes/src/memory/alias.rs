@@ -1,6 +1,6 @@
 //! Whether two memrefs can share memory.
 
-use matrix_dialects::{Effect, Op, OpName, Value, attr, cf, func, memref};
+use matrix_dialects::{Effect, Op, OpName, Value, attr, cf, func, memref, scf};
 
 /// The ops whose first result shows the memory of their first operand.
 pub const VIEWS: &[OpName] = &[
@@ -51,10 +51,14 @@ pub fn underlying_buffer(mut memref: Value) -> Value {
 /// What keeps earlier work from being put off until after an op. An assertion doesn't, since a
 /// call that fails leaves its buffers unspecified.
 pub fn effects(op: Op<'_>) -> Vec<Effect<'_>> {
-    if op.is(cf::ASSERT) {
-        Vec::new()
-    } else {
-        op.effects()
+    let all = op.effects();
+    match op.name() {
+        cf::ASSERT => Vec::new(),
+        scf::FOR | scf::IF if all.iter().any(|it| it.buffer.is_none()) => {
+            let inner = op.regions().into_iter().flatten().flat_map(|it| it.ops());
+            inner.flat_map(effects).collect()
+        }
+        _ => all,
     }
 }
 

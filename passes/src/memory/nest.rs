@@ -1,7 +1,8 @@
 //! Any linalg op on buffers as a loop nest, and new ones from views.
 
 use super::View;
-use matrix_dialects::{Block, Builder, Index, LinearForm, Op, Point, Value, linalg};
+use matrix_dialects::{Block, Builder, Index, LinearForm, Op, Point, Value, linalg, memref};
+use std::collections::HashSet;
 
 /// A memref, with its subscripts in terms of a nest's loops.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +62,18 @@ impl<'c> Access<'c> {
             memref: self.memref,
             subscripts: self.subscripts.iter().map(renumber).collect(),
         }
+    }
+
+    /// Loads its element at a point of the nest.
+    pub fn load(&self, b: Builder<'c>, point: &[Index<'c>]) -> Value<'c> {
+        let index = |at: &LinearForm| {
+            let terms = point.iter().zip(&at.coefficients);
+            terms
+                .fold(b.index(at.constant), |sum, (&i, &step)| sum + i * step)
+                .value()
+        };
+        let indices = Vec::from_iter(self.subscripts.iter().map(index));
+        memref::load(b, self.memref, &indices).value(self.memref.ty().element())
     }
 
     /// The same elements with a stride for each of the `loops`.
@@ -136,6 +149,35 @@ impl<'c> LoopNest<'c> {
         let mut ops = self.body.ops();
         ops.pop();
         ops
+    }
+
+    /// The ops of the body from which a value is computed, in order, and the arguments that they use.
+    pub fn slice(&self, value: Value<'c>) -> (Vec<Op<'c>>, Vec<Value<'c>>) {
+        let mut needed = HashSet::from([value]);
+        let mut ops = self.computation();
+        ops.reverse();
+        ops.retain(|op| {
+            let is_needed = op.results().iter().any(|result| needed.contains(result));
+            if is_needed {
+                needed.extend(op.operands().into_iter().chain(op.captures()));
+            }
+            is_needed
+        });
+        ops.reverse();
+        let mut arguments = self.body.arguments();
+        arguments.retain(|argument| needed.contains(argument));
+        (ops, arguments)
+    }
+
+    /// The loops with which a value of the body varies.
+    pub fn loops_of(&self, value: Value<'c>) -> Vec<usize> {
+        let (ops, arguments) = self.slice(value);
+        let indices = ops.iter().flat_map(|op| op.find_all(linalg::INDEX));
+        let indices = Vec::from_iter(indices.filter_map(Op::counted_loop));
+        let accesses = || (arguments.iter()).filter_map(|&value| self.operand_of(value)?.access());
+        (0..self.loops)
+            .filter(|&i| indices.contains(&i) || accesses().any(|at| at.varies_with(i)))
+            .collect()
     }
 
     /// The trip count of each loop, static if any operand has it so.

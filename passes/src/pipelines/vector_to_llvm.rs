@@ -2,26 +2,25 @@
 
 use super::LOWER_CONTRACTIONS;
 use crate::{
-    exports::FINISH_WRAPPERS,
+    cpu::{
+        CPUS,
+        isa::{Cpu, EngineOption},
+    },
     option,
-    ppc_mma::CARRY_IN_VECTORS,
     prepare::{MASK_TRANSFERS, is_contraction},
     sme,
     to_llvm::{chooses_row_at_run_time, to_loops, to_single_rows},
 };
 use matrix_dialects::{
-    Failed, Key, Op, Options, Pass, PassBody, Pipeline, arith, builtin, pipeline,
-    upstream_vector_to_llvm, vector,
+    AnyKey, Failed, Key, Op, OptionValue, Options, Pass, PassBody, Pipeline, arith, builtin,
+    pipeline, upstream_vector_to_llvm, vector,
 };
 
 pub static VECTOR_TO_LLVM: Pass = Pass {
     name: "convert-vector-to-llvm",
     summary: "Lower the vector dialect to LLVM, and contractions to the engine that an option names",
     options: &[
-        &Key::<bool>::new("arm-sme"),
-        &Key::<bool>::new("enable-arm-sme"),
-        &Key::<bool>::new("ppc-mma"),
-        &Key::<bool>::new("enable-ppc-mma"),
+        &EngineKeys,
         &option::REQUIRE_ENGINE,
         &Key::<bool>::new("amx"),
         &Key::<bool>::new("enable-amx"),
@@ -42,24 +41,41 @@ pub static VECTOR_TO_LLVM: Pass = Pass {
     body: PassBody::Pipeline(pipeline),
 };
 
-/// Each engine's target, which is also an option, and the longer name of that option.
-const ENGINES: [[&str; 2]; 2] = [["arm-sme", "enable-arm-sme"], ["ppc-mma", "enable-ppc-mma"]];
+fn engines() -> impl Iterator<Item = (&'static Cpu, &'static EngineOption)> {
+    CPUS.iter()
+        .filter_map(|&cpu| Some((cpu, cpu.passes.option.as_ref()?)))
+}
+
+#[derive(Debug)]
+struct EngineKeys;
+
+impl AnyKey for EngineKeys {
+    fn names(&self) -> Vec<&'static str> {
+        engines().flat_map(|(_, option)| option.names).collect()
+    }
+
+    fn check(&self, value: &str) -> Result<(), &'static str> {
+        bool::parse(value).map(drop)
+    }
+}
 
 /// Upstream spells these only with `enable-`.
 const SHORT_FORMS: [&str; 4] = ["amx", "arm-neon", "arm-sve", "x86vector"];
 
 fn pipeline(root: Op, options: &Options) -> Result<Pipeline, Failed> {
-    let mut engine = None;
-    for names in ENGINES {
-        if names.iter().any(|it| options.flag(Key::new(it))) && engine.replace(names[0]).is_some() {
-            return Err(root.error("arm-sme and ppc-mma are different machines; choose one"));
-        }
+    let mut chosen =
+        engines().filter(|(_, it)| it.names.iter().any(|it| options.flag(Key::new(it))));
+    let (cpu, engine) = chosen.next().unzip();
+    if let Some((first, (second, _))) = cpu.zip(chosen.next()) {
+        return Err(root.error(format!(
+            "{} and {} are different machines; choose one",
+            first.name, second.name
+        )));
     }
-    let (ops, mut upstream) = (root.walk(), upstream_options(options));
-    let is_sme = engine == Some("arm-sme");
+    let ops = root.walk();
     let has_contractions = engine.is_some() && ops.iter().any(|&op| may_be_contraction(op));
     let lowers_everything =
-        has_contractions || (is_sme && ops.iter().any(|&op| sme::has_scalable_rows(op)));
+        has_contractions || engine.is_some_and(|it| ops.iter().copied().any(it.needs_lowering));
     let crashes_upstream = |op: &&Op| op.is(vector::INSERT) && chooses_row_at_run_time(**op);
     if let Some(insert) = ops
         .iter()
@@ -75,31 +91,24 @@ fn pipeline(root: Op, options: &Options) -> Result<Pipeline, Failed> {
         ));
     }
 
-    if is_sme {
-        upstream += " enable-arm-sve";
-    }
-    let lower_contractions = |engine: &str| {
-        (LOWER_CONTRACTIONS.with(option::TARGET, engine.to_owned()))
+    let own = cpu.map_or("", |it| it.to_llvm.vector_options);
+    let lower_contractions = |cpu: &Cpu| {
+        (LOWER_CONTRACTIONS.with(option::TARGET, cpu.name.to_owned()))
             .with(option::REQUIRE_ENGINE, options.flag(option::REQUIRE_ENGINE))
     };
     Ok(pipeline![
         lowers_everything.then_some(&MASK_TRANSFERS),
-        engine.filter(|_| has_contractions).map(lower_contractions),
+        cpu.filter(|_| has_contractions).map(lower_contractions),
         lowers_everything.then(to_loops),
-        is_sme.then(|| pipeline![
-            &FINISH_WRAPPERS,
-            &sme::INSERT_ZA,
-            &sme::ASSIGN_STATE,
-            &sme::LOWER_TILES
-        ]),
+        engine.map(|it| (it.before)()),
         lowers_everything.then(to_single_rows),
-        upstream_vector_to_llvm(&upstream),
-        (engine == Some("ppc-mma")).then_some(&CARRY_IN_VECTORS)
+        upstream_vector_to_llvm(&format!("{} {own}", upstream_options(options))),
+        engine.map(|it| (it.after)())
     ])
 }
 
 fn upstream_options(options: &Options) -> String {
-    let is_ours = |name: &str| name == "require-engine" || ENGINES.as_flattened().contains(&name);
+    let is_ours = |name: &str| name == "require-engine" || EngineKeys.names().contains(&name);
     let spelled = options
         .iter()
         .filter(|(name, _)| !is_ours(name))

@@ -24,12 +24,11 @@ pub use translate::{EXPORT, IMPORT};
 
 use matrix_dialects::Pass;
 
-pub(crate) static PASSES: &[&Pass] = &[
+pub(crate) static STEPS: &[&Pass] = &[
     &ASSIGN_STATE,
     &EXPORT,
     &IMPORT,
     &INSERT_ZA,
     &LOWER_TILES,
     &tiles::PREPARE_TILES,
-    &UPGRADE_ATTRIBUTES,
 ];

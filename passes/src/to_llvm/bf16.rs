@@ -1,18 +1,17 @@
-//! Keeps `bf16` values in 16-bit integers. LLVM's Power back end aborts on nearly any use of the
-//! type. On x86 a value that only crosses a branch is widened and rounded again, by a routine that
-//! libgcc 12 lacks or an instruction that flushes subnormals.
+//! Keeps `bf16` values in 16-bit integers, for the back ends of LLVM that abort on the type or round
+//! it wrongly. On x86 a value that only crosses a branch is widened and rounded again, by a routine
+//! that libgcc 12 lacks or an instruction that flushes subnormals.
 
-use crate::option;
+use crate::{bf16, option};
 use matrix_dialects::{
     Builder, Failed, Op, OpName, Options, Pass, PassBody, Point, Type, Value, attr, llvm,
-    llvm::FCmpPredicate,
 };
 use std::collections::{HashMap, HashSet};
 
 pub static SOFTEN_BF16: Pass = Pass {
     name: "matrix-soften-bf16",
-    summary: "Hold the LLVM dialect's bf16 values in i16, and compute on them in f32",
-    // With `pass-as-f16`, functions take and return the bits as f16, which x86 passes just like bf16.
+    summary: "Hold the LLVM dialect's bf16 values in i16, and compute on them in f32 with arith ops",
+    // With `pass-as-f16`, functions take and return the bits as f16, which x86 and Arm pass just like bf16.
     options: &[&option::PASS_AS_F16],
     body: PassBody::Rewrite(soften),
 };
@@ -153,94 +152,20 @@ fn compute_in_f32<'c>(b: Builder<'c>, op: Op<'c>, operands: &[usize], gives_bf16
     b.move_before(op);
     operands
         .iter()
-        .for_each(|&index| op.set_operand(index, widen(b, op.operand(index))));
+        .for_each(|&index| op.set_operand(index, bf16::from_bits(b, op.operand(index))));
+    let round = |value| bf16::to_bits(b, bf16::round(b, value));
     match op.name() {
         llvm::FPEXT => b.replace(op, &[b.cast(llvm::FPEXT, op.operand(0), op.result().ty())]),
-        llvm::FPTRUNC => b.replace(op, &[round(b, op.operand(0))]),
-        name if gives_bf16 => {
-            // Only f64 holds a 32-bit integer without rounding it a first time.
-            let exact = if matches!(name, llvm::SITOFP | llvm::UITOFP) {
-                b.f64_type()
-            } else {
-                b.f32_type()
-            };
+        llvm::FPTRUNC => b.replace(op, &[round(op.operand(0))]),
+        name @ (llvm::SITOFP | llvm::UITOFP) => {
+            let rounded = bf16::round_integer(b, op.operand(0), name == llvm::SITOFP);
+            b.replace(op, &[bf16::to_bits(b, rounded)]);
+        }
+        _ if gives_bf16 => {
             let result = op.result();
             b.move_to(Point::after(op));
-            result.retype(result.ty().with_element(exact), || round(b, result));
+            result.retype(result.ty().with_element(b.f32_type()), || round(result));
         }
         _ => {}
     }
-}
-
-/// A conversion to other elements, unless the value has them already.
-fn convert<'c>(b: Builder<'c>, op: OpName<'c>, value: Value<'c>, element: Type<'c>) -> Value<'c> {
-    b.cast(op, value, value.ty().with_element(element))
-}
-
-fn with_number<'c>(b: Builder<'c>, op: OpName<'c>, lhs: Value<'c>, rhs: i64) -> Value<'c> {
-    let (ty, number) = (lhs.ty(), b.int_attr(lhs.ty().element(), rhs));
-    let number = if ty.is_vector() {
-        b.splat_attr(ty, number)
-    } else {
-        number
-    };
-    b.binary(op, lhs, llvm::mlir_constant(b, number).value(ty))
-}
-
-fn widen<'c>(b: Builder<'c>, bits: Value<'c>) -> Value<'c> {
-    let word = with_number(
-        b,
-        llvm::SHL,
-        convert(b, llvm::ZEXT, bits, b.int_type(32)),
-        16,
-    );
-    convert(b, llvm::BITCAST, word, b.f32_type())
-}
-
-fn compare<'c>(
-    b: Builder<'c>,
-    predicate: FCmpPredicate,
-    lhs: Value<'c>,
-    rhs: Value<'c>,
-) -> Value<'c> {
-    let compare = llvm::fcmp(b, lhs, rhs, predicate.attribute(b));
-    compare.value(lhs.ty().with_element(b.int_type(1)))
-}
-
-/// The bits of the nearest `bf16`, with ties to even.
-fn round<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let word = f32_bits_rounded_to_odd(b, value);
-    let kept = with_number(b, llvm::LSHR, word, 16);
-    let half = with_number(b, llvm::ADD, with_number(b, llvm::AND, kept, 1), 0x7fff);
-    let rounded = with_number(b, llvm::LSHR, b.binary(llvm::ADD, word, half), 16);
-    let (is_nan, quiet_nan) = (
-        compare(b, FCmpPredicate::Uno, value, value),
-        with_number(b, llvm::OR, kept, 0x40),
-    );
-    let bits = llvm::select(b, is_nan, quiet_nan, rounded).value(word.ty());
-    convert(b, llvm::TRUNC, bits, b.int_type(16))
-}
-
-/// Rounding to odd first makes a second rounding give what a single one would.
-fn f32_bits_rounded_to_odd<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let nearest = convert(b, llvm::FPTRUNC, value, b.f32_type());
-    let word = convert(b, llvm::BITCAST, nearest, b.int_type(32));
-    if nearest == value {
-        return word;
-    }
-    let back = b.cast(llvm::FPEXT, nearest, value.ty());
-    let magnitude = |value: Value<'c>| llvm::intr_fabs(b, value).value(value.ty());
-    let as_word = |flag| b.cast(llvm::ZEXT, flag, word.ty());
-    let went_up = as_word(compare(
-        b,
-        FCmpPredicate::Ogt,
-        magnitude(back),
-        magnitude(value),
-    ));
-    let towards_zero = b.binary(llvm::SUB, word, went_up);
-    b.binary(
-        llvm::OR,
-        towards_zero,
-        as_word(compare(b, FCmpPredicate::One, back, value)),
-    )
 }

@@ -1,12 +1,13 @@
 //! The math ops that upstream lowers to LLVM wrongly.
 
+use crate::bf16;
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Value, arith, arith::CmpFPredicate, llvm, math,
 };
 
 pub static REPAIR_MATH: Pass = Pass {
     name: "matrix-repair-math",
-    summary: "Spell math.expm1, math.fpowi and extended products so that upstream lowers them correctly",
+    summary: "Spell math.expm1, math.fpowi, extended products and conversions to bf16 so that upstream lowers them correctly",
     options: &[],
     body: PassBody::Rewrite(repair),
 };
@@ -55,11 +56,25 @@ fn raised_to_constant(op: Op<'_>) -> Option<[Value<'_>; 2]> {
     (is_maximum && x.ty().rank() == 1 && x.ty().element().is_f32()).then_some([x, floor])
 }
 
+/// LLVM's Arm back end converts an integer to `bf16` through the nearest `f32`.
+pub fn rounds_twice(op: Op) -> bool {
+    op.is_any(&[arith::SITOFP, arith::UITOFP])
+        && op.result().ty().element().is_bf16()
+        && op.operand(0).ty().element().bits() > Some(bf16::F32_DIGITS)
+}
+
 fn repair<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
     for op in root.walk() {
         let spell = match op.name() {
             arith::MULSI_EXTENDED | arith::MULUI_EXTENDED if op.operand(0).ty().is_vector() => {
                 widen_product(b, op);
+                continue;
+            }
+            arith::SITOFP | arith::UITOFP if rounds_twice(op) => {
+                b.move_before(op);
+                let rounded = bf16::round_integer(b, op.operand(0), op.is(arith::SITOFP));
+                let bits = bf16::to_bits(b, rounded);
+                b.replace(op, &[b.cast(arith::BITCAST, bits, op.result().ty())]);
                 continue;
             }
             math::EXPM1 => expm1,

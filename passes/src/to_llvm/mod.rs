@@ -32,7 +32,6 @@ use matrix_dialects::{
 use std::collections::HashSet;
 
 pub(crate) static PASSES: &[&Pass] = &[
-    &LOWER_TO_LLVM,
     &allocas::HOIST_ALLOCAS,
     &bf16::SOFTEN_BF16,
     &bytes::WIDEN_TO_BYTES,
@@ -128,8 +127,9 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
     let return_failures = (failure::RETURN_FAILURES.with(option::SAFE_CALLS, safe_calls))
         .with(option::SERIALISE, options.flag(option::SERIALISE))
         .with(option::BUFFERS_ESCAPE, ops.iter().any(stores_buffer));
+    let bf16_form = (own.bf16)(&target);
     let soften_bf16 =
-        bf16::SOFTEN_BF16.with(option::PASS_AS_F16, own.bf16 == Bf16::IntegersPassedAsF16);
+        bf16::SOFTEN_BF16.with(option::PASS_AS_F16, bf16_form == Bf16::IntegersPassedAsF16);
     // By default a mask's bound is cut to 32 bits, which enables lanes that lie far outside.
     let vector_options = format!("force-32bit-vector-indices=false {}", own.vector_options);
     Ok(pipeline![
@@ -139,6 +139,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
         rarely_needed(&names),
         checks.then(|| pipeline![&CHECK_BODIES, "convert-linalg-to-loops", &HOIST_CHECKS]),
         to_loops(),
+        (ops.iter().copied().any(math::rounds_twice)).then_some(&math::REPAIR_MATH),
         &sme::UPGRADE_ATTRIBUTES,
         (own.early)(big_endian),
         own.has_ieee_extrema.then_some(&math::KEEP_EXTREMA),
@@ -159,7 +160,7 @@ fn pipeline(module: Op, options: &Options) -> Result<Pipeline, Failed> {
         &support::CHECK_LOWERED,
         &FINISH_WRAPPERS,
         can_fail.then_some(return_failures),
-        (own.bf16 != Bf16::Native).then_some(soften_bf16),
+        (bf16_form != Bf16::Native).then(|| pipeline![soften_bf16, "convert-arith-to-llvm"]),
         (own.last)(),
         &sme::EXPORT
     ])

@@ -7,18 +7,6 @@ use std::{env, fmt::Write, process::ExitCode};
 
 const HELP: &str = include_str!("matrix-opt-help.txt");
 
-/// The passes that keep their names and options. The others are their steps.
-const MAIN_PASSES: &[&str] = &[
-    "convert-vector-to-llvm",
-    "convert-vector-to-coop-matrix",
-    "matrix-lower-contractions",
-    "matrix-lower-to-llvm",
-    "convert-ppc-mma-to-llvm",
-    "convert-llvm-to-ppc-mma",
-    "arm-sme-upgrade-attributes",
-    "spirv-deduce-requirements",
-];
-
 fn main() -> ExitCode {
     matrix_runtime::interrupt::clean_up_on_signals();
     let asks = |flags: &[&str]| {
@@ -45,11 +33,8 @@ fn print(text: &str) -> Result<ExitCode, String> {
 
 fn help() -> String {
     let mut help = HELP.to_owned();
-    for name in MAIN_PASSES {
-        let pass = matrix_passes::passes()
-            .find(|pass| pass.name == *name)
-            .expect("the pass exists");
-        let _ = writeln!(help, "  --{name:<30} {}", pass.summary);
+    for pass in matrix_passes::main_passes() {
+        let _ = writeln!(help, "  --{:<30} {}", pass.name, pass.summary);
     }
     help
 }

@@ -1,7 +1,7 @@
 //! Translates between MLIR, LLVM IR and SPIR-V.
 
 use clap::{Args, Parser};
-use matrix_compiler::{llvm, spirv};
+use matrix_compiler::{export_llvm_text, import_llvm, llvm, spirv};
 use matrix_dialects::{
     Failed, collect_diagnostics, melior::Context, new_context, parse_module, print_module,
 };
@@ -61,12 +61,12 @@ impl Arguments {
             return kernels_to_spirv(source, name, self.spirv_ext.clone().unwrap_or_default());
         }
         if self.translation.import_llvm {
-            return Ok(print_module(&llvm::import(context, source, name)?));
+            return Ok(print_module(&import_llvm(context, source, name)?));
         }
         let mut module = parse_module(context, source, name)?;
         match self.translation.serialize_spirv {
             true => spirv::serialize(&module),
-            false => llvm::export_text(&mut module).map(String::into_bytes),
+            false => export_llvm_text(&mut module).map(String::into_bytes),
         }
     }
 }

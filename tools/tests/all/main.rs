@@ -7,6 +7,7 @@ mod convolutions;
 mod dialect_docs;
 mod embedding;
 mod encoded;
+mod gathers;
 mod lit;
 mod machine;
 mod numbers;

@@ -1,10 +1,6 @@
 //! Map and row kernels on the CPU targets.
 
-use matrix_compiler::{
-    Array, Artifact,
-    ElementType::{F32, I64},
-    Reference, Target,
-};
+use matrix_compiler::{Array, Artifact, ElementType::F32, Reference, Target};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use crate::{
@@ -24,7 +20,7 @@ const TARGETS: [Target; 5] = [
 /// Functions that share one module and one process.
 const BATCH: u64 = 8;
 
-fn machine(batch: u64) -> Machine {
+pub fn machine(batch: u64) -> Machine {
     Machine::new(
         TARGETS[batch as usize % TARGETS.len()],
         batch as usize / 2,
@@ -298,56 +294,5 @@ fn extrema_of_rows_treat_nan_as_their_op_does() {
                 );
             }
         }
-    }
-}
-
-#[test]
-fn drawn_gathers_of_rows_are_right_and_checked() {
-    for batch in seeds(5) {
-        let mut rng = StdRng::seed_from_u64(batch);
-        let [groups, rows, width] = [3, 9, 70].map(|most| rng.random_range(1..=most));
-        let static_width = width.to_string();
-        let length = [&*static_width, "?"].choose(&mut rng).copied().unwrap();
-        let (table, out) = (
-            format!("tensor<11x{length}xf32>"),
-            format!("tensor<?x?x{length}xf32>"),
-        );
-        let module = format!(
-            "func.func @f(%table: {table}, %ids: tensor<?x?xi64>, %start: {out}) -> {out} {{
-               %y = linalg.generic {{indexing_maps = [affine_map<(g, r, c) -> (r, g)>, affine_map<(g, r, c) -> (g, r, c)>],
-                                    iterator_types = [\"parallel\", \"parallel\", \"parallel\"]}}
-                   ins(%ids : tensor<?x?xi64>) outs(%start : {out}) {{
-               ^bb0(%id: i64, %old: f32):
-                 %row = arith.index_cast %id : i64 to index
-                 %column = linalg.index 2 : index
-                 %found = tensor.extract %table[%row, %column] : {table}
-                 %sum = arith.addf %found, %old : f32
-                 linalg.yield %sum : f32
-               }} -> {out}
-               return %y : {out}
-             }}");
-        let (_, program) = machine(batch).load(&module).unwrap();
-        let ids = Vec::from_iter((0..rows * groups).map(|_| rng.random_range(0..11)));
-        let call = |ids: &[usize]| {
-            program.call(
-                "f",
-                &[
-                    Array::from_f64(F32, &[11, width], |i| i as f64),
-                    Array::from_i64(I64, &[rows, groups], |i| ids[i] as i64),
-                    Array::from_f64(F32, &[groups, rows, width], |i| 1000.0 * i as f64),
-                ],
-            )
-        };
-        let y = &call(&ids).unwrap()[0];
-        for i in 0..y.len() {
-            let id = ids[i / width % rows * groups + i / width / rows];
-            assert_eq!(
-                y.get_f64(i),
-                (1000 * i + id * width + i % width) as f64,
-                "{module}"
-            );
-        }
-        let error = call(&[&ids[1..], &[11]].concat()).unwrap_err().to_string();
-        assert!(error.contains("tensor.extract"), "{error}");
     }
 }

@@ -1,7 +1,7 @@
 //! The CPU targets. Each is a folder, and a line here.
 
 mod neon;
-mod power;
+pub mod power;
 mod sme;
 mod subtarget;
 mod x86;
@@ -14,12 +14,12 @@ use super::{
     plan::{Caches, Plan},
     vector::VectorUnit,
 };
-use matrix_dialects::{Pipeline, pipeline};
+use matrix_dialects::{Op, Pass, Pipeline, pipeline};
 use matrix_runtime::machine::Architecture;
 use std::fmt;
 
 /// Of one architecture's targets, the most capable comes first.
-pub static CPUS: &[&Cpu] = &[
+pub(crate) static CPUS: &[&Cpu] = &[
     &sme::ARM_SME2,
     &sme::ARM_SME,
     &neon::ARM_NEON,
@@ -28,7 +28,7 @@ pub static CPUS: &[&Cpu] = &[
 ];
 
 /// All that the passes know of a CPU target.
-pub struct Cpu {
+pub(crate) struct Cpu {
     /// What `--target` calls it.
     pub name: &'static str,
     pub architecture: &'static Architecture,
@@ -43,11 +43,38 @@ pub struct Cpu {
     pub vector_units: &'static [&'static VectorUnit],
     /// Its caches, where they aren't those that usually go with the vector unit.
     pub caches: Option<Caches>,
+    pub passes: Passes,
     pub to_llvm: ToLlvm,
 }
 
+/// What a target adds to `matrix-opt`.
+pub(crate) struct Passes {
+    /// These keep their names and options, and `--help` lists them.
+    pub main: &'static [&'static Pass],
+    pub steps: &'static [&'static Pass],
+    pub option: Option<EngineOption>,
+}
+
+impl Passes {
+    pub const NONE: Self = Self {
+        main: &[],
+        steps: &[],
+        option: None,
+    };
+}
+
+/// The option of `convert-vector-to-llvm` that chooses a target's engine.
+pub(crate) struct EngineOption {
+    pub names: [&'static str; 2],
+    /// Whether an op that is no contraction needs the module lowered to loops as well.
+    pub needs_lowering: fn(Op) -> bool,
+    /// The passes round upstream's conversion.
+    pub before: fn() -> Pipeline,
+    pub after: fn() -> Pipeline,
+}
+
 /// An engine that a contraction gets a remark for missing.
-pub struct MatrixEngine {
+pub(crate) struct MatrixEngine {
     pub name: &'static str,
     /// Parts of one table.
     pub instructions: &'static [&'static [Instruction]],
@@ -57,13 +84,13 @@ pub struct MatrixEngine {
 }
 
 /// An engine's kernel for one row times weights that are packed beforehand.
-pub struct OneRow {
+pub(crate) struct OneRow {
     pub instructions: &'static [Instruction],
     pub plan: fn(Choice, Caches) -> Plan,
 }
 
 /// A target's own part of the way to the LLVM dialect.
-pub struct ToLlvm {
+pub(crate) struct ToLlvm {
     /// The passes that run once linalg is gone, and those that run before the conversion itself.
     pub early: fn(big_endian: bool) -> Pipeline,
     pub late: fn(big_endian: bool) -> Pipeline,
@@ -71,7 +98,7 @@ pub struct ToLlvm {
     pub last: fn() -> Pipeline,
     /// For upstream's `convert-vector-to-llvm`.
     pub vector_options: &'static str,
-    pub bf16: Bf16,
+    pub bf16: fn(&Subtarget) -> Bf16,
     /// Whether one instruction gives a maximum that is NaN if an operand is.
     pub has_ieee_extrema: bool,
     /// Why it can't take an op or an intrinsic of this name, though its architecture has it.
@@ -80,7 +107,7 @@ pub struct ToLlvm {
 
 /// How LLVM is given values of `bf16`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Bf16 {
+pub(crate) enum Bf16 {
     Native,
     Integers,
     /// As integers, but passed to functions as `f16` is.
@@ -93,7 +120,7 @@ impl ToLlvm {
         late: |_| pipeline![],
         last: Pipeline::default,
         vector_options: "",
-        bf16: Bf16::Native,
+        bf16: |_| Bf16::Native,
         has_ieee_extrema: false,
         refusal: |_, _| None,
     };

@@ -154,30 +154,25 @@ impl Instruction {
             return None;
         }
         let packed = [self.lhs, self.rhs][side];
-        let flipped = !packed.holds(source);
-        let opposite = Number {
-            signed: !packed.signed,
-            ..packed
-        };
+        let flipped = packed.needs_bias_for(source)?;
         let is_corrected = match signs {
             Signs::Exact => false,
             // A wider instruction takes either sign of narrower integers as it is.
             Signs::RightCorrected => side == Side::Rhs && packed.element.bits() == 8,
             Signs::Corrected => packed.element.bits() >= 8,
         };
-        (!flipped || is_corrected && !packed.element.is_float() && opposite.holds(source))
-            .then_some(Format {
-                source,
-                packed,
-                flipped,
-                // Only a signed number stays in range with a smaller bias.
-                bits: if source.signed || !flipped {
-                    bits
-                } else {
-                    source.element.bits()
-                },
-                group: self.groups[side],
-            })
+        (!flipped || is_corrected).then_some(Format {
+            source,
+            packed,
+            flipped,
+            // Only a signed number stays in range with a smaller bias.
+            bits: if source.signed || !flipped {
+                bits
+            } else {
+                source.element.bits()
+            },
+            group: self.groups[side],
+        })
     }
 }
 

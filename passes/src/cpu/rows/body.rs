@@ -1,15 +1,17 @@
 //! Emits a linalg body on whichever of its values are vectors. The rest stay scalars.
 
 use crate::{memory::LoopNest, structured::Structured};
-use matrix_dialects::{Builder, Value, attr, linalg};
+use matrix_dialects::{Builder, Op, Value, attr, memref};
 use std::collections::HashMap;
 
-/// `elements` has a value for each argument that the body uses, and `index` gives that of a loop.
+/// `elements` has a value for each argument that the body uses, `index` gives that of a loop,
+/// and `gather` that of a load at some indices.
 pub fn apply<'c>(
     b: Builder<'c>,
     nest: &LoopNest<'c>,
     elements: Vec<Option<Value<'c>>>,
     index: impl Fn(usize) -> Value<'c>,
+    gather: impl Fn(Op<'c>, &[Value<'c>]) -> Value<'c>,
 ) -> Vec<Value<'c>> {
     let arguments = nest.body.arguments().into_iter().zip(elements);
     let mut values: HashMap<_, _> = arguments
@@ -19,12 +21,8 @@ pub fn apply<'c>(
         .filter(|it| !it.reduced_loops().is_empty() && it.multiply_add().is_some());
     let fusable = sum.and_then(|it| Some([it.combiner()?, it.term()?.definition()?]));
     for op in nest.computation() {
-        if let Some(i) = op
-            .attribute(attr::DIM)
-            .and_then(|it| it.integer())
-            .filter(|_| op.is(linalg::INDEX))
-        {
-            values.insert(op.result(), index(i as usize));
+        if let Some(i) = op.counted_loop() {
+            values.insert(op.result(), index(i));
             continue;
         }
         let operands = Vec::from_iter(
@@ -32,6 +30,10 @@ pub fn apply<'c>(
                 .into_iter()
                 .map(|it| *values.get(&it).unwrap_or(&it)),
         );
+        if op.is(memref::LOAD) {
+            values.insert(op.result(), gather(op, &operands[1..]));
+            continue;
+        }
         let shape = operands.iter().map(|it| it.ty()).find(|it| it.is_vector());
         let operands = Vec::from_iter(
             operands

@@ -72,7 +72,7 @@ impl<'c> Group<'c> {
     fn take(&mut self, mut member: Member<'c>) -> Option<()> {
         let may_overlap = |new: &Touch<'c>, old: &Touch<'c>| {
             (new.writes || old.writes)
-                && new.buffer != old.buffer
+                && (new.buffer != old.buffer || new.gather.or(old.gather).is_some())
                 && ALIASING.overlap(new.buffer, old.buffer) == Overlap::Possible
         };
         if member

@@ -50,7 +50,7 @@ struct Kernel<'a, 'c> {
     rows: Vec<usize>,
     sweeps: Vec<Sweep>,
     sizes: Vec<Index<'c>>,
-    /// For each member and each of its touches, with a stride for each axis.
+    /// For each member and each of its touches, with strides as a [`Place`] has them.
     views: Vec<Vec<View<'c>>>,
     private: HashMap<Value<'c>, Private<'c>>,
     scratch_bytes: Index<'c>,
@@ -101,6 +101,9 @@ impl<'c> Kernel<'_, 'c> {
                 let mut strides = vec![b.index(0); self.group.axis_count];
                 for (axis, &stride) in member.axes.iter().zip(&by_loop.strides) {
                     axis.iter().for_each(|&it| strides[it] = stride);
+                }
+                if touch.gather.is_some() {
+                    strides.extend(View::of(b, touch.access.memref).strides);
                 }
                 View { strides, ..by_loop }
             };

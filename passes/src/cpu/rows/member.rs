@@ -1,11 +1,12 @@
 //! One op of a kernel, and which elements of which buffers its loops reach.
 
+use super::gather::can_be_checked_beforehand;
 use crate::{
     cpu::writeback::works_on_idle_lanes,
     element::element_type,
     memory::{Access, Aliasing, LoopNest, Operand, reassociation, underlying_buffer},
 };
-use matrix_dialects::{Builder, Op, Point, Value, arith, linalg, memref};
+use matrix_dialects::{Builder, LinearForm, Op, Point, Value, arith, cf, linalg, memref};
 use std::collections::HashMap;
 
 pub const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
@@ -24,7 +25,10 @@ pub enum Along {
 
 #[derive(Clone)]
 pub struct Touch<'c> {
+    /// The gathers are numbered after the operands.
     pub operand: usize,
+    /// The body's load, if that reaches the elements. The access then only gives the memref's first.
+    pub gather: Option<Op<'c>>,
     pub access: Access<'c>,
     pub buffer: Value<'c>,
     pub dimensions: Vec<Along>,
@@ -34,7 +38,7 @@ pub struct Touch<'c> {
 #[derive(Clone)]
 pub struct Member<'c> {
     pub nest: LoopNest<'c>,
-    /// The outputs, and the inputs that the body uses.
+    /// The outputs, the inputs that the body uses, and its gathers.
     pub touches: Vec<Touch<'c>>,
     /// The fill just before it, and the value that this gives its output.
     pub start: Option<(Op<'c>, Value<'c>)>,
@@ -56,17 +60,19 @@ impl Touch<'_> {
 }
 
 impl<'c> Member<'c> {
-    /// `None` for an op that needs plain loops: its body may fail or read memory, or its results overlap.
+    /// `None` for an op that needs plain loops: its body may trap or write memory, or its results overlap.
     pub fn of(op: Op<'c>) -> Option<Self> {
         let nest = LoopNest::of(op).filter(|_| op.results().is_empty())?;
         let is_number = |value: &Value| {
             !value.ty().is_shaped() && element_type(value.ty()).is_some_and(|it| it.bits() != 4)
         };
-        let is_simple = |op: &Op| {
+        let is_simple = |op: &Op<'c>| {
             let is_safe = op.is_elementwise()
                 && (works_on_idle_lanes(*op, false) || divides_by_constant(*op));
-            (is_safe || op.is(arith::CONSTANT) || op.is(linalg::INDEX))
-                && op.operands().iter().chain(&op.results()).all(is_number)
+            let is_plain = (is_safe || op.is(arith::CONSTANT) || op.is(linalg::INDEX))
+                && op.operands().iter().all(is_number);
+            (is_plain || can_be_checked_beforehand(&nest, *op, ALIASING))
+                && op.results().iter().all(is_number)
         };
         let arguments = nest.body.arguments();
         if !arguments.iter().all(is_number)
@@ -93,6 +99,7 @@ impl<'c> Member<'c> {
                 let (buffer, dimensions) = footprint(access, &member.axes);
                 member.touches.push(Touch {
                     operand,
+                    gather: None,
                     access: access.clone(),
                     buffer,
                     dimensions,
@@ -100,7 +107,30 @@ impl<'c> Member<'c> {
                 });
             }
         }
+        for (operand, load) in (arguments.len()..).zip(op.find_all(memref::LOAD)) {
+            let (memref, buffer) = (load.operand(0), underlying_buffer(load.operand(0)));
+            let first = LinearForm {
+                coefficients: vec![0; member.nest.loops],
+                constant: 0,
+            };
+            member.touches.push(Touch {
+                operand,
+                gather: Some(load),
+                access: Access {
+                    memref,
+                    subscripts: vec![first; memref.ty().rank()],
+                },
+                buffer,
+                dimensions: vec![Along::Other; buffer.ty().rank()],
+                writes: false,
+            });
+        }
         member.has_separate_results().then_some(member)
+    }
+
+    pub fn can_fail(&self) -> bool {
+        let mut ops = self.nest.computation().into_iter();
+        ops.any(|it| it.is_any(&[memref::LOAD, memref::DIM, cf::ASSERT]))
     }
 
     fn has_separate_results(&self) -> bool {
@@ -230,7 +260,7 @@ pub fn is_sliding_window(op: Op) -> bool {
     Member::of(op).is_some_and(|member| {
         let parallel = member.parallel_axes();
         let slides = |touch: &Touch| {
-            let mixes = |subscript: &matrix_dialects::LinearForm| {
+            let mixes = |subscript: &LinearForm| {
                 subscript
                     .inputs()
                     .filter(|&i| member.axes[i].is_some())
@@ -298,7 +328,7 @@ pub fn absorb_fills<'c>(b: Builder<'c>, ops: &[Op<'c>], members: &mut HashMap<Op
 
 /// The buffer that an access shows, and how the access goes along each of its dimensions.
 fn footprint<'c>(access: &Access<'c>, axes: &[Option<usize>]) -> (Value<'c>, Vec<Along>) {
-    let along = |subscript: &matrix_dialects::LinearForm| {
+    let along = |subscript: &LinearForm| {
         let is_alone = |&i: &usize| {
             access
                 .subscripts

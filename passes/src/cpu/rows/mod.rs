@@ -11,6 +11,7 @@
 
 mod body;
 mod extremum;
+mod gather;
 mod group;
 mod kernel;
 mod member;
@@ -38,6 +39,10 @@ pub struct Settings {
     pub printer: PlanPrinter,
 }
 
+fn is_large(member: &Member) -> bool {
+    member.points().is_none_or(|points| points >= FEWEST_POINTS)
+}
+
 pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {
     for function in module
         .find_all(func::FUNC)
@@ -45,19 +50,20 @@ pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {
         .filter(|&it| kernel::can_be_called_from(it))
     {
         let ops = function.walk();
-        let mut members =
-            HashMap::from_iter(ops.iter().filter_map(|&op| Some((op, Member::of(op)?))));
+        let member = |op| Member::of(op).filter(|it| is_large(it) || !it.can_fail());
+        let mut members = HashMap::from_iter(ops.iter().filter_map(|&op| Some((op, member(op)?))));
+        for op in &ops {
+            if let Some(member) = members.get(op).filter(|it| it.can_fail()) {
+                gather::check_beforehand(b, &member.nest, settings.checks);
+            }
+        }
         member::absorb_fills(b, &ops, &mut members);
         for op in ops {
             let Some(first) = members.remove(&op) else {
                 continue;
             };
             let group = Group::starting_with(first, &mut members);
-            if group
-                .members
-                .iter()
-                .any(|it| it.points().is_none_or(|points| points >= FEWEST_POINTS))
-            {
+            if group.members.iter().any(is_large) {
                 kernel::emit(b, &group, settings);
             }
         }

@@ -14,7 +14,7 @@ use crate::{
     },
     structured::Structured,
 };
-use matrix_dialects::{Op, Subscript, Value, arith, attr, linalg};
+use matrix_dialects::{Op, Subscript, Value, arith, linalg};
 use matrix_runtime::ElementType::{I4, I8};
 use num_integer::gcd;
 use std::{collections::HashSet, rc::Rc};
@@ -58,7 +58,7 @@ impl<'c> Leaf<'c> {
         let sizes = Vec::from_iter((0..product.extents.len()).map(|i| product.size(i)));
         let width = element_bytes(value.ty()) as usize;
         if let Some(index) = value.defined_by(linalg::INDEX) {
-            let index = Subscript::Loop(index.attribute(attr::DIM)?.integer()? as usize);
+            let index = Subscript::Loop(index.counted_loop()?);
             return Some(Self {
                 value,
                 offsets: Offsets::of(&index, &sizes)?,

@@ -25,7 +25,7 @@ use crate::{
     structured::{Structured, extents_of, generic},
 };
 use factor::{ConstantFactor, Encoding, slice};
-use matrix_dialects::{Builder, Op, Subscript, Type, arith, attr, linalg, tensor};
+use matrix_dialects::{Builder, Op, Subscript, Type, arith, tensor};
 use memo::Memo;
 use std::collections::{HashMap, HashSet};
 
@@ -136,14 +136,7 @@ fn rebuild<'c>(
         let mut renames = HashMap::from_iter(arguments.into_iter().zip(elements[1..].to_vec()));
         let stored = b.resize(elements[0], encoding.replaced.ty(), encoding.number.signed);
         renames.insert(encoding.replaced, stored);
-        for op in ops {
-            match op.attribute(attr::DIM).and_then(|it| it.integer()) {
-                Some(i) if op.is(linalg::INDEX) => {
-                    renames.insert(op.result(), index(b, &point[i as usize]).value());
-                }
-                _ => _ = b.clone_op(op, &mut renames),
-            }
-        }
+        b.clone_body(ops, &mut renames, |i| index(b, &point[i]).value());
         vec![renames[&product.body.yielded()[0]]]
     }))
 }

@@ -11,7 +11,7 @@ use crate::{
     vulkan::kernel::{Kernel, digits},
 };
 use matrix_dialects::{
-    Builder, Condition, Failed, Index, Op, Point, Subscript, Value, arith, attr, linalg, memref,
+    Builder, Condition, Failed, Index, Op, Point, Subscript, Value, arith, linalg, memref,
 };
 use std::{cell::Cell, collections::HashMap};
 
@@ -167,12 +167,9 @@ impl<'c> Decoder<'c> {
             let mut renames: HashMap<_, _> =
                 body.arguments().into_iter().zip(inputs.clone()).collect();
             let result = k.inline_source_ops(|| {
-                for op in self.map.computation() {
-                    match op.attribute(attr::DIM).and_then(|it| it.integer()) {
-                        Some(i) => _ = renames.insert(op.result(), point[i as usize].to_int(64)),
-                        None => _ = b.clone_op(op, &mut renames),
-                    }
-                }
+                b.clone_body(self.map.computation(), &mut renames, |i| {
+                    point[i].to_int(64)
+                });
                 vec![renames[&body.yielded()[0]]]
             });
             result.map(|it| it[0]).unwrap_or_else(|failed| {

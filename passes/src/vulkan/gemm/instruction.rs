@@ -126,10 +126,7 @@ impl Instruction {
 fn needs_flip(factor: Number, component: Component) -> Option<bool> {
     let element = component.element();
     let signed = component.is_signed() || element.is_float();
-    match (Number { element, signed }).holds(factor) {
-        true => Some(false),
-        false => (element == factor.element).then_some(true),
-    }
+    Number { element, signed }.needs_bias_for(factor)
 }
 
 /// Whether a fragment's rows and columns are whole pairs of words, which is how slabs hold them.

@@ -1,6 +1,7 @@
 //! Computes with the types that SPIR-V lacks in wider ones: `bf16` in `f32`, and an integer of odd
 //! width sign-extended. Each result is rounded or wrapped as its own type would have it.
 
+use crate::bf16;
 use matrix_dialects::{Builder, Failed, Op, OpName, Type, Value, arith, math};
 
 const UNSIGNED_OPS: &[OpName] = &[
@@ -67,13 +68,17 @@ fn widen<'c>(b: Builder<'c>, op: Op<'c>, types: &[Type<'c>]) -> Value<'c> {
             };
         }
         arith::BITCAST => return reinterpret(b, operands[0], types[0], ty),
+        arith::TRUNCF if ty.is_bf16() => operands[0],
+        arith::SITOFP | arith::UITOFP if ty.is_bf16() => {
+            return bf16::round_integer(b, operands[0], !unsigned);
+        }
         arith::EXTF | arith::TRUNCF | arith::EXTSI | arith::EXTUI | arith::TRUNCI => {
             b.resize(operands[0], wide, !unsigned)
         }
         _ => (b.op(name).operands(&operands).attributes(&op.attributes())).value(wide),
     };
     match ty.bits().zip(wide.bits()) {
-        _ if ty.is_bf16() => round_to_bf16(b, result),
+        _ if ty.is_bf16() => bf16::round(b, result),
         Some((bits, room)) if bits < room => {
             let spare = b.int(wide, (room - bits).into());
             b.binary(arith::SHRSI, b.binary(arith::SHLI, result, spare), spare)
@@ -83,27 +88,11 @@ fn widen<'c>(b: Builder<'c>, op: Op<'c>, types: &[Type<'c>]) -> Value<'c> {
 }
 
 fn reinterpret<'c>(b: Builder<'c>, value: Value<'c>, from: Type<'c>, to: Type<'c>) -> Value<'c> {
-    let (word, half) = (b.int_type(32), b.int_type(16));
-    let bitcast = |value, ty| b.cast(arith::BITCAST, value, ty);
     if from == to {
         value
     } else if from.is_bf16() {
-        let upper = b.binary(arith::SHRUI, bitcast(value, word), b.int(word, 16));
-        bitcast(b.resize(upper, half, false), to)
+        b.cast(arith::BITCAST, bf16::to_bits(b, value), to)
     } else {
-        let lower = b.resize(bitcast(value, half), word, false);
-        bitcast(b.binary(arith::SHLI, lower, b.int(word, 16)), b.f32_type())
+        bf16::from_bits(b, b.cast(arith::BITCAST, value, b.int_type(16)))
     }
-}
-
-/// Rounds an `f32` to the nearest `bf16`, and ties to even.
-fn round_to_bf16<'c>(b: Builder<'c>, value: Value<'c>) -> Value<'c> {
-    let word = b.int_type(32);
-    let with = |op, bits, number| b.binary(op, bits, b.int(word, number));
-    let bits = b.cast(arith::BITCAST, value, word);
-    let is_odd = with(arith::ANDI, with(arith::SHRUI, bits, 16), 1);
-    let rounded = b.add(with(arith::ADDI, bits, 0x7fff), is_odd);
-    let is_nan = math::isnan(b, value).value(b.int_type(1));
-    let bits = b.select(is_nan, with(arith::ORI, bits, 0x40_0000), rounded);
-    b.cast(arith::BITCAST, with(arith::ANDI, bits, !0xffff), value.ty())
 }

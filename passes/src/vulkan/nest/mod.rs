@@ -166,19 +166,14 @@ impl<'c> Nest<'c> {
             renames.insert(input, element);
         }
         k.inline_source_ops(|| {
-            for op in nest
-                .body
-                .ops()
-                .into_iter()
-                .filter(|op| !op.is(linalg::YIELD))
-            {
-                match op.attribute(attr::DIM).and_then(|it| it.integer()) {
-                    Some(i) if op.is(linalg::INDEX) => {
-                        renames.insert(op.result(), point[i as usize].to_int(64));
-                    }
-                    _ => _ = b.clone_op(op, &mut renames),
-                }
-            }
+            b.clone_body(
+                nest.body
+                    .ops()
+                    .into_iter()
+                    .filter(|op| !op.is(linalg::YIELD)),
+                &mut renames,
+                |i| point[i].to_int(64),
+            );
             let renamed = |value| *renames.get(&value).unwrap_or(&value);
             nest.body.yielded().into_iter().map(renamed).collect()
         })

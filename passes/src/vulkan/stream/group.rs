@@ -9,9 +9,7 @@ use crate::{
     structured::Structured,
     vulkan::kernel::is_scalar,
 };
-use matrix_dialects::{
-    Builder, Index, Op, Point, Subscript, Type, Value, attr, cf, linalg, memref,
-};
+use matrix_dialects::{Builder, Index, Op, Point, Subscript, Type, Value, cf, memref};
 use std::{cell::RefCell, collections::HashMap};
 
 pub const ALIASING: Aliasing = Aliasing::Distinct;
@@ -303,8 +301,8 @@ impl<'a, 'c> Group<'a, 'c> {
             let inputs = used.into_iter().map(|it| (it, self.node(&mut nodes, it)));
             let inputs: Vec<_> = inputs.collect();
             for result in inner.results() {
-                let node = match inner.attribute(attr::DIM).and_then(|it| it.integer()) {
-                    Some(i) if inner.is(linalg::INDEX) => Node::Index(point[i as usize].clone()),
+                let node = match inner.counted_loop() {
+                    Some(i) => Node::Index(point[i].clone()),
                     _ => Node::Result(result, inputs.clone()),
                 };
                 nodes.insert(result, self.push(node));

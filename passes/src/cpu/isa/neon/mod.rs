@@ -2,7 +2,7 @@
 
 mod mmla;
 
-use super::{Cpu, ToLlvm};
+use super::{Bf16, Cpu, Passes, ToLlvm};
 use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::cpu::{
     plan::instruction::{Instruction, numbers::*},
@@ -20,9 +20,15 @@ pub static ARM_NEON: Cpu = Cpu {
     matrix_engine: None,
     vector_units: &[&NEON],
     caches: None,
+    passes: Passes::NONE,
     to_llvm: ToLlvm {
         vector_options: "enable-arm-sve",
         has_ieee_extrema: true,
+        // Without the feature, LLVM 22 breaks a tie in eight lanes by a bit of the first operand.
+        bf16: |it| match it.has("bf16") {
+            true => Bf16::Native,
+            false => Bf16::IntegersPassedAsF16,
+        },
         refusal: |_, name| {
             let is_sme = name.starts_with("arm_sme.") || name.starts_with("llvm.aarch64.sme.");
             is_sme.then(|| format!("'{name}' needs the target arm-sme"))

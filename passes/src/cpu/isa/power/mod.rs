@@ -1,10 +1,11 @@
 //! Power10: rank-k updates of eight 4×4 accumulators.
 
+pub mod dialect;
 mod ger;
 mod signs;
 mod tile;
 
-use super::{Bf16, Cpu, MatrixEngine, ToLlvm};
+use super::{Bf16, Cpu, EngineOption, MatrixEngine, Passes, ToLlvm};
 use crate::cpu::plan::instruction::Spelling;
 use crate::cpu::plan::instruction::Spelling::Intrinsic;
 use crate::{
@@ -14,12 +15,14 @@ use crate::{
         vector::{Extrema, Outer, VectorUnit, as_elements},
     },
     option,
-    ppc_mma::{EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS},
+};
+use dialect::{
+    CARRY_IN_VECTORS, EXPORT, IMPORT, KEEP_CONVERSIONS_IN_VECTORS, LEGALIZE, WRAP_ARRAYS,
 };
 use matrix_dialects::{Builder, Value, pipeline, ppc_mma};
 use matrix_runtime::{ElementType as Sum, machine::POWER};
 
-pub static PPC_MMA: Cpu = Cpu {
+pub(super) static PPC_MMA: Cpu = Cpu {
     name: "ppc-mma",
     architecture: &POWER,
     required: &["mma"],
@@ -34,6 +37,21 @@ pub static PPC_MMA: Cpu = Cpu {
     }),
     vector_units: &[&VSX],
     caches: None,
+    passes: Passes {
+        main: &[&EXPORT, &IMPORT],
+        steps: &[
+            &CARRY_IN_VECTORS,
+            &KEEP_CONVERSIONS_IN_VECTORS,
+            &LEGALIZE,
+            &WRAP_ARRAYS,
+        ],
+        option: Some(EngineOption {
+            names: ["ppc-mma", "enable-ppc-mma"],
+            needs_lowering: |_| false,
+            before: || pipeline![],
+            after: || pipeline![&CARRY_IN_VECTORS],
+        }),
+    },
     to_llvm: ToLlvm {
         early: |big_endian| {
             pipeline![
@@ -44,7 +62,7 @@ pub static PPC_MMA: Cpu = Cpu {
         },
         late: |big_endian| EXPORT.with(option::BIG_ENDIAN, big_endian).into(),
         last: || pipeline![&WRAP_ARRAYS],
-        bf16: Bf16::Integers,
+        bf16: |_| Bf16::Integers,
         ..ToLlvm::PLAIN
     },
 };

@@ -7,7 +7,7 @@ mod table;
 mod tile;
 mod za;
 
-use super::{Cpu, MatrixEngine, OneRow, ToLlvm, neon::NEON};
+use super::{Cpu, EngineOption, MatrixEngine, OneRow, Passes, ToLlvm, neon::NEON};
 use crate::cpu::plan::instruction::Spelling;
 use crate::{
     cpu::{
@@ -16,7 +16,7 @@ use crate::{
     },
     exports::FINISH_WRAPPERS,
     option,
-    sme::{ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
+    sme::{self, ASSIGN_STATE, IMPORT, INSERT_ZA, LOWER_TILES},
 };
 use matrix_dialects::{arm_sme, pipeline};
 use matrix_runtime::{ElementType as Sum, machine::AARCH64};
@@ -47,6 +47,16 @@ pub static ARM_SME: Cpu = Cpu {
             plan: |choice, caches| row::plan(&Row(Sme { has_groups: false }), choice, caches),
         }),
     }),
+    passes: Passes {
+        main: &[&sme::UPGRADE_ATTRIBUTES],
+        steps: sme::STEPS,
+        option: Some(EngineOption {
+            names: ["arm-sme", "enable-arm-sme"],
+            needs_lowering: sme::has_scalable_rows,
+            before: || pipeline![&FINISH_WRAPPERS, &INSERT_ZA, &ASSIGN_STATE, &LOWER_TILES],
+            after: || pipeline![],
+        }),
+    },
     ..SME2
 };
 
@@ -81,6 +91,7 @@ const SME2: Cpu = Cpu {
     }),
     vector_units: &[&NEON],
     caches: Some(CACHES),
+    passes: Passes::NONE,
     to_llvm: ToLlvm {
         early: |_| {
             pipeline![

@@ -5,7 +5,7 @@ mod model;
 
 pub use model::MODEL_X86;
 
-use super::{Bf16, Cpu, ToLlvm};
+use super::{Bf16, Cpu, Passes, ToLlvm};
 use crate::contraction::Number;
 use crate::cpu::plan::instruction::Spelling;
 use crate::cpu::plan::instruction::Spelling::Intrinsic;
@@ -26,9 +26,13 @@ pub static X86: Cpu = Cpu {
     matrix_engine: None,
     vector_units: &[&AVX512, &AVX2, &SSE],
     caches: None,
+    passes: Passes {
+        steps: &[&MODEL_X86],
+        ..Passes::NONE
+    },
     to_llvm: ToLlvm {
         vector_options: "enable-x86vector",
-        bf16: Bf16::IntegersPassedAsF16,
+        bf16: |_| Bf16::IntegersPassedAsF16,
         ..ToLlvm::PLAIN
     },
 };

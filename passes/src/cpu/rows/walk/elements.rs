@@ -24,7 +24,10 @@ impl<'c> Walk<'_, 'c> {
                 .iter()
                 .any(|it| it.outputs().any(|it| it.buffer == buffer))
         };
-        for (i, touch, place) in self.accesses().filter(|(_, it, _)| !is_written(it.buffer)) {
+        for (i, touch, place) in self
+            .accesses()
+            .filter(|(_, it, _)| it.gather.is_none() && !is_written(it.buffer))
+        {
             let is_fixed = |axes: &[usize]| axes.iter().all(|&it| place.strides[it].is(0));
             // Only a whole dimension is known to have an element when the reduction has no terms.
             let exists = sweep.after.contains(&i)
@@ -94,10 +97,8 @@ impl<'c> Walk<'_, 'c> {
             .enumerate()
             .map(element)
             .collect();
-        body::apply(b, nest, elements, |index| {
-            let first = member.axes[index]
-                .map_or(b.index(0), |it| self.first[it] + points.first[it])
-                .value();
+        let index = |index| {
+            let first = self.counter(i, index, points).value();
             match member.axes[index] == self.along && points.lanes != Lanes::Scalar {
                 true => {
                     let ty = points.lanes.of(b.index_type());
@@ -105,7 +106,16 @@ impl<'c> Walk<'_, 'c> {
                 }
                 false => first,
             }
+        };
+        body::apply(b, nest, elements, index, |load, indices| {
+            self.gather(i, load, indices, points)
         })
+    }
+
+    /// What one of a member's loops counts at the first point.
+    pub(super) fn counter(&self, i: usize, index: usize, points: &Points<'c>) -> Index<'c> {
+        let axis = self.members[i].axes[index];
+        axis.map_or(self.b.index(0), |it| self.first[it] + points.first[it])
     }
 
     /// The first point's address, and the stride from lane to lane.

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod elements;
+mod gathers;
 mod terms;
 mod vectors;
 
@@ -21,7 +22,8 @@ use crate::cpu::{
 use matrix_dialects::{Builder, Index, Value};
 use std::{collections::HashMap, ops::Range};
 
-/// An operand's first element in the sweep, and its stride along each axis.
+/// An operand's first element in the sweep, and its stride along each axis. For a gather, the
+/// strides of its memref follow.
 #[derive(Clone)]
 pub struct Place<'c> {
     pub origin: Pointer<'c>,

@@ -5,7 +5,7 @@ use crate::{
     cpu::{lanes::Lanes, vector::VectorUnit, writeback::works_on_idle_lanes},
     element::element_bytes,
 };
-use matrix_dialects::{arith, linalg};
+use matrix_dialects::{arith, linalg, memref};
 use std::ops::Range;
 
 /// A trip takes up to this many vectors, and fewer as its ops near the second number.
@@ -28,12 +28,16 @@ impl<'c> Walk<'_, 'c> {
                 .is_some_and(|it| !streams || it.is_scalable());
             (can_reduce || !sweep.reduced.contains(&axis))
                 && strided(axis).all(|(_, it, _)| !it.writes && !streams)
+                && !(streams && self.scatters_lanes(axis))
         };
         let is_short = |axis: usize| self.sizes[axis].known().is_some_and(|it| it < 4);
         let axes = sweep.reduced.iter().chain(&sweep.parallel).rev().copied();
-        let along = axes
-            .filter(is_possible)
-            .min_by_key(|&it| (is_short(it), strided(it).count()));
+        let along = axes.filter(is_possible).min_by_key(|&it| {
+            (
+                is_short(it),
+                strided(it).count() + usize::from(self.scatters_lanes(it)),
+            )
+        });
 
         let touches = self.members[sweep.members()]
             .iter()
@@ -44,7 +48,7 @@ impl<'c> Walk<'_, 'c> {
         // LLVM lacks too much for other scalable vectors in streaming mode.
         let can_stream = ops
             .iter()
-            .all(|&it| it.dialect() == "linalg" || works_on_idle_lanes(it, true))
+            .all(|&it| it.is_any(&[linalg::INDEX, memref::LOAD]) || works_on_idle_lanes(it, true))
             && !types.iter().any(|it| it.is_bf16());
         let Some(along) = along.filter(|_| !streams || can_stream) else {
             return;

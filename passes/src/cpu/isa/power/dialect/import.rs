@@ -1,10 +1,11 @@
 //! From calls of LLVM's intrinsics to `ppc_mma` ops.
 
-use super::{Endian, erase_unused_casts, from_intrinsic, intrinsic_type, to_intrinsic};
+use super::{Endian, erase_unused_casts, from_intrinsic, intrinsic_type, slot_type, to_intrinsic};
 use crate::option;
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Type, Value, attr, llvm,
-    ppc_mma::{Mask, OPS, OpInfo},
+    op_info::Mask,
+    ppc_mma::{OPS, OpInfo},
 };
 
 pub static IMPORT: Pass = Pass {
@@ -61,9 +62,13 @@ fn raise<'c>(b: Builder<'c>, call: Op<'c>, info: &OpInfo, endian: Endian) -> Res
     endian.swap_operands(info.name, &mut operands);
     let operands = info.operands.iter().zip(operands);
     let operands: Vec<_> = operands
-        .map(|(&slot, value)| from_intrinsic(b, slot, value, slot.ty(b)))
+        .map(|(&slot, value)| from_intrinsic(b, slot, value, slot_type(b, slot)))
         .collect();
-    let types: Vec<_> = info.results.iter().map(|slot| slot.ty(b)).collect();
+    let types: Vec<_> = info
+        .results
+        .iter()
+        .map(|&slot| slot_type(b, slot))
+        .collect();
     let mut op = b.op(info.name).operands(&operands).results(&types);
     for (mask, &value) in info.masks.iter().zip(&masks) {
         let bits = endian.swap_mask(mask, constant_mask(call, mask, value)?);

@@ -1,11 +1,5 @@
 //! What each architecture adds to the LLVM layer.
 
-mod arm;
-mod divisions;
-mod power;
-pub(super) mod protection;
-mod x86;
-
 use super::{
     OptLevel,
     module::{Function, LlvmModule},
@@ -13,18 +7,10 @@ use super::{
 use matrix_dialects::{Op, Pipeline};
 use matrix_passes::Subtarget;
 use matrix_runtime::machine::Architecture;
-use std::ffi::CStr;
+use std::{ffi::CStr, fmt::Debug};
 
-/// Their passes run in this order.
-pub(super) static ALL: &[&dyn Isa] = &[&arm::Arm, &power::Power, &x86::X86];
-
-pub(super) fn of(target: &Subtarget) -> &'static dyn Isa {
-    let found = ALL.iter().find(|isa| target.is_for(isa.architecture()));
-    *found.expect("every architecture is in the list")
-}
-
-/// One architecture's steps. A translation has no target, so it takes those of every architecture.
-pub(super) trait Isa: Sync {
+/// One architecture's steps.
+pub(crate) trait Isa: Debug + Sync {
     fn architecture(&self) -> &'static Architecture;
 
     /// Makes LLVM IR fit for upstream's importer.

@@ -3,14 +3,15 @@
 mod priming;
 mod workarounds;
 
-use super::{Isa, divisions::hide_divisions_from_loops};
-use crate::llvm::{OptLevel, c_string, module::LlvmModule};
+use super::divisions::hide_divisions_from_loops;
+use crate::llvm::{OptLevel, c_string, isa::Isa, module::LlvmModule};
 use llvm_sys::core::*;
 use matrix_dialects::{Op, Pipeline, pipeline};
-use matrix_passes::{Subtarget, ppc_mma};
+use matrix_passes::{Subtarget, isa::power::dialect};
 use matrix_runtime::machine::{Architecture, POWER};
 use std::ffi::CStr;
 
+#[derive(Debug)]
 pub(super) struct Power;
 
 impl Isa for Power {
@@ -23,14 +24,14 @@ impl Isa for Power {
     }
 
     fn import_passes(&self) -> Pipeline {
-        pipeline![&ppc_mma::IMPORT]
+        pipeline![&dialect::IMPORT]
     }
 
     fn export_passes(&self, module: Op) -> Pipeline {
         let has_mma = module.walk().iter().any(|op| op.dialect() == "ppc_mma");
         // A branch that carries an accumulator can become LLVM's only once that is a vector.
         has_mma
-            .then(|| pipeline![&ppc_mma::EXPORT, "convert-cf-to-llvm"])
+            .then(|| pipeline![&dialect::EXPORT, "convert-cf-to-llvm"])
             .into()
     }
 
@@ -67,7 +68,7 @@ fn rename_intrinsics(module: &LlvmModule) {
         .filter(|function| !function.is_definition())
     {
         let name = function.name();
-        let Some((_, new)) = ppc_mma::RENAMED_INTRINSICS
+        let Some((_, new)) = dialect::RENAMED_INTRINSICS
             .iter()
             .find(|(old, _)| *old == name)
         else {

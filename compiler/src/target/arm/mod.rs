@@ -3,12 +3,17 @@
 mod slices;
 mod support;
 
-use super::{Isa, divisions::hide_divisions_from_loops, protection};
-use crate::llvm::module::{Function, LlvmModule};
+use super::divisions::hide_divisions_from_loops;
+use crate::llvm::{
+    isa::Isa,
+    module::{Function, LlvmModule},
+    protection,
+};
 use matrix_dialects::{Op, Pipeline, pipeline};
 use matrix_passes::{FINISH_WRAPPERS, Subtarget, sme};
 use matrix_runtime::machine::{AARCH64, Architecture};
 
+#[derive(Debug)]
 pub(super) struct Arm;
 
 impl Isa for Arm {

@@ -1,4 +1,4 @@
-// The Power10 matrix-multiply assist. build.rs derives the C++ classes and `ppc_mma::OPS` from this file.
+// The Power10 matrix-multiply assist. The build script derives the C++ classes and `ppc_mma::OPS` from this file.
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"

@@ -1,7 +1,7 @@
 //! Upstream's conversions know only LLVM's types for accumulators and pairs, so those carry them
 //! through loops and branches.
 
-use super::{CAST, Register, convert_register, erase_unused_casts};
+use super::{CAST, Register, convert_register, erase_unused_casts, slot_type};
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Point, Type, Value, arith,
     ppc_mma::{OpInfo, Slot},
@@ -23,12 +23,15 @@ fn carry<'c>(b: Builder<'c>, root: Op<'c>, _: &Options) -> Result<(), Failed> {
         let info = OpInfo::named(op.name()).expect("the op is of the dialect");
         b.move_before(op);
         for (index, slot) in info.operands.iter().enumerate().filter(is_register) {
-            op.set_operand(index, convert_register(b, op.operand(index), slot.ty(b)));
+            op.set_operand(
+                index,
+                convert_register(b, op.operand(index), slot_type(b, *slot)),
+            );
         }
         b.move_to(Point::after(op));
         if let Some((_, slot)) = info.results.iter().enumerate().find(is_register) {
             let (result, vector) = (op.result(), op.result().ty());
-            result.retype(slot.ty(b), || b.cast(CAST, result, vector));
+            result.retype(slot_type(b, *slot), || b.cast(CAST, result, vector));
         }
     }
     erase_unused_casts(b, root);

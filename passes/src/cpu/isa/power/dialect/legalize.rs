@@ -1,7 +1,7 @@
 //! Imported IR holds accumulators and pairs in vectors of bits. LLVM compiles few operations on
 //! those rightly, so each is spelled with `ppc_mma` ops here, or refused.
 
-use super::{CAST, Register, bitcast, carry::NOT_IN_SIGNATURES, convert_register};
+use super::{CAST, Register, bitcast, carry::NOT_IN_SIGNATURES, convert_register, slot_type};
 use matrix_dialects::{
     Builder, Failed, Op, Options, Pass, PassBody, Value, arith, attr, llvm, ppc_mma::Slot, ub,
     vector,
@@ -102,7 +102,7 @@ impl<'c> Register<'c> {
             address,
             &[],
             b.i32_array_attr(&[row as i32]),
-            Slot::Row.ty(b).to_attribute(),
+            slot_type(b, Slot::Row).to_attribute(),
         )
         .value(address.ty())
     }
@@ -112,7 +112,7 @@ impl<'c> Register<'c> {
         let row = |row| {
             let load = llvm::load(b, self.row_address(address, row));
             load.attribute(attr::ALIGNMENT, b.i64_attr(1))
-                .value(Slot::Row.ty(b))
+                .value(slot_type(b, Slot::Row))
         };
         self.assemble(&(0..self.rows).map(row).collect::<Vec<_>>())
     }

@@ -1,8 +1,23 @@
-//! The machines that code is compiled for.
+//! The machines that code is compiled for. Each architecture's steps inside LLVM are a module here.
+
+mod arm;
+mod divisions;
+mod power;
+mod x86;
 
 use std::{fmt, str::FromStr};
 
-use crate::Error;
+use matrix_dialects::Failed;
+use matrix_passes::{Choices, Subtarget};
+
+use crate::{
+    Error,
+    llvm::{self, Machine, isa::Isa},
+    melior::{Context, ir::Module},
+};
+
+/// A translation has no target, so it takes the steps of them all, in this order.
+static ISAS: &[&dyn Isa] = &[&arm::Arm, &power::Power, &x86::X86];
 
 /// A machine to compile for. It prints and parses as `--target` spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +63,16 @@ impl Target {
             Self::X86 => "x86",
         }
     }
+
+    /// For a CPU target.
+    pub(crate) fn machine(self, choices: Choices) -> Result<Machine, Error> {
+        let subtarget = Subtarget::new(self.name(), choices).map_err(Error::Usage)?;
+        let isa = ISAS.iter().find(|it| subtarget.is_for(it.architecture()));
+        Ok(Machine::new(
+            subtarget,
+            *isa.expect("every architecture is in the list"),
+        ))
+    }
 }
 
 impl fmt::Display for Target {
@@ -69,4 +94,18 @@ impl FromStr for Target {
             ))
         })
     }
+}
+
+/// Translates the LLVM dialect and each architecture's own ops to LLVM IR text.
+pub fn export_llvm_text(module: &mut Module) -> Result<String, Failed> {
+    llvm::export_text(module, ISAS)
+}
+
+/// Translates LLVM IR text or bitcode to MLIR. Diagnostics call the source `name`.
+pub fn import_llvm<'c>(
+    context: &'c Context,
+    source: &[u8],
+    name: &str,
+) -> Result<Module<'c>, Failed> {
+    llvm::import(context, source, name, ISAS)
 }

@@ -1,6 +1,6 @@
-// The classes that ODS generates for ods/, and their registration.
+// The classes that ODS generates for the ppc_mma dialect, and LLVM's back end.
 
-#include "mlir/CAPI/IR.h"
+#include "isa.h"
 #include "mlir/Conversion/ConvertToLLVM/ToLLVMInterface.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
@@ -32,16 +32,12 @@ static bool isRow(Type type) {
 #include "PpcMma.typedef-decls.inc"
 #define GET_OP_CLASSES
 #include "PpcMma.op-decls.inc"
-#define GET_OP_CLASSES
-#include "ArmZa.op-decls.inc"
 
 #include "PpcMma.dialect-defs.inc"
 #define GET_TYPEDEF_CLASSES
 #include "PpcMma.typedef-defs.inc"
 #define GET_OP_CLASSES
 #include "PpcMma.op-defs.inc"
-#define GET_OP_CLASSES
-#include "ArmZa.op-defs.inc"
 
 namespace {
 
@@ -61,18 +57,6 @@ struct RegisterTypes : ConvertToLLVMPatternInterface {
   }
 };
 
-struct ZaOps : DialectExtensionBase {
-  ZaOps() : DialectExtensionBase({"arm_sme"}) {}
-  std::unique_ptr<DialectExtensionBase> clone() const override { return std::make_unique<ZaOps>(); }
-  void apply(MLIRContext *context, MutableArrayRef<Dialect *> dialects) const override {
-    // An extension is applied again whenever its registry is appended to a context.
-    if (context->isOperationRegistered(arm_za::EnableOp::getOperationName()))
-      return;
-    RegisteredOperationName::insert<arm_za::EnableOp>(*dialects[0]);
-    RegisteredOperationName::insert<arm_za::DisableOp>(*dialects[0]);
-  }
-};
-
 } // namespace
 
 void ppc_mma::PpcMmaDialect::initialize() {
@@ -85,7 +69,6 @@ void ppc_mma::PpcMmaDialect::initialize() {
       >();
 }
 
-extern "C" void matrixRegisterDialects(MlirDialectRegistry registry) {
-  unwrap(registry)->insert<ppc_mma::PpcMmaDialect>();
-  unwrap(registry)->addExtension(TypeID::get<arm_za::EnableOp>(), std::make_unique<ZaOps>());
-}
+void matrix::power::registerDialects(DialectRegistry &registry) { registry.insert<ppc_mma::PpcMmaDialect>(); }
+
+void matrix::power::registerBackEnd() { REGISTER_BACK_END(PowerPC); }

@@ -1,11 +1,12 @@
 //! The LLVM-level steps of x86-64.
 
-use super::{Isa, divisions::hide_divisions_from_loops, protection};
-use crate::llvm::{builder::IrBuilder, module::LlvmModule};
+use super::divisions::hide_divisions_from_loops;
+use crate::llvm::{builder::IrBuilder, isa::Isa, module::LlvmModule, protection};
 use llvm_sys::{LLVMTypeKind, core::*};
 use matrix_passes::Subtarget;
 use matrix_runtime::machine::{Architecture, X86_64};
 
+#[derive(Debug)]
 pub(super) struct X86;
 
 impl Isa for X86 {

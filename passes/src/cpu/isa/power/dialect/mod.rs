@@ -19,19 +19,11 @@ pub(crate) use legalize::LEGALIZE;
 
 use crate::byte_order::is_big_endian;
 use matrix_dialects::{
-    Builder, Op, OpName, Options, Pass, Type, Value, arith, builtin, llvm,
-    ppc_mma::{ASSEMBLE_ACC, ASSEMBLE_PAIR, DISASSEMBLE_ACC, DISASSEMBLE_PAIR, Mask, Slot},
+    Builder, Op, OpName, Options, Type, Value, arith, builtin, llvm,
+    op_info::Mask,
+    ppc_mma::{ASSEMBLE_ACC, ASSEMBLE_PAIR, DISASSEMBLE_ACC, DISASSEMBLE_PAIR, Slot},
     vector,
 };
-
-pub(crate) static PASSES: &[&Pass] = &[
-    &CARRY_IN_VECTORS,
-    &EXPORT,
-    &IMPORT,
-    &KEEP_CONVERSIONS_IN_VECTORS,
-    &LEGALIZE,
-    &WRAP_ARRAYS,
-];
 
 const CAST: OpName = builtin::UNREALIZED_CONVERSION_CAST;
 
@@ -86,7 +78,7 @@ impl<'c> Register<'c> {
         ]
         .map(|(slot, [assemble, disassemble], rows)| Self {
             b,
-            ty: slot.ty(b),
+            ty: slot_type(b, slot),
             llvm_type: intrinsic_type(b, slot),
             assemble,
             disassemble,
@@ -99,7 +91,7 @@ impl<'c> Register<'c> {
     }
 
     fn disassemble(self, register: Value<'c>) -> Vec<Value<'c>> {
-        let rows = vec![Slot::Row.ty(self.b); self.rows];
+        let rows = vec![slot_type(self.b, Slot::Row); self.rows];
         self.b
             .op(self.disassemble)
             .operands(&[register])
@@ -110,7 +102,8 @@ impl<'c> Register<'c> {
 
     fn zero(self) -> Value<'c> {
         self.assemble(&vec![
-            llvm::mlir_zero(self.b).value(Slot::Row.ty(self.b));
+            llvm::mlir_zero(self.b)
+                .value(slot_type(self.b, Slot::Row));
             self.rows
         ])
     }
@@ -134,7 +127,7 @@ fn intrinsic_type(b: Builder<'_>, slot: Slot) -> Type<'_> {
         Slot::Acc => b.int_type(1).vector(&[512]),
         Slot::Pair => b.int_type(1).vector(&[256]),
         Slot::Pointer => b.pointer_type(),
-        _ => Slot::Row.ty(b),
+        _ => slot_type(b, Slot::Row),
     }
 }
 
@@ -207,5 +200,22 @@ fn erase_unused_casts<'c>(b: Builder<'c>, root: Op<'c>) {
         {
             b.erase(op);
         }
+    }
+}
+
+/// A `Row` is any vector of 128 bits, and here one of bytes.
+fn slot_type(b: Builder<'_>, slot: Slot) -> Type<'_> {
+    match slot {
+        Slot::Acc => b.dialect_type("!ppc_mma.acc"),
+        Slot::Pair => b.dialect_type("!ppc_mma.pair"),
+        Slot::Pointer => b.pointer_type(),
+        Slot::Row | Slot::I8x16 => b.int_type(8).vector(&[16]),
+        Slot::I4x32 => b.int_type(4).vector(&[32]),
+        Slot::I16x8 => b.int_type(16).vector(&[8]),
+        Slot::F16x8 => b.f16_type().vector(&[8]),
+        Slot::Bf16x4 => b.bf16_type().vector(&[4]),
+        Slot::Bf16x8 => b.bf16_type().vector(&[8]),
+        Slot::F32x4 => b.f32_type().vector(&[4]),
+        Slot::F64x2 => b.f64_type().vector(&[2]),
     }
 }
