@@ -4,9 +4,11 @@
 //! Upstream's fusion reshapes every other operand instead, which hides the ops round the consumer
 //! from each other, and it has no way through a concatenation.
 
+mod constants;
 mod encode;
 mod inline;
 mod outputs;
+mod phases;
 mod sizes;
 mod widened;
 mod wrapping;
@@ -40,6 +42,8 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     let on_device = options.flag(option::DEVICE_MEMORY);
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
+    phases::split_all(b, module);
+    constants::fold_gathers(b, module);
     wrapping::narrow_sums(b, module);
     widened::narrow_weights(b, module);
     let spared = ops_of_contractions(module, on_device);

@@ -18,5 +18,6 @@ mod rows;
 mod safety;
 mod steered;
 mod tensors;
+mod transposed_convolutions;
 mod vulkan;
 mod weights;

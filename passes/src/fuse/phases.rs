@@ -1,0 +1,302 @@
+//! Computes a transposed convolution without the zeros that front ends put between its pixels.
+//!
+//! With a stride of s, every s-th result along an axis meets pixels under the same taps of the
+//! window. Those results are a *phase*, and an ordinary convolution of the image with those taps.
+//! The phases become extra filters, and a gather puts their results in turn.
+
+use super::{
+    constants::{Constant, static_shape},
+    inline::index,
+};
+use crate::structured::{Structured, generic, unextended, varies};
+use matrix_dialects::{Builder, Op, Subscript, Value, attr, linalg, tensor};
+use num_integer::{div_ceil, div_floor};
+use std::collections::HashMap;
+
+/// Where their numbers of taps differ, each phase is a convolution of its own.
+const MOST_SEPARATE_PHASES: i64 = 16;
+
+/// An axis along which the window slides.
+struct Axis {
+    /// Its dimension in the image, the weights and the result.
+    dimensions: [usize; 3],
+    stride: i64,
+    window: i64,
+    /// Result `r` is in phase `(r + shift) % stride`, and its last pixel is `(r + shift) / stride`.
+    shift: i64,
+    /// The first and last of those pixels. They may lie outside the image.
+    pixels: [i64; 2],
+}
+
+impl Axis {
+    fn taps(&self, phase: i64) -> i64 {
+        div_ceil(self.window - phase, self.stride)
+    }
+
+    fn length(&self) -> i64 {
+        self.pixels[1] - self.pixels[0] + 1
+    }
+}
+
+struct Transposed<'a, 'c> {
+    convolution: &'a Structured<'c>,
+    /// Before the zeros were put in.
+    image: Value<'c>,
+    weights: Constant<'c>,
+    axes: Vec<Axis>,
+    /// The filters' dimension in the weights and in the result.
+    filters: [usize; 2],
+}
+
+pub fn split_all<'c>(b: Builder<'c>, module: Op<'c>) {
+    for insert in module.find_all(tensor::INSERT_SLICE) {
+        for at in insert
+            .result()
+            .uses()
+            .into_iter()
+            .filter(|at| at.operand == 0)
+        {
+            if let Some(convolution) = Structured::of(at.op)
+                && let Some(transposed) = Transposed::of(&convolution, insert)
+            {
+                b.move_before(at.op);
+                b.replace(at.op, &[transposed.emit(b)]);
+            }
+        }
+    }
+}
+
+fn is_zeros(tensor: Value) -> bool {
+    let filler = tensor.defined_by(linalg::FILL).map(|it| it.operand(0));
+    filler.unwrap_or(tensor).is_zero()
+}
+
+/// Whether it adds up the products of its two inputs, and does nothing else.
+fn is_plain_product(op: &Structured) -> bool {
+    let factors = op
+        .multiply_add()
+        .map(|it| it.factors.map(|it| unextended(it).0));
+    op.input_count() == 2
+        && factors.is_some_and(|it| {
+            op.body.arguments()[..2]
+                .iter()
+                .all(|input| it.contains(input))
+        })
+        && op.op.results().len() == 1
+        && op
+            .computation()
+            .iter()
+            .all(|it| it.dialect() == "arith" && it.effects().is_empty())
+}
+
+/// The loop of each dimension, if each has one of its own.
+fn plain_loops(subscripts: &[Subscript]) -> Option<Vec<usize>> {
+    let loops: Vec<_> = subscripts
+        .iter()
+        .map(Subscript::as_loop)
+        .collect::<Option<_>>()?;
+    (0..loops.len())
+        .all(|i| !loops[..i].contains(&loops[i]))
+        .then_some(loops)
+}
+
+impl<'a, 'c> Transposed<'a, 'c> {
+    fn of(convolution: &'a Structured<'c>, insert: Op<'c>) -> Option<Self> {
+        let [image, zeros] = insert.operands()[..] else {
+            return None;
+        };
+        let list = |name| insert.attribute(name)?.integers();
+        let (offsets, strides) = (list(attr::STATIC_OFFSETS)?, list(attr::STATIC_STRIDES)?);
+        let (sizes, spread) = (static_shape(image)?, static_shape(zeros)?);
+        let is_spread =
+            strides.iter().any(|&it| it > 1) && sizes.len() == spread.len() && is_zeros(zeros);
+        let [(_, read), (weights, taps), (start, written)] = &convolution.operands[..] else {
+            return None;
+        };
+        (is_spread && is_plain_product(convolution)).then_some(())?;
+        let (weights, results) = (Constant::of(*weights)?, static_shape(*start)?);
+        let (taps, written) = (plain_loops(taps)?, plain_loops(written)?);
+        let place = |loops: &[usize], i| loops.iter().position(|&it| it == i);
+        let is_read_once = |i| read.iter().filter(|it| it.varies_with(i)).count() == 1;
+
+        let mut axes = Vec::new();
+        for (dimension, subscript) in read.iter().enumerate() {
+            let (stride, size) = (strides[dimension], sizes[dimension]);
+            let Subscript::Sum(terms) = subscript else {
+                (subscript.as_loop().is_some() && stride == 1 && size == spread[dimension])
+                    .then_some(())?;
+                continue;
+            };
+            let mut loops = [terms[0].as_loop()?, terms[1].as_loop()?];
+            loops.sort_by_key(|it| taps.contains(it));
+            let [outer, tap] = loops;
+            let dimensions = [dimension, place(&taps, tap)?, place(&written, outer)?];
+            let window = weights.dimensions[dimensions[1]].0;
+            let slides = !taps.contains(&outer)
+                && !written.contains(&tap)
+                && loops.into_iter().all(is_read_once);
+            (slides && (1..=window).contains(&stride)).then_some(())?;
+            let shift = window - 1 - offsets[dimension];
+            let [first, last] =
+                [0, results[dimensions[2]] - 1].map(|it| div_floor(it + shift, stride));
+            // The image is padded, but never cut.
+            let pixels = [first.min(window / stride - 1), last.max(size - 1)];
+            axes.push(Axis {
+                dimensions,
+                stride,
+                window,
+                shift,
+                pixels,
+            });
+        }
+        let filter = *taps
+            .iter()
+            .find(|&&it| written.contains(&it) && !varies(read, it))?;
+        let filters = [place(&taps, filter)?, place(&written, filter)?];
+        let this = Self {
+            convolution,
+            image,
+            weights,
+            axes,
+            filters,
+        };
+        let is_few = this.has_equal_phases() || this.phases().len() as i64 <= MOST_SEPARATE_PHASES;
+        (is_few && this.weights.is_finite()).then_some(this)
+    }
+
+    fn has_equal_phases(&self) -> bool {
+        self.axes.iter().all(|it| it.window % it.stride == 0)
+    }
+
+    /// In row-major order.
+    fn phases(&self) -> Vec<Vec<i64>> {
+        self.axes.iter().fold(vec![Vec::new()], |outer, axis| {
+            let longer =
+                |it: Vec<i64>| (0..axis.stride).map(move |phase| [&it[..], &[phase]].concat());
+            outer.into_iter().flat_map(longer).collect()
+        })
+    }
+
+    fn emit(&self, b: Builder<'c>) -> Value<'c> {
+        let (start, written) = self.convolution.outputs()[0].clone();
+        let (mut shape, along) = (start.ty().vector_shape(), self.filters[1]);
+        let mut subscripts = written.clone();
+        for axis in &self.axes {
+            let at = axis.dimensions[2];
+            shape[at] = axis.length();
+            let shifted = Subscript::Constant(axis.shift - axis.pixels[0] * axis.stride);
+            subscripts[at] = written[at].clone().plus(shifted);
+        }
+        let all = match self.has_equal_phases() {
+            true => self.convolve(b, &vec![0; self.axes.len()], true),
+            false => {
+                let each =
+                    Vec::from_iter(self.phases().iter().map(|it| self.convolve(b, it, false)));
+                let mut joined = shape.clone();
+                joined[along] *= each.len() as i64;
+                tensor::concat(b, &each, b.i64_attr(along as i64))
+                    .value(start.ty().element().tensor(&joined))
+            }
+        };
+
+        let mut counts = vec![1; shape.len()];
+        counts[along] += self.axes.len();
+        shape.splice(along..along, self.axes.iter().map(|it| it.stride));
+        let all = b.expand_shape(all, &counts, &b.indices(&shape));
+        let mut phases = Vec::new();
+        for axis in &self.axes {
+            let shifted = &mut subscripts[axis.dimensions[2]];
+            phases.extend(shifted.clone().remainder(axis.stride));
+            *shifted = shifted
+                .clone()
+                .quotient(axis.stride)
+                .expect("it isn't negative");
+        }
+        subscripts.splice(along..along, phases);
+
+        // The result's dimensions are the gather's loops.
+        let position = |i| {
+            written
+                .iter()
+                .position(|it| it.as_loop() == Some(i))
+                .unwrap_or(0)
+        };
+        let loops = Vec::from_iter(
+            (0..self.convolution.extents.len()).map(|i| Subscript::Loop(position(i))),
+        );
+        let each = Vec::from_iter((0..written.len()).map(Subscript::Loop));
+        let empty = tensor::empty(b, &[]).value(start.ty());
+        let gather = generic(
+            b,
+            each.len(),
+            &[(start, each.clone()), (empty, each.clone())],
+            1,
+            |elements| {
+                let at = |it: &Subscript| {
+                    index(b, &it.substitute(&loops).expect("loops aren't negative")).value()
+                };
+                let sum = tensor::extract(b, all, &Vec::from_iter(subscripts.iter().map(at)));
+                vec![b.add(elements[0], sum.value(elements[0].ty()))]
+            },
+        );
+        gather.result()
+    }
+
+    /// The results of one phase, or of them all from that one on.
+    fn convolve(&self, b: Builder<'c>, phase: &[i64], takes_all: bool) -> Value<'c> {
+        let mut operands = self.convolution.operands.clone();
+        let [mut padded, mut taps, mut results] =
+            [0, 1, 2].map(|i| operands[i].0.ty().vector_shape());
+        let (mut low, mut weights, mut phases) =
+            (vec![0; padded.len()], self.weights.clone(), Vec::new());
+        for (axis, &phase) in self.axes.iter().zip(phase) {
+            let ([image, tap, result], count) = (axis.dimensions, axis.taps(phase));
+            (low[image], padded[image]) = (count - 1 - axis.pixels[0], axis.length() + count - 1);
+            (taps[tap], results[result]) = (count, axis.length());
+            let step = weights.dimensions[tap].1;
+            weights.offset += (axis.window - 1 - phase - axis.stride * (count - 1)) * step;
+            weights.dimensions[tap] = (count, step * axis.stride);
+            phases.push((if takes_all { axis.stride } else { 1 }, -step));
+        }
+        let count: i64 = phases.iter().map(|it| it.0).product();
+        weights
+            .dimensions
+            .splice(self.filters[0]..self.filters[0], phases);
+        taps[self.filters[0]] *= count;
+        results[self.filters[1]] *= count;
+        operands[0].0 = pad(b, self.image, &low, &padded);
+        operands[1].0 = weights.build(b, &taps);
+        operands[2].0 = zeros(b, operands[2].0, &results);
+
+        let (body, loops) = (self.convolution.body, self.convolution.extents.len());
+        let convolution = generic(b, loops, &operands, 1, |elements| {
+            let mut values =
+                HashMap::from_iter(body.arguments().into_iter().zip(elements.iter().copied()));
+            (self.convolution.computation().into_iter())
+                .for_each(|op| _ = b.clone_op(op, &mut values));
+            vec![values[&body.yielded()[0]]]
+        });
+        convolution.result()
+    }
+}
+
+/// A tensor of zeros with the elements of `like`.
+fn zeros<'c>(b: Builder<'c>, like: Value<'c>, shape: &[i64]) -> Value<'c> {
+    let (element, each) = (like.ty().element(), (0..shape.len()).map(Subscript::Loop));
+    let (empty, zero) = (b.empty_tensor(element, &b.indices(shape)), b.zero(element));
+    generic(b, shape.len(), &[(empty, each.collect())], 1, |_| {
+        vec![zero]
+    })
+    .result()
+}
+
+fn pad<'c>(b: Builder<'c>, image: Value<'c>, low: &[i64], shape: &[i64]) -> Value<'c> {
+    let sizes = image.ty().vector_shape();
+    if sizes == shape {
+        return image;
+    }
+    let [offsets, sizes, strides] =
+        [low, &sizes, &vec![1; low.len()]].map(|it| b.i64_array_attr(it));
+    let zeros = zeros(b, image, shape);
+    tensor::insert_slice(b, image, zeros, &[], &[], &[], offsets, sizes, strides).value(zeros.ty())
+}
