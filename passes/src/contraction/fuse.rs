@@ -18,7 +18,7 @@ use matrix_runtime::ElementType;
 /// How many ops the search for the next op to fuse passes over. It bounds the compile time.
 const REACH: usize = 64;
 
-/// On the copy that pads a later convolution's image, which that convolution will do without.
+/// On the copy that pads a later convolution's image, which that convolution's kernel does without.
 pub const KEPT_APART: &str = "matrix.kept_apart";
 
 /// A contraction with the ops fused to it. All accesses are in the contraction's loops.

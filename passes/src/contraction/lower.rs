@@ -54,6 +54,11 @@ pub trait Lowering {
         false
     }
 
+    /// The copies that another kind of kernel takes, so that no epilogue should.
+    fn reserved_copies<'c>(&self, _module: Op<'c>) -> Vec<Op<'c>> {
+        Vec::new()
+    }
+
     /// The instruction that a plan from [`plan`](Self::plan) multiplies with.
     fn instruction(&self, plan: &Self::Plan) -> String;
 
@@ -88,6 +93,9 @@ pub fn lower_contractions<'c>(
         .iter()
         .filter_map(|&op| Some((op, driver.needless_padding(op)?)))
         .collect();
+    let mut kept_apart = lowering.reserved_copies(module);
+    kept_apart.extend(driver.paddings.values().map(|it| it.copy));
+    (kept_apart.iter()).for_each(|it| it.set_attribute(KEPT_APART, b.unit_attr()));
     for op in ops {
         // An op that was fused into an earlier kernel is gone.
         if module.contains(op)
@@ -96,10 +104,7 @@ pub fn lower_contractions<'c>(
             result = result.and(driver.lower(op, product));
         }
     }
-    driver
-        .paddings
-        .values()
-        .for_each(|it| it.copy.remove_attribute(KEPT_APART));
+    (kept_apart.iter()).for_each(|it| it.remove_attribute(KEPT_APART));
     if options.flag(option::REPORT) {
         report::attach(b, module, &driver.outcomes);
     }
@@ -121,10 +126,7 @@ impl<'c, L: Lowering> Driver<'_, 'c, L> {
         let padding = core.find_padding(L::ALIASING)?;
         b.move_before(op);
         let contraction = describe(b, &Group::alone(core.without(padding.clone())));
-        self.lowering.takes_bounds(&contraction).then(|| {
-            padding.copy.set_attribute(KEPT_APART, b.unit_attr());
-            padding
-        })
+        self.lowering.takes_bounds(&contraction).then_some(padding)
     }
 
     fn lower(&mut self, op: Op<'c>, product: Result<Product<'c>, Reason>) -> Result<(), Failed> {

@@ -205,6 +205,13 @@ impl Lowering for Configured {
             && !op.operands().iter().any(is_packed)
     }
 
+    fn reserved_copies<'c>(&self, module: Op<'c>) -> Vec<Op<'c>> {
+        match self.has_row_kernels {
+            true => rows::padding_copies(module),
+            false => Vec::new(),
+        }
+    }
+
     fn instruction(&self, unit: &Unit) -> String {
         let (Unit::Matrix(Plan { choice, .. }) | Unit::Vector(choice)) = unit;
         choice.instruction.name.to_owned()

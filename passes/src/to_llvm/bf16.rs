@@ -114,6 +114,8 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
             holding(entry.arguments())
                 .into_iter()
                 .for_each(|i| restore(b, entry.arguments()[i], f16));
+        } else if op.is(llvm::MLIR_CONSTANT) && !results.is_empty() {
+            hold_as_integers(b, op);
         } else if is_move || (operands.is_empty() && results.is_empty()) {
             continue;
         } else if op.is_any(OPAQUE) || (op.is_any(CALLS) && pass_as_f16) {
@@ -133,6 +135,17 @@ fn soften<'c>(b: Builder<'c>, root: Op<'c>, options: &Options) -> Result<(), Fai
         }
     }
     Ok(())
+}
+
+/// Upstream's folds of arith ops would crash on a vector of integers whose attribute has floats.
+fn hold_as_integers<'c>(b: Builder<'c>, constant: Op<'c>) {
+    let (ty, value) = (constant.result().ty(), constant.attribute(attr::VALUE));
+    if let Some(bytes) = value
+        .and_then(|it| it.dense_storage())
+        .filter(|_| ty.is_vector())
+    {
+        constant.set_attribute(attr::VALUE, b.dense_attr(ty, &bytes));
+    }
 }
 
 /// The type of a softened scalar or vector, with a 16-bit float for its elements.

@@ -131,7 +131,15 @@ fn compare_in_words<'c>(b: Builder<'c>, value: Value<'c>, key: Index<'c>) {
     }
 }
 
-pub fn counter(b: Builder<'_>, index: usize) -> Index<'_> {
+/// The length of the part of an axis from `first` on, where all but the last have `most` points.
+pub fn part_of<'c>(size: Index<'c>, first: Index<'c>, most: i64) -> Index<'c> {
+    match size.known() {
+        Some(all) if all <= most || all % most == 0 => size.min(most),
+        _ => (size - first).min(most),
+    }
+}
+
+fn counter(b: Builder<'_>, index: usize) -> Index<'_> {
     let counter = linalg::index(b, b.i64_attr(index as i64));
     b.index(counter.value(b.index_type()))
 }

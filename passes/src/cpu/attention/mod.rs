@@ -104,12 +104,9 @@ fn emit<'c>(b: Builder<'c>, attention: &Attention<'c>) {
         }
         point[axes.query] = number % blocks * QUERIES;
         let mut extents = sizes.clone();
-        extents[axes.query] = match queries.known() {
-            Some(all) if all <= QUERIES || all % QUERIES == 0 => queries.min(QUERIES),
-            _ => (queries - point[axes.query]).min(QUERIES),
-        };
+        extents[axes.query] = block::part_of(queries, point[axes.query], QUERIES);
         if let Some(visible) = &visible {
-            extents[axes.key] = visible.keys(&point, extents[axes.query]);
+            extents[axes.key] = visible.keys(&point);
         }
         block::emit(b, attention, &point, &extents);
         scf::r#yield(b, &[]).build();

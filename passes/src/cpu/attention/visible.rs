@@ -1,4 +1,4 @@
-//! Finds, for each query, the keys after which every weight is exactly 0.
+//! Finds, for each block of queries, the keys after which every weight is exactly 0.
 //!
 //! No product is larger than a bound that comes from Q's and K's largest elements. If the score is
 //! monotonic in the product, its values at that bound and its negative enclose it. A key is
@@ -7,7 +7,7 @@
 
 use super::{
     QUERIES,
-    block::{Block, Buffer, counter},
+    block::{Block, Buffer, part_of},
 };
 use crate::{
     attention::Attention,
@@ -20,12 +20,12 @@ use matrix_dialects::{Builder, Index, Value, arith, memref};
 /// `exp` of less than minus this is 0, even with subnormal numbers.
 const UNDERFLOW: f64 = 110.0;
 
-/// A block takes a multiple of so many keys, which saves its kernels their edges.
-const KEY_MULTIPLE: i64 = 16;
+/// Keys are searched and taken so many at a time, which saves the kernels their edges.
+const KEYS_IN_A_RUN: i64 = 16;
 
 pub struct Table<'c> {
     b: Builder<'c>,
-    /// How many keys matter, for each point of the axes that the mask varies with.
+    /// How many keys matter, for each point of the axes that the mask varies with. A block of queries is one point.
     counts: Buffer<'c>,
     sizes: Vec<Index<'c>>,
     query: usize,
@@ -67,7 +67,7 @@ impl<'c> Table<'c> {
         axes.push(query);
         axes.retain(|&it| description.mask_varies_with(it));
         // With few queries, reading K and V once more costs as much as it could save.
-        let pays = sizes[query].at_least(QUERIES) & sizes[key].at_least(2 * KEY_MULTIPLE);
+        let pays = sizes[query].at_least(QUERIES) & sizes[key].at_least(2 * KEYS_IN_A_RUN);
         let pays = pays & sizes[key].at_most(i64::from(i32::MAX));
         if !description.mask_varies_with(key)
             || !attention.is_monotonic()
@@ -82,10 +82,17 @@ impl<'c> Table<'c> {
             first: &first,
             extents: sizes,
         };
+        let mut points = sizes.clone();
+        points[query] = sizes[query].div_ceil(QUERIES);
+        let counts = Block {
+            extents: &points,
+            ..block
+        }
+        .temporary(word, &axes, Some(b.zero(word)));
         let table = Self {
             b,
-            counts: block.temporary(word, &axes, Some(b.zero(word))),
-            sizes: sizes.clone(),
+            counts,
+            sizes: points,
             query,
             key,
         };
@@ -114,75 +121,94 @@ impl<'c> Table<'c> {
         let margin = b.add(b.float(float, UNDERFLOW), b.sub(v, v));
         let ends = [bound, b.unary(arith::NEGF, bound)];
 
-        let (batches, loops): (Vec<_>, Vec<_>) =
-            self.counts.1.iter().partition(|&&it| it != self.query);
-        let each = [&loops[..], &[self.key]].concat();
+        let axes = &self.counts.1;
         b.for_each_point(
-            &Vec::from_iter(batches.iter().map(|&it| self.sizes[it])),
+            &Vec::from_iter(axes.iter().map(|&it| self.sizes[it])),
             |indices| {
-                let mut first = block.first.to_vec();
-                batches
-                    .iter()
+                let (mut first, mut extents) = (block.first.to_vec(), block.extents.to_vec());
+                axes.iter()
                     .zip(indices)
                     .for_each(|(&axis, &i)| first[axis] = i);
+                first[self.query] = first[self.query] * QUERIES;
+                extents[self.query] = part_of(extents[self.query], first[self.query], QUERIES);
                 let block = Block {
                     first: &first,
+                    extents: &extents,
                     ..*block
                 };
-                let enclose = |loops: &[usize], inputs: &[Value<'c>]| {
-                    ends.map(|it| block.score(loops, it, inputs))
-                };
-                let floor = block.temporary(float, &loops, None);
-                block.step(
-                    &loops,
-                    &Vec::from_iter(&block.score_inputs(&loops)),
-                    &floor,
-                    |inputs, _| {
-                        let [x, y] = enclose(&loops, inputs);
-                        b.sub(b.binary(arith::MINIMUMF, x, y), margin)
-                    },
+                self.search(
+                    &block,
+                    ends,
+                    margin,
+                    &View::of(b, self.counts.0).from(indices),
                 );
-                let counts = View::of(b, self.counts.0);
-                let mut counts = counts.from(indices);
-                counts.strides.drain(..indices.len());
-                let counts = Buffer(
-                    counts.to_memref(&Vec::from_iter(loops.iter().map(|&it| self.sizes[it]))),
-                    loops.clone(),
-                );
-                // It gives the loop along the keys its size, and is never read.
-                let keys =
-                    b.strided_view(floor.0, b.index(0), &[self.sizes[self.key]], &[b.index(0)]);
-                let (keys, inputs) = (Buffer(keys, vec![self.key]), block.score_inputs(&each));
-                let inputs = Vec::from_iter([&keys, &floor].into_iter().chain(&inputs));
-                block.step(&each, &inputs, &counts, |it, most| {
-                    let [x, y] = enclose(&each, &it[2..]).map(|score| b.is_less(score, it[1]));
-                    let count = b.with_int(arith::ADDI, counter(b, loops.len()).to_int(32), 1);
-                    let count = b.select(b.binary(arith::ANDI, x, y), b.zero(most.ty()), count);
-                    b.binary(arith::MAXSI, most, count)
-                });
-                b.dealloc(floor.0);
             },
         );
     }
 
-    /// How many keys so many queries from a point on need.
-    pub fn keys(&self, point: &[Index<'c>], queries: Index<'c>) -> Index<'c> {
-        let (b, axes) = (self.b, &self.counts.1);
-        let first = axes
-            .iter()
-            .fold(b.index(0), |outer, &it| outer * self.sizes[it] + point[it]);
-        let (counts, rows) = (
-            start_of(b, self.counts.0).at(first),
-            axes.contains(&self.query),
+    /// Goes back from the last keys, and stops at the first run of them that a query can see.
+    fn search(
+        &self,
+        block: &Block<'_, 'c>,
+        ends: [Value<'c>; 2],
+        margin: Value<'c>,
+        count: &View<'c>,
+    ) {
+        let (b, keys) = (self.b, self.sizes[self.key]);
+        let queries = Vec::from_iter(self.counts.1.iter().copied().filter(|&it| it == self.query));
+        let floor = block.temporary(b.f32_type(), &queries, None);
+        let inputs = block.score_inputs(&queries);
+        block.step(&queries, &Vec::from_iter(&inputs), &floor, |inputs, _| {
+            let [x, y] = ends.map(|it| block.score(&queries, it, inputs));
+            b.sub(b.binary(arith::MINIMUMF, x, y), margin)
+        });
+        let count = Buffer(
+            View {
+                strides: Vec::new(),
+                ..*count
+            }
+            .to_memref(&[]),
+            Vec::new(),
         );
-        let rows = if rows { queries } else { b.index(1) };
-        let most = b.fold(0, rows, 1, vec![b.zero(counts.element)], |i, most| {
-            vec![b.binary(arith::MAXUI, most[0], counts.at(i).load())]
-        })[0];
-        let most = b.index(b.cast(arith::INDEX_CAST, most, b.index_type()));
-        let all = self.sizes[self.key];
-        most.less_than(0)
-            .select(all, most.round_up(KEY_MULTIPLE).min(all))
+        let (each, runs) = (
+            [&queries[..], &[self.key]].concat(),
+            keys.div_ceil(KEYS_IN_A_RUN),
+        );
+        b.for_each(0, runs, 1, |number| {
+            let (mut first, mut extents) = (block.first.to_vec(), block.extents.to_vec());
+            first[self.key] = (runs - 1 - number) * KEYS_IN_A_RUN;
+            extents[self.key] = part_of(keys, first[self.key], KEYS_IN_A_RUN);
+            let run = Block {
+                first: &first,
+                extents: &extents,
+                ..*block
+            };
+            let found = memref::load(b, count.0, &[]).value(b.int_type(32));
+            b.when(b.condition(b.is_equal(found, b.zero(found.ty()))), || {
+                let end = (first[self.key] + extents[self.key]).to_int(32);
+                // It gives the loop along the keys its size, and is never read.
+                let keys = b.strided_view(floor.0, b.index(0), &[extents[self.key]], &[b.index(0)]);
+                let (keys, inputs) = (Buffer(keys, vec![self.key]), run.score_inputs(&each));
+                let inputs = Vec::from_iter([&keys, &floor].into_iter().chain(&inputs));
+                run.step(&each, &inputs, &count, |it, found| {
+                    let [x, y] = ends.map(|end| b.is_less(run.score(&each, end, &it[2..]), it[1]));
+                    let seen = b.select(b.binary(arith::ANDI, x, y), b.zero(end.ty()), end);
+                    b.binary(arith::ORI, found, seen)
+                });
+            });
+        });
+        b.dealloc(floor.0);
+    }
+
+    /// How many keys the block of queries at a point needs.
+    pub fn keys(&self, point: &[Index<'c>]) -> Index<'c> {
+        let number = |axis| point[axis] / if axis == self.query { QUERIES } else { 1 };
+        let b = self.b;
+        let at = (self.counts.1.iter())
+            .fold(b.index(0), |outer, &it| outer * self.sizes[it] + number(it));
+        let count = start_of(b, self.counts.0).at(at).load();
+        let count = b.index(b.cast(arith::INDEX_CAST, count, b.index_type()));
+        count.less_than(0).select(self.sizes[self.key], count)
     }
 
     pub fn free(self) {

@@ -101,12 +101,15 @@ impl Direct {
                 && (has_taps == (bound.steps[line] != 0)
                     || depths.iter().all(|&i| bound.steps[i] == 0))
         });
+        // Vectors along so few pixels would leave a fifth of their lanes idle.
+        let is_ragged = is_transposed(layouts, weights)
+            && 5 * count(&pixels) < 4 * div_ceil(count(&pixels), lanes) * lanes;
         let suits = layouts.factors[weights].known.is_some()
             && layouts.bounds[weights].is_empty()
             && !view.is_constant
             && !layouts.has_groups
             && layouts.encodings == [None; 2]
-            && (windows_overlap || !bounds.is_empty())
+            && (windows_overlap || !bounds.is_empty() || is_ragged)
             && are_simple
             && taps.is_none_or(|i| sizes[i] <= MOST_TAPS)
             && sizes[line] >= FEWEST_PIXELS

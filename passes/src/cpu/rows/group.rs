@@ -83,6 +83,19 @@ impl<'c> Group<'c> {
             return None;
         }
         member.renumber(&self.axes_for(&member));
+        // A transposition would keep a window's vectors from running along its results.
+        let mut windows = self.members.iter().filter(|it| it.image().is_some());
+        let is_across = |window: &Member| {
+            let inner = member
+                .innermost_axis()
+                .filter(|it| window.parallel_axes().contains(it));
+            inner.is_some()
+                && inner != window.innermost_axis()
+                && member.parallel_axes().len() == window.parallel_axes().len()
+        };
+        if windows.any(is_across) {
+            return None;
+        }
         let mut shared = self.shared.clone();
         shared.retain(|axis| member.parallel_axes().contains(axis));
         for new in &member.touches {

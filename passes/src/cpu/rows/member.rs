@@ -4,7 +4,7 @@ use super::gather::can_be_checked_beforehand;
 use crate::{
     cpu::writeback::works_on_idle_lanes,
     element::element_type,
-    memory::{Access, Aliasing, LoopNest, Operand, reassociation, underlying_buffer},
+    memory::{Access, Aliasing, LoopNest, Operand, final_users, reassociation, underlying_buffer},
 };
 use matrix_dialects::{Builder, LinearForm, Op, Point, Value, arith, cf, linalg, memref};
 use std::collections::HashMap;
@@ -224,6 +224,16 @@ impl<'c> Member<'c> {
         whole.map_or(parallel, |it| self.axes_of(it)).pop()
     }
 
+    /// The input over which it slides a window, if each result comes from one channel.
+    pub fn image(&self) -> Option<&Touch<'c>> {
+        let parallel = self.parallel_axes();
+        let mixes = |it: &LinearForm| it.inputs().filter(|&i| self.axes[i].is_some()).count() > 1;
+        self.touches.iter().find(|touch| {
+            touch.access.subscripts.iter().any(mixes)
+                && parallel.iter().all(|it| self.axes_of(touch).contains(it))
+        })
+    }
+
     /// Gives its axes other numbers.
     pub fn renumber(&mut self, new: &HashMap<usize, usize>) {
         self.axes
@@ -257,21 +267,31 @@ impl<'c> Member<'c> {
 
 /// Whether an op slides a window over each channel by itself, as a depthwise convolution does.
 pub fn is_sliding_window(op: Op) -> bool {
-    Member::of(op).is_some_and(|member| {
-        let parallel = member.parallel_axes();
-        let slides = |touch: &Touch| {
-            let mixes = |subscript: &LinearForm| {
-                subscript
-                    .inputs()
-                    .filter(|&i| member.axes[i].is_some())
-                    .count()
-                    > 1
-            };
-            touch.access.subscripts.iter().any(mixes)
-                && parallel.iter().all(|it| member.axes_of(touch).contains(it))
+    Member::of(op).is_some_and(|it| it.image().is_some())
+}
+
+/// The copies that pad an image which a kernel can pad a channel at a time, as it slides a window over it.
+pub fn padding_copies(module: Op<'_>) -> Vec<Op<'_>> {
+    let mut copies = Vec::new();
+    for member in module.walk().into_iter().filter_map(Member::of) {
+        let Some(image) = member.image() else {
+            continue;
         };
-        member.touches.iter().any(slides)
-    })
+        let outermost = image.dimensions.iter().find(|it| **it != Along::Unit);
+        if matches!(outermost, Some(Along::Whole(_))) {
+            let fills_middle = |op: &Op| {
+                LoopNest::of(*op).is_some_and(|nest| {
+                    let middle = nest
+                        .only_output()
+                        .and_then(|it| it.memref.defined_by(memref::SUBVIEW));
+                    nest.computation().is_empty()
+                        && middle.is_some_and(|it| it.operand(0) == image.buffer)
+                })
+            };
+            copies.extend(final_users(image.buffer).into_iter().filter(fills_middle));
+        }
+    }
+    copies
 }
 
 fn divides_by_constant(op: Op) -> bool {

@@ -19,7 +19,7 @@ mod reduction;
 mod sweep;
 mod walk;
 
-pub use member::is_sliding_window;
+pub use member::{is_sliding_window, padding_copies};
 
 use super::vector::VectorUnit;
 use crate::plan_printer::PlanPrinter;

@@ -69,6 +69,9 @@ const MOST_ROWS: i64 = 12;
 const BY_LANE_TILE: [i64; 2] = [8, 3];
 const BY_LANE_TILES: i64 = 4;
 
+/// So many tiles down repay packing a right factor whose rows are not whole vectors.
+const MANY_TILES: i64 = 16;
+
 /// With so few rows, narrow weights are decoded in registers and not first expanded.
 const DECODED_ROWS: i64 = 4;
 
@@ -195,9 +198,12 @@ impl VectorUnit {
         let lhs_stays = is_thin && !lhs.is_narrow
             || lhs_exact && !lhs.is_narrow && (lhs.along_depth || fits_first_cache(problem.m));
         let is_read_once = problem.m.is_some_and(|m| m <= tile[0]);
+        // A load across two cache lines takes twice as long.
+        let straddles_lines =
+            problem.n.is_some_and(|n| n % lanes != 0) && is_large(problem.m, MANY_TILES * tile[0]);
         let rhs_stays = rhs.one_depth
             && rhs.along_width
-            && (is_read_once || rhs_exact && fits_first_cache(problem.n));
+            && (is_read_once || rhs_exact && fits_first_cache(problem.n) && !straddles_lines);
         let can_stay =
             lhs.one_depth && problem.group_depth.is_none() && choice.group() == 1 && !by_lane;
         let placements = [lhs_stays, rhs_stays].map(|stays| match stays && can_stay {

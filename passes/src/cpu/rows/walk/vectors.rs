@@ -13,7 +13,13 @@ const MOST_VECTORS: i64 = 4;
 const MOST_OPS_IN_A_TRIP: i64 = 128;
 
 /// A reduction with this few terms, such as a window, has no loops.
-const MOST_UNROLLED_TERMS: i64 = 9;
+const MOST_UNROLLED_TERMS: i64 = 49;
+
+/// How many lines a window takes at once: the first of these that divides its image's height.
+const LINES: [i64; 5] = [4, 7, 5, 3, 2];
+
+/// Summing the lanes of a shorter side of a window costs more than taking every other element.
+const SHORTEST_SUMMED_SIDE: i64 = 8;
 
 impl<'c> Walk<'_, 'c> {
     pub(super) fn choose_vectors(&mut self, unit: &VectorUnit, streams: bool) {
@@ -32,12 +38,19 @@ impl<'c> Walk<'_, 'c> {
         };
         let is_short = |axis: usize| self.sizes[axis].known().is_some_and(|it| it < 4);
         let axes = sweep.reduced.iter().chain(&sweep.parallel).rev().copied();
-        let along = axes.filter(is_possible).min_by_key(|&it| {
-            (
-                is_short(it),
-                strided(it).count() + usize::from(self.scatters_lanes(it)),
-            )
-        });
+        let cost = |&axis: &usize| {
+            let by_lanes = strided(axis)
+                .filter(|(.., it)| !it.strides[axis].is(2))
+                .count()
+                + usize::from(self.scatters_lanes(axis));
+            let is_window = sweep.reduced.contains(&axis)
+                && self.sizes[axis]
+                    .known()
+                    .is_some_and(|it| it < SHORTEST_SUMMED_SIDE)
+                && sweep.reduced.len() > 1;
+            (is_short(axis), by_lanes, is_window, strided(axis).count())
+        };
+        let along = axes.filter(is_possible).min_by_key(cost);
 
         let touches = self.members[sweep.members()]
             .iter()
@@ -126,7 +139,7 @@ impl<'c> Walk<'_, 'c> {
         };
         let divides = |&lines: &i64| (self.sizes[down] % lines).is(0);
         let is_window = self.unrolled_terms().is_some() && self.accesses().any(slides);
-        [MOST_VECTORS, 2]
+        LINES
             .into_iter()
             .find(divides)
             .filter(|_| is_window)
