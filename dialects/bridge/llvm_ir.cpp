@@ -8,16 +8,37 @@
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/AsmParser/AsmParserContext.h"
 #include "llvm/AsmParser/LLParser.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
 
 extern "C" {
+
+// Writes the bitcode of a module with these of a module's definitions, and declarations of what they use.
+void matrixExtractDefinitions(LLVMModuleRef module, LLVMValueRef *definitions, size_t count, MlirStringCallback write,
+                              void *output) {
+  llvm::SmallPtrSet<LLVMValueRef, 32> kept(definitions, definitions + count);
+  llvm::ValueToValueMapTy copies;
+  auto isKept = [&](const llvm::GlobalValue *value) { return kept.contains(llvm::wrap(value)); };
+  auto part = llvm::CloneModule(*llvm::unwrap(module), copies, isKept);
+  part->setModuleInlineAsm("");
+  for (auto *value : llvm::to_vector(llvm::make_pointer_range(part->global_values())))
+    if (value->isDeclaration() && value->use_empty())
+      value->eraseFromParent();
+  std::string bitcode;
+  llvm::raw_string_ostream stream(bitcode);
+  llvm::WriteBitcodeToFile(*part, stream);
+  write(wrap(llvm::StringRef(bitcode)), output);
+}
+
+void matrixDeleteBody(LLVMValueRef function) { llvm::unwrap<llvm::Function>(function)->deleteBody(); }
 
 // The length of an array type, or -1 for any other type.
 int64_t matrixLLVMArrayLength(MlirType type) {

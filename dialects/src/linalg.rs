@@ -1,6 +1,6 @@
 //! The linalg ops, and a mend for what upstream's parser gets wrong.
 
-use crate::{Builder, Op, Value, arith, attr};
+use crate::{Builder, Index, Op, Value, arith, attr};
 use std::collections::HashMap;
 
 include!(concat!(env!("OUT_DIR"), "/linalg.rs"));
@@ -14,6 +14,12 @@ impl Op<'_> {
 }
 
 impl<'c> Builder<'c> {
+    /// In a linalg body, the counter of one of its loops.
+    pub fn counter(self, index: usize) -> Index<'c> {
+        let counter = self::index(self, self.i64_attr(index as i64));
+        self.index(counter.value(self.index_type()))
+    }
+
     /// Clones ops of a linalg body for one point, given the value of each loop's counter.
     pub fn clone_body(
         self,

@@ -39,7 +39,7 @@ mod target;
 pub mod to_llvm;
 pub mod vulkan;
 
-pub use cpu::{Choices, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget, isa};
+pub use cpu::{Choices, KERNEL_STEM, MODEL_X86, PACKED_SUFFIX, PARALLEL_FOR, Subtarget, isa};
 pub use exports::{C_WRAPPER_PREFIX, FINISH_WRAPPERS};
 pub use narrow_factors::NARROW_FACTORS;
 pub use pipelines::{LOWER_CONTRACTIONS, TO_COOP_MATRIX};

@@ -1,12 +1,19 @@
 //! From the LLVM dialect to optimised IR, assembly or an object.
 
 use super::{
-    Machine, OptLevel, dispatchers, fatal, isa::Isa, large_constants::LargeConstants,
-    module::LlvmModule, protection, target_machine::TargetMachine, translate,
+    Machine, OptLevel, dispatchers, fatal,
+    join::join,
+    large_constants::LargeConstants,
+    module::LlvmModule,
+    parts::{self, Parts},
+    protection,
+    target_machine::TargetMachine,
+    translate,
 };
 use bytes::Bytes;
 use llvm_sys::target_machine::LLVMCodeGenFileType;
 use matrix_dialects::{Failed, Op, melior::ir::Module, stages::stage};
+use std::{sync::Mutex, thread};
 
 /// What code generation gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,17 +62,83 @@ impl Machine {
         }
         self.describe_in_functions(module);
         isa.before_optimising(module, self);
-        stage("LLVM: optimise", || optimise(module, &target, isa, level))?;
-        isa.after_optimising(module, self);
-        constants.define(module);
-        let emit = |kind| stage("LLVM: generate code", || target.emit(module, kind));
-        let code = match output {
-            Output::LlvmIr => module.to_text().into_bytes(),
-            Output::Assembly => emit(LLVMCodeGenFileType::LLVMAssemblyFile)?,
-            Output::Object => emit(LLVMCodeGenFileType::LLVMObjectFile)?,
+        let parts = match output == Output::Object && !self.is_darwin() {
+            true => parts::split_off(module),
+            false => Parts::default(),
         };
-        module.check_errors()?;
+        let is_split = !parts.bitcode.is_empty();
+        let mut compile_rest = || {
+            if is_split {
+                target.run_passes(module, "globaldce")?;
+            }
+            stage("LLVM: optimise", || self.optimise(module, &target, level))?;
+            constants.define(module);
+            stage("LLVM: generate code", || emit(module, &target, output))
+        };
+        let code = match is_split {
+            false => compile_rest()?,
+            true => stage("LLVM: compile kernels", || {
+                self.compile_parts(parts, level, compile_rest)
+            })?,
+        };
         constants.append_to(code, self.is_big_endian())
+    }
+
+    /// Gives one object. This thread helps with the parts once it has done the rest of the module.
+    fn compile_parts(
+        &self,
+        parts: Parts,
+        level: OptLevel,
+        rest: impl FnOnce() -> Result<Vec<u8>, String>,
+    ) -> Result<Vec<u8>, String> {
+        let mut objects = vec![Ok(Vec::new()); parts.bitcode.len()];
+        let helpers = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(objects.len() + 1)
+            - 1;
+        let queue = Mutex::new(parts.bitcode.into_iter().zip(&mut objects));
+        let next = || queue.lock().expect("taking a part can't panic").next();
+        let work = || {
+            while let Some((bitcode, object)) = next() {
+                let machine = self.clone();
+                *object = fatal::contain(move || machine.compile_part(&bitcode, level));
+            }
+        };
+        let rest = thread::scope(|scope| {
+            // The work gets done without a thread that can't be started.
+            (0..helpers).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
+            let rest = rest();
+            work();
+            rest
+        });
+        let objects: Vec<_> = [rest]
+            .into_iter()
+            .chain(objects)
+            .collect::<Result<_, _>>()?;
+        join(&objects, &parts.kernels).map_err(|why| format!("its objects can't be joined: {why}"))
+    }
+
+    fn compile_part(&self, bitcode: &[u8], level: OptLevel) -> Result<Vec<u8>, String> {
+        let (module, target) = (
+            LlvmModule::parse(bitcode, "kernels")?,
+            self.target_machine(level)?,
+        );
+        self.optimise(&module, &target, level)?;
+        emit(&module, &target, Output::Object)
+    }
+
+    fn optimise(
+        &self,
+        module: &LlvmModule,
+        target: &TargetMachine,
+        level: OptLevel,
+    ) -> Result<(), String> {
+        target.run_passes(module, &format!("default<{level:?}>"))?;
+        if level != OptLevel::O0 {
+            dispatchers::exempt(module, target, self.isa())?;
+        }
+        self.isa().after_optimising(module, self);
+        Ok(())
     }
 
     /// With these attributes, emitted IR compiles the same under a plain `llc`.
@@ -120,15 +193,11 @@ impl Machine {
     }
 }
 
-fn optimise(
-    module: &LlvmModule,
-    target: &TargetMachine,
-    isa: &dyn Isa,
-    level: OptLevel,
-) -> Result<(), String> {
-    target.run_passes(module, &format!("default<{level:?}>"))?;
-    match level {
-        OptLevel::O0 => Ok(()),
-        _ => dispatchers::exempt(module, target, isa),
-    }
+fn emit(module: &LlvmModule, target: &TargetMachine, output: Output) -> Result<Vec<u8>, String> {
+    let code = match output {
+        Output::LlvmIr => module.to_text().into_bytes(),
+        Output::Assembly => target.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)?,
+        Output::Object => target.emit(module, LLVMCodeGenFileType::LLVMObjectFile)?,
+    };
+    module.check_errors().map(|()| code)
 }

@@ -1,8 +1,10 @@
 //! Lets a convolution read its image from before it was padded with zeros.
 
 use super::Side;
-use crate::memory::{Access, Aliasing, LoopNest, Operand, Overlap, final_users, is_only_used_by};
-use matrix_dialects::{Builder, LinearForm, Op, attr, memref};
+use crate::memory::{
+    Access, Aliasing, LoopNest, Operand, Overlap, final_users, is_only_used_by, whole_dimensions,
+};
+use matrix_dialects::{Builder, DYNAMIC, LinearForm, Op, attr, memref};
 
 /// A factor that was filled with zeros, and then had another memref copied into its middle.
 #[derive(Clone)]
@@ -42,17 +44,20 @@ impl<'c> Padding<'c> {
         let window = middle.memref.defined_by(memref::SUBVIEW)?;
         let list = |name| window.attribute(name)?.integers();
         let (offsets, shape) = (list(attr::STATIC_OFFSETS)?, from.memref.ty().shape());
+        let whole = whole_dimensions(window)?;
+        let dimensions = Vec::from_iter((0..whole.len()).filter(|&i| !whole[i]));
+        let is_static = |&i: &usize| offsets[i] != DYNAMIC && shape[i].is_some();
         let mut between = copy.following().take_while(|&it| it != op);
         let mut since_fill = fill.following().take_while(|&it| it != op);
         let holds = filled.memref == padded.memref
             && filler.is_zero()
             && window.operand(0) == padded.memref
-            && window.operands().len() == 1
             && list(attr::STATIC_STRIDES)?.iter().all(|&it| it == 1)
             && from.subscripts == middle.subscripts
             && shape.len() == offsets.len()
-            && shape != padded.memref.ty().shape()
-            && shape.iter().all(|&it| it > Some(0))
+            && !dimensions.is_empty()
+            && dimensions.iter().all(is_static)
+            && !shape.contains(&Some(0))
             && aliasing.overlap(from.memref, sum.memref) == Overlap::Never
             && aliasing.overlap(from.memref, padded.memref) == Overlap::Never
             && !since_fill.any(|it| it != copy && aliasing.may_write(it, padded.memref))
@@ -62,7 +67,6 @@ impl<'c> Padding<'c> {
         }
         let mut subscripts = padded.subscripts.clone();
         (subscripts.iter_mut().zip(&offsets)).for_each(|(it, offset)| it.constant -= offset);
-        let padded_shape = padded.memref.ty().shape();
         Some(Self {
             side,
             source: Access {
@@ -71,7 +75,7 @@ impl<'c> Padding<'c> {
             },
             copy,
             fill,
-            dimensions: Vec::from_iter((0..shape.len()).filter(|&i| shape[i] != padded_shape[i])),
+            dimensions,
         })
     }
 

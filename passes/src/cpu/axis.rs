@@ -94,6 +94,16 @@ impl<'c> Axis<'c> {
         self.tiles_per_line
     }
 
+    /// How many tiles there are if each dynamic number of lines is 1.
+    pub fn static_tiles(&self) -> i64 {
+        let counts = self
+            .outer
+            .iter()
+            .map(|it| it.1)
+            .chain([self.tiles_per_line]);
+        counts.filter_map(|it| it.known()).product()
+    }
+
     fn span(&self, line: Index<'c>, first: Index<'c>, size: Index<'c>) -> Span<'c> {
         // Only a lone dimension can be joined while its size is dynamic, and so perhaps 0.
         let (mut line, place) = match self.is_joined && !self.outer.is_empty() {

@@ -49,7 +49,8 @@ use plan::Plan;
 use pointer::{Matrix, Pointer};
 use writeback::Writeback;
 
-const KERNEL_STEM: &str = "matrix_kernel";
+/// How the name of each kernel's function starts.
+pub const KERNEL_STEM: &str = "matrix_kernel";
 
 /// On each function of a kernel.
 const GENERATED: &str = "matrix.generated";

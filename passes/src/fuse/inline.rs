@@ -5,7 +5,7 @@ use crate::{
     memory::reassociation,
     structured::{Structured, extents_of, generic},
 };
-use matrix_dialects::{Builder, Index, Op, Subscript, Value, attr, bufferization, linalg, tensor};
+use matrix_dialects::{Builder, Index, Op, Subscript, Value, attr, bufferization, tensor};
 use std::collections::HashMap;
 
 /// The most producers that one op takes in. It bounds the op's buffers and the compile time.
@@ -320,10 +320,10 @@ pub fn index<'c>(b: Builder<'c>, subscript: &Subscript) -> Index<'c> {
     let simpler = b
         .affine_map(loops, std::slice::from_ref(subscript))
         .subscripts();
-    simpler.as_ref().map_or(subscript, |it| &it[0]).at(b, &|i| {
-        let index = linalg::index(b, b.i64_attr(i as i64));
-        b.index(index.value(b.index_type()))
-    })
+    simpler
+        .as_ref()
+        .map_or(subscript, |it| &it[0])
+        .at(b, &|i| b.counter(i))
 }
 
 /// Copies a body for a point of its loops, and gives what it yields.

@@ -14,4 +14,5 @@ pub use transfer::TransferOperands;
 pub use uses::{final_users, is_only_used_at, is_only_used_by, is_read_from};
 pub use view::{
     PACKED_MARK, View, constant, descriptor_type, is_marked_packed, mixed_indices, reassociation,
+    whole_dimensions,
 };

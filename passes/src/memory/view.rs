@@ -2,7 +2,7 @@
 
 use super::underlying_buffer;
 use crate::element::element_bytes;
-use matrix_dialects::{Builder, Index, Op, Type, Value, attr, func, memref};
+use matrix_dialects::{Builder, DYNAMIC, Index, Op, Type, Value, attr, func, memref};
 
 /// On an argument that is packed once, for many calls.
 pub const PACKED_MARK: &str = "matrix.packed";
@@ -192,4 +192,32 @@ pub fn constant<'c>(
         b.op(memref::GLOBAL).attributes(&attributes).build()
     });
     memref::get_global(b, b.symbol_attr(&name)).value(ty)
+}
+
+/// For a subview that keeps its source's rank, whether it is known to show all of each dimension.
+pub fn whole_dimensions(subview: Op) -> Option<Vec<bool>> {
+    let (source, list) = (subview.operand(0), |name| {
+        subview.attribute(name)?.integers()
+    });
+    let [offsets, sizes, strides] = [
+        list(attr::STATIC_OFFSETS)?,
+        list(attr::STATIC_SIZES)?,
+        list(attr::STATIC_STRIDES)?,
+    ];
+    let mut shown = subview.operand_groups().swap_remove(2).into_iter();
+    let mut allocated = source
+        .defined_by(memref::ALLOC)
+        .into_iter()
+        .flat_map(Op::operands);
+    let is_whole = |(i, size): (usize, Option<i64>)| {
+        let shown = (sizes[i] == DYNAMIC).then(|| shown.next()).flatten();
+        let has_all = match size {
+            Some(size) => size == sizes[i],
+            None => allocated.next().is_some_and(|it| Some(it) == shown),
+        };
+        has_all && offsets[i] == 0 && strides[i] == 1
+    };
+    let shape = source.ty().shape();
+    (shape.len() == subview.result().ty().rank())
+        .then(|| shape.into_iter().enumerate().map(is_whole).collect())
 }

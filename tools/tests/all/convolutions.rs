@@ -128,6 +128,7 @@ fn drawn_layer(rng: &mut StdRng) -> String {
             (_, number) => i32::to_le_bytes(number).to_vec(),
         });
     let elements = String::from_iter(elements.map(|it| format!("{it:02x}")));
+    let is_dynamic = rng.random_bool(0.3);
     let [x, p, w, y] = [
         image(batch, 2, channels, source),
         image(batch, 2, channels, padded),
@@ -140,6 +141,11 @@ fn drawn_layer(rng: &mut StdRng) -> String {
             String::from_iter(it.iter().map(|it| format!("{it}x")))
         )
     });
+    let [x, p, y] = [x, p, y].map(|it| match is_dynamic {
+        true => it.replacen(&format!("<{batch}x"), "<?x", 1),
+        false => it,
+    });
+    let images = if is_dynamic { "%images" } else { "" };
     let [low, high] = [low, high].map(|it| image(0, 0, 0, it));
     let indices = Vec::from_iter((0..low.len()).map(|i| format!("%i{i}: index"))).join(", ");
     let filler = [0, 0, 2].choose(rng).unwrap();
@@ -157,7 +163,11 @@ fn drawn_layer(rng: &mut StdRng) -> String {
         "(%x: {x}, %other: {y}) -> ({y}, {also_type}) {{
            %w = arith.constant dense<\"0x{elements}\"> : {w}
            %filler = arith.constant {filler}{point} : {ty}
-           %zeros = arith.constant dense<0{point}> : {y}
+           %zero = arith.constant 0{point} : {ty}
+           %first = arith.constant 0 : index
+           %images = tensor.dim %x, %first : {x}
+           %empty = tensor.empty({images}) : {y}
+           %zeros = linalg.fill ins(%zero : {ty}) outs(%empty : {y}) -> {y}
            %twice = arith.add{kind} %x, %x : {x}
            %padded = tensor.pad {before} low{low:?} high{high:?} {{
            ^bb0({indices}):
@@ -191,7 +201,7 @@ fn drawn_layers_agree_with_the_reference() {
             Target::ArmSme,
         ][seed as usize % 8];
         let machine = Machine::new(target, seed as usize / 2, None).printing_plans();
-        let artifact = agrees_with_the_reference(&machine, &module, 1);
+        let artifact = agrees_with_the_reference(&machine, &module, 1 + seed as usize % 3);
         plans.extend(artifact.remarks().iter().map(ToString::to_string));
     }
     for way in ["read in place by windows", "packed by windows"] {

@@ -110,6 +110,43 @@ fn drawn_gathers_are_kernels_and_agree_with_the_reference() {
 }
 
 #[test]
+fn drawn_subscripts_that_divide_are_kernels() {
+    for batch in seeds(5) {
+        let mut rng = StdRng::seed_from_u64(batch);
+        let module = String::from_iter((0..6).map(|i| {
+            let sizes = [3..9, 11..70].map(|it| rng.random_range(it));
+            let [(row, rows), (column, columns)] = [("r", sizes[0]), ("c", sizes[1])].map(|(name, size)| {
+                let by = rng.random_range(2..6);
+                match rng.random_range(usize::from(name == "r")..3) {
+                    0 => (name.into(), size),
+                    1 => (format!("{name} floordiv {by}"), (size - 1) / by + 1),
+                    _ => (format!("({name} + 1) mod {by}"), by),
+                }
+            });
+            let (x, y) = (format!("tensor<{rows}x{columns}xi32>"), format!("tensor<{}x{}xi32>", sizes[0], sizes[1]));
+            format!(
+                "func.func @f{i}(%x: {x}, %y: {y}) -> {y} {{
+                   %z = linalg.generic {{indexing_maps = [affine_map<(r, c) -> ({row}, {column})>, affine_map<(r, c) -> (r, c)>],
+                                        iterator_types = [\"parallel\", \"parallel\"]}} ins(%x : {x}) outs(%y : {y}) {{
+                   ^bb0(%a: i32, %b: i32):
+                     %d = arith.subi %a, %b : i32
+                     linalg.yield %d : i32
+                   }} -> {y}
+                   return %z : {y}
+                 }}\n"
+            )
+        }));
+        let code = agrees_with_the_reference(&machine(batch), &module, 1)
+            .mlir()
+            .unwrap();
+        assert!(
+            code.matches("llvm.call @matrix_kernel").count() >= 6,
+            "{module}"
+        );
+    }
+}
+
+#[test]
 fn a_gather_of_rows_in_streaming_mode_has_scalable_vectors() {
     let module = "
       func.func @f(%a: memref<40x40xf32>, %c: memref<40x40xf32> {llvm.noalias}, %d: memref<40x40xf32> {llvm.noalias}) {

@@ -5,7 +5,7 @@ use crate::{
     memory::{Access, fill, generic},
     polynomials::Math,
 };
-use matrix_dialects::{Builder, Index, Point, Type, Value, arith, arith::CmpIPredicate, linalg};
+use matrix_dialects::{Builder, Index, Point, Type, Value, arith, arith::CmpIPredicate};
 
 const MOST_WORD: i64 = i32::MAX as i64;
 
@@ -71,7 +71,7 @@ impl<'c> Block<'_, 'c> {
     pub fn score(&self, loops: &[usize], product: Value<'c>, inputs: &[Value<'c>]) -> Value<'c> {
         let (b, mut point) = (self.b, self.first.to_vec());
         for (i, &axis) in loops.iter().enumerate() {
-            point[axis] = point[axis] + counter(b, i);
+            point[axis] = point[axis] + b.counter(i);
         }
         let indices = self
             .attention
@@ -137,11 +137,6 @@ pub fn part_of<'c>(size: Index<'c>, first: Index<'c>, most: i64) -> Index<'c> {
         Some(all) if all <= most || all % most == 0 => size.min(most),
         _ => (size - first).min(most),
     }
-}
-
-fn counter(b: Builder<'_>, index: usize) -> Index<'_> {
-    let counter = linalg::index(b, b.i64_attr(index as i64));
-    b.index(counter.value(b.index_type()))
 }
 
 pub fn emit<'c>(

@@ -262,10 +262,7 @@ impl<'a, 'c> Convolution<'a, 'c> {
     /// tiles use a panel, the weights have to come from memory while the panel before is in use.
     fn share_of_next_panel(&self, tile: Index<'c>, by_trips: Matrix<'c>) -> (Matrix<'c>, i64) {
         let (tiling, b) = (&self.nest.tiling, self.nest.tiling.b);
-        let tiles = tiling.widths[Side::Lhs]
-            .tiles
-            .known()
-            .expect("it is static");
+        let tiles = tiling.widths[Side::Lhs].static_tiles();
         let trips = self
             .outer
             .iter()
@@ -280,7 +277,7 @@ impl<'a, 'c> Convolution<'a, 'c> {
         let origin = by_trips
             .at(trips, 0)
             .cast(b.int_type(8))
-            .at(tile * (trips * share));
+            .at(tile % tiles * (trips * share));
         (
             Matrix {
                 origin,

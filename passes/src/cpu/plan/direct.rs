@@ -50,16 +50,22 @@ impl Direct {
             image.other(),
             &layouts.bounds[image],
         );
-        let sizes: Vec<_> = layouts
-            .dimensions
-            .iter()
-            .map(|it| it.1.filter(|&it| it > 0))
-            .collect::<Option<_>>()?;
         let strides: Vec<_> = view.strides.iter().copied().collect::<Option<_>>()?;
         let (pixels, mut depths) = (layouts.positions(image.role()), layouts.positions(Role::K));
         let (&[filters], &line) = (&layouts.positions(weights.role())[..], pixels.last()?) else {
             return None;
         };
+        // The number of images may be dynamic. The plan is then that for one.
+        let size = |(i, it): (usize, &(Role, Option<i64>))| match it.1 {
+            None => (i == pixels[0] && i != line).then_some(1),
+            size => size.filter(|&it| it > 0),
+        };
+        let sizes: Vec<_> = layouts
+            .dimensions
+            .iter()
+            .enumerate()
+            .map(size)
+            .collect::<Option<_>>()?;
         let count = |dimensions: &[usize]| {
             dimensions
                 .iter()

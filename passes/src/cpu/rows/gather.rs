@@ -6,8 +6,9 @@
 use crate::{
     checks::check_index,
     memory::{Aliasing, LoopNest, Operand, Overlap},
+    structured::{Structured, extents_of, generic},
 };
-use matrix_dialects::{Builder, Op, Value, cf, memref};
+use matrix_dialects::{Builder, Op, Subscript, Value, cf, memref};
 use std::collections::HashMap;
 
 /// The values that decide whether an op of a body fails.
@@ -98,4 +99,54 @@ fn for_each_value<'c>(
             visit(*values.get(&value).unwrap_or(&value));
         })
     });
+}
+
+/// A copy of an op, before it, in which each input whose subscripts divide is a load in the body.
+pub fn with_loads<'c>(b: Builder<'c>, op: Op<'c>) -> Option<Op<'c>> {
+    let old = Structured::of(op).filter(|it| op.results().is_empty() && it.is_movable())?;
+    let divides = |i: usize| !old.operands[i].1.iter().all(Subscript::is_linear);
+    let (gathered, kept): (Vec<_>, Vec<_>) = (0..old.operands.len()).partition(|&i| divides(i));
+    let (loops, operands) = (
+        old.extents.len(),
+        Vec::from_iter(kept.iter().map(|&i| old.operands[i].clone())),
+    );
+    if *gathered.last()? >= old.input_count()
+        || (0..loops).any(|i| extents_of(&operands, i).is_empty())
+    {
+        return None;
+    }
+    b.move_before(op);
+    let arguments = old.body.arguments();
+    Some(generic(
+        b,
+        loops,
+        &operands,
+        old.outputs().len(),
+        |elements| {
+            let mut values = HashMap::from_iter(
+                kept.iter()
+                    .map(|&i| arguments[i])
+                    .zip(elements.iter().copied()),
+            );
+            for i in gathered {
+                let (memref, subscripts) = &old.operands[i];
+                let indices = Vec::from_iter(
+                    subscripts
+                        .iter()
+                        .map(|it| it.at(b, &|i| b.counter(i)).value()),
+                );
+                values.insert(
+                    arguments[i],
+                    memref::load(b, *memref, &indices).value(arguments[i].ty()),
+                );
+            }
+            (old.computation().into_iter()).for_each(|it| _ = b.clone_op(it, &mut values));
+            Vec::from_iter(
+                old.body
+                    .yielded()
+                    .iter()
+                    .map(|it| *values.get(it).unwrap_or(it)),
+            )
+        },
+    ))
 }

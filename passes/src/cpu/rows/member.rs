@@ -4,7 +4,10 @@ use super::gather::can_be_checked_beforehand;
 use crate::{
     cpu::writeback::works_on_idle_lanes,
     element::element_type,
-    memory::{Access, Aliasing, LoopNest, Operand, final_users, reassociation, underlying_buffer},
+    memory::{
+        Access, Aliasing, LoopNest, Operand, final_users, reassociation, underlying_buffer,
+        whole_dimensions,
+    },
 };
 use matrix_dialects::{Builder, LinearForm, Op, Point, Value, arith, cf, linalg, memref};
 use std::collections::HashMap;
@@ -406,23 +409,11 @@ fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
             }
             Some(parts)
         }
-        memref::SUBVIEW if shape.len() == dimensions.len() => {
-            let list = |name| view.attribute(name)?.integers();
-            let [offsets, sizes, strides] = [
-                list("static_offsets")?,
-                list("static_sizes")?,
-                list("static_strides")?,
-            ];
-            let is_whole = |i: usize| (offsets[i], Some(sizes[i]), strides[i]) == (0, shape[i], 1);
+        memref::SUBVIEW => {
+            let pairs = dimensions.iter().zip(whole_dimensions(view)?);
             Some(
-                (0..shape.len())
-                    .map(|i| {
-                        if is_whole(i) {
-                            dimensions[i]
-                        } else {
-                            Along::Other
-                        }
-                    })
+                pairs
+                    .map(|(&along, is_whole)| if is_whole { along } else { Along::Other })
                     .collect(),
             )
         }

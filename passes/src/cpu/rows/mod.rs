@@ -49,6 +49,15 @@ pub fn lower_all<'c>(b: Builder<'c>, module: Op<'c>, settings: &Settings) {
         .into_iter()
         .filter(|&it| kernel::can_be_called_from(it))
     {
+        for op in function.walk() {
+            if let Some(copy) = gather::with_loads(b, op) {
+                b.erase(if Member::of(copy).is_some_and(|it| is_large(&it)) {
+                    op
+                } else {
+                    copy
+                });
+            }
+        }
         let ops = function.walk();
         let member = |op| Member::of(op).filter(|it| is_large(it) || !it.can_fail());
         let mut members = HashMap::from_iter(ops.iter().filter_map(|&op| Some((op, member(op)?))));
