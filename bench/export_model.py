@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,24 @@ def from_torch(folder: Path, model: torch.nn.Module, *inputs: torch.Tensor) -> l
 
 def resnet18(folder: Path) -> list[np.ndarray]:
     return from_torch(folder, timm.create_model("resnet18.a1_in1k", pretrained=True), torch.randn(1, 3, 224, 224))
+
+
+def untrained(folder: Path, model: torch.nn.Module, side: int) -> list[np.ndarray]:
+    """A network on one image. Its batch norms are drawn, since a new one is the identity."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            for values in layer.state_dict().values():
+                if values.is_floating_point():
+                    values.uniform_(0.5, 1.5)
+    return from_torch(folder, model, torch.randn(1, 3, side, side))
+
+
+def autoencoder() -> torch.nn.Module:
+    """Three convolutions halve the image, and three transposed ones double it."""
+    nn, widths = torch.nn, list(pairwise([3, 32, 64, 128]))
+    down = [nn.Conv2d(old, new, 4, 2, 1) for old, new in widths]
+    up = [nn.ConvTranspose2d(new, old, 4, 2, 1) for old, new in reversed(widths)]
+    return nn.Sequential(*(nn.Sequential(it, nn.BatchNorm2d(it.out_channels), nn.SiLU()) for it in [*down, *up]))
 
 
 class DecodingStep(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -94,6 +113,10 @@ EXPORTS: dict[str, Callable[[Path], list[np.ndarray]]] = {
     "minilm-short": lambda folder: minilm(folder, 16),
     "resnet18": resnet18,
     "llm-step": llm_step,
+    "mobilenet-v2": lambda folder: untrained(folder, timm.create_model("mobilenetv2_100"), 224),
+    "efficientnet-b0": lambda folder: untrained(folder, timm.create_model("efficientnet_b0"), 224),
+    "convnext-atto": lambda folder: untrained(folder, timm.create_model("convnext_atto"), 224),
+    "autoencoder": lambda folder: untrained(folder, autoencoder(), 128),
 }
 
 

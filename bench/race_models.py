@@ -30,6 +30,10 @@ MODELS = {
     "minilm-short": Model("torch_jit"),
     "resnet18": Model("main", tries_threads=True),
     "llm-step": Model("main"),
+    "mobilenet-v2": Model("main"),
+    "efficientnet-b0": Model("main"),
+    "convnext-atto": Model("main"),
+    "autoencoder": Model("main"),
 }
 
 

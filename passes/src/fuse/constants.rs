@@ -32,7 +32,7 @@ pub fn fold_gathers<'c>(b: Builder<'c>, module: Op<'c>) {
 }
 
 /// The sizes of a tensor, if they are static and none is 0.
-pub fn static_shape(tensor: Value) -> Option<Vec<i64>> {
+fn static_shape(tensor: Value) -> Option<Vec<i64>> {
     let shape = tensor.ty().is_plain_tensor().then(|| tensor.ty().shape())?;
     shape
         .into_iter()

@@ -42,7 +42,7 @@ fn fuse_all<'c>(b: Builder<'c>, module: Op<'c>, options: &Options) -> Result<(),
     let on_device = options.flag(option::DEVICE_MEMORY);
     matrix_dialects::linalg::honour_unsigned_casts(b, module);
     outputs::drop_unused(b, module);
-    phases::split_all(b, module);
+    phases::split_all(b, module, on_device);
     constants::fold_gathers(b, module);
     wrapping::narrow_sums(b, module);
     widened::narrow_weights(b, module);

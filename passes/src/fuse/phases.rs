@@ -4,12 +4,9 @@
 //! window. Those results are a *phase*, and an ordinary convolution of the image with those taps.
 //! The phases become extra filters, and a gather puts their results in turn.
 
-use super::{
-    constants::{Constant, static_shape},
-    inline::index,
-};
+use super::{constants::Constant, inline::index, sizes::require_agreement};
 use crate::structured::{Structured, generic, unextended, varies};
-use matrix_dialects::{Builder, Op, Subscript, Value, attr, linalg, tensor};
+use matrix_dialects::{Builder, DYNAMIC, Index, Op, Subscript, Value, attr, linalg, tensor};
 use num_integer::{div_ceil, div_floor};
 use std::collections::HashMap;
 
@@ -42,13 +39,15 @@ struct Transposed<'a, 'c> {
     convolution: &'a Structured<'c>,
     /// Before the zeros were put in.
     image: Value<'c>,
+    /// The number of images, if that is dynamic. No other size is.
+    batch: Option<Value<'c>>,
     weights: Constant<'c>,
     axes: Vec<Axis>,
     /// The filters' dimension in the weights and in the result.
     filters: [usize; 2],
 }
 
-pub fn split_all<'c>(b: Builder<'c>, module: Op<'c>) {
+pub fn split_all<'c>(b: Builder<'c>, module: Op<'c>, on_device: bool) {
     for insert in module.find_all(tensor::INSERT_SLICE) {
         for at in insert
             .result()
@@ -60,10 +59,30 @@ pub fn split_all<'c>(b: Builder<'c>, module: Op<'c>) {
                 && let Some(transposed) = Transposed::of(&convolution, insert)
             {
                 b.move_before(at.op);
+                require_agreement(b, at.op, on_device);
                 b.replace(at.op, &[transposed.emit(b)]);
             }
         }
     }
+}
+
+/// The sizes of a tensor, if none is 0. Only the first may be [`DYNAMIC`].
+fn shape_of(tensor: Value) -> Option<Vec<i64>> {
+    let shape = tensor.ty().is_plain_tensor().then(|| tensor.ty().shape())?;
+    let size = |(i, size): (usize, Option<i64>)| {
+        size.or((i == 0).then_some(DYNAMIC)).filter(|&it| it != 0)
+    };
+    shape.into_iter().enumerate().map(size).collect()
+}
+
+/// Whether a slice's one dynamic operand, if it has one, is the dynamic size of the filled tensor that it goes into.
+fn has_all_images(insert: Op) -> bool {
+    let empty = insert
+        .operand(1)
+        .defined_by(linalg::FILL)
+        .and_then(|it| it.operand(1).defined_by(tensor::EMPTY));
+    let dynamic = insert.operands().split_off(2);
+    dynamic == empty.map(Op::operands).unwrap_or_default() && dynamic == insert.operand_groups()[3]
 }
 
 fn is_zeros(tensor: Value) -> bool {
@@ -102,28 +121,34 @@ fn plain_loops(subscripts: &[Subscript]) -> Option<Vec<usize>> {
 
 impl<'a, 'c> Transposed<'a, 'c> {
     fn of(convolution: &'a Structured<'c>, insert: Op<'c>) -> Option<Self> {
-        let [image, zeros] = insert.operands()[..] else {
-            return None;
-        };
+        let (image, zeros, batch) = (
+            insert.operand(0),
+            insert.operand(1),
+            insert.operands().get(2).copied(),
+        );
         let list = |name| insert.attribute(name)?.integers();
         let (offsets, strides) = (list(attr::STATIC_OFFSETS)?, list(attr::STATIC_STRIDES)?);
-        let (sizes, spread) = (static_shape(image)?, static_shape(zeros)?);
+        let (sizes, spread) = (shape_of(image)?, shape_of(zeros)?);
         let is_spread =
             strides.iter().any(|&it| it > 1) && sizes.len() == spread.len() && is_zeros(zeros);
         let [(_, read), (weights, taps), (start, written)] = &convolution.operands[..] else {
             return None;
         };
-        (is_spread && is_plain_product(convolution)).then_some(())?;
-        let (weights, results) = (Constant::of(*weights)?, static_shape(*start)?);
+        (is_spread && has_all_images(insert) && is_plain_product(convolution)).then_some(())?;
+        let (weights, results) = (Constant::of(*weights)?, shape_of(*start)?);
         let (taps, written) = (plain_loops(taps)?, plain_loops(written)?);
         let place = |loops: &[usize], i| loops.iter().position(|&it| it == i);
         let is_read_once = |i| read.iter().filter(|it| it.varies_with(i)).count() == 1;
+
+        let is_batch = read[0] == Subscript::Loop(written[0]) && !taps.contains(&written[0]);
+        let are_dynamic = [&sizes, &spread, &results].map(|it| it[0] == DYNAMIC);
+        (are_dynamic == [batch.is_some(); 3] && (is_batch || batch.is_none())).then_some(())?;
 
         let mut axes = Vec::new();
         for (dimension, subscript) in read.iter().enumerate() {
             let (stride, size) = (strides[dimension], sizes[dimension]);
             let Subscript::Sum(terms) = subscript else {
-                (subscript.as_loop().is_some() && stride == 1 && size == spread[dimension])
+                (subscript.as_loop().is_some() && (offsets[dimension], stride, size) == (0, 1, spread[dimension]))
                     .then_some(())?;
                 continue;
             };
@@ -156,12 +181,22 @@ impl<'a, 'c> Transposed<'a, 'c> {
         let this = Self {
             convolution,
             image,
+            batch,
             weights,
             axes,
             filters,
         };
         let is_few = this.has_equal_phases() || this.phases().len() as i64 <= MOST_SEPARATE_PHASES;
         (is_few && this.weights.is_finite()).then_some(this)
+    }
+
+    fn sizes(&self, b: Builder<'c>, shape: &[i64]) -> Vec<Index<'c>> {
+        let size = |&size: &i64| {
+            self.batch
+                .filter(|_| size == DYNAMIC)
+                .map_or(b.index(size), |it| b.index(it))
+        };
+        shape.iter().map(size).collect()
     }
 
     fn has_equal_phases(&self) -> bool {
@@ -179,7 +214,7 @@ impl<'a, 'c> Transposed<'a, 'c> {
 
     fn emit(&self, b: Builder<'c>) -> Value<'c> {
         let (start, written) = self.convolution.outputs()[0].clone();
-        let (mut shape, along) = (start.ty().vector_shape(), self.filters[1]);
+        let (mut shape, along) = (known_shape(start), self.filters[1]);
         let mut subscripts = written.clone();
         for axis in &self.axes {
             let at = axis.dimensions[2];
@@ -192,17 +227,17 @@ impl<'a, 'c> Transposed<'a, 'c> {
             false => {
                 let each =
                     Vec::from_iter(self.phases().iter().map(|it| self.convolve(b, it, false)));
-                let mut joined = shape.clone();
-                joined[along] *= each.len() as i64;
+                let mut joined = each[0].ty().shape();
+                joined[along] = Some(shape[along] * each.len() as i64);
                 tensor::concat(b, &each, b.i64_attr(along as i64))
-                    .value(start.ty().element().tensor(&joined))
+                    .value(start.ty().element().tensor_of(&joined))
             }
         };
 
         let mut counts = vec![1; shape.len()];
         counts[along] += self.axes.len();
         shape.splice(along..along, self.axes.iter().map(|it| it.stride));
-        let all = b.expand_shape(all, &counts, &b.indices(&shape));
+        let all = b.expand_shape(all, &counts, &self.sizes(b, &shape));
         let mut phases = Vec::new();
         for axis in &self.axes {
             let shifted = &mut subscripts[axis.dimensions[2]];
@@ -225,7 +260,7 @@ impl<'a, 'c> Transposed<'a, 'c> {
             (0..self.convolution.extents.len()).map(|i| Subscript::Loop(position(i))),
         );
         let each = Vec::from_iter((0..written.len()).map(Subscript::Loop));
-        let empty = tensor::empty(b, &[]).value(start.ty());
+        let empty = tensor::empty(b, self.batch.as_slice()).value(start.ty());
         let gather = generic(
             b,
             each.len(),
@@ -245,8 +280,7 @@ impl<'a, 'c> Transposed<'a, 'c> {
     /// The results of one phase, or of them all from that one on.
     fn convolve(&self, b: Builder<'c>, phase: &[i64], takes_all: bool) -> Value<'c> {
         let mut operands = self.convolution.operands.clone();
-        let [mut padded, mut taps, mut results] =
-            [0, 1, 2].map(|i| operands[i].0.ty().vector_shape());
+        let [mut padded, mut taps, mut results] = [0, 1, 2].map(|i| known_shape(operands[i].0));
         let (mut low, mut weights, mut phases) =
             (vec![0; padded.len()], self.weights.clone(), Vec::new());
         for (axis, &phase) in self.axes.iter().zip(phase) {
@@ -264,9 +298,9 @@ impl<'a, 'c> Transposed<'a, 'c> {
             .splice(self.filters[0]..self.filters[0], phases);
         taps[self.filters[0]] *= count;
         results[self.filters[1]] *= count;
-        operands[0].0 = pad(b, self.image, &low, &padded);
+        operands[0].0 = self.padded(b, &low, &padded);
         operands[1].0 = weights.build(b, &taps);
-        operands[2].0 = zeros(b, operands[2].0, &results);
+        operands[2].0 = self.zeros(b, operands[2].0, &results);
 
         let (body, loops) = (self.convolution.body, self.convolution.extents.len());
         let convolution = generic(b, loops, &operands, 1, |elements| {
@@ -278,25 +312,42 @@ impl<'a, 'c> Transposed<'a, 'c> {
         });
         convolution.result()
     }
-}
 
-/// A tensor of zeros with the elements of `like`.
-fn zeros<'c>(b: Builder<'c>, like: Value<'c>, shape: &[i64]) -> Value<'c> {
-    let (element, each) = (like.ty().element(), (0..shape.len()).map(Subscript::Loop));
-    let (empty, zero) = (b.empty_tensor(element, &b.indices(shape)), b.zero(element));
-    generic(b, shape.len(), &[(empty, each.collect())], 1, |_| {
-        vec![zero]
-    })
-    .result()
-}
-
-fn pad<'c>(b: Builder<'c>, image: Value<'c>, low: &[i64], shape: &[i64]) -> Value<'c> {
-    let sizes = image.ty().vector_shape();
-    if sizes == shape {
-        return image;
+    /// A tensor of zeros with the elements of `like`.
+    fn zeros(&self, b: Builder<'c>, like: Value<'c>, shape: &[i64]) -> Value<'c> {
+        let (element, each) = (like.ty().element(), (0..shape.len()).map(Subscript::Loop));
+        let dynamic = Vec::from_iter(shape.iter().map(|&it| Some(it).filter(|&it| it != DYNAMIC)));
+        let empty = tensor::empty(b, self.batch.as_slice()).value(element.tensor_of(&dynamic));
+        let zero = b.zero(element);
+        generic(b, shape.len(), &[(empty, each.collect())], 1, |_| {
+            vec![zero]
+        })
+        .result()
     }
-    let [offsets, sizes, strides] =
-        [low, &sizes, &vec![1; low.len()]].map(|it| b.i64_array_attr(it));
-    let zeros = zeros(b, image, shape);
-    tensor::insert_slice(b, image, zeros, &[], &[], &[], offsets, sizes, strides).value(zeros.ty())
+
+    fn padded(&self, b: Builder<'c>, low: &[i64], shape: &[i64]) -> Value<'c> {
+        let sizes = known_shape(self.image);
+        if sizes == shape {
+            return self.image;
+        }
+        let [offsets, sizes, strides] =
+            [low, &sizes, &vec![1; low.len()]].map(|it| b.i64_array_attr(it));
+        let (zeros, batch) = (self.zeros(b, self.image, shape), self.batch.as_slice());
+        tensor::insert_slice(
+            b,
+            self.image,
+            zeros,
+            &[],
+            batch,
+            &[],
+            offsets,
+            sizes,
+            strides,
+        )
+        .value(zeros.ty())
+    }
+}
+
+fn known_shape(tensor: Value) -> Vec<i64> {
+    shape_of(tensor).expect("it was checked")
 }

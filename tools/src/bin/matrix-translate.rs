@@ -41,7 +41,7 @@ struct Arguments {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 struct Translation {
-    /// From the llvm, ppc_mma and arm_sme dialects to LLVM IR
+    /// From the llvm dialect, with any CPU target's own ops, to LLVM IR
     #[arg(long)]
     mlir_to_llvmir: bool,
     /// From LLVM IR, as text or bitcode, to those dialects

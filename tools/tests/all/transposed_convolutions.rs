@@ -29,6 +29,7 @@ struct Layer {
     /// The batch, the channels and the filters.
     counts: [i64; 3],
     has_channels_last: bool,
+    has_dynamic_batch: bool,
     types: [&'static str; 2],
 }
 
@@ -51,6 +52,7 @@ impl Layer {
             axes: Vec::from_iter((0..rng.random_range(1..=2)).map(|_| axis(rng))),
             counts: [1..3, 1..20, 2..20].map(|it| rng.random_range(it)),
             has_channels_last: rng.random_bool(0.4),
+            has_dynamic_batch: rng.random_bool(0.4),
             types: *[["f32", "f32"], ["f32", "f32"], ["i8", "i32"]]
                 .choose(rng)
                 .unwrap(),
@@ -85,6 +87,19 @@ impl Layer {
             "tensor<{}x{wide}>",
             image(batch, filters, along(|it| it.spread() - it.window + 1), "x")
         );
+        let [x, z, y] = [x, z, y].map(|it| match self.has_dynamic_batch {
+            true => it.replacen(&format!("<{batch}x"), "<?x", 1),
+            false => it,
+        });
+        let mut sizes = image(batch, channels, along(|it| it.size), ", ");
+        let images = if self.has_dynamic_batch {
+            "%images"
+        } else {
+            ""
+        };
+        if self.has_dynamic_batch {
+            sizes.replace_range(..1, images);
+        }
         let (windows, rank) = (along(|it| it.window), self.axes.len());
         let stored = format!(
             "tensor<{}x{narrow}>",
@@ -121,9 +136,11 @@ impl Layer {
                  linalg.yield %weight : {narrow}
                }}
                %zero = arith.constant {} : {narrow}
-               %empty = tensor.empty() : {z}
+               %first = arith.constant 0 : index
+               %images = tensor.dim %x, %first : {x}
+               %empty = tensor.empty({images}) : {z}
                %zeros = linalg.fill ins(%zero : {narrow}) outs(%empty : {z}) -> {z}
-               %z = tensor.insert_slice %x into %zeros[{}] [{}] [{}] : {x} into {z}
+               %z = tensor.insert_slice %x into %zeros[{}] [{sizes}] [{}] : {x} into {z}
                %y = linalg.conv_{} ins(%z, %w : {z}, tensor<{w}x{narrow}>) outs(%start : {y}) -> {y}
                return %y : {y}
              }}\n",
@@ -131,7 +148,6 @@ impl Layer {
             ["%t0", "%t0, %t1"][rank - 1],
             if narrow == "f32" { "0.0" } else { "0" },
             image(0, 0, along(|it| it.edges[0]), ", "),
-            image(batch, channels, along(|it| it.size), ", "),
             image(1, 1, along(|it| it.stride), ", "),
             op[rank - 1],
         )
@@ -152,7 +168,7 @@ fn drawn_layers_agree_with_the_reference(machine: &Machine) {
         let reference = Reference::new(&module, "case.mlir").unwrap();
         let artifact = Compiler::new(Target::Native).compile(&module).unwrap();
         for name in artifact.signatures().iter().map(|it| &it.name) {
-            let arguments = artifact.random_arguments(name, 1, seed).unwrap();
+            let arguments = artifact.random_arguments(name, 2, seed).unwrap();
             let results = program.call(name, &arguments).unwrap();
             let agreement =
                 reference.check_loaded(&program, name, &arguments, &arguments, &results);
@@ -171,6 +187,7 @@ fn doubling(window: i64) -> Layer {
         }],
         counts: [1, 1, 2],
         has_channels_last: false,
+        has_dynamic_batch: true,
         types: ["f32"; 2],
     }
 }
@@ -207,4 +224,18 @@ fn infinities_meet_the_same_zeros() {
         "inf NaN inf NaN inf NaN inf NaN NaN"
     );
     assert_eq!(results(1.0, f64::INFINITY), "1 1 inf inf inf 1 2 1 1");
+}
+
+#[test]
+fn the_numbers_of_images_must_agree() {
+    let source = doubling(4).source("f", &[1.0; 8]);
+    let program = Machine::new(Target::Native).load(&source).unwrap();
+    for [images, results] in [[2, 1], [1, 2]] {
+        let arguments = [
+            Array::zeros(F32, &[images, 1, 4]),
+            Array::zeros(F32, &[results, 2, 10]),
+        ];
+        let error = program.call("f", &arguments).unwrap_err().to_string();
+        assert!(error.contains("agree"), "{error}");
+    }
 }
