@@ -41,7 +41,7 @@ pub struct Artifact {
 
 #[derive(Clone)]
 pub(crate) enum Backend {
-    Cpu(Machine),
+    Cpu(Box<Machine>),
     Vulkan(Box<Executable>),
 }
 

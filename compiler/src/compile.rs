@@ -120,7 +120,7 @@ impl Compiler {
             interface,
             outcomes,
             module,
-            Backend::Cpu(machine),
+            Backend::Cpu(Box::new(machine)),
         ))
     }
 }

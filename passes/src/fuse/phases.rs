@@ -148,7 +148,8 @@ impl<'a, 'c> Transposed<'a, 'c> {
         for (dimension, subscript) in read.iter().enumerate() {
             let (stride, size) = (strides[dimension], sizes[dimension]);
             let Subscript::Sum(terms) = subscript else {
-                (subscript.as_loop().is_some() && (offsets[dimension], stride, size) == (0, 1, spread[dimension]))
+                (subscript.as_loop().is_some()
+                    && (offsets[dimension], stride, size) == (0, 1, spread[dimension]))
                     .then_some(())?;
                 continue;
             };

@@ -35,7 +35,18 @@ pub fn can_be_checked_beforehand<'c>(nest: &LoopNest<'c>, op: Op<'c>, aliasing: 
         inputs.all(|it| is_unchanged(it.memref))
     };
     match op.name() {
-        memref::DIM => op.operands().iter().all(is_outside) && op.operand(1).constant().is_some(),
+        memref::DIM => {
+            let dimension = op
+                .operand(1)
+                .constant()
+                .and_then(|it| usize::try_from(it.integer()?).ok());
+            op.operands().iter().all(is_outside)
+                && op
+                    .operand(0)
+                    .ty()
+                    .layout()
+                    .is_some_and(|it| dimension.is_some_and(|at| at < it.strides.len()))
+        }
         memref::LOAD if !is_unchanged(op.operand(0)) || op.operand(0).ty().layout().is_none() => {
             false
         }

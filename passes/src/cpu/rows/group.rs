@@ -1,6 +1,9 @@
 //! Gathers the ops that can share their outer loops, in one kernel at the place of the last.
 
-use super::member::{ALIASING, Along, Member, REACH, Touch};
+use super::{
+    footprint::Along,
+    member::{ALIASING, Member, REACH, Touch},
+};
 use crate::memory::{Overlap, effects};
 use matrix_dialects::Op;
 use std::collections::HashMap;

@@ -2,8 +2,9 @@
 
 use super::{
     Settings,
+    footprint::Along,
     group::Group,
-    member::{Along, Touch},
+    member::Touch,
     sweep::{self, Sweep},
     walk::{Place, Walk, share_out_prefetches},
 };

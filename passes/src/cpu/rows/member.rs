@@ -1,13 +1,13 @@
 //! One op of a kernel, and which elements of which buffers its loops reach.
 
-use super::gather::can_be_checked_beforehand;
+use super::{
+    footprint::{Along, footprint},
+    gather::can_be_checked_beforehand,
+};
 use crate::{
     cpu::writeback::works_on_idle_lanes,
     element::element_type,
-    memory::{
-        Access, Aliasing, LoopNest, Operand, final_users, reassociation, underlying_buffer,
-        whole_dimensions,
-    },
+    memory::{Access, Aliasing, LoopNest, Operand, underlying_buffer},
 };
 use matrix_dialects::{Builder, LinearForm, Op, Point, Value, arith, cf, linalg, memref};
 use std::collections::HashMap;
@@ -16,15 +16,6 @@ pub const ALIASING: Aliasing = Aliasing::CheckedAtRunTime;
 
 /// How many ops a search passes over. It bounds the compile time.
 pub const REACH: usize = 128;
-
-/// How an access goes along one dimension of its buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Along {
-    /// This loop, and no other, goes through all of it. In a group, the number is an axis.
-    Whole(usize),
-    Unit,
-    Other,
-}
 
 #[derive(Clone)]
 pub struct Touch<'c> {
@@ -268,35 +259,6 @@ impl<'c> Member<'c> {
     }
 }
 
-/// Whether an op slides a window over each channel by itself, as a depthwise convolution does.
-pub fn is_sliding_window(op: Op) -> bool {
-    Member::of(op).is_some_and(|it| it.image().is_some())
-}
-
-/// The copies that pad an image which a kernel can pad a channel at a time, as it slides a window over it.
-pub fn padding_copies(module: Op<'_>) -> Vec<Op<'_>> {
-    let mut copies = Vec::new();
-    for member in module.walk().into_iter().filter_map(Member::of) {
-        let Some(image) = member.image() else {
-            continue;
-        };
-        let outermost = image.dimensions.iter().find(|it| **it != Along::Unit);
-        if matches!(outermost, Some(Along::Whole(_))) {
-            let fills_middle = |op: &Op| {
-                LoopNest::of(*op).is_some_and(|nest| {
-                    let middle = nest
-                        .only_output()
-                        .and_then(|it| it.memref.defined_by(memref::SUBVIEW));
-                    nest.computation().is_empty()
-                        && middle.is_some_and(|it| it.operand(0) == image.buffer)
-                })
-            };
-            copies.extend(final_users(image.buffer).into_iter().filter(fills_middle));
-        }
-    }
-    copies
-}
-
 fn divides_by_constant(op: Op) -> bool {
     let divisor = op.operands().get(1).and_then(|it| it.constant()?.integer());
     op.dialect() == "arith" && divisor > Some(0)
@@ -346,77 +308,5 @@ pub fn absorb_fills<'c>(b: Builder<'c>, ops: &[Op<'c>], members: &mut HashMap<Op
             members.remove(&fill);
             b.at(Point::Before(next), || b.adopt(fill));
         }
-    }
-}
-
-/// The buffer that an access shows, and how the access goes along each of its dimensions.
-fn footprint<'c>(access: &Access<'c>, axes: &[Option<usize>]) -> (Value<'c>, Vec<Along>) {
-    let along = |subscript: &LinearForm| {
-        let is_alone = |&i: &usize| {
-            access
-                .subscripts
-                .iter()
-                .filter(|it| it.coefficients[i] != 0)
-                .count()
-                == 1
-        };
-        let axis = subscript.as_input().filter(is_alone).and_then(|i| axes[i]);
-        axis.map_or(Along::Other, Along::Whole)
-    };
-    let (buffer, mut memref) = (underlying_buffer(access.memref), access.memref);
-    let mut dimensions = Vec::from_iter(access.subscripts.iter().map(along));
-    loop {
-        for (along, _) in dimensions
-            .iter_mut()
-            .zip(memref.ty().shape())
-            .filter(|it| it.1 == Some(1))
-        {
-            *along = Along::Unit;
-        }
-        let Some(view) = memref.definition().filter(|_| memref != buffer) else {
-            return (buffer, dimensions);
-        };
-        memref = view.operand(0);
-        dimensions =
-            in_source(view, &dimensions).unwrap_or_else(|| vec![Along::Other; memref.ty().rank()]);
-    }
-}
-
-fn in_source(view: Op, dimensions: &[Along]) -> Option<Vec<Along>> {
-    let shape = view.operand(0).ty().shape();
-    match view.name() {
-        memref::CAST => Some(dimensions.to_vec()),
-        memref::EXPAND_SHAPE => {
-            let joined = |group: Vec<usize>| match Vec::from_iter(
-                group
-                    .iter()
-                    .map(|&i| dimensions[i])
-                    .filter(|&it| it != Along::Unit),
-            )[..]
-            {
-                [only] => only,
-                _ => Along::Other,
-            };
-            Some(reassociation(view)?.into_iter().map(joined).collect())
-        }
-        memref::COLLAPSE_SHAPE => {
-            let mut parts = vec![Along::Other; shape.len()];
-            for (mut group, &whole) in reassociation(view)?.into_iter().zip(dimensions) {
-                group.retain(|&i| shape[i] != Some(1));
-                if let [only] = group[..] {
-                    parts[only] = whole;
-                }
-            }
-            Some(parts)
-        }
-        memref::SUBVIEW => {
-            let pairs = dimensions.iter().zip(whole_dimensions(view)?);
-            Some(
-                pairs
-                    .map(|(&along, is_whole)| if is_whole { along } else { Along::Other })
-                    .collect(),
-            )
-        }
-        _ => None,
     }
 }

@@ -11,6 +11,7 @@
 
 mod body;
 mod extremum;
+mod footprint;
 mod gather;
 mod group;
 mod kernel;
@@ -18,8 +19,9 @@ mod member;
 mod reduction;
 mod sweep;
 mod walk;
+mod windows;
 
-pub use member::{is_sliding_window, padding_copies};
+pub use windows::{is_sliding_window, padding_copies};
 
 use super::vector::VectorUnit;
 use crate::plan_printer::PlanPrinter;

@@ -3,7 +3,8 @@
 use super::{Points, Registers, Walk};
 use crate::cpu::rows::{
     body::{self, spread},
-    member::{Along, Touch},
+    footprint::Along,
+    member::Touch,
 };
 use crate::{
     cpu::{

@@ -10,7 +10,8 @@ pub use ahead::share_out_prefetches;
 
 use super::{
     body::spread,
-    member::{Along, Member, Touch},
+    footprint::Along,
+    member::{Member, Touch},
     reduction::Reduction,
     sweep::Sweep,
 };
