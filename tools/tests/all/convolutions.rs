@@ -216,6 +216,81 @@ fn drawn_layers_agree_with_the_reference() {
     }
 }
 
+/// A 1×1 convolution of few pixels, and a padded depthwise one of its results, as MobileNet has them.
+fn drawn_separable_block(rng: &mut StdRng) -> String {
+    let mut pick = |sizes: &[usize]| *sizes.choose(rng).unwrap();
+    let [channels, filters, height, width, window] = [
+        &[64, 70][..],
+        &[16, 31, 56],
+        &[1, 3, 5, 7],
+        &[5, 7, 9],
+        &[3, 5, 7],
+    ]
+    .map(&mut pick);
+    let (batch, edge) = (*["1", "2", "?"].choose(rng).unwrap(), window / 2);
+    let image = |channels, edges: usize| {
+        format!(
+            "tensor<{batch}x{channels}x{}x{}xf32>",
+            height + edges,
+            width + edges
+        )
+    };
+    let (x, y, padded) = (
+        image(channels, 0),
+        image(filters, 0),
+        image(filters, 2 * edge),
+    );
+    let (w, taps) = (
+        format!("tensor<{filters}x{channels}x1x1xf32>"),
+        format!("tensor<{filters}x{window}x{window}xf32>"),
+    );
+    let elements =
+        (0..filters * channels).flat_map(|_| f32::from(rng.random_range(-9_i8..10)).to_le_bytes());
+    let elements = String::from_iter(elements.map(|it| format!("{it:02x}")));
+    format!(
+        "(%x: {x}, %taps: {taps}) -> {y} {{
+           %w = arith.constant dense<\"0x{elements}\"> : {w}
+           %zero = arith.constant 0.0 : f32
+           %first = arith.constant 0 : index
+           %images = tensor.dim %x, %first : {x}
+           %empty = tensor.empty({}) : {y}
+           %zeros = linalg.fill ins(%zero : f32) outs(%empty : {y}) -> {y}
+           %mixed = linalg.conv_2d_nchw_fchw ins(%x, %w : {x}, {w}) outs(%zeros : {y}) -> {y}
+           %padded = tensor.pad %mixed low[0, 0, {edge}, {edge}] high[0, 0, {edge}, {edge}] {{
+           ^bb0(%n: index, %c: index, %i: index, %j: index):
+             tensor.yield %zero : f32
+           }} : {y} to {padded}
+           %y = linalg.depthwise_conv_2d_nchw_chw ins(%padded, %taps : {padded}, {taps}) outs(%zeros : {y}) -> {y}
+           return %y : {y}
+         }}\n",
+        if batch == "?" { "%images" } else { "" }
+    )
+}
+
+#[test]
+fn drawn_separable_blocks_are_two_kernels() {
+    let mut plans = Vec::new();
+    for seed in seeds(4) {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let module = String::from_iter(
+            (0..3).map(|i| format!("func.func @f{i}{}", drawn_separable_block(&mut rng))),
+        );
+        let target = [Target::X86, Target::X86, Target::Native, Target::ArmNeon][seed as usize % 4];
+        let machine = Machine::new(target, seed as usize, None).printing_plans();
+        let artifact = agrees_with_the_reference(&machine, &module, 2);
+        plans.extend(artifact.remarks().iter().map(ToString::to_string));
+        let code = artifact.mlir().unwrap();
+        assert_eq!(
+            code.matches("llvm.call @matrix_kernel").count(),
+            2 * 3,
+            "{module}"
+        );
+    }
+    for way in ["read in place by windows", "lines, reduced in each lane"] {
+        assert!(plans.iter().any(|it| it.contains(way)), "no plan was {way}");
+    }
+}
+
 /// Zero times infinity is NaN, so such a weight's products with the padding have to be made.
 #[test]
 fn an_infinite_weight_meets_the_padding() {

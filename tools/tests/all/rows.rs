@@ -108,7 +108,7 @@ fn softmax_and_the_norms_are_one_kernel() {
 fn drawn_window(rng: &mut StdRng) -> String {
     let [channels, height, width] = [1..20, 1..13, 1..70].map(|it| rng.random_range(it));
     let [side, stride, dilation, padding] =
-        [1..=4, 1..=3, 1..=2, 0..=2].map(|it| rng.random_range(it));
+        [1..=5, 1..=3, 1..=2, 0..=2].map(|it| rng.random_range(it));
     let reach = (side - 1) * dilation + 1;
     let padded = [height, width].map(|it: i64| (it + 2 * padding).max(reach));
     let is_last = rng.random_bool(0.5);
