@@ -178,7 +178,7 @@ LAYERS = {
     "Depthwise 3×3 and ReLU, 96×56×56": (depthwise(), {SME2: 1_800_000, MMA: 1_900_000}),
     "Convolution 3×3 and ReLU, 64×56×56": (convolution(64, 56, 1), {SME2: 1_080_000, MMA: 12_000_000}),
     "The same with stride 2, 128×28×28": (convolution(128, 28, 2), {SME2: 376_000, MMA: 3_040_000}),
-    "Causal attention, 4 heads of 512×64": (attention(), {SME2: 7_190_000, MMA: 15_300_000}),
+    "Causal attention, 4 heads of 512×64": (attention(), {SME2: 6_860_000, MMA: 15_100_000}),
     "f32, 128 rows": (dense("f32", 128), {SME2: 890_000, MMA: 12_500_000, NEON: 40_200_000}),
     "f32, 1 row": (dense("f32", 1), {SME2: 42_000, MMA: 457_000, NEON: 740_000}),
     "bf16, 128 rows": (dense("bf16", 128), {SME2: 435_000, MMA: 6_260_000, NEON: 11_500_000}),

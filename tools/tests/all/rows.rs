@@ -296,3 +296,19 @@ fn extrema_of_rows_treat_nan_as_their_op_does() {
         }
     }
 }
+
+#[test]
+fn the_copies_of_a_concatenation_are_vectorised() {
+    let module = "
+      !piece = tensor<1x3x8x64xf32>
+      func.func @f(%x: !piece, %y: !piece, %z: !piece) -> tensor<3x3x8x64xf32> {
+        %all = tensor.concat dim(0) %x, %y, %z : (!piece, !piece, !piece) -> tensor<3x3x8x64xf32>
+        return %all : tensor<3x3x8x64xf32>
+      }";
+    let artifact = agrees_with_the_reference(&machine(0).printing_plans(), module, 1);
+    let plans = Vec::from_iter(artifact.remarks().iter().map(ToString::to_string));
+    assert!(
+        !plans.is_empty() && plans.iter().all(|it| it.contains("lanes")),
+        "{plans:?}"
+    );
+}

@@ -114,6 +114,14 @@ impl<'c> Group<'c> {
         let is_same_map =
             |it: &Member| it.reduced_axes().is_empty() && it.parallel_axes().len() == shared.len();
         let are_maps = self.members.iter().chain([&member]).all(is_same_map);
+        // Such as the copies of a concatenation. Each would be a sweep, and a row only one point.
+        let is_elsewhere = |new: &Touch<'c>| {
+            self.touches()
+                .any(|old| new.depends_on(old) && !new.is_same_element(old))
+        };
+        if are_maps && member.touches.iter().any(is_elsewhere) {
+            return None;
+        }
         let has_rows = shared.iter().any(|&it| !inner.contains(&Some(it)));
         let is_one_row = self
             .members
