@@ -140,7 +140,11 @@ impl<'a, 'c> Transposed<'a, 'c> {
         let place = |loops: &[usize], i| loops.iter().position(|&it| it == i);
         let is_read_once = |i| read.iter().filter(|it| it.varies_with(i)).count() == 1;
 
-        let is_batch = read[0] == Subscript::Loop(written[0]) && !taps.contains(&written[0]);
+        let outermost = *written.first()?;
+        // A constant would make the new tensors' sizes static, and the old ones' are not.
+        let is_batch = read[0] == Subscript::Loop(outermost)
+            && !taps.contains(&outermost)
+            && batch.and_then(Value::constant).is_none();
         let are_dynamic = [&sizes, &spread, &results].map(|it| it[0] == DYNAMIC);
         (are_dynamic == [batch.is_some(); 3] && (is_batch || batch.is_none())).then_some(())?;
 

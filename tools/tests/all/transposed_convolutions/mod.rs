@@ -239,3 +239,9 @@ fn the_numbers_of_images_must_agree() {
         assert!(error.contains("agree"), "{error}");
     }
 }
+
+#[test]
+fn odd_uses_of_a_spread_image_agree_with_the_reference() {
+    let machine = crate::property::Machine::new(Target::Native, 0, None);
+    crate::rows::agrees_with_the_reference(&machine, include_str!("odd.mlir"), 2);
+}
