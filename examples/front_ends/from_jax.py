@@ -33,7 +33,7 @@ def export(linalg: Path) -> tuple[list[np.ndarray], np.ndarray]:
     shapes = [(100, width), (3, width, HEADS, DEPTH), (width, width)]
     inputs: list[np.ndarray] = [rng.integers(0, 100, TOKENS, np.int32)]
     inputs += [rng.standard_normal(shape, np.float32) / 8 for shape in shapes]
-    module = jax.jit(layer).lower(*inputs).compiler_ir()
+    module: Any = jax.jit(layer).lower(*inputs).compiler_ir()
     stablehlo.register_stablehlo_passes()
     PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))", module.context).run(module.operation)
     subprocess.run(["torch-mlir-opt", "--stablehlo-legalize-to-linalg", "-o", linalg], input=str(module), text=True, check=True)
