@@ -1,5 +1,6 @@
 //! MLIR's scalar types as the plain values that plans and signatures hold.
 
+use half::{bf16, f16};
 use matrix_dialects::{Builder, Type};
 use matrix_runtime::ElementType;
 
@@ -33,4 +34,18 @@ pub fn mlir_type(b: Builder<'_>, element: ElementType) -> Type<'_> {
 pub fn element_bytes(ty: Type) -> i64 {
     let bits = ty.element().bits().unwrap_or(64);
     bits.div_ceil(8).next_power_of_two().into()
+}
+
+/// Whether elements in the host's byte order have no infinity or NaN, so that any product with zero is zero.
+pub fn are_finite(element: ElementType, bytes: &[u8]) -> bool {
+    fn all<const WIDTH: usize>(bytes: &[u8], holds: impl Fn([u8; WIDTH]) -> bool) -> bool {
+        bytes.as_chunks().0.iter().copied().all(holds)
+    }
+    match element {
+        ElementType::F16 => all(bytes, |it| f16::from_ne_bytes(it).is_finite()),
+        ElementType::BF16 => all(bytes, |it| bf16::from_ne_bytes(it).is_finite()),
+        ElementType::F32 => all(bytes, |it| f32::from_ne_bytes(it).is_finite()),
+        ElementType::F64 => all(bytes, |it| f64::from_ne_bytes(it).is_finite()),
+        _ => true,
+    }
 }

@@ -2,16 +2,19 @@
 //! Front ends spell a flip so, such as that of a transposed convolution's weights.
 
 use super::inline::is_map;
-use crate::{element::element_type, structured::Structured};
-use matrix_dialects::{Builder, Op, Type, Value, arith, tensor};
-use matrix_runtime::Array;
+use crate::{
+    element::{are_finite, element_type, mlir_type},
+    structured::Structured,
+};
+use matrix_dialects::{Builder, Op, Value, arith, tensor};
+use matrix_runtime::ElementType;
 use std::collections::HashMap;
 
 /// Elements that are known while compiling, as a strided view of a constant's storage.
 #[derive(Clone)]
 pub struct Constant<'c> {
     bytes: &'c [u8],
-    element: Type<'c>,
+    element: ElementType,
     pub offset: i64,
     /// The size and stride of each dimension.
     pub dimensions: Vec<(i64, i64)>,
@@ -49,9 +52,8 @@ impl<'c> Constant<'c> {
     }
 
     fn stored(tensor: Value<'c>) -> Option<Self> {
-        let width = element_type(tensor.ty())
-            .filter(|it| it.bits() >= 8)?
-            .bytes();
+        let element = element_type(tensor.ty()).filter(|it| it.bits() >= 8)?;
+        let width = element.bytes();
         let (shape, bytes) = (
             static_shape(tensor)?,
             tensor.constant()?.borrowed_storage()?,
@@ -62,7 +64,6 @@ impl<'c> Constant<'c> {
             dimensions.insert(0, (size, count));
             count = count.checked_mul(size)?;
         }
-        let element = tensor.ty().element();
         (count.max(1) as usize == bytes.len() / width).then_some(Self {
             bytes,
             element,
@@ -114,16 +115,13 @@ impl<'c> Constant<'c> {
             .try_fold(1_i64, |all, it| all.checked_mul(it.0))
     }
 
-    /// Whether it has no infinity or NaN, so that any product with zero is zero.
     pub fn is_finite(&self) -> bool {
-        let element = element_type(self.element).expect("it was checked");
-        let all = Array::from_bytes(element, &[self.bytes.len() / element.bytes()], self.bytes);
-        all.is_ok_and(|all| (0..all.len()).all(|i| all.get_f64(i).is_finite()))
+        are_finite(self.element, self.bytes)
     }
 
     /// A constant with its elements in row-major order, in any shape that has as many.
     pub fn build(&self, b: Builder<'c>, shape: &[i64]) -> Value<'c> {
-        let width = element_type(self.element).expect("it was checked").bytes();
+        let width = self.element.bytes();
         let mut bytes = Vec::new();
         match self.bytes.len() == width {
             true => bytes.extend(self.bytes),
@@ -131,7 +129,7 @@ impl<'c> Constant<'c> {
                 bytes.extend(&self.bytes[at * width..][..width])
             }),
         }
-        b.constant(b.dense_attr(self.element.tensor(shape), &bytes))
+        b.constant(b.dense_attr(mlir_type(b, self.element).tensor(shape), &bytes))
     }
 
     fn visit(&self, offset: i64, dimensions: &[(i64, i64)], each: &mut impl FnMut(usize)) {

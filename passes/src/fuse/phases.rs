@@ -321,8 +321,7 @@ impl<'a, 'c> Transposed<'a, 'c> {
     /// A tensor of zeros with the elements of `like`.
     fn zeros(&self, b: Builder<'c>, like: Value<'c>, shape: &[i64]) -> Value<'c> {
         let (element, each) = (like.ty().element(), (0..shape.len()).map(Subscript::Loop));
-        let dynamic = Vec::from_iter(shape.iter().map(|&it| Some(it).filter(|&it| it != DYNAMIC)));
-        let empty = tensor::empty(b, self.batch.as_slice()).value(element.tensor_of(&dynamic));
+        let empty = b.empty_tensor(element, &self.sizes(b, shape));
         let zero = b.zero(element);
         generic(b, shape.len(), &[(empty, each.collect())], 1, |_| {
             vec![zero]

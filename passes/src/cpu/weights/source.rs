@@ -1,6 +1,10 @@
 //! The data of a constant, as it is read while compiling.
 
-use crate::{cpu::plan::Known, element::element_type, memory::View};
+use crate::{
+    cpu::plan::Known,
+    element::{are_finite, element_type},
+    memory::View,
+};
 use matrix_dialects::attr;
 use matrix_runtime::{Array, ElementType};
 
@@ -51,21 +55,7 @@ impl<'c> Source<'c> {
 
 /// Whether a view shows a constant with no infinity or NaN, so that any product with zero is zero.
 pub fn is_finite(view: &View) -> bool {
-    Source::of(view).is_some_and(|it| match it.element {
-        ElementType::F32 => it
-            .bytes
-            .as_chunks()
-            .0
-            .iter()
-            .all(|&it| f32::from_ne_bytes(it).is_finite()),
-        ElementType::F64 => it
-            .bytes
-            .as_chunks()
-            .0
-            .iter()
-            .all(|&it| f64::from_ne_bytes(it).is_finite()),
-        other => !other.is_float(),
-    })
+    Source::of(view).is_some_and(|it| are_finite(it.element, it.bytes))
 }
 
 /// The elements of the constant that a view shows, if they can be read while compiling.
